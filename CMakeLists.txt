@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(warpsmith VERSION 0.1.0 LANGUAGES C CXX)
+
+option(WARPSMITH_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22" ON)
+option(WARPSMITH_BUILD_TESTS "Build the tests" ON)
+
+include(cmake/Project.cmake)
+
+add_subdirectory(runtime)
+if(WARPSMITH_BUILD_COMPILER)
+  include(cmake/Mlir.cmake)
+  add_subdirectory(dialects)
+  add_subdirectory(kernels_spec)
+  add_subdirectory(lowering)
+  add_subdirectory(compiler)
+endif()
+if(WARPSMITH_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

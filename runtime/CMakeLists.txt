@@ -1,0 +1,2 @@
+add_subdirectory(schema)
+add_subdirectory(simulator)
