@@ -1,0 +1,21 @@
+find_package(GTest REQUIRED)
+
+# warpsmith_unit_tests(LIBRARY...) builds the current folder's sources into the program FOLDER_tests.
+function(warpsmith_unit_tests)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  set(target ${folder}_tests)
+  warpsmith_sources(sources .)
+  add_executable(${target} ${sources})
+  target_link_libraries(${target} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_compile_options(${target} PRIVATE -O0)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${target} COMMAND ${target} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list ${lists})
+  cmake_path(GET list PARENT_PATH folder)
+  if(WARPSMITH_BUILD_COMPILER OR folder MATCHES "/(runtime|simulator)$")
+    add_subdirectory(${folder})
+  endif()
+endforeach()
