@@ -1,0 +1,14 @@
+// Bounds on what the compiler reads, far above real use. docs/limits.md lists them.
+#pragma once
+
+#include <cstddef>
+
+namespace warpsmith {
+
+inline constexpr size_t kMaxFileBytes = size_t{16} << 20;
+inline constexpr size_t kMaxNesting = 64;
+inline constexpr size_t kMaxJsonValues = 250'000;
+inline constexpr size_t kMaxKernels = 4096;
+inline constexpr size_t kMaxNameBytes = 256;
+
+}  // namespace warpsmith

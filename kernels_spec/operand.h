@@ -1,0 +1,23 @@
+// The description of a block-quantised tensor, which every op that reads or writes one shares.
+#pragma once
+
+#include "kernels_spec/entry.h"
+
+namespace warpsmith {
+
+/// Declares `{"type", "block": [rows, k], "scale", "scale_layout"}`.
+Key operandKey(std::string name, std::string doc);
+
+struct Operand {
+  /// From `entry.object(name)`.
+  explicit Operand(const Entry& description);
+
+  mlir::Type type;
+  int64_t blockRows;
+  int64_t blockK;
+  mlir::Type scale;
+  /// "strided", "packed_i32" or "swizzled_128x4".
+  std::string scaleLayout;
+};
+
+}  // namespace warpsmith

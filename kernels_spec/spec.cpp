@@ -1,0 +1,150 @@
+#include "kernels_spec/spec.h"
+
+#include "kernels_spec/limits.h"
+#include "kernels_spec/recipe.h"
+#include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+namespace warpsmith {
+namespace {
+
+constexpr size_t kMaxFaultyEntriesShown = 10;
+
+Key opKey() {
+  std::vector<std::string> ops;
+  for (const Recipe& recipe : allRecipes()) ops.push_back(recipe.op);
+  return Key::choice("op", ops, "What the kernel computes.");
+}
+
+Key specKey(std::vector<Key> entryKeys) {
+  return Key::object(
+      "", {Key::list(Key::object("kernels", std::move(entryKeys), "The kernels to compile."), 1, kMaxKernels)},
+      "Kernels for warpsmith to compile.");
+}
+
+mlir::Attribute toAttribute(const Json& value, const Key& key, mlir::Builder& builder) {
+  switch (key.kind) {
+    case Key::Kind::Boolean: return builder.getBoolAttr(value.number != 0);
+    case Key::Kind::Integer: return builder.getI64IntegerAttr(static_cast<int64_t>(value.number));
+    case Key::Kind::Number: return builder.getF64FloatAttr(value.number);
+    case Key::Kind::List:
+      return builder.getArrayAttr(llvm::map_to_vector(
+          value.items, [&](const Json& item) { return toAttribute(item, key.fields.front(), builder); }));
+    case Key::Kind::Object: {
+      mlir::NamedAttrList attributes;
+      for (const Key& field : key.fields) {
+        if (const Json* given = value.find(field.name)) attributes.set(field.name, toAttribute(*given, field, builder));
+      }
+      return attributes.getDictionary(builder.getContext());
+    }
+    default: return builder.getStringAttr(value.text);
+  }
+}
+
+class SpecBuilder {
+ public:
+  explicit SpecBuilder(mlir::ModuleOp module) : module_(module) {}
+
+  mlir::LogicalResult add(const Json& object, const JsonPath& path) {
+    const Recipe* recipe = recipeOf(object, path);
+    if (recipe == nullptr) return mlir::failure();
+    const mlir::FailureOr<Entry> entry = Entry::parse(object, recipe->allKeys(), path);
+    if (failed(entry) || failed(claimName(*entry, path))) return mlir::failure();
+    auto builder = mlir::ImplicitLocOpBuilder::atBlockEnd(entry->location(), module_.getBody());
+    if (failed(recipe->build(*entry, builder))) return mlir::failure();
+
+    mlir::Operation& kernel = module_.getBody()->back();
+    kernel.setAttr(kSpecAttribute, builder.getStringAttr(entry->json().compact()));
+    if (entry->boolean("batch_invariant")) kernel.setAttr("batch_invariant", builder.getUnitAttr());
+    if (const Json& pins = *entry->json().find("schedule"); !pins.members.empty()) {
+      kernel.setAttr("schedule", toAttribute(pins, Key::object("", recipe->scheduleKeys, ""), builder));
+    }
+    return mlir::success();
+  }
+
+ private:
+  /// The op is read first and alone, since it decides which other keys exist.
+  static const Recipe* recipeOf(Json object, const JsonPath& path) {
+    std::erase_if(object.members, [](const JsonMember& member) { return member.key != "op"; });
+    const mlir::FailureOr<Entry> entry = Entry::parse(object, {opKey()}, path);
+    return failed(entry) ? nullptr : findRecipe(entry->text("op"));
+  }
+
+  mlir::LogicalResult claimName(const Entry& entry, const JsonPath& path) {
+    const llvm::StringRef name = entry.text("name");
+    if (const std::string fault = kernelNameFault(name); !fault.empty()) return entry.error("name") << fault;
+    const auto [owner, isNew] = owners_.try_emplace(name, path.text);
+    if (isNew) return mlir::success();
+    return entry.error("name") << Json(name).excerpt() << " is already the name of " << owner->second;
+  }
+
+  mlir::ModuleOp module_;
+  llvm::StringMap<std::string> owners_;
+};
+
+/// Checks all but the entries themselves.
+mlir::LogicalResult checkOutline(const Json& spec, const JsonPath& root) {
+  if (spec.find("model_type") != nullptr) {
+    return root.error(spec.position) << "this is a model's config, not a spec; give it to --model";
+  }
+  const Json* kernels = spec.find("kernels");
+  if (!spec.is(Json::Kind::Object) || spec.find("op") != nullptr) {
+    return root.error(spec.position) << R"(a spec has the form {"kernels": [{"name": ..., "op": ...}]})";
+  }
+  if (kernels != nullptr && kernels->items.size() > kMaxKernels) {
+    return root.member("kernels").error(kernels->position)
+           << kernels->items.size() << " kernels are more than the limit of " << kMaxKernels;
+  }
+  Json outline = spec;
+  for (JsonMember& member : outline.members) {
+    for (Json& entry : member.value.items) entry.members.clear();
+  }
+  return normalize(outline, specKey({}), root);
+}
+
+}  // namespace
+
+std::string kernelNameFault(llvm::StringRef name) {
+  if (name.empty()) return "a kernel's name cannot be empty";
+  if (name.contains('\0') || !llvm::json::isUTF8(name)) return "a kernel's name must be UTF-8 with no NUL character";
+  if (name.size() <= kMaxNameBytes) return "";
+  return llvm::formatv("a name of {0} bytes is longer than the limit of {1}", name.size(), kMaxNameBytes);
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> buildKernels(const Json& spec, mlir::StringAttr file) {
+  const JsonPath root{file, ""};
+  if (failed(checkOutline(spec, root))) return nullptr;
+  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(root.locate(spec.position));
+  SpecBuilder builder(*module);
+  size_t faults = 0;
+  for (const auto [index, entry] : llvm::enumerate(spec.find("kernels")->items)) {
+    if (failed(builder.add(entry, root.member("kernels").item(index))) && ++faults == kMaxFaultyEntriesShown) break;
+  }
+  if (faults != 0) return nullptr;
+  return module;
+}
+
+Json specSchema() {
+  // Each op's keys apply on condition, which gives validators better messages than a `oneOf` does.
+  Json cases = Json::list();
+  for (const Recipe& recipe : allRecipes()) {
+    const Json isOp = Json::object({{"op", Json::object({{"const", recipe.op}})}});
+    cases.items.push_back(Json::object({{"if", Json::object({{"properties", isOp}, {"required", Json::list({"op"})}})},
+                                        {"then", Key::object("", recipe.allKeys(), recipe.doc).schema()}}));
+  }
+  const Json entry = Json::object({{"type", "object"},
+                                   {"properties", Json::object({{"op", opKey().schema()}})},
+                                   {"required", Json::list({"op"})},
+                                   {"allOf", cases}});
+  const Key spec = specKey({});
+  Json kernels = spec.fields.front().schema();
+  kernels.set("items", entry);
+  Json schema = spec.schema();
+  schema.set("properties", Json::object({{"kernels", kernels}}));
+  schema.members.insert(schema.members.begin(), {"$schema", "https://json-schema.org/draft/2020-12/schema"});
+  return schema;
+}
+
+}  // namespace warpsmith

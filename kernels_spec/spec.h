@@ -1,0 +1,22 @@
+// A spec is `{"kernels": [{"name": ..., "op": ..., ...}]}`.
+#pragma once
+
+#include "kernels_spec/json.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace warpsmith {
+
+/// The kernel attribute that holds its spec entry as JSON, with every default filled in.
+inline constexpr llvm::StringLiteral kSpecAttribute = "spec";
+
+/// Builds a module with one `fuse.kernel` per entry, or reports each entry's faults and returns null. The context of
+/// `file` must have loaded the dialects that recipes use.
+mlir::OwningOpRef<mlir::ModuleOp> buildKernels(const Json& spec, mlir::StringAttr file);
+
+/// Why `name` cannot name a kernel; empty when it can.
+std::string kernelNameFault(llvm::StringRef name);
+
+/// The JSON Schema of a spec, in its canonical spellings.
+Json specSchema();
+
+}  // namespace warpsmith
