@@ -1,0 +1,43 @@
+"""Bundles named by their source, so that one machine can compile what another, with no compiler, runs."""
+
+import hashlib
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import warpsmith
+
+ROOT = Path(__file__).resolve().parents[2]
+COMPILER = os.environ.get("WARPSMITH", ROOT / "build/bin/warpsmith")
+
+
+class BundleFolder:
+    def __init__(self, folder, *, prebuilt, ptx_only=False):
+        self._folder, self._prebuilt, self._ptx_only = folder, prebuilt, ptx_only
+        self._loaded = {}
+
+    def kernel(self, spec, arch):
+        """The kernel of one spec entry, which needs no name."""
+        return self._bundle(json.dumps({"kernels": [{"name": "k", **spec}]}, sort_keys=True), ".json", arch)["k"]
+
+    def mlir_kernel(self, path, name, arch):
+        """A kernel of a `.mlir` file, given from the project's root."""
+        return self._bundle((ROOT / path).read_text(), ".mlir", arch)[name]
+
+    def _bundle(self, text, suffix, arch):
+        path = self._folder / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.{arch}.wsb"
+        if path not in self._loaded:
+            if not self._prebuilt:
+                _compile(text, suffix, arch, path)
+            self._loaded[path] = warpsmith.load(path, ptx_only=self._ptx_only)
+        return self._loaded[path]
+
+
+def _compile(text, suffix, arch, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    source = path.with_suffix(f".{os.getpid()}{suffix}")
+    source.write_text(text)
+    done = subprocess.run([COMPILER, "compile", source, "--arch", arch, "-o", path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    source.unlink()
