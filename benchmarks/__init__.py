@@ -1,0 +1,1 @@
+"""GPU benchmarks. See docs/benchmarks.md."""

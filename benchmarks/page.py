@@ -1,0 +1,106 @@
+"""Writes the performance page and its plot from the result files."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+from benchmarks.results import RECORDED, Row, peer_times, read_rows
+from benchmarks.suite import Comparison, Suite
+
+INTRODUCTION = """\
+# Performance
+
+<!-- Written by `python -m benchmarks page` from benchmarks/results. Do not edit. -->
+
+Measured on: {gpus}. Times are in microseconds a call. A ratio is the peer's time over ours, so above 1 warpsmith is
+faster. `floor` is a kernel that only streams the bytes that the op must move. [Benchmarks](benchmarks.md) gives the
+method and the commands.
+
+![The ratio of every case, and the geometric mean of each group](performance.svg)
+"""
+
+
+@dataclass
+class Table:
+    comparison: Comparison
+    rows: list[Row]
+
+    def ratio(self, row: Row) -> float | None:
+        times = peer_times(row)
+        rivals = [times[name] for name in self.comparison.against if name in times]
+        return float(min(rivals) / row["us"]) if rivals else None
+
+    @property
+    def ratios(self) -> list[float]:
+        return [ratio for row in self.rows if (ratio := self.ratio(row))]
+
+    @property
+    def against(self) -> str:
+        return " or ".join(self.comparison.against)
+
+
+def markdown_table(header: list[str], lines: list[list[str]], text_columns: int) -> str:
+    rule = ["---"] * text_columns + ["---:"] * (len(header) - text_columns)
+    return "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *lines))
+
+
+def case_table(table: Table) -> str:
+    peers = sorted({name for row in table.rows for name in peer_times(row)})
+    lines = []
+    for row in table.rows:
+        times, ratio = peer_times(row), table.ratio(row)
+        cells = [f"{times[name]:.2f}{'' if name in row['peers'] else '†'}" if name in times else "" for name in peers]
+        lines.append([f"`{row['case']}`", f"{row['us']:.2f}", *cells, f"**{ratio:.2f}**" if ratio else ""])
+    return markdown_table(["case", "warpsmith", *peers, f"ratio to {table.against}"], lines, 1)
+
+
+def summary_table(tables: list[Table]) -> str:
+    figures = (geometric_mean, min, max)
+    lines = [[t.comparison.title, t.against, *(f"{figure(t.ratios):.2f}" for figure in figures)] for t in tables]
+    return markdown_table(["cases", "against", "geometric mean", "worst", "best"], lines, 2)
+
+
+def plot(tables: list[Table], path: Path) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 1.1 + 0.34 * len(tables)), layout="constrained")
+    axes = figure.subplots()
+    for line, table in enumerate(tables):
+        axes.plot(table.ratios, [line] * len(table.ratios), "o", color="#4477aa", alpha=0.55, markeredgewidth=0)
+        axes.plot(geometric_mean(table.ratios), line, "|", color="#cc3311", markersize=15, markeredgewidth=2.5)
+    axes.axvline(1, color="#555555", linewidth=1)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_xlabel("peer's time / ours (dot: a case; bar: geometric mean)")
+    axes.set_yticks(range(len(tables)), [f"{table.comparison.title}, against {table.against}" for table in tables])
+    axes.set_ylim(len(tables) - 0.5, -0.5)
+    axes.grid(color="#e8e8e8")
+    axes.spines[["top", "right"]].set_visible(False)
+    # The same results give the same bytes.
+    with rc_context({"svg.hashsalt": "warpsmith", "svg.fonttype": "none"}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def write_page(suites: dict[str, Suite], results: Path, docs: Path) -> None:
+    tables, sections = [], []
+    for name, suite in suites.items():
+        rows = read_rows(results / f"{name}.json").values()
+        sections += [f"## {suite.title}\n", f"{suite.description}\n" if rows else "Not measured.\n"]
+        for comparison in suite.comparisons:
+            if matching := [row for row in rows if re.fullmatch(comparison.pattern, row["case"])]:
+                tables.append(Table(comparison, matching))
+                sections += [f"### {comparison.title}\n", case_table(tables[-1])]
+    compared = [table for table in tables if table.ratios]
+    if not compared:
+        raise SystemExit(f"{results} holds no results")
+
+    gpus = ", ".join(sorted({row["gpu"] for table in tables for row in table.rows}))
+    sources = ", ".join(RECORDED["sources"].values())
+    footnote = f"† Not timed in the same run, but recorded on an {RECORDED['gpu']}, from: {sources}.\n"
+    page = [INTRODUCTION.format(gpus=gpus), summary_table(compared), footnote, *sections]
+    (docs / "performance.md").write_text("\n".join(page))
+    plot(compared, docs / "performance.svg")
