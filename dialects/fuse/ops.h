@@ -1,0 +1,21 @@
+#pragma once
+
+#include "dialects/fuse/types.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "dialects/fuse/base.dialect-decls.inc"
+#include "dialects/fuse/base.enum-decls.inc"
+#define GET_OP_CLASSES
+#include "dialects/fuse/ops.op-decls.inc"
+
+namespace warpsmith::fuse {
+
+/// `fuse.convert`, or one of the `arith` and `math` ops that a kernel may hold.
+bool isElementwise(Operation* op);
+
+}  // namespace warpsmith::fuse

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+
+#include "dialects/fuse/ops.h"
+
+namespace warpsmith::fuse {
+
+/// How the bytes of a scale tensor lie in memory. The kernel's body always sees [..., rows, columns].
+enum class Storage : uint8_t {
+  Strided,
+  /// Four columns to an i32, lowest first.
+  PackedI32,
+  /// Flat bytes, in tiles of 128 rows by 4 columns; each leading index is padded on its own.
+  Swizzled128x4,
+};
+
+/// A size given at launch, written "T" or "T+1".
+struct NamedSize {
+  StringRef symbol;
+  int64_t plus = 0;
+
+  bool operator==(const NamedSize&) const = default;
+  [[nodiscard]] std::string str() const;
+};
+
+/// An input or output of a kernel. Its attributes are:
+///
+///   dims = ["T", "H"]   names the dynamic dimensions in order. One alone is "T" unless it is named.
+///   default = 1.0       an input that may be left out, and then holds this value throughout.
+///   optional            an output that may be left out.
+///   may_alias = ["x"]   the inputs that an output may overwrite.
+///   any_strides         no stride is favoured, so that none takes the slower variant.
+///   storage = "..."     "packed_i32" or "swizzled_128x4".
+///   unsigned            f8E4M3FN elements that are ue4m3 scales.
+///   note = "..."        explains the shape in the runtime's messages.
+///   sample = ...        tells `warpsmith verify` what values to draw.
+struct Port {
+  StringAttr name;
+  Type type;
+  DictionaryAttr attrs;
+  bool isOutput = false;
+  /// The block argument, or the value returned. Null until the kernel has a body.
+  Value value;
+
+  [[nodiscard]] bool isTensor() const { return isa<RankedTensorType>(type); }
+  [[nodiscard]] bool has(StringRef attribute) const { return attrs.contains(attribute); }
+  [[nodiscard]] bool isOptional() const { return has("optional") || has("default"); }
+  [[nodiscard]] std::optional<double> defaultValue() const;
+  [[nodiscard]] Storage storage() const;
+  [[nodiscard]] SmallVector<StringRef> mayAlias() const;
+  /// The name of a dimension that is dynamic.
+  [[nodiscard]] NamedSize sizeName(int64_t dim) const;
+};
+
+/// The inputs, then the outputs.
+SmallVector<Port> portsOf(KernelOp kernel);
+
+/// Sets the kernel's signature, names and attributes. The body is the caller's to keep in step.
+void setPorts(KernelOp kernel, ArrayRef<Port> ports);
+
+LogicalResult verifyPorts(KernelOp kernel);
+
+}  // namespace warpsmith::fuse

@@ -1,0 +1,88 @@
+#include "dialects/fuse/size_analysis.h"
+
+#include "llvm/ADT/StringSet.h"
+
+namespace warpsmith::fuse {
+namespace {
+
+/// The runtime learns each size from a required input.
+LogicalResult verifySizesAreGiven(KernelOp kernel) {
+  const SmallVector<Port> ports = portsOf(kernel);
+  llvm::StringSet<> given;
+  for (const Port& port : ports)
+    if (!port.isOutput && !port.isOptional() && port.storage() != Storage::Swizzled128x4)
+      for (const int64_t dim : dynamicDims(port.value)) given.insert(port.sizeName(dim).symbol);
+  for (const Port& port : ports)
+    for (const int64_t dim : dynamicDims(port.value))
+      if (!given.contains(port.sizeName(dim).symbol))
+        return kernel.emitOpError() << "port " << port.name << " has the size " << port.sizeName(dim).symbol
+                                    << ", which no required input has";
+  return success();
+}
+
+}  // namespace
+
+SmallVector<int64_t> dynamicDims(Value value) {
+  return llvm::filter_to_vector(llvm::seq(rankOf(value)),
+                                [&](int64_t dim) { return ShapedType::isDynamic(shapeOf(value)[dim]); });
+}
+
+SizeAnalysis::Dim SizeAnalysis::root(Dim dim) const {
+  while (parents_.contains(dim)) dim = parents_.at(dim);
+  return dim;
+}
+
+LogicalResult SizeAnalysis::name(Operation* op, Dim dim, NamedSize size) {
+  const NamedSize known = names_.try_emplace(root(dim), size).first->second;
+  if (known == size) return success();
+  return op->emitOpError() << "needs the sizes " << known.str() << " and " << size.str()
+                           << " to be equal; give them one name in `dims`";
+}
+
+LogicalResult SizeAnalysis::join(Operation* op, Dim a, Dim b) {
+  a = root(a);
+  b = root(b);
+  if (a == b) return success();
+  parents_[b] = a;
+  return names_.contains(b) ? name(op, a, names_.at(b)) : success();
+}
+
+LogicalResult SizeAnalysis::joinAcross(Operation* op) {
+  if (op->getNumResults() == 0) return success();
+  const Value result = op->getResult(0);
+  auto broadcast = dyn_cast<BroadcastOp>(op);
+  auto reduce = dyn_cast<ReduceOp>(op);
+  for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults().drop_front()))
+    for (const int64_t dim : dynamicDims(value)) {
+      int64_t resultDim = broadcast ? broadcast.getDims()[dim] : dim;
+      if (reduce && dim == reduce.getDimAttr().getInt()) continue;
+      if (reduce && dim > reduce.getDimAttr().getInt()) --resultDim;
+      if (failed(join(op, {value, dim}, {result, resultDim}))) return failure();
+    }
+  return success();
+}
+
+LogicalResult SizeAnalysis::namePorts(KernelOp kernel, bool outputs) {
+  for (const Port& port : portsOf(kernel))
+    for (const int64_t dim : dynamicDims(port.value))
+      if (port.isOutput == outputs && failed(name(&kernel.getBody()->back(), {port.value, dim}, port.sizeName(dim))))
+        return failure();
+  return success();
+}
+
+FailureOr<SizeAnalysis> SizeAnalysis::run(KernelOp kernel) {
+  SizeAnalysis sizes;
+  if (failed(verifySizesAreGiven(kernel)) || failed(sizes.namePorts(kernel, /*outputs=*/false))) return failure();
+  for (Operation& op : *kernel.getBody())
+    if (failed(sizes.joinAcross(&op))) return failure();
+  if (failed(sizes.namePorts(kernel, /*outputs=*/true))) return failure();
+
+  for (Operation& op : *kernel.getBody())
+    for (const Value result : op.getResults())
+      for (const int64_t dim : dynamicDims(result))
+        if (!sizes.names_.contains(sizes.root({result, dim})))
+          return op.emitOpError() << "has a dynamic dimension " << dim << " whose size no port determines";
+  return sizes;
+}
+
+}  // namespace warpsmith::fuse

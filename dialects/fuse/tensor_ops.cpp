@@ -1,0 +1,130 @@
+// Verifiers of the ops that rearrange, convert and reduce tensors.
+#include "dialects/fuse/ops.h"
+
+namespace warpsmith::fuse {
+namespace {
+
+// A top-k is unrolled, and its index shares a register with a 16-bit key.
+constexpr int64_t kMostChosen = 64;
+constexpr int64_t kMostKeys = 32768;
+
+LogicalResult verifyDim(Operation* op, Value value, int64_t dim) {
+  if (dim >= 0 && dim < rankOf(value)) return success();
+  return op->emitOpError() << "names dimension " << dim << ", but " << value.getType() << " has " << rankOf(value);
+}
+
+LogicalResult verifyShape(Operation* op, Value result, ArrayRef<int64_t> expected) {
+  if (shapeOf(result) == expected) return success();
+  return op->emitOpError() << "of " << op->getOperand(0).getType() << " gives "
+                           << RankedTensorType::get(expected, getElementTypeOrSelf(result)) << ", not "
+                           << result.getType();
+}
+
+/// The result is the source with another static size along `dim`.
+LogicalResult verifyResized(Operation* op, Value source, Value result, int64_t dim) {
+  if (failed(verifyDim(op, source, dim)) || failed(verifyDim(op, result, dim))) return failure();
+  if (ShapedType::isDynamic(shapeOf(source)[dim]) || ShapedType::isDynamic(shapeOf(result)[dim]))
+    return op->emitOpError() << "needs dimension " << dim << " to be static, but has " << source.getType() << " and "
+                             << result.getType();
+  SmallVector<int64_t> expected(shapeOf(source));
+  expected[dim] = shapeOf(result)[dim];
+  return verifyShape(op, result, expected);
+}
+
+LogicalResult verifyChoice(Operation* op, Value keys, int64_t k, int64_t most) {
+  if (rankOf(keys) == 0 || ShapedType::isDynamic(shapeOf(keys).back()))
+    return op->emitOpError() << "needs a static last dimension, but has " << keys.getType();
+  const int64_t count = shapeOf(keys).back();
+  if (count > kMostKeys) return op->emitOpError() << "ranks at most " << kMostKeys << " keys, not " << count;
+  if (k < 1 || k > std::min(count, most))
+    return op->emitOpError() << "can choose 1 to " << std::min(count, most) << " of " << count << " keys, not " << k;
+  return success();
+}
+
+/// The dimensions up to and including the last dynamic one.
+ArrayRef<int64_t> dynamicPrefix(ArrayRef<int64_t> shape) {
+  while (!shape.empty() && ShapedType::isStatic(shape.back())) shape = shape.drop_back();
+  return shape;
+}
+
+}  // namespace
+
+LogicalResult IotaOp::verify() { return verifyDim(*this, getResult(), getDimAttr().getInt()); }
+
+LogicalResult BroadcastOp::verify() {
+  if (getElementTypeOrSelf(getSource()) != getType().getElementType())
+    return emitOpError() << "cannot change the element type: " << getSource().getType() << " to " << getType();
+  if (std::ssize(getDims()) != rankOf(getSource()))
+    return emitOpError() << "lists " << getDims().size() << " dims, but " << getSource().getType() << " has "
+                         << rankOf(getSource());
+  for (auto [from, to] : llvm::enumerate(getDims())) {
+    if (failed(verifyDim(*this, getResult(), to))) return failure();
+    if (from > 0 && to <= getDims()[from - 1]) return emitOpError() << "needs its dims in rising order";
+    if (shapeOf(getSource())[from] != getType().getDimSize(to))
+      return emitOpError() << "puts dimension " << from << " of " << getSource().getType() << " at dimension " << to
+                           << " of " << getType() << ", which has another size";
+  }
+  return success();
+}
+
+LogicalResult ReshapeOp::verify() {
+  const ArrayRef<int64_t> from = shapeOf(getSource());
+  const ArrayRef<int64_t> to = getType().getShape();
+  const size_t kept = dynamicPrefix(from).size();
+  if (dynamicPrefix(from) != dynamicPrefix(to))
+    return emitOpError() << "cannot regroup dynamic dimensions: " << getSource().getType() << " to " << getType();
+  const int64_t before = ShapedType::getNumElements(from.drop_front(kept));
+  const int64_t after = ShapedType::getNumElements(to.drop_front(kept));
+  if (before != after)
+    return emitOpError() << "turns " << before << " elements of " << getSource().getType() << " into " << after
+                         << " of " << getType();
+  return success();
+}
+
+LogicalResult SliceOp::verify() {
+  const int64_t dim = getDimAttr().getInt();
+  const int64_t offset = getOffsetAttr().getInt();
+  if (failed(verifyResized(*this, getSource(), getResult(), dim))) return failure();
+  const int64_t size = shapeOf(getSource())[dim];
+  if (offset < 0 || offset > size - getType().getDimSize(dim))
+    return emitOpError() << "takes " << getType().getDimSize(dim) << " elements from " << offset << ", but dimension "
+                         << dim << " has " << size;
+  return success();
+}
+
+LogicalResult PadOp::verify() {
+  const int64_t dim = getDimAttr().getInt();
+  if (failed(verifyResized(*this, getSource(), getResult(), dim))) return failure();
+  if (getType().getDimSize(dim) < shapeOf(getSource())[dim])
+    return emitOpError() << "cannot shorten " << getSource().getType() << " to " << getType() << "; use fuse.slice";
+  return success();
+}
+
+LogicalResult ConvertOp::verify() {
+  if (!isa<FloatType>(getElementTypeOrSelf(getSource())) || !isa<FloatType>(getElementTypeOrSelf(getType())))
+    return emitOpError() << "is for floating-point types, not " << getSource().getType() << " to " << getType();
+  if (withElement(getSource().getType(), getElementTypeOrSelf(getType())) != getType())
+    return emitOpError() << "changes only the element type, not " << getSource().getType() << " to " << getType();
+  return success();
+}
+
+LogicalResult ReduceOp::verify() {
+  if (failed(verifyDim(*this, getSource(), getDimAttr().getInt()))) return failure();
+  SmallVector<int64_t> expected(shapeOf(getSource()));
+  expected.erase(expected.begin() + getDim());
+  return verifyShape(*this, getResult(), expected);
+}
+
+LogicalResult TopKOp::verify() {
+  if (failed(verifyResized(*this, getKeys(), getValues(), std::max<int64_t>(rankOf(getKeys()) - 1, 0))))
+    return failure();
+  return verifyChoice(*this, getKeys(), shapeOf(getValues()).back(), kMostChosen);
+}
+
+LogicalResult TopKMaskOp::verify() { return verifyChoice(*this, getKeys(), getKAttr().getInt(), kMostKeys); }
+
+LogicalResult TakeOp::verify() {
+  return verifyResized(*this, getSource(), getResult(), std::max<int64_t>(rankOf(getSource()) - 1, 0));
+}
+
+}  // namespace warpsmith::fuse

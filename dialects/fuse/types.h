@@ -1,0 +1,25 @@
+// Questions about the types of `fuse` values. Each takes a scalar or a tensor.
+#pragma once
+
+#include "dialects/mlir.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace warpsmith::fuse {
+
+/// The same shape and layout with another element type.
+Type withElement(Type type, Type element);
+
+/// Empty for a scalar.
+ArrayRef<int64_t> shapeOf(Type type);
+inline ArrayRef<int64_t> shapeOf(Value value) { return shapeOf(value.getType()); }
+inline int64_t rankOf(Value value) { return std::ssize(shapeOf(value)); }
+
+int64_t elementBits(Type type);
+
+/// The 8-, 6- and 4-bit floats, which can be stored, selected and converted but have no arithmetic.
+bool isNarrowFloat(Type type);
+
+/// The largest finite value of a floating-point type.
+double largestValue(Type type);
+
+}  // namespace warpsmith::fuse

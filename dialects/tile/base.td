@@ -1,0 +1,41 @@
+#ifndef WARPSMITH_TILE_BASE_TD
+#define WARPSMITH_TILE_BASE_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/TensorEncoding.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Tile_Dialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::warpsmith::tile";
+  let summary = "What one block of threads does";
+  let description = [{
+    A tile is a static tensor spread over the block's registers; its encoding is a `#tile.layout`. Tiles are computed
+    with `fuse`, `arith` and `math` ops, under `scf`. This dialect adds what only a block has: memory, synchronisation
+    and its place in the grid. A scalar has the same value in every thread. An address is an i64.
+  }];
+  let dependentDialects = ["::warpsmith::fuse::FuseDialect", "::mlir::scf::SCFDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
+
+def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout", [DeclareAttrInterfaceMethods<VerifiableTensorEncoding>]> {
+  let mnemonic = "layout";
+  let summary = "Which thread holds which element; see layout.h";
+  let description = [{ `#tile.layout<reg 8 d1, lane 16 d1, lane 2 copy, warp 4 d0>` }];
+  let parameters = (ins ArrayRefParameter<"Factor">:$factors);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
+def Tile_Access : I32EnumAttr<"Access", "how a load or store reaches memory", [
+    I32EnumAttrCase<"Plain", 0, "plain">,
+    // Touched once, so not worth a place in the first-level cache.
+    I32EnumAttrCase<"Streaming", 1, "streaming">]> {
+  let cppNamespace = "::warpsmith::tile";
+}
+
+#endif

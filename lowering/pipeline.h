@@ -1,0 +1,19 @@
+#pragma once
+
+#include "lowering/target.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace warpsmith {
+
+/// Turns each fuse.kernel of a module into one host.program, and a tile.kernel with layouts for each entry point.
+/// Entry points are named "entry_0", "entry_1" and so on.
+void addFuseToTilePasses(OpPassManager& passes, const Target& target);
+
+/// Turns each tile.kernel into an llvm.func of the same name, and fills in the shared memory of its launches. The host
+/// programs stay. A function refers to nothing but itself and the global for shared memory.
+void addTileToLlvmPasses(OpPassManager& passes, const Target& target);
+
+/// Makes every pass, and both pipelines, available to warpsmith-opt.
+void registerLoweringPasses();
+
+}  // namespace warpsmith

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+
+#include "dialects/fuse/builder.h"
+#include "dialects/fuse/size_analysis.h"
+#include "dialects/host/ops.h"
+#include "dialects/tile/ops.h"
+#include "lowering/target.h"
+
+namespace warpsmith {
+
+struct LaunchShape {
+  /// Host values. A null one is 1.
+  std::array<Value, 3> grid;
+  int64_t threads = 0;
+  int64_t cluster = 1;
+};
+
+/// Builds the host.program of one fuse.kernel, for a schedule to fill with variants.
+///
+/// As a builder it writes host arithmetic. Device code may use any host value: those that it does use become the
+/// parameters of its entry point.
+class ProgramBuilder : public fuse::Builder {
+ public:
+  /// Declares the kernel's ports as the program's arguments.
+  ProgramBuilder(fuse::KernelOp kernel, fuse::SizeAnalysis sizes, const Target& target, SymbolTable& symbols);
+
+  [[nodiscard]] fuse::KernelOp kernel() const { return kernel_; }
+  [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] const fuse::SizeAnalysis& sizes() const { return sizes_; }
+  [[nodiscard]] ArrayRef<fuse::Port> ports() const { return ports_; }
+  /// The port of one of the kernel's block arguments.
+  [[nodiscard]] const fuse::Port& inputPort(Value argument) const;
+
+  /// An integer or boolean that the kernel's `schedule` pins.
+  [[nodiscard]] std::optional<int64_t> pinned(StringRef key) const;
+  /// Reports a key of the kernel's `schedule` that is not among `keys`.
+  LogicalResult verifyScheduleKeys(ArrayRef<StringRef> keys) const;
+
+  /// The size of any dimension of any value of the fuse.kernel, as a host i64.
+  Value size(Value tensor, int64_t dim);
+  Value size(fuse::NamedSize name);
+  Value address(const fuse::Port& port);
+  /// Along an axis of the tensor as it is stored.
+  Value strideBytes(const fuse::Port& port, int64_t axis);
+  Value scalar(const fuse::Port& port);
+  Value smCount();
+  Value workspace();
+
+  /// Each "{}" in the message is the next value.
+  void require(Value condition, const Twine& message, ValueRange values = {});
+
+  /// Starts the next variant. A null condition always holds, and a null workspace is empty.
+  void addVariant(const Twine& name, Value guard, Value preferred, Value workspaceBytes = {});
+
+  /// Adds a launch to the last variant. `body` writes the work of one block. It must hold a tile.wait_for_predecessor
+  /// before its first global access; such a launch may overlap the one before it.
+  FailureOr<tile::KernelOp> addLaunch(const LaunchShape& shape, function_ref<LogicalResult(fuse::Builder&)> body);
+
+ private:
+  void declare(const fuse::Port& port);
+  SmallVector<Value> storedShape(const fuse::Port& port);
+
+  fuse::KernelOp kernel_;
+  fuse::SizeAnalysis sizes_;
+  Target target_;
+  SymbolTable* symbols_;
+  SmallVector<fuse::Port> ports_;
+  host::VariantOp variant_;
+  /// Each query is asked once, so that device code captures it as one parameter.
+  llvm::StringMap<Value> queries_;
+};
+
+/// The bytes of one stored element: 1 for the packed 4- and 6-bit types, 4 for scales packed in an i32.
+int64_t storedElementBytes(const fuse::Port& port);
+
+}  // namespace warpsmith

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "lowering/schedule/program_builder.h"
+
+namespace warpsmith {
+
+/// The coordinate along one dimension of a port: `origin` + `index` + the tile's own coordinate along `tileDim`.
+struct Subscript {
+  std::optional<int64_t> tileDim;
+  /// An i64: a scalar, a tile over the leading dimensions of the window, or null.
+  Value index;
+  int64_t origin = 0;
+};
+
+/// The part of a port that one load or store touches.
+struct Window {
+  /// The tile's shape; empty for a scalar.
+  SmallVector<int64_t> shape;
+  /// One for each dimension of the port. They are not checked against its sizes: that is for `mask`.
+  SmallVector<Subscript> subscripts;
+  /// An i1: a scalar, a tile over leading dimensions, or null. Along the last dimension it and `index` may change only
+  /// at multiples of the port's alignment.
+  Value mask;
+  tile::Access access = tile::Access::Plain;
+};
+
+/// Loads and stores tiles of a kernel's ports, whatever their strides and storage, and whether or not they are given.
+class TensorAccess {
+ public:
+  enum class Strides : uint8_t {
+    /// Lines along the last dimension are contiguous and aligned, to 16 bytes where their length allows. `guard` checks
+    /// it.
+    Aligned,
+    /// Anything, one element at a time.
+    Any,
+  };
+
+  TensorAccess(ProgramBuilder& program, Strides strides) : program_(&program), strides_(strides) {}
+
+  /// The host condition under which the accesses to all ports, or to one, are right. Null if they always are.
+  Value guard();
+  Value guard(const fuse::Port& port);
+
+  /// Elements that are masked off are zero, and those of an input that was left out are its default.
+  Value load(fuse::Builder& device, const fuse::Port& port, const Window& window);
+  void store(fuse::Builder& device, const fuse::Port& port, const Window& window, Value value);
+
+ private:
+  struct Addressing;
+
+  [[nodiscard]] bool assumesAligned(const fuse::Port& port) const;
+  Addressing address(fuse::Builder& device, const fuse::Port& port, const Window& window);
+  Value packedScaleOffsets(fuse::Builder& device, const fuse::Port& port, const Window& window);
+
+  ProgramBuilder* program_;
+  Strides strides_;
+};
+
+}  // namespace warpsmith

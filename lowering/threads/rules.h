@@ -1,0 +1,28 @@
+// How each family of ops becomes the code of one thread.
+#pragma once
+
+#include "lowering/threads/emitter.h"
+
+namespace warpsmith {
+
+void addControlRules(ThreadEmitter& emitter);
+void addConversionRules(ThreadEmitter& emitter);
+void addGlobalMemoryRules(ThreadEmitter& emitter);
+void addMovementRules(ThreadEmitter& emitter);
+void addReductionRules(ThreadEmitter& emitter);
+void addTopKRules(ThreadEmitter& emitter);
+
+/// Converts between floating-point types as fuse.convert does, two at a time where the target can.
+Registers convertFloats(PtxBuilder& builder, const Target& target, ArrayRef<Value> values, Type from, Type to);
+
+using Combine = function_ref<Value(Value, Value)>;
+
+/// Combines each of `values` among the threads that differ only along `dim`, in a fixed order. All of them get the same
+/// bits. `warpOperation` is the PTX name of the same operation on i32, such as "max.u32", if it has one.
+Registers combineAcrossThreads(ThreadEmitter& emitter, Operation* op, const tile::Layout& layout, int64_t dim,
+                               Registers values, Combine combine, StringRef warpOperation = {});
+
+/// Groups the registers of a tile into its lines along `dim`. Line i is what becomes register i once `dim` is reduced.
+SmallVector<SmallVector<int64_t>> registerLines(const tile::Layout& layout, int64_t dim, int64_t rank);
+
+}  // namespace warpsmith
