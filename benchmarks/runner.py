@@ -52,8 +52,9 @@ class Runner:
     def _chosen(self, suite: Suite) -> list[Case]:
         return [case for case in suite.cases if re.search(self._options.only, case.name)]
 
-    def _kernel(self, spec: Spec) -> Any:
-        return self._bundles.kernel(spec, self._options.arch)
+    def _kernel(self, spec: Spec) -> functools.partial[Any]:
+        """With PDL off, since the peers' calls do not overlap either."""
+        return functools.partial(self._bundles.kernel(spec, self._options.arch), pdl=False)
 
     def _extra_specs(self, case: Case) -> dict[str, Spec]:
         matching = [extra["keys"] for extra in self._extras if re.search(extra["cases"], case.name)]
@@ -62,8 +63,10 @@ class Runner:
     def _candidates(self, case: Case) -> dict[str, Call]:
         """The kernel as a user calls it, under the empty label, and whatever else was asked for."""
         kernel = self._kernel(case.spec)
-        candidates = {"": kernel} | {label: self._kernel(spec) for label, spec in self._extra_specs(case).items()}
-        for index, variant in enumerate(kernel.variants if self._options.variants else ()):
+        candidates: dict[str, Call] = {"": kernel}
+        candidates |= {label: self._kernel(spec) for label, spec in self._extra_specs(case).items()}
+        variants = self._bundles.kernel(case.spec, self._options.arch).variants if self._options.variants else ()
+        for index, variant in enumerate(variants):
             candidates[f"variant {index}: {variant.name}"] = functools.partial(kernel, variant=index)
         return candidates
 
