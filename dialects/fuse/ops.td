@@ -144,3 +144,5 @@ def Fuse_TakeOp : Fuse_Op<"take", [Pure, AllElementTypesMatch<["source", "result
   let assemblyFormat = "$source `[` $indices `]` attr-dict `:` type($source) `->` type($result)";
   let hasVerifier = 1;
 }
+
+include "dialects/fuse/segment_ops.td"

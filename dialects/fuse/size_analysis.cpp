@@ -47,8 +47,33 @@ LogicalResult SizeAnalysis::join(Operation* op, Dim a, Dim b) {
   return names_.contains(b) ? name(op, a, names_.at(b)) : success();
 }
 
+LogicalResult SizeAnalysis::joinSegments(Operation* op) {
+  const Value source = op->getOperand(0);
+  const Value indptr = op->getOperand(1);
+  const Value result = op->getResult(0);
+  for (const int64_t dim : dynamicDims(result))
+    if (dim > 0 && failed(join(op, {source, dim}, {result, dim}))) return failure();
+  if (dynamicDims(indptr).empty()) return success();
+  const NamedSize bounds = nameOf(indptr, 0);
+  if (bounds.plus < 1)
+    return op->emitOpError() << "needs an indptr with one element more than there are segments: dims = [\""
+                             << bounds.symbol << "+1\"]";
+  return name(op, {isa<SegmentBroadcastOp>(op) ? source : result, 0}, {bounds.symbol, bounds.plus - 1});
+}
+
+LogicalResult SizeAnalysis::joinGather(GatherOp op) {
+  const int64_t leading = rankOf(op.getIndices());
+  for (const int64_t dim : dynamicDims(op)) {
+    const Dim from = dim < leading ? Dim(op.getIndices(), dim) : Dim(op.getTable(), dim - leading + 1);
+    if (failed(join(op, from, {op, dim}))) return failure();
+  }
+  return success();
+}
+
 LogicalResult SizeAnalysis::joinAcross(Operation* op) {
   if (op->getNumResults() == 0) return success();
+  if (isa<SegmentReduceOp, SegmentBroadcastOp, SegmentLengthOp>(op)) return joinSegments(op);
+  if (auto gather = dyn_cast<GatherOp>(op)) return joinGather(gather);
   const Value result = op->getResult(0);
   auto broadcast = dyn_cast<BroadcastOp>(op);
   auto reduce = dyn_cast<ReduceOp>(op);

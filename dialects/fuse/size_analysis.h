@@ -20,6 +20,8 @@ class SizeAnalysis {
   LogicalResult name(Operation* op, Dim dim, NamedSize size);
   LogicalResult join(Operation* op, Dim a, Dim b);
   LogicalResult joinAcross(Operation* op);
+  LogicalResult joinSegments(Operation* op);
+  LogicalResult joinGather(GatherOp op);
   LogicalResult namePorts(KernelOp kernel, bool outputs);
 
   DenseMap<Dim, Dim> parents_;

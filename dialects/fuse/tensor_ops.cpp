@@ -1,5 +1,5 @@
 // Verifiers of the ops that rearrange, convert and reduce tensors.
-#include "dialects/fuse/ops.h"
+#include "dialects/fuse/verifiers.h"
 
 namespace warpsmith::fuse {
 namespace {
@@ -7,18 +7,6 @@ namespace {
 // A top-k is unrolled, and its index shares a register with a 16-bit key.
 constexpr int64_t kMostChosen = 64;
 constexpr int64_t kMostKeys = 32768;
-
-LogicalResult verifyDim(Operation* op, Value value, int64_t dim) {
-  if (dim >= 0 && dim < rankOf(value)) return success();
-  return op->emitOpError() << "names dimension " << dim << ", but " << value.getType() << " has " << rankOf(value);
-}
-
-LogicalResult verifyShape(Operation* op, Value result, ArrayRef<int64_t> expected) {
-  if (shapeOf(result) == expected) return success();
-  return op->emitOpError() << "of " << op->getOperand(0).getType() << " gives "
-                           << RankedTensorType::get(expected, getElementTypeOrSelf(result)) << ", not "
-                           << result.getType();
-}
 
 /// The result is the source with another static size along `dim`.
 LogicalResult verifyResized(Operation* op, Value source, Value result, int64_t dim) {
@@ -48,6 +36,18 @@ ArrayRef<int64_t> dynamicPrefix(ArrayRef<int64_t> shape) {
 }
 
 }  // namespace
+
+LogicalResult verifyDim(Operation* op, Value value, int64_t dim) {
+  if (dim >= 0 && dim < rankOf(value)) return success();
+  return op->emitOpError() << "names dimension " << dim << ", but " << value.getType() << " has " << rankOf(value);
+}
+
+LogicalResult verifyShape(Operation* op, Value result, ArrayRef<int64_t> expected) {
+  if (shapeOf(result) == expected) return success();
+  return op->emitOpError() << "of " << op->getOperand(0).getType() << " gives "
+                           << RankedTensorType::get(expected, getElementTypeOrSelf(result)) << ", not "
+                           << result.getType();
+}
 
 LogicalResult IotaOp::verify() { return verifyDim(*this, getResult(), getDimAttr().getInt()); }
 

@@ -61,6 +61,13 @@ LogicalResult KernelOp::verify() {
   return success();
 }
 
+LogicalResult EachWarpOp::verify() {
+  if (getBody()->getNumArguments() != 1 || !getBody()->getArgument(0).getType().isSignlessInteger(32))
+    return emitOpError() << "needs a body that takes the warp's number as one i32";
+  if (getBody()->empty() || !isa<VoteOp>(getBody()->back())) return emitOpError() << "must end in tile.vote";
+  return success();
+}
+
 LogicalResult LoadOp::verify() { return verifyAccess(*this); }
 
 LogicalResult StoreOp::verify() { return verifyAccess(*this); }

@@ -99,3 +99,29 @@ def Tile_StartSuccessorOp : Tile_Op<"start_successor"> {
   let summary = "Lets the kernel after this one start, up to its own wait";
   let assemblyFormat = "attr-dict";
 }
+
+def Tile_EachWarpOp : Tile_Op<"each_warp", [SingleBlock, RecursiveMemoryEffects]> {
+  let summary = "Lets each warp work as if it were a block of its own";
+  let description = [{
+    The body takes the warp's number. In it, tiles span one warp and scalars may differ between warps. The result says
+    whether any warp voted true; using it makes the warps wait for each other.
+
+    ```mlir
+    %any = tile.each_warp {
+    ^bb0(%warp: i32):
+      %late = arith.cmpi sgt, %warp, %limit : i32
+      tile.vote %late
+    }
+    ```
+  }];
+  let results = (outs I1:$any);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "attr-dict-with-keyword $bodyRegion";
+  let hasVerifier = 1;
+}
+
+def Tile_VoteOp : Tile_Op<"vote", [Pure, Terminator, HasParent<"EachWarpOp">]> {
+  let summary = "Ends one warp's part of a tile.each_warp";
+  let arguments = (ins I1:$flag);
+  let assemblyFormat = "$flag attr-dict";
+}

@@ -1,0 +1,14 @@
+// Checks that the verifiers of several ops share.
+#pragma once
+
+#include "dialects/fuse/ops.h"
+
+namespace warpsmith::fuse {
+
+/// `value` has a dimension `dim`.
+LogicalResult verifyDim(Operation* op, Value value, int64_t dim);
+
+/// `result`, which follows from the op's first operand, has the expected shape.
+LogicalResult verifyShape(Operation* op, Value result, ArrayRef<int64_t> expected);
+
+}  // namespace warpsmith::fuse
