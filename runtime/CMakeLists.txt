@@ -1,4 +1,43 @@
 find_package(absl REQUIRED GLOBAL)
+find_package(Threads REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/Abseil.cmake)
 
 add_subdirectory(schema)
 add_subdirectory(simulator)
+if(NOT TARGET warpsmith_simulator)
+  file(CONFIGURE OUTPUT no_simulator.cpp CONTENT "#include \"runtime/driver/driver.h\"
+const warpsmith::cu::Driver& warpsmith::cu::simulatorDriver() { __builtin_trap(); }")
+  add_library(warpsmith_simulator STATIC ${CMAKE_CURRENT_BINARY_DIR}/no_simulator.cpp)
+endif()
+
+warpsmith_sources(sources core driver)
+add_library(warpsmith_core STATIC ${sources})
+target_link_libraries(warpsmith_core PUBLIC warpsmith_schema warpsmith_simulator absl::cleanup Threads::Threads
+                                            ${CMAKE_DL_LIBS})
+set_target_properties(warpsmith_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+warpsmith_sources(sources commands)
+add_library(warpsmith_commands STATIC ${sources})
+target_link_libraries(warpsmith_commands PUBLIC warpsmith_core absl::str_format)
+
+add_executable(warpsmith-run tool/main.cpp)
+target_link_libraries(warpsmith-run PRIVATE warpsmith_commands)
+
+add_library(warpsmith_runtime SHARED api/c_api.cpp)
+target_link_libraries(warpsmith_runtime PRIVATE warpsmith_core)
+target_include_directories(warpsmith_runtime INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_options(warpsmith_runtime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map
+                                              LINKER:--no-undefined)
+set_target_properties(warpsmith_runtime PROPERTIES OUTPUT_NAME warpsmith SOVERSION 1 CXX_VISIBILITY_PRESET hidden)
+
+target_compile_definitions(warpsmith_commands PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(warpsmith_runtime PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")
+
+warpsmith_relocatable(warpsmith-run)
+warpsmith_relocatable(warpsmith_runtime)
+warpsmith_copy_abseil(warpsmith_commands ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} abseil_libraries)
+
+add_executable(warpsmith_example examples/route.c)
+target_link_libraries(warpsmith_example PRIVATE warpsmith_runtime)
+set_target_properties(warpsmith_example PROPERTIES C_STANDARD 99 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples
+                                                   OUTPUT_NAME route)

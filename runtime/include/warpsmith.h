@@ -11,6 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* NOLINTBEGIN(readability-identifier-naming, modernize-*, performance-enum-size): this is C. */
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -130,7 +131,7 @@ typedef struct warpsmith_value {
 
 enum {
   WARPSMITH_LAUNCH_NO_PDL = 1,       /* Do not start before the stream's previous kernel has finished. */
-  WARPSMITH_LAUNCH_FORCE_VARIANT = 2 /* Use `variant`. It must still fit the device and the arguments. */
+  WARPSMITH_LAUNCH_FORCE_VARIANT = 2 /* Use `variant`, however slow. It must still be right for the call. */
 };
 
 typedef struct warpsmith_launch_options {
@@ -172,5 +173,6 @@ WARPSMITH_API warpsmith_status warpsmith_infer_shape(const warpsmith_kernel* ker
 #ifdef __cplusplus
 }
 #endif
+/* NOLINTEND(readability-identifier-naming, modernize-*, performance-enum-size) */
 
 #endif /* WARPSMITH_H_ */

@@ -1,0 +1,36 @@
+# Debian's static Abseil is not position-independent, so its shared libraries travel beside ours.
+
+# Copies into `folder` the shared Abseil libraries that `target` links to, directly or not, and lists the copies.
+function(warpsmith_copy_abseil target folder copies)
+  file(MAKE_DIRECTORY ${folder})
+  set(pending ${target})
+  set(seen "")
+  set(result "")
+  while(pending)
+    list(POP_BACK pending each)
+    string(REGEX REPLACE "^\\$<LINK_ONLY:(.*)>$" "\\1" each "${each}")
+    if(NOT TARGET "${each}" OR each IN_LIST seen)
+      continue()
+    endif()
+    list(APPEND seen ${each})
+    get_property(links TARGET ${each} PROPERTY INTERFACE_LINK_LIBRARIES)
+    list(APPEND pending ${links})
+    get_property(type TARGET ${each} PROPERTY TYPE)
+    if(each MATCHES "^absl::" AND type STREQUAL "SHARED_LIBRARY")
+      get_property(configurations TARGET ${each} PROPERTY IMPORTED_CONFIGURATIONS)
+      list(GET configurations 0 configuration)
+      get_property(file TARGET ${each} PROPERTY IMPORTED_LOCATION_${configuration})
+      get_property(soname TARGET ${each} PROPERTY IMPORTED_SONAME_${configuration})
+      file(COPY_FILE ${file} ${folder}/${soname} ONLY_IF_DIFFERENT)
+      list(APPEND result ${folder}/${soname})
+    endif()
+  endwhile()
+  set(${copies} ${result} PARENT_SCOPE)
+endfunction()
+
+# Makes `target` look for libraries in its own folder and in ../lib, wherever it is moved.
+function(warpsmith_relocatable target)
+  # Unlike a RUNPATH, an RPATH also serves the Abseil libraries' dependencies on one another.
+  target_link_options(${target} PRIVATE LINKER:--as-needed LINKER:--disable-new-dtags)
+  set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib")
+endfunction()

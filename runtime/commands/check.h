@@ -1,0 +1,31 @@
+// A kernel's inputs with the outputs they should give: what `verify` runs and saves, and `check` runs again.
+#pragma once
+
+#include <map>
+#include <ostream>
+#include <span>
+#include <string>
+
+#include "runtime/commands/comparison.h"
+#include "runtime/commands/host_run.h"
+
+namespace warpsmith {
+
+struct CheckCase {
+  std::string kernel;
+  /// Tells one kernel's cases apart, such as "T=37".
+  std::string label;
+  HostTensors inputs;
+  HostTensors expected;
+  /// By output. One that is not listed must be equal.
+  std::map<std::string, Tolerance> tolerances;
+};
+
+/// Runs the case and prints one line with each output's error. Returns whether it passed.
+bool runCheckCase(const Bundle& bundle, const CheckCase& check, DLDevice device, std::ostream& out);
+
+/// Writes the folder that `warpsmith-run check BUNDLE FOLDER` reads.
+absl::Status saveCheckCases(const std::string& folder, std::span<const CheckCase> cases);
+absl::StatusOr<std::vector<CheckCase>> loadCheckCases(const std::string& folder);
+
+}  // namespace warpsmith

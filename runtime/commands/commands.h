@@ -1,0 +1,21 @@
+// The commands that need no compiler.
+#pragma once
+
+#include "runtime/commands/command_line.h"
+#include "runtime/core/bundle.h"
+
+namespace warpsmith {
+
+Command inspectCommand();
+Command extractCommand();
+Command runCommand();
+Command checkCommand();
+
+/// `--device`, whose value goes to `chooseDevice`.
+Flag deviceFlag();
+Flag ptxOnlyFlag();
+
+/// Opens the first operand, and heeds `--ptx-only`.
+absl::StatusOr<std::unique_ptr<Bundle>> openBundleOperand(const CommandArguments& arguments);
+
+}  // namespace warpsmith

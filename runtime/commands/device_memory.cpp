@@ -1,0 +1,104 @@
+#include "runtime/commands/device_memory.h"
+
+#include <cstring>
+
+namespace warpsmith {
+namespace {
+
+absl::StatusOr<warpsmith_value> scalarOf(const HostTensor& tensor, const char* name) {
+  const std::vector<double> values = tensor.values();
+  if (values.size() != 1) return invalidArgument(name, " is a scalar, but its tensor has ", values.size(), " elements");
+  if (tensor.dtype != fb::DType::I64) return warpsmith_value{WARPSMITH_REAL, {.real = values[0]}};
+  warpsmith_value exact{WARPSMITH_INTEGER};
+  std::memcpy(&exact.as.integer, tensor.bytes.data(), sizeof(int64_t));
+  return exact;
+}
+
+/// Scale bytes and packed values travel as u8, unless the kernel wants something else and the error should say so.
+DLDataType dlpackTypeOf(fb::DType dtype, fb::DType wanted) {
+  const bool ownCode = dtype != wanted && (dtype == fb::DType::UE8M0 || dtype == fb::DType::E2M1);
+  return dlpackTypes(dtype)[ownCode ? 1 : 0];
+}
+
+}  // namespace
+
+DeviceSession::~DeviceSession() {
+  for (const cu::DevicePointer address : allocations_) driver_.memFree(address);
+}
+
+absl::Status DeviceSession::open() {
+  WARPSMITH_TRY(primary_.retain(device_.device_id));
+  return scope_.enter(driver_, primary_.get());
+}
+
+absl::StatusOr<void*> DeviceSession::allocate(size_t bytes) {
+  if (bytes == 0) return nullptr;
+  cu::DevicePointer address = 0;
+  WARPSMITH_TRY(check(driver_, driver_.memAlloc(&address, bytes), "cuMemAlloc"));
+  return std::bit_cast<void*>(allocations_.emplace_back(address));
+}
+
+absl::StatusOr<void*> DeviceSession::upload(std::span<const uint8_t> bytes) {
+  WARPSMITH_TRY_ASSIGN(void* const address, allocate(bytes.size()));
+  if (address == nullptr) return address;
+  const auto to = std::bit_cast<cu::DevicePointer>(address);
+  WARPSMITH_TRY(check(driver_, driver_.memcpyHtoD(to, bytes.data(), bytes.size()), "cuMemcpyHtoD"));
+  return address;
+}
+
+absl::Status DeviceSession::download(const void* address, std::span<uint8_t> bytes) const {
+  if (bytes.empty()) return absl::OkStatus();
+  const auto from = std::bit_cast<cu::DevicePointer>(address);
+  return check(driver_, driver_.memcpyDtoH(bytes.data(), from, bytes.size()), "cuMemcpyDtoH");
+}
+
+DeviceArguments::DeviceArguments(const Kernel& kernel, DeviceSession& session)
+    : kernel_(kernel),
+      session_(session),
+      values_(kernel.signature().arguments().size()),
+      tensors_(values_.size()),
+      shapes_(values_.size()) {}
+
+absl::Status DeviceArguments::upload(const HostTensors& inputs) {
+  for (const auto& [name, tensor] : inputs) {
+    const absl::StatusOr<size_t> index = kernel_.signature().find(name);
+    WARPSMITH_TRY(kernel_.named(index.ok() ? describe(*index, tensor) : index.status()));
+  }
+  for (size_t i = 0; i < values_.size(); ++i) {
+    const bool isOutput = kernel_.signature().arguments()[i].role == fb::Role::Output;
+    if (isOutput && values_[i].kind == WARPSMITH_ABSENT) WARPSMITH_TRY(addOutput(i));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DeviceArguments::addOutput(size_t index) {
+  WARPSMITH_TRY_ASSIGN(std::vector<int64_t> shape, kernel_.inferShape(values_, index));
+  return describe(index, HostTensor::zeros(kernel_.signature().arguments()[index].dtype, std::move(shape)));
+}
+
+absl::Status DeviceArguments::describe(size_t index, const HostTensor& tensor) {
+  const Argument& argument = kernel_.signature().arguments()[index];
+  if (argument.role == fb::Role::Scalar) {
+    WARPSMITH_TRY_ASSIGN(values_[index], scalarOf(tensor, argument.name));
+    return absl::OkStatus();
+  }
+  WARPSMITH_TRY_ASSIGN(void* const address, session_.upload(tensor.bytes));
+  shapes_[index] = tensor.shape;
+  tensors_[index] = {address, session_.device(), static_cast<int>(tensor.shape.size()),
+                     dlpackTypeOf(tensor.dtype, argument.dtype), shapes_[index].data()};
+  values_[index] = {WARPSMITH_TENSOR, {.tensor = &tensors_[index]}};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<HostTensors> DeviceArguments::downloadOutputs() const {
+  HostTensors outputs;
+  for (size_t i = 0; i < values_.size(); ++i) {
+    const Argument& argument = kernel_.signature().arguments()[i];
+    if (argument.role != fb::Role::Output) continue;
+    HostTensor& output = outputs[argument.name] = HostTensor::zeros(argument.dtype, shapes_[i]);
+    WARPSMITH_TRY(session_.download(tensors_[i].data, output.bytes));
+  }
+  return outputs;
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,34 @@
+// Runs a kernel on tensors that start and end in ordinary memory.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "runtime/commands/host_tensor.h"
+#include "runtime/core/bundle.h"
+
+namespace warpsmith {
+
+struct RunDevice {
+  DLDevice device;
+  /// For the user, such as "cuda:0 (NVIDIA H200)" or "the simulator".
+  std::string description;
+};
+
+/// From the text of `--device`. Without one, the first GPU that the bundle fits, or else the simulator.
+absl::StatusOr<RunDevice> chooseDevice(const Bundle& bundle, std::string_view flag);
+
+struct HostRunResult {
+  HostTensors outputs;
+  std::string variant;
+};
+
+/// Copies each input to an allocation of its own, launches, and returns every output, optional ones too.
+/// An output that is among `inputs` starts with those contents, and otherwise with zeros.
+/// A scalar is a tensor of one element. `variant` forces one by its index.
+absl::StatusOr<HostRunResult> runOnHostTensors(const Kernel& kernel, const HostTensors& inputs, DLDevice device,
+                                               std::optional<uint32_t> variant = std::nullopt);
+
+}  // namespace warpsmith

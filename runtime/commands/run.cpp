@@ -1,0 +1,75 @@
+// The commands that launch kernels: `run` and `check`.
+#include <iostream>
+
+#include "absl/strings/numbers.h"
+#include "runtime/commands/check.h"
+#include "runtime/commands/commands.h"
+#include "runtime/commands/safetensors.h"
+
+namespace warpsmith {
+namespace {
+
+absl::StatusOr<std::optional<uint32_t>> forcedVariant(const CommandArguments& arguments) {
+  if (!arguments.has("--variant")) return std::nullopt;
+  uint32_t index = 0;
+  if (absl::SimpleAtoi(arguments.get("--variant"), &index)) return index;
+  return usageError("--variant takes a number from `inspect`");
+}
+
+absl::Status run(const CommandArguments& arguments) {
+  WARPSMITH_TRY_ASSIGN(const std::optional<uint32_t> variant, forcedVariant(arguments));
+  WARPSMITH_TRY_ASSIGN(const auto bundle, openBundleOperand(arguments));
+  WARPSMITH_TRY_ASSIGN(const Kernel* const kernel, bundle->find(arguments.operands[1]));
+  WARPSMITH_TRY_ASSIGN(const RunDevice device, chooseDevice(*bundle, arguments.get("--device")));
+  WARPSMITH_TRY_ASSIGN(const HostTensors inputs, readSafetensors(arguments.get("--inputs")));
+  WARPSMITH_TRY_ASSIGN(const HostRunResult result, runOnHostTensors(*kernel, inputs, device.device, variant));
+  WARPSMITH_TRY(writeSafetensors(arguments.get("--outputs"), result.outputs));
+  std::cerr << "ran " << kernel->name() << " (variant " << result.variant << ") on " << device.description << "\n";
+  return absl::OkStatus();
+}
+
+absl::Status checkFolder(const CommandArguments& arguments) {
+  WARPSMITH_TRY_ASSIGN(const auto bundle, openBundleOperand(arguments));
+  WARPSMITH_TRY_ASSIGN(const RunDevice device, chooseDevice(*bundle, arguments.get("--device")));
+  WARPSMITH_TRY_ASSIGN(const std::vector<CheckCase> cases, loadCheckCases(arguments.operands[1]));
+  if (cases.empty()) return invalidArgument(arguments.operands[1], " holds no cases");
+  std::cout << "running on " << device.description << "; errors are relative, in the Frobenius norm\n";
+  size_t failed = 0;
+  for (const CheckCase& each : cases) failed += runCheckCase(*bundle, each, device.device, std::cout) ? 0 : 1;
+  return failed == 0 ? absl::OkStatus() : invalidArgument(failed, " of ", cases.size(), " cases failed");
+}
+
+}  // namespace
+
+Flag deviceFlag() {
+  return {"--device", "sim|cuda:N", "Where to run. By default a GPU that fits, else the simulator."};
+}
+
+Flag ptxOnlyFlag() { return {"--ptx-only", "", "Ignore the cubins, and let the driver compile the PTX."}; }
+
+absl::StatusOr<std::unique_ptr<Bundle>> openBundleOperand(const CommandArguments& arguments) {
+  return Bundle::open(arguments.operands[0], {.ptxOnly = arguments.has("--ptx-only")});
+}
+
+Command runCommand() {
+  return {"run",
+          "Run one kernel on tensors from a file.\n"
+          "A scalar is a tensor of one element. A tensor with an output's name gives that output's first contents.",
+          {"BUNDLE", "KERNEL"},
+          {{"--inputs", "IN.safetensors", "The tensors, by argument name.", true},
+           {"--outputs", "OUT.safetensors", "Where to write every output.", true},
+           deviceFlag(),
+           {"--variant", "N", "Force a variant, by its number in `inspect`."},
+           ptxOnlyFlag()},
+          run};
+}
+
+Command checkCommand() {
+  return {"check",
+          "Run the cases that `warpsmith verify --save DIR` wrote, and compare the outputs.",
+          {"BUNDLE", "DIR"},
+          {deviceFlag(), ptxOnlyFlag()},
+          checkFolder};
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,69 @@
+// A kernel of a loaded bundle. A call binds its arguments, checks them, selects a variant and launches it.
+#pragma once
+
+#include "runtime/core/contexts.h"
+#include "runtime/core/launch.h"
+#include "runtime/core/signature.h"
+
+namespace warpsmith {
+
+using LaunchOptions = warpsmith_launch_options;
+
+struct LaunchPlan {
+  size_t variant = 0;
+  size_t workspaceBytes = 0;
+};
+
+/// Every method may be called from any thread. Errors name the kernel.
+class Kernel {
+ public:
+  Kernel(const fb::Kernel& stored, size_t index, Contexts& contexts) : Kernel(stored, index, contexts, {}) {}
+
+  const fb::Kernel& stored() const { return stored_; }
+  const char* name() const { return name_; }
+  const Signature& signature() const { return signature_; }
+  Contexts& contexts() const { return contexts_; }
+
+  /// Loads every variant that a launch on `device` might choose.
+  absl::Status prepare(DLDevice device) const;
+  absl::StatusOr<LaunchPlan> plan(Values values, const LaunchOptions& options) const;
+  absl::Status launch(Values values, const LaunchOptions& options) const;
+  absl::StatusOr<std::vector<int64_t>> inferShape(Values values, size_t argument) const;
+
+  /// Puts the kernel's name before an error's message.
+  absl::Status named(absl::Status status) const { return inContext(std::move(status), "launch \"", name_, "\""); }
+
+ private:
+  struct Variant {
+    const char* name;
+    Arch arch;
+    int32_t guardExpr, preferredExpr, workspaceExpr;
+    Stage guard, body;
+    std::vector<Launch> launches;
+  };
+  struct Call;
+
+  Kernel(const fb::Kernel& stored, size_t index, Contexts& contexts, ExpressionSet known);
+
+  absl::Status resolve(Values values, const LaunchOptions& options, Call& call) const;
+  absl::Status checkPreconditions(Frame& frame) const;
+  absl::Status select(const LaunchOptions& options, Call& call) const;
+  absl::Status selectForced(uint32_t index, Call& call) const;
+  absl::Status checkWorkspace(const LaunchOptions& options, const Call& call) const;
+  absl::Status submit(const LaunchOptions& options, Call& call) const;
+  void declareHostRanges(const Call& call) const;
+  static absl::Status load(const Variant& variant, DeviceCode& code);
+
+  const fb::Kernel& stored_;
+  const char* name_;
+  size_t index_;
+  Contexts& contexts_;
+  Signature signature_;
+  std::vector<int32_t> preconditionExprs_;
+  Stage preconditions_;
+  /// The numbers in the preconditions' messages, which only a failure needs.
+  Stage messageValues_;
+  std::vector<Variant> variants_;
+};
+
+}  // namespace warpsmith
