@@ -1,5 +1,7 @@
 #include "runtime/commands/check.h"
 
+#include <map>
+
 #include "absl/strings/str_format.h"
 #include "runtime/commands/json.h"
 #include "runtime/commands/output_file.h"
@@ -18,22 +20,43 @@ std::string tensorPath(const std::string& folder, size_t index, const char* side
   return absl::StrCat(folder, "/", index, ".", side, ".safetensors");
 }
 
-/// Each output's error as text, or an error that names the first output that is wrong.
-absl::StatusOr<std::string> errorsOf(const Bundle& bundle, const CheckCase& check, DLDevice device) {
-  WARPSMITH_TRY_ASSIGN(const Kernel* const kernel, bundle.find(check.kernel));
-  WARPSMITH_TRY_ASSIGN(const HostRunResult result, runOnHostTensors(*kernel, check.inputs, device));
-  std::string errors;
+/// Keeps each output's worst comparison, or names the first output that is wrong.
+absl::Status compareOutputs(const HostRunResult& result, const CheckCase& check,
+                            std::map<std::string, Comparison>& worst) {
   for (auto [name, expected] : check.expected) {
     const auto actual = result.outputs.find(name);
     if (actual == result.outputs.end()) return invalidArgument("the kernel has no output ", name);
+    if (!check.bounds.contains(name)) return invalidArgument("the case has no bounds for ", name);
     // A file keeps packed values and scale bytes as u8.
     if (expected.dtype == fb::DType::U8) expected.dtype = actual->second.dtype;
-    const auto tolerance = check.tolerances.find(name);
-    const Comparison comparison =
-        compareTensors(actual->second, expected, tolerance != check.tolerances.end() ? tolerance->second : Tolerance{});
-    if (!comparison.failure.empty()) return invalidArgument(name, ": ", comparison.failure, " in ", result.variant);
-    absl::StrAppend(&errors, errors.empty() ? "" : ", ", name, " ",
+    const Comparison comparison = compareTensors(actual->second, expected, check.bounds.at(name));
+    if (!comparison.failure.empty())
+      return invalidArgument(name, comparison.failure.starts_with('[') ? "" : ": ", comparison.failure, " in variant ",
+                             result.variant);
+    if (comparison.frobeniusError >= worst[name].frobeniusError) worst[name] = comparison;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> errorsOf(const Bundle& bundle, const CheckCase& check, DLDevice device) {
+  WARPSMITH_TRY_ASSIGN(const Kernel* const kernel, bundle.find(check.kernel));
+  std::map<std::string, Comparison> worst;
+  int variants = 0;
+  for (uint32_t variant = 0; variant < kernel->stored().variants()->size(); ++variant) {
+    const absl::StatusOr<HostRunResult> result = runOnHostTensors(*kernel, check.inputs, device, variant);
+    if (absl::IsInvalidArgument(result.status()) || result.status().code() == kUnsupportedDevice) continue;
+    WARPSMITH_TRY(inContext(result.status(), "variant ", variant));
+    WARPSMITH_TRY(compareOutputs(*result, check, worst));
+    ++variants;
+  }
+  // An ordinary launch says best why none would run.
+  if (variants == 0) return invalidArgument(runOnHostTensors(*kernel, check.inputs, device).status().message());
+  std::string errors = absl::StrCat(variants, variants == 1 ? " variant: " : " variants:");
+  for (const auto& [name, comparison] : worst) {
+    absl::StrAppend(&errors, "  ", name, " ",
                     comparison.maxAbsoluteError == 0 ? "exact" : absl::StrFormat("%.1e", comparison.frobeniusError));
+    if (comparison.uncheckedShare >= 0.005)
+      absl::StrAppendFormat(&errors, " (%.0f%% unchecked)", 100 * comparison.uncheckedShare);
   }
   return errors;
 }
@@ -45,13 +68,7 @@ absl::StatusOr<std::vector<CheckCase>> parseList(const std::string& text) {
     if (const int format = list.at("format"); format != kFolderFormat) {
       return invalidArgument("it has format ", format, ", but this program reads format ", kFolderFormat);
     }
-    for (const nlohmann::json& entry : list.at("cases")) {
-      CheckCase& check = cases.emplace_back(CheckCase{entry.at("kernel"), entry.at("label")});
-      for (const auto& [name, bound] : entry.at("tolerances").items()) {
-        check.tolerances[name] = {bound.at("relative"), bound.at("absolute"), bound.at("outliers"),
-                                  bound.at("frobenius")};
-      }
-    }
+    for (const nlohmann::json& entry : list.at("cases")) cases.push_back({entry.at("kernel"), entry.at("label")});
   } catch (const nlohmann::json::exception& error) {
     return invalidArgument("not a list that `warpsmith verify --save` wrote: ", error.what());
   }
@@ -74,16 +91,8 @@ absl::Status saveCheckCases(const std::string& folder, std::span<const CheckCase
   for (const CheckCase& check : cases) {
     WARPSMITH_TRY(writeSafetensors(tensorPath(folder, entries.size(), "inputs"), check.inputs));
     WARPSMITH_TRY(writeSafetensors(tensorPath(folder, entries.size(), "expected"), check.expected));
-    Json tolerances = Json::object();
-    for (const auto& [name, bound] : check.tolerances) {
-      // JSON has no infinity.
-      const auto finite = [](double value) { return std::min(value, std::numeric_limits<double>::max()); };
-      tolerances[name] = {{"relative", finite(bound.relative)},
-                          {"absolute", finite(bound.absolute)},
-                          {"outliers", finite(bound.outliers)},
-                          {"frobenius", finite(bound.frobenius)}};
-    }
-    entries.push_back({{"kernel", check.kernel}, {"label", check.label}, {"tolerances", tolerances}});
+    WARPSMITH_TRY(writeSafetensors(tensorPath(folder, entries.size(), "bounds"), check.bounds));
+    entries.push_back({{"kernel", check.kernel}, {"label", check.label}});
   }
   return writeFileAtomically(listPath(folder), printJson({{"format", kFolderFormat}, {"cases", entries}}) + "\n");
 }
@@ -95,6 +104,7 @@ absl::StatusOr<std::vector<CheckCase>> loadCheckCases(const std::string& folder)
   for (size_t i = 0; i < cases->size(); ++i) {
     WARPSMITH_TRY_ASSIGN((*cases)[i].inputs, readSafetensors(tensorPath(folder, i, "inputs")));
     WARPSMITH_TRY_ASSIGN((*cases)[i].expected, readSafetensors(tensorPath(folder, i, "expected")));
+    WARPSMITH_TRY_ASSIGN((*cases)[i].bounds, readSafetensors(tensorPath(folder, i, "bounds")));
   }
   return cases;
 }

@@ -1,7 +1,6 @@
 // A kernel's inputs with the outputs they should give: what `verify` runs and saves, and `check` runs again.
 #pragma once
 
-#include <map>
 #include <ostream>
 #include <span>
 #include <string>
@@ -17,11 +16,12 @@ struct CheckCase {
   std::string label;
   HostTensors inputs;
   HostTensors expected;
-  /// By output. One that is not listed must be equal.
-  std::map<std::string, Tolerance> tolerances;
+  /// For each output, how far each of its elements may be off. See `compareTensors`.
+  HostTensors bounds;
 };
 
-/// Runs the case and prints one line with each output's error. Returns whether it passed.
+/// Runs the case on every variant that takes it, and prints one line with each output's worst error. Returns whether it
+/// passed.
 bool runCheckCase(const Bundle& bundle, const CheckCase& check, DLDevice device, std::ostream& out);
 
 /// Writes the folder that `warpsmith-run check BUNDLE FOLDER` reads.

@@ -21,28 +21,30 @@ std::string positionText(size_t flat, std::vector<int64_t> shape, size_t element
 }
 
 struct Tally {
-  size_t finite = 0, far = 0;
+  size_t unchecked = 0, far = 0;
   double errorSquares = 0, expectedSquares = 0, maxError = 0;
-  std::optional<size_t> firstFar, firstSpecial;
+  std::optional<size_t> firstFar;
 
-  void add(size_t index, double actual, double expected, const Tolerance& tolerance) {
-    if (!std::isfinite(actual) || !std::isfinite(expected)) {
-      const bool same = actual == expected || (std::isnan(actual) && std::isnan(expected));
-      if (!same && !firstSpecial) firstSpecial = index;
+  void add(size_t index, double actual, double expected, double bound) {
+    if (std::isinf(bound)) {
+      ++unchecked;
       return;
     }
-    const double error = std::abs(actual - expected);
-    ++finite;
-    errorSquares += error * error;
-    expectedSquares += expected * expected;
-    maxError = std::max(maxError, error);
-    if (error > tolerance.absolute + (tolerance.relative * std::abs(expected)) && far++ == 0) firstFar = index;
+    bool near = actual == expected || (std::isnan(actual) && std::isnan(expected));
+    if (std::isfinite(actual) && std::isfinite(expected)) {
+      const double error = std::abs(actual - expected);
+      errorSquares += error * error;
+      expectedSquares += expected * expected;
+      maxError = std::max(maxError, error);
+      near = error <= bound;
+    }
+    if (!near && far++ == 0) firstFar = index;
   }
 };
 
 }  // namespace
 
-Comparison compareTensors(const HostTensor& actual, const HostTensor& expected, const Tolerance& tolerance) {
+Comparison compareTensors(const HostTensor& actual, const HostTensor& expected, const HostTensor& bounds) {
   if (actual.shape != expected.shape || actual.bytes.size() != expected.bytes.size()) {
     return {.failure = absl::StrFormat("it has shape [%s] and %d bytes, expected [%s] and %d",
                                        absl::StrJoin(actual.shape, ", "), actual.bytes.size(),
@@ -50,24 +52,19 @@ Comparison compareTensors(const HostTensor& actual, const HostTensor& expected, 
   }
   const std::vector<double> got = HostTensor{expected.dtype, {}, actual.bytes}.values();
   const std::vector<double> want = expected.values();
+  const std::vector<double> bound = bounds.values();
+  if (bound.size() != want.size()) return {.failure = "there is not one bound for each element"};
   Tally tally;
-  for (size_t i = 0; i < want.size(); ++i) tally.add(i, got[i], want[i], tolerance);
+  for (size_t i = 0; i < want.size(); ++i) tally.add(i, got[i], want[i], bound[i]);
 
-  Comparison result{tally.maxError,
-                    tally.errorSquares == 0 ? 0 : std::sqrt(tally.errorSquares / tally.expectedSquares)};
-  const auto describe = [&](size_t index) {
+  Comparison result{tally.maxError, tally.errorSquares == 0 ? 0 : std::sqrt(tally.errorSquares / tally.expectedSquares),
+                    static_cast<double>(tally.unchecked) / static_cast<double>(std::max<size_t>(want.size(), 1))};
+  if (tally.firstFar) {
+    const size_t first = *tally.firstFar;
     const size_t stored = std::min(want.size(), expected.bytes.size());
-    return absl::StrFormat("%s is %.9g, expected %.9g", positionText(index, expected.shape, want.size(), stored),
-                           got[index], want[index]);
-  };
-  if (tally.firstSpecial) {
-    result.failure = describe(*tally.firstSpecial);
-  } else if (tally.firstFar &&
-             static_cast<double>(tally.far) > tolerance.outliers * static_cast<double>(tally.finite)) {
-    result.failure = absl::StrFormat("%s (%d of %d differ)", describe(*tally.firstFar), tally.far, want.size());
-  } else if (tolerance.frobenius > 0 && result.frobeniusError > tolerance.frobenius) {
-    result.failure =
-        absl::StrFormat("its relative Frobenius error is %.3g, above %.3g", result.frobeniusError, tolerance.frobenius);
+    result.failure = absl::StrFormat("%s is %.9g, expected %.9g within %.2g (%d of %d differ)",
+                                     positionText(first, expected.shape, want.size(), stored), got[first], want[first],
+                                     bound[first], tally.far, want.size());
   }
   return result;
 }
