@@ -10,5 +10,6 @@ inline constexpr size_t kMaxNesting = 64;
 inline constexpr size_t kMaxJsonValues = 250'000;
 inline constexpr size_t kMaxKernels = 4096;
 inline constexpr size_t kMaxNameBytes = 256;
+inline constexpr size_t kMaxLayers = 1024;
 
 }  // namespace warpsmith

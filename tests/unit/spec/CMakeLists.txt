@@ -1,0 +1,2 @@
+warpsmith_unit_tests(warpsmith_spec)
+warpsmith_use_mlir(spec_tests)
