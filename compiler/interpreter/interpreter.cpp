@@ -1,0 +1,45 @@
+#include "compiler/interpreter/interpreter.h"
+
+#include <array>
+
+namespace warpsmith::reference {
+namespace {
+
+constexpr std::array kFamilies = {evaluateFloatOp, evaluateIntegerOp, evaluateTensorOp};
+
+}  // namespace
+
+Format formatOf(Type type) {
+  const Type element = getElementTypeOrSelf(type);
+  const auto bits = static_cast<int>(element.getIntOrFloatBitWidth());
+  auto real = dyn_cast<FloatType>(element);
+  if (!real) return {Format::Kind::Integer, bits, 0};
+  if (isa<Float8E8M0FNUType>(real)) return {Format::Kind::PowerOfTwo, bits, 0};
+  const int mantissaBits = static_cast<int>(real.getFPMantissaWidth()) - 1;
+  if (bits < 8) return {Format::Kind::Finite, bits, mantissaBits};
+  return {isa<Float8E4M3FNType>(real) ? Format::Kind::NanOnly : Format::Kind::Ieee, bits, mantissaBits};
+}
+
+Shape Evaluation::shapeOf(Value value) const {
+  Shape shape = fuse::shapeOf(value).vec();
+  for (const int64_t dim : fuse::dynamicDims(value)) {
+    const fuse::NamedSize name = analysis_.nameOf(value, dim);
+    shape[dim] = sizes_.at(name.symbol) + name.plus;
+  }
+  return shape;
+}
+
+LogicalResult interpret(fuse::KernelOp kernel, Evaluation& values) {
+  for (Operation& op : kernel.getBody()->without_terminator()) {
+    if (llvm::none_of(kFamilies, [&](auto evaluate) { return evaluate(&op, values); })) {
+      return op.emitOpError("is unknown to the reference interpreter");
+    }
+    for (const Value operand : op.getOperands()) {
+      if (llvm::none_of(operand.getUsers(), [&](Operation* user) { return op.isBeforeInBlock(user); }))
+        values.forget(operand);
+    }
+  }
+  return success();
+}
+
+}  // namespace warpsmith::reference

@@ -1,0 +1,42 @@
+// The reference interpreter: what a `fuse.kernel` means. It shares no code with the lowering or the simulator.
+#pragma once
+
+#include "compiler/interpreter/numeric/reduction.h"
+#include "dialects/fuse/size_analysis.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace warpsmith::reference {
+
+/// The sizes that are given at launch, by name.
+using Sizes = llvm::StringMap<int64_t>;
+
+/// Of a scalar's type, or of a tensor's elements.
+Format formatOf(Type type);
+Reduction reductionOf(fuse::Combiner combiner);
+
+/// The values of one run of a kernel.
+class Evaluation {
+ public:
+  Evaluation(const fuse::SizeAnalysis& analysis, const Sizes& sizes) : analysis_(analysis), sizes_(sizes) {}
+
+  const Tensor& operator[](Value value) const { return values_.at(value); }
+  void define(Value value, Tensor tensor) { values_[value] = std::move(tensor); }
+  void forget(Value value) { values_.erase(value); }
+  /// With this run's sizes for the dynamic dimensions.
+  Shape shapeOf(Value value) const;
+
+ private:
+  const fuse::SizeAnalysis& analysis_;
+  const Sizes& sizes_;
+  DenseMap<Value, Tensor> values_;
+};
+
+// A family of ops is one file. It defines the op's results, or returns false if the op is not its own.
+bool evaluateFloatOp(Operation* op, Evaluation& values);
+bool evaluateIntegerOp(Operation* op, Evaluation& values);
+bool evaluateTensorOp(Operation* op, Evaluation& values);
+
+/// Runs the body. `values` holds its arguments before, and the values that it returns after.
+LogicalResult interpret(fuse::KernelOp kernel, Evaluation& values);
+
+}  // namespace warpsmith::reference

@@ -1,0 +1,58 @@
+#include "compiler/interpreter/numeric/random.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace warpsmith::reference {
+namespace {
+
+/// Neighbours share a magnitude, so that a block that meets another's scale is far off.
+constexpr size_t kSharedMagnitude = 16;
+
+double uniform(double low, double high, std::mt19937_64& generator) {
+  return low + ((high - low) * std::ldexp(static_cast<double>(generator() >> 11), -53));
+}
+
+std::vector<double> draw(const Format& format, size_t count, const Distribution& distribution,
+                         std::mt19937_64& generator) {
+  std::vector<double> values(count);
+  std::normal_distribution normal;
+  double magnitude = 1;
+  for (size_t i = 0; i < count; ++i) {
+    if (i % kSharedMagnitude == 0) magnitude = std::exp2(uniform(-2, 1, generator));
+    if (!format.isFloat()) {
+      const auto [low, high] = distribution.range.value_or(std::pair(0, 7));
+      values[i] = std::floor(uniform(low, high + 1, generator));
+    } else if (distribution.range) {
+      values[i] = uniform(distribution.range->first, distribution.range->second, generator);
+    } else {
+      values[i] = format.kind == Format::Kind::PowerOfTwo ? std::exp2(uniform(-4, 2, generator))
+                                                          : magnitude * normal(generator);
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+Tensor randomTensor(Format format, Shape shape, const Distribution& distribution, std::mt19937_64& generator) {
+  Tensor tensor(format, std::move(shape));
+  std::vector<double> values = draw(format, tensor.elements.size(), distribution, generator);
+  const int64_t width = tensor.shape.empty() ? 1 : tensor.shape.back();
+  for (auto row = values.begin(); distribution.sorted && row != values.end(); row += width) {
+    std::sort(row, row + width);
+    if (distribution.range) std::tie(row[0], row[width - 1]) = *distribution.range;
+  }
+  // Most rows stay free of rare values, or a reduction would leave nothing else to check.
+  const uint64_t odds = std::max<int64_t>(2 * width, 8);
+  for (size_t i = 0; i < values.size(); ++i) {
+    double value = values[i - (i % distribution.run)];
+    if (!distribution.rare.empty() && generator() % odds == 0)
+      value = distribution.rare[generator() % distribution.rare.size()];
+    tensor.elements[i] =
+        format.isFloat() ? Number::exactly(format.round(value)) : Number::ofInteger(format.wrap(std::llround(value)));
+  }
+  return tensor;
+}
+
+}  // namespace warpsmith::reference
