@@ -1,0 +1,136 @@
+#include <iostream>
+
+#include "compiler/commands/commands.h"
+#include "compiler/pipeline.h"
+#include "compiler/session.h"
+#include "compiler/source.h"
+#include "kernels_spec/spelling.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+#include "runtime/commands/output_file.h"
+#include "runtime/core/bundle.h"
+#include "runtime/core/status.h"
+
+namespace warpsmith {
+namespace {
+
+std::vector<std::string> targetNames() {
+  std::vector<std::string> names;
+  for (const Target& target : Target::all()) names.push_back(target.name.str());
+  return names;
+}
+
+/// In the order of `Target::all`, however they were listed.
+absl::Status parseTargets(StringRef list, std::vector<Target>& targets) {
+  SmallVector<StringRef> spellings;
+  llvm::SplitString(list, spellings, ",; ");
+  if (spellings.empty()) return usageError("--arch is needed: " + listOfChoices(targetNames()));
+  std::vector<std::string> names;
+  for (const StringRef spelling : spellings) {
+    names.push_back(canonicalArchName(spelling));
+    if (Target::find(names.back())) continue;
+    const std::string specific = names.back() + "a";
+    return usageError(
+        "--arch: " + Json(spelling).excerpt() + " is not supported; " +
+        (Target::find(specific) ? "did you mean " + specific + "?" : "expected " + listOfChoices(targetNames())));
+  }
+  llvm::copy_if(Target::all(), std::back_inserter(targets),
+                [&](const Target& target) { return llvm::is_contained(names, target.name); });
+  return absl::OkStatus();
+}
+
+absl::Status parseCount(const CommandArguments& arguments, const std::string& flag, int64_t& count) {
+  constexpr int64_t kMost = 1024;
+  if (!arguments.has(flag) || (llvm::to_integer(arguments.get(flag), count, 10) && count >= 1 && count <= kMost)) {
+    return absl::OkStatus();
+  }
+  return usageError(flag + ": expected a whole number from 1 to " + std::to_string(kMost) + ", but found " +
+                    Json(arguments.get(flag)).excerpt());
+}
+
+absl::Status parseOptions(const CommandArguments& arguments, CompileOptions& options) {
+  if (arguments.has("--emit")) {
+    options.level = llvm::StringSwitch<Level>(arguments.get("--emit"))
+                        .Case("fuse", Level::Fuse)
+                        .Case("tile", Level::Tile)
+                        .Case("llvm", Level::Llvm)
+                        .Case("ptx", Level::Ptx)
+                        .Default(Level::Bundle);
+    if (options.level == Level::Bundle) return usageError("--emit: expected fuse, tile, llvm or ptx");
+  } else if (!arguments.has("-o") && !arguments.has("--plan")) {
+    return usageError("-o is needed, to name the bundle");
+  }
+  options.strict = arguments.has("--strict");
+  if (options.strict && arguments.has("--no-cubin"))
+    return usageError("--strict checks cubins, which --no-cubin leaves out");
+  if (options.level == Level::Fuse && !arguments.has("--arch") && !arguments.has("--model")) return absl::OkStatus();
+  return parseTargets(arguments.get("--arch"), options.targets);
+}
+
+absl::Status findPtxas(CompileOptions& options) {
+  llvm::Expected<std::optional<Ptxas>> ptxas = Ptxas::find();
+  if (!ptxas) return absl::FailedPreconditionError(toString(ptxas.takeError()));
+  options.ptxas = std::move(*ptxas);
+  if (options.ptxas) return absl::OkStatus();
+  const std::string remedy = "Install the CUDA toolkit or the nvidia-cuda-nvcc wheel, or set WARPSMITH_PTXAS.";
+  if (options.strict) return absl::FailedPreconditionError("--strict needs ptxas, which was not found. " + remedy);
+  std::cerr
+      << "warning: ptxas was not found, so the bundle holds PTX but no cubins, and the driver will compile it at load. "
+      << remedy << "\n";
+  return absl::OkStatus();
+}
+
+/// Catches the likely slips before minutes are spent compiling.
+absl::Status checkOutputPath(const std::string& output, const std::string& source) {
+  const StringRef folder = llvm::sys::path::parent_path(output);
+  if (output.empty()) return usageError("-o needs a file name");
+  if (!folder.empty() && !llvm::sys::fs::is_directory(folder)) {
+    return absl::NotFoundError("cannot write " + output + ": there is no folder " + folder.str());
+  }
+  if (llvm::sys::fs::is_directory(output))
+    return absl::InvalidArgumentError("cannot write " + output + ": it is a folder");
+  if (llvm::sys::fs::equivalent(output, source)) return usageError("-o would overwrite the input " + source);
+  return absl::OkStatus();
+}
+
+absl::Status writeOutput(const CommandArguments& arguments, Level level, const std::string& bytes) {
+  // The runtime has limits of its own, and a bundle that it would refuse is better refused now.
+  if (level == Level::Bundle) WARPSMITH_TRY(Bundle::fromBytes(bytes).status());
+  if (arguments.has("-o") && arguments.get("-o") != "-") return writeFileAtomically(arguments.get("-o"), bytes);
+  return (std::cout << bytes).flush() ? absl::OkStatus() : absl::DataLossError("cannot write to standard output");
+}
+
+absl::Status run(const CommandArguments& arguments) {
+  CompileOptions options;
+  int64_t jobs = 0;
+  WARPSMITH_TRY(parseOptions(arguments, options));
+  WARPSMITH_TRY(parseCount(arguments, "--jobs", jobs));
+  const std::string source = arguments.operands.front();
+  if (arguments.has("-o")) WARPSMITH_TRY(checkOutputPath(arguments.get("-o"), source));
+
+  Session session(jobs);
+  const OwningOpRef<ModuleOp> kernels = kernelsFromFile(session.text(source));
+  if (!kernels) return alreadyReported();
+  if (options.level == Level::Bundle && !arguments.has("--no-cubin")) WARPSMITH_TRY(findPtxas(options));
+  const FailureOr<std::string> bytes = compile(*kernels, options);
+  return failed(bytes) ? alreadyReported() : writeOutput(arguments, options.level, *bytes);
+}
+
+}  // namespace
+
+Command compileCommand() {
+  return {.name = "compile",
+          .summary = "Compile a spec or a .mlir file into a bundle.",
+          .operands = {"SOURCE"},
+          .flags = {{"--arch", "LIST", "The architectures, with commas: " + llvm::join(targetNames(), ", ")},
+                    {"-o", "FILE", "Where to write; with --emit, standard output by default."},
+                    {"--emit", "LEVEL", "Stop early and print the fuse, tile, llvm or ptx level."},
+                    {"--strict", "", "Fail on register spills, stack use, serialised wgmma or a missing cubin."},
+                    {"--no-cubin", "", "Store only PTX, and do not run ptxas."},
+                    {"--jobs", "N", "How many threads compile; every core by default."}},
+          .run = run};
+}
+
+}  // namespace warpsmith

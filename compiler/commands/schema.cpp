@@ -1,0 +1,15 @@
+#include <iostream>
+
+#include "compiler/commands/commands.h"
+#include "kernels_spec/spec.h"
+
+namespace warpsmith {
+
+Command schemaCommand() {
+  return {.name = "schema", .summary = "Print the JSON Schema of a spec.", .run = [](const CommandArguments&) {
+            std::cout << specSchema().pretty() << "\n";
+            return absl::OkStatus();
+          }};
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "dialects/mlir.h"
+#include "llvm/Support/ThreadPool.h"
+
+namespace warpsmith {
+
+/// Every dialect of the pipeline, with its translation to LLVM IR.
+DialectRegistry compilerDialects();
+
+/// A context that has the `fuse` dialect loaded and prints diagnostics to standard error.
+class Session {
+ public:
+  /// With 0 jobs, every core is used.
+  explicit Session(unsigned jobs = 0);
+
+  MLIRContext* context() { return &context_; }
+  StringAttr text(StringRef value) { return StringAttr::get(&context_, value); }
+
+ private:
+  llvm::DefaultThreadPool threads_;
+  MLIRContext context_;
+};
+
+}  // namespace warpsmith

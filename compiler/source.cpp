@@ -1,0 +1,80 @@
+#include "compiler/source.h"
+
+#include "dialects/fuse/ops.h"
+#include "kernels_spec/limits.h"
+#include "kernels_spec/spec.h"
+#include "kernels_spec/text_file.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+
+namespace warpsmith {
+namespace {
+
+/// MLIR's parser recurses without a bound.
+LogicalResult checkNesting(StringRef text, StringAttr file) {
+  size_t depth = 0;
+  unsigned lineNumber = 0;
+  for (const StringRef line : llvm::split(text, '\n')) {
+    ++lineNumber;
+    bool inString = false;
+    for (size_t i = 0; i < line.size() && (inString || !line.substr(i).starts_with("//")); ++i) {
+      if (line[i] == '"') inString = !inString;
+      if (line[i] == '\\' || line.substr(i).starts_with("->")) {
+        ++i;
+      } else if (!inString && StringRef(")]}>").contains(line[i]) && depth > 0) {
+        --depth;
+      } else if (!inString && StringRef("([{<").contains(line[i]) && ++depth > kMaxNesting) {
+        return emitError(FileLineColLoc::get(file, lineNumber, i + 1))
+               << "nested deeper than the limit of " << kMaxNesting << " levels";
+      }
+    }
+  }
+  return success();
+}
+
+LogicalResult checkKernels(ModuleOp module, StringAttr file) {
+  const size_t count = module.getBody()->getOperations().size();
+  if (count == 0) return emitError(fileLocation(file)) << "the file holds no fuse.kernel";
+  if (count > kMaxKernels) {
+    return emitError(fileLocation(file)) << count << " kernels are more than the limit of " << kMaxKernels;
+  }
+  for (Operation& op : *module.getBody()) {
+    auto kernel = dyn_cast<fuse::KernelOp>(op);
+    if (!kernel) return op.emitError() << "expected a fuse.kernel, but found " << op.getName();
+    if (const std::string fault = kernelNameFault(kernel.getSymName()); !fault.empty()) return op.emitError(fault);
+  }
+  return success();
+}
+
+}  // namespace
+
+OwningOpRef<ModuleOp> kernelsFromSpec(const Json& spec, StringAttr file) {
+  OwningOpRef<ModuleOp> module = buildKernels(spec, file);
+  if (!module || failed(verify(*module))) return nullptr;
+  return module;
+}
+
+OwningOpRef<ModuleOp> kernelsFromIr(StringRef text, StringAttr file) {
+  if (failed(checkNesting(text, file))) return nullptr;
+  OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text.str(), file.getContext(), file);
+  if (!module || failed(checkKernels(*module, file))) return nullptr;
+  // IR from `--emit fuse` may have been edited, and then no longer computes what its entry says.
+  for (Operation& kernel : *module->getBody()) kernel.removeAttr(kSpecAttribute);
+  return module;
+}
+
+OwningOpRef<ModuleOp> kernelsFromFile(StringAttr path) {
+  const FailureOr<std::string> text = readTextFile(path);
+  if (failed(text)) return nullptr;
+  const StringRef name = path.getValue();
+  const StringRef start = StringRef(*text).ltrim();
+  const bool looksLikeIr = start.starts_with("module") || (!start.starts_with("{") && start.contains("fuse.kernel"));
+  if (name.ends_with_insensitive(".mlir") || (looksLikeIr && !name.ends_with_insensitive(".json"))) {
+    return kernelsFromIr(*text, path);
+  }
+  const FailureOr<Json> spec = parseJson(*text, path);
+  if (failed(spec)) return nullptr;
+  return kernelsFromSpec(*spec, path);
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,16 @@
+// The two ways in: a spec, and a user's own `fuse` IR. Each gives a verified module of kernels, or null.
+#pragma once
+
+#include "dialects/mlir.h"
+#include "kernels_spec/json.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace warpsmith {
+
+OwningOpRef<ModuleOp> kernelsFromSpec(const Json& spec, StringAttr file);
+OwningOpRef<ModuleOp> kernelsFromIr(StringRef text, StringAttr file);
+
+/// Goes by the file's extension, or else by its first word.
+OwningOpRef<ModuleOp> kernelsFromFile(StringAttr path);
+
+}  // namespace warpsmith

@@ -1,0 +1,13 @@
+#include "compiler/commands/commands.h"
+#include "llvm/Support/Signals.h"
+#include "runtime/commands/commands.h"
+
+int main(int argc, char** argv) {
+  llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
+  return warpsmith::runProgram(
+      {"warpsmith",
+       "An ahead-of-time kernel compiler for LLM serving",
+       {warpsmith::compileCommand(), warpsmith::inspectCommand(), warpsmith::extractCommand(), warpsmith::runCommand(),
+        warpsmith::verifyCommand(), warpsmith::checkCommand(), warpsmith::schemaCommand()}},
+      argc, argv);
+}
