@@ -41,3 +41,5 @@ add_executable(warpsmith_example examples/route.c)
 target_link_libraries(warpsmith_example PRIVATE warpsmith_runtime)
 set_target_properties(warpsmith_example PROPERTIES C_STANDARD 99 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples
                                                    OUTPUT_NAME route)
+
+add_subdirectory(python)

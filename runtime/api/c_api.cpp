@@ -197,7 +197,7 @@ warpsmith_status warpsmith_kernel_describe(const warpsmith_kernel* kernel, warps
     const fb::Kernel& stored = self.stored();
     const char* const spec = textOf(stored.spec());
     return writeResult(
-        {0, self.name(), *spec != '\0' ? spec : nullptr, stored.arguments()->size(), stored.variants()->size()}, info);
+        {0, self.name(), *spec != '\0' ? spec : nullptr, stored.arguments()->size(), stored.variants()->size(), self.mayNeedWorkspace() ? 1U : 0U}, info);
   });
 }
 

@@ -28,7 +28,7 @@ std::string usageLine(const Program& program, const Command& command) {
 std::string commandHelp(const Program& program, const Command& command) {
   std::string help = absl::StrCat(usageLine(program, command), "\n", command.summary, "\n");
   if (!command.flags.empty()) help += "\n";
-  for (const Flag& flag : command.flags) absl::StrAppendFormat(&help, "  %-24s %s\n", spelling(flag), flag.help);
+  for (const Flag& flag : command.flags) absl::StrAppendFormat(&help, "  %-26s %s\n", spelling(flag), flag.help);
   return help;
 }
 

@@ -58,6 +58,13 @@ Kernel::Kernel(const fb::Kernel& stored, size_t index, Contexts& contexts, Expre
   }
 }
 
+bool Kernel::mayNeedWorkspace() const {
+  return std::ranges::any_of(variants_, [&](const Variant& variant) {
+    const fb::Expr& bytes = *stored_.exprs()->Get(variant.workspaceExpr);
+    return bytes.op() != fb::ExprOp::Constant || bytes.value() > 0;
+  });
+}
+
 absl::Status Kernel::prepare(DLDevice device) const {
   const auto loadAll = [&]() -> absl::Status {
     cu::ContextScope scope;
@@ -125,11 +132,12 @@ absl::Status Kernel::select(const LaunchOptions& options, Call& call) const {
   for (const uint32_t index : candidates) {
     const Variant& variant = variants_[index];
     variant.guard.evaluate(call.frame);
-    if (call.frame.values[variant.guardExpr] != 0 && call.frame.values[variant.preferredExpr] != 0) {
-      call.variant = &variant;
-      return absl::OkStatus();
-    }
+    if (call.frame.values[variant.guardExpr] == 0) continue;
+    const bool preferred = call.frame.values[variant.preferredExpr] != 0;
+    if (preferred || call.variant == nullptr) call.variant = &variant;
+    if (preferred) break;
   }
+  if (call.variant != nullptr) return absl::OkStatus();
   return invalidArgument("none of its ", candidates.size(), " variants takes these shapes, strides and addresses");
 }
 

@@ -24,6 +24,8 @@ class Kernel {
   const Signature& signature() const { return signature_; }
   Contexts& contexts() const { return contexts_; }
 
+  bool mayNeedWorkspace() const;
+
   /// Loads every variant that a launch on `device` might choose.
   absl::Status prepare(DLDevice device) const;
   absl::StatusOr<LaunchPlan> plan(Values values, const LaunchOptions& options) const;

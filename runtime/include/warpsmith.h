@@ -78,6 +78,7 @@ typedef struct warpsmith_kernel_info {
   const char* spec;
   size_t argument_count;
   size_t variant_count;
+  size_t may_need_workspace; /* 0 when no call needs one. */
 } warpsmith_kernel_info;
 
 typedef enum warpsmith_role { WARPSMITH_INPUT = 0, WARPSMITH_OUTPUT = 1, WARPSMITH_SCALAR = 2 } warpsmith_role;

@@ -1,0 +1,21 @@
+class Error(Exception):
+    """The base of every error that warpsmith raises."""
+
+
+class ArgumentError(Error, ValueError):
+    """A tensor, scalar or option that the kernel cannot take."""
+
+
+class BundleError(Error):
+    """A bundle that is missing, damaged or too new."""
+
+
+class DeviceError(Error):
+    """No driver, a GPU that the bundle does not fit, a failed driver call or a fault on the simulator."""
+
+
+class MissingKernelError(Error, KeyError):
+    """No kernel has that name or does that job."""
+
+    # KeyError would print the message in quotes.
+    __str__ = Error.__str__

@@ -1,0 +1,132 @@
+import json
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NoReturn
+
+from warpsmith import _native
+from warpsmith._arrays import describe_numpy, empty_beside, is_numpy, is_torch, parse_device
+from warpsmith._binder import OPTIONS, make_method
+from warpsmith._errors import ArgumentError
+
+Role = Literal["input", "output", "scalar"]
+_ROLES: tuple[Role, ...] = ("input", "output", "scalar")
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    role: Role
+    dtype: str
+    #: Each axis is a number, or the name of a size that is given at launch.
+    shape: tuple[int | str, ...]
+    optional: bool
+    #: Of an optional scalar.
+    default: float | None
+
+
+@dataclass(frozen=True)
+class Variant:
+    index: int
+    name: str
+    arch: str
+    launches: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a call would do."""
+
+    variant: Variant
+    workspace_bytes: int
+
+
+class Kernel:
+    """A kernel of a loaded bundle. Calling it launches it, and writes the given outputs in place.
+
+    Arguments go by keyword, or by position in the order of `arguments`. The options are `workspace`, `pdl`, `variant`,
+    `stream` and `sm_limit`.
+    """
+
+    def __init__(self, handle: int, name: str, spec: str | None, may_need_workspace: int) -> None:
+        self.name = name
+        #: The spec entry with every default filled in, or None for a kernel from a user's own IR.
+        self.spec: dict[str, Any] | None = json.loads(spec) if spec else None
+        self.arguments: tuple[Argument, ...] = ()
+        self.variants: tuple[Variant, ...] = ()
+        self._handle = handle
+        # True asks the binding to allocate one.
+        self._default_workspace = True if may_need_workspace else None
+        _native.describe(handle, self._add_argument, self._add_variant)
+
+        names = [argument.name for argument in self.arguments]
+        methods = {
+            "__call__": make_method(name, names, _native.launch),
+            "_plan": make_method(name, names, partial(_native.results_of, _native.plan)),
+            "_bind": make_method(name, names, lambda *call: call),
+        }
+        # Python looks for __call__ on the class, so each kernel gets a class of its own.
+        self.__class__ = type("Kernel", (Kernel,), methods)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"<warpsmith.Kernel {self.name}({', '.join(argument.name for argument in self.arguments)})>"
+
+    def run(self, /, *arguments: Any, **keywords: Any) -> dict[str, Any]:
+        """Allocates the outputs that are not given, launches, and returns every output by name."""
+        _, *call = self._bind(*arguments, **keywords)
+        options, values = call[: len(OPTIONS)], call[len(OPTIONS) :]
+        example = next((value for value in values if is_torch(value) or is_numpy(value)), None)
+        if example is None:
+            raise ArgumentError(f'run "{self.name}": it needs a torch or NumPy input, to make outputs like it')
+        described = self._with_numpy_described(*call)
+        outputs = {}
+        for index, argument in enumerate(self.arguments):
+            if argument.role == "output":
+                if values[index] is None:
+                    shape = _native.results_of(_native.shape, index, *described)
+                    values[index] = empty_beside(example, shape, argument.dtype)
+                outputs[argument.name] = values[index]
+        self(*values, **dict(zip(OPTIONS, options, strict=True)))
+        return outputs
+
+    def plan(self, /, *arguments: Any, **keywords: Any) -> Plan:
+        """Checks a call without launching it."""
+        variant, workspace_bytes = self._plan(*arguments, **keywords)
+        return Plan(self.variants[variant], workspace_bytes)
+
+    def workspace_bytes(self, /, *arguments: Any, **keywords: Any) -> int:
+        return self.plan(*arguments, **keywords).workspace_bytes
+
+    def prepare(self, device: object = "cuda") -> None:
+        """Loads the code now, so that no call has to."""
+        _native.prepare(self._handle, *parse_device(device))
+
+    def _plan(self, /, *arguments: Any, **keywords: Any) -> tuple[int, int]:
+        raise NotImplementedError
+
+    def _bind(self, /, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def _add_argument(self, name: str, role: int, dtype: str, optional: int, default: float, *axes: str) -> None:
+        shape = tuple(int(axis) if axis.isdecimal() else axis for axis in axes)
+        has_default = optional and _ROLES[role] == "scalar"
+        self.arguments += (Argument(name, _ROLES[role], dtype, shape, bool(optional), default if has_default else None),)
+
+    def _add_variant(self, index: int, name: str, arch: str, launches: int) -> None:
+        self.variants += (Variant(index, name, arch, launches),)
+
+    def _with_numpy_described(self, *call: Any) -> list[Any]:
+        names = [*OPTIONS, *(argument.name for argument in self.arguments)]
+        written = {"workspace", *(argument.name for argument in self.arguments if argument.role == "output")}
+        described: list[Any] = [self._handle]
+        for name, value in zip(names, call, strict=True):
+            label = f'launch "{self.name}": {name}'
+            described.append(describe_numpy(value, label, written=name in written) if is_numpy(value) else value)
+        return described
+
+    def _refuse(self, extra: tuple[Any, ...], unknown: dict[str, Any]) -> NoReturn:
+        fault = f'there is no argument "{next(iter(unknown))}"' if unknown else f"{len(extra)} too many were given"
+        names = ", ".join(argument.name for argument in self.arguments)
+        raise ArgumentError(f'launch "{self.name}": {fault}; the arguments are {names}')
