@@ -7,10 +7,10 @@ warpsmith_use_mlir(warpsmith_compiler)
 target_link_libraries(warpsmith_compiler PUBLIC warpsmith_numeric warpsmith_spec warpsmith_lowering warpsmith_commands)
 set_property(SOURCE pipeline.cpp PROPERTY COMPILE_DEFINITIONS WARPSMITH_COMPILER_VERSION="${PROJECT_VERSION}")
 
-add_executable(warpsmith EXCLUDE_FROM_ALL tools/warpsmith.cpp)
+add_executable(warpsmith tools/warpsmith.cpp)
 warpsmith_use_mlir(warpsmith)
 target_link_libraries(warpsmith PRIVATE warpsmith_compiler)
 
-add_executable(warpsmith-opt EXCLUDE_FROM_ALL tools/warpsmith_opt.cpp)
+add_executable(warpsmith-opt tools/warpsmith_opt.cpp)
 warpsmith_use_mlir(warpsmith-opt)
 target_link_libraries(warpsmith-opt PRIVATE warpsmith_compiler)

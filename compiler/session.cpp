@@ -3,6 +3,7 @@
 #include "compiler/progress.h"
 #include "dialects/registry.h"
 #include "kernels_spec/message.h"
+#include "lowering/pipeline.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
@@ -12,6 +13,7 @@ namespace warpsmith {
 DialectRegistry compilerDialects() {
   DialectRegistry registry;
   registerDialects(registry);
+  registerLoweringDialects(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);

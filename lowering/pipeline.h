@@ -13,6 +13,9 @@ void addFuseToTilePasses(OpPassManager& passes, const Target& target);
 /// programs stay. A function refers to nothing but itself and the global for shared memory.
 void addTileToLlvmPasses(OpPassManager& passes, const Target& target);
 
+/// Adds every dialect that the passes create. Load them before running pipelines on several threads.
+void registerLoweringDialects(DialectRegistry& registry);
+
 /// Makes every pass, and both pipelines, available to warpsmith-opt.
 void registerLoweringPasses();
 

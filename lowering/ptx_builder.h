@@ -57,6 +57,7 @@ class PtxBuilder : public fuse::Builder {
 
   /// The name of the global that `sharedMemory` refers to.
   static constexpr StringLiteral kSharedSymbol = "shared";
+  static constexpr unsigned kSharedSpace = 3;
 };
 
 }  // namespace warpsmith

@@ -12,8 +12,8 @@ using fb::ExprOp;
 std::optional<ExprOp> binaryOp(Operation* op) {
   const bool onTruth = op->getResult(0).getType().isInteger(1);
   if (!onTruth && !op->getResult(0).getType().isInteger(64)) return std::nullopt;
-  if (onTruth && isa<arith::AndIOp>(op)) return ExprOp::And;
-  if (onTruth && isa<arith::OrIOp>(op)) return ExprOp::Or;
+  if (isa<arith::AndIOp>(op)) return ExprOp::And;
+  if (isa<arith::OrIOp>(op)) return ExprOp::Or;
   if (onTruth) return isa<arith::XOrIOp>(op) ? std::optional(ExprOp::NotEqual) : std::nullopt;
   if (isa<arith::AddIOp>(op)) return ExprOp::Add;
   if (isa<arith::SubIOp>(op)) return ExprOp::Sub;

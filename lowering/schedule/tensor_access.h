@@ -22,6 +22,8 @@ struct Window {
   /// at multiples of the port's alignment.
   Value mask;
   tile::Access access = tile::Access::Plain;
+  /// If not 0, a weaker promise: along the last dimension they change only at multiples of this many elements.
+  int64_t period = 0;
 };
 
 /// Loads and stores tiles of a kernel's ports, whatever their strides and storage, and whether or not they are given.

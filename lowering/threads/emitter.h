@@ -59,10 +59,10 @@ class ThreadEmitter : public PtxBuilder {
   /// Orders memory accesses among the team, or only within each warp.
   void synchronize(bool acrossWarps);
 
-  /// This thread's value of a lane or warp digit.
-  Value digitValue(const tile::Digit& digit);
-  /// What this thread adds to its registers' offsets along `dim`.
-  Value threadOffset(const tile::Layout& layout, int64_t dim);
+  /// This thread's value of a lane or warp digit, or that of another `thread` of the team.
+  Value digitValue(const tile::Digit& digit, Value thread = {});
+  /// What this thread, or another, adds to its registers' offsets along `dim`.
+  Value threadOffset(const tile::Layout& layout, int64_t dim, Value thread = {});
   /// For each register of `tile`, whether it holds an element and not padding. Null where it always does. Only `dim` is
   /// looked at, if one is given.
   Registers elementPredicates(Value tile, std::optional<int64_t> dim = std::nullopt);

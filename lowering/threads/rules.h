@@ -22,6 +22,13 @@ using Combine = function_ref<Value(Value, Value)>;
 Registers combineAcrossThreads(ThreadEmitter& emitter, Operation* op, const tile::Layout& layout, int64_t dim,
                                Registers values, Combine combine, StringRef warpOperation = {});
 
+/// Gives each thread the `values` of every warp along `dim`, in order. The lanes along `dim` must agree on them.
+SmallVector<Registers> gatherAcrossWarps(ThreadEmitter& emitter, Operation* op, const tile::Layout& layout, int64_t dim,
+                                         ArrayRef<Value> values);
+
+/// The lane bits that lie along `dim`.
+int64_t laneBitsAlong(const tile::Layout& layout, int64_t dim);
+
 /// Groups the registers of a tile into its lines along `dim`. Line i is what becomes register i once `dim` is reduced.
 SmallVector<SmallVector<int64_t>> registerLines(const tile::Layout& layout, int64_t dim, int64_t rank);
 

@@ -72,8 +72,8 @@ void Stage::evaluate(Frame& frame) const {
       case ExprOp::NotEqual: result = values[a] != values[b] ? 1 : 0; break;
       case ExprOp::Less: result = values[a] < values[b] ? 1 : 0; break;
       case ExprOp::LessEqual: result = values[a] <= values[b] ? 1 : 0; break;
-      case ExprOp::And: result = values[a] != 0 && values[b] != 0 ? 1 : 0; break;
-      case ExprOp::Or: result = values[a] != 0 || values[b] != 0 ? 1 : 0; break;
+      case ExprOp::And: result = values[a] & values[b]; break;
+      case ExprOp::Or: result = values[a] | values[b]; break;
       case ExprOp::Select: result = values[a] != 0 ? values[b] : values[c]; break;
     }
   }

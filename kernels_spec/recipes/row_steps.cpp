@@ -1,0 +1,82 @@
+#include "kernels_spec/recipes/row_steps.h"
+
+namespace warpsmith {
+namespace {
+
+using fuse::Combiner;
+
+/// The scale as it is stored. It is never 0, and is not finite unless the whole block is.
+Value blockScale(fuse::Builder& b, Value largest, const Operand& to) {
+  const Value exact = b.div(largest, fuse::largestValue(to.type));
+  if (to.scale.isF32()) return b.maximum(exact, 0x1p-126);
+  if (isa<Float8E8M0FNUType>(to.scale)) return b.convert(exact, to.scale);
+  // Converting would saturate an infinity, so it is made a NaN first.
+  return b.convert(b.add(b.maximum(exact, 0x1p-9), b.sub(exact, exact)), to.scale);
+}
+
+}  // namespace
+
+std::vector<Key> rowScheduleKeys() {
+  return {Key::integer("row_threads", 1, 1024, "Threads that share a row: a power of two, or whole warps."),
+          Key::integer("run", 1, 128, "Neighbouring elements that a thread takes at a time."),
+          Key::integer("rows", 1, 1024, "Rows of one block."),
+          Key::integer("columns", 1, 65536, "About how many columns one block takes, where columns are independent."),
+          Key::boolean("streaming", "Keep the rows out of the first-level cache.")};
+}
+
+SmallVector<NamedAttribute> scaleAttrs(fuse::KernelBuilder& kernel, const Operand& operand, int64_t width) {
+  SmallVector<NamedAttribute> attrs = {
+      kernel.flag("any_strides"),
+      {"note", kernel.getStringAttr(Twine(width) + " columns in blocks of " + Twine(operand.blockK))}};
+  if (operand.scaleLayout != "strided") attrs.emplace_back("storage", kernel.getStringAttr(operand.scaleLayout));
+  if (isa<Float8E4M3FNType>(operand.scale)) attrs.push_back(kernel.flag("unsigned"));
+  return attrs;
+}
+
+LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key) {
+  const Entry description = entry.object(key);
+  const Operand to(description);
+  const int64_t width = fuse::shapeOf(x).back();
+  if (to.blockRows != 1)
+    return description.error("block") << "rows are quantised one by one, so a block has 1 row, not " << to.blockRows;
+  if (to.scale.isF32() && to.scaleLayout != "strided")
+    return description.error("scale_layout") << to.scaleLayout << " holds one-byte scales, not f32";
+  if (width * fuse::elementBits(to.type) % 8 != 0)
+    return description.error("type") << "a row of " << width << " " << description.text("type")
+                                     << " values does not fill whole bytes";
+
+  const int64_t block = std::min(to.blockK, width);
+  const Value blocks = kernel.split(kernel.pad(kernel.toF32(x), llvm::divideCeilSigned(width, block) * block), block);
+  const Value scale = blockScale(kernel, kernel.reduce(Combiner::Max, kernel.abs(blocks)), to);
+  const Value scaled = kernel.mul(blocks, kernel.div(1.0, kernel.toF32(scale)));
+  kernel.output("q", kernel.convert(kernel.slice(kernel.flatten(scaled), 0, width), to.type));
+  kernel.output("q_scale", scale, scaleAttrs(kernel, to, width));
+  return success();
+}
+
+std::vector<Key> normKeys() {
+  return {Key::integer("hidden", 8, 32768, "The width of a row.").multipleOf(8),
+          Key::type("dtype", {"bf16", "f16"}, "The type of every tensor but the quantised ones."),
+          Key::number("eps", "Added to the mean square. The default of the launch argument.").atLeast(0).orElse(1e-6),
+          Key::number("weight_offset", "Added to the weight: 1 for Gemma and Qwen3-Next.").orElse(0),
+          operandKey("quantize", "Also write `out` quantised, as `q` and `q_scale`.").optional()};
+}
+
+NormResults addResidualAndNormalize(fuse::KernelBuilder& kernel, Value sum, const Entry& entry) {
+  const int64_t hidden = entry.integer("hidden");
+  const Type dtype = entry.type("dtype");
+  const Value residual = kernel.input("residual", sum.getType());
+  Value weight = kernel.toF32(kernel.input("weight", {hidden}, dtype));
+  const Value eps = kernel.scalar("eps", entry.number("eps"));
+
+  const Value residualOut = kernel.convert(kernel.add(kernel.toF32(sum), kernel.toF32(residual)), dtype);
+  const Value x = kernel.toF32(residualOut);
+  const Value meanSquare =
+      kernel.mul(kernel.reduce(Combiner::Add, kernel.mul(x, x)), 1.0 / static_cast<double>(hidden));
+  if (entry.number("weight_offset") != 0) weight = kernel.add(weight, entry.number("weight_offset"));
+  const Value out =
+      kernel.mul(kernel.mul(x, kernel.rsqrt(kernel.add(meanSquare, eps))), kernel.broadcastTrailing(weight, x));
+  return {kernel.convert(out, dtype), residualOut};
+}
+
+}  // namespace warpsmith

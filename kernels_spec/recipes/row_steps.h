@@ -1,0 +1,30 @@
+// Steps and keys that several row-wise recipes share.
+#pragma once
+
+#include "dialects/fuse/builder.h"
+#include "kernels_spec/operand.h"
+
+namespace warpsmith {
+
+/// A size that is given at launch.
+inline constexpr int64_t kRows = ShapedType::kDynamic;
+
+/// The `schedule` keys of the rows schedule.
+std::vector<Key> rowScheduleKeys();
+
+/// The attributes of a port that holds the scales of `operand`.
+SmallVector<NamedAttribute> scaleAttrs(fuse::KernelBuilder& kernel, const Operand& operand, int64_t width);
+
+/// Quantises the last dimension of `x` as the operand description at `key` says, into the outputs `q` and `q_scale`.
+LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key);
+
+/// The keys of a residual add and an RMSNorm.
+std::vector<Key> normKeys();
+
+/// Declares `residual`, `weight` and `eps`, adds the residual to `sum`, and normalises.
+struct NormResults {
+  Value out, residualOut;
+};
+NormResults addResidualAndNormalize(fuse::KernelBuilder& kernel, Value sum, const Entry& entry);
+
+}  // namespace warpsmith

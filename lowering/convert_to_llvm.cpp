@@ -1,0 +1,41 @@
+// convert-threads-to-llvm: upstream's conversions, applied to device code alone so that host programs keep their arith.
+#include "lowering/passes.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Transforms/DialectConversion.h"
+
+namespace warpsmith {
+namespace {
+
+class ConvertToLlvm : public PassWrapper<ConvertToLlvm, OperationPass<LLVM::LLVMFuncOp>> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ConvertToLlvm)
+
+  [[nodiscard]] StringRef getArgument() const override { return "convert-threads-to-llvm"; }
+  [[nodiscard]] StringRef getDescription() const override { return "Leave only LLVM and NVVM ops in device code"; }
+  void getDependentDialects(DialectRegistry& registry) const override { registry.insert<cf::ControlFlowDialect>(); }
+
+ private:
+  void runOnOperation() override {
+    const LLVMTypeConverter types(&getContext());
+    RewritePatternSet patterns(&getContext());
+    populateSCFToControlFlowConversionPatterns(patterns);
+    cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+    arith::populateArithToLLVMConversionPatterns(types, patterns);
+    populateMathToLLVMConversionPatterns(types, patterns);
+    ConversionTarget target(getContext());
+    target.addLegalDialect("llvm", "nvvm");
+    if (failed(applyFullConversion(getOperation(), target, std::move(patterns)))) signalPassFailure();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Pass> createConvertToLlvmPass() { return std::make_unique<ConvertToLlvm>(); }
+
+}  // namespace warpsmith

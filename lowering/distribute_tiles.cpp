@@ -1,0 +1,93 @@
+// distribute-tiles: each tile.kernel becomes an llvm.func that holds the scalar code of one thread.
+#include "dialects/host/ops.h"
+#include "lowering/passes.h"
+#include "lowering/threads/rules.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace warpsmith {
+namespace {
+
+constexpr int64_t kTensorMapBytes = 128;
+constexpr int64_t kSharedAlignment = 1024;  // What the widest TMA swizzle needs.
+
+LLVM::LLVMFuncOp declareEntry(ImplicitLocOpBuilder& builder, tile::KernelOp kernel) {
+  MLIRContext* context = builder.getContext();
+  const SmallVector<Type> types = llvm::map_to_vector(kernel.getBody()->getArgumentTypes(), [&](Type type) {
+    return isa<host::TensorMapType>(type) ? LLVM::LLVMPointerType::get(context) : type;
+  });
+  auto entry = LLVM::LLVMFuncOp::create(builder, kernel.getSymName(),
+                                        LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(context), types));
+  entry->setAttr("nvvm.kernel", builder.getUnitAttr());
+  entry->setAttr("nvvm.reqntid", builder.getDenseI32ArrayAttr({static_cast<int32_t>(kernel.getThreads())}));
+  if (kernel.getMinBlocks() > 0)
+    entry->setAttr("nvvm.minctasm", builder.getI32IntegerAttr(static_cast<int32_t>(kernel.getMinBlocks())));
+  for (const BlockArgument argument : kernel.getBody()->getArguments()) {
+    if (!isa<host::TensorMapType>(argument.getType())) continue;
+    const unsigned i = argument.getArgNumber();
+    entry.setArgAttr(i, "llvm.byval", TypeAttr::get(LLVM::LLVMArrayType::get(builder.getI8Type(), kTensorMapBytes)));
+    entry.setArgAttr(i, "llvm.align", builder.getI64IntegerAttr(kTensorMapBytes));
+    entry.setArgAttr(i, "nvvm.grid_constant", builder.getUnitAttr());
+  }
+  return entry;
+}
+
+/// Returns the shared memory that the kernel needs.
+FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
+  ImplicitLocOpBuilder builder(kernel.getLoc(), kernel);
+  LLVM::LLVMFuncOp entry = declareEntry(builder, kernel);
+  builder.setInsertionPointToStart(entry.addEntryBlock(builder));
+
+  ThreadEmitter emitter(builder, kernel, target);
+  addControlRules(emitter);
+  addConversionRules(emitter);
+  addGlobalMemoryRules(emitter);
+  addMovementRules(emitter);
+  addReductionRules(emitter);
+  addTopKRules(emitter);
+  emitter.bindAll(kernel.getBody()->getArguments(), entry.getArguments());
+  if (failed(emitter.emit(*kernel.getBody()))) return failure();
+  LLVM::ReturnOp::create(emitter, ValueRange());
+
+  if (emitter.sharedBytes() > target.sharedBytes)
+    return emitError(kernel.getLoc()) << "the kernel needs " << emitter.sharedBytes() << " bytes of shared memory, but "
+                                      << target.name << " has " << target.sharedBytes;
+  kernel.erase();
+  return emitter.sharedBytes();
+}
+
+class DistributeTiles : public TargetPass<DistributeTiles> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(DistributeTiles)
+  using TargetPass::TargetPass;
+
+  [[nodiscard]] StringRef getArgument() const override { return "distribute-tiles"; }
+  [[nodiscard]] StringRef getDescription() const override { return "Turn tiles into the registers of one thread"; }
+  void getDependentDialects(DialectRegistry& registry) const override { PtxBuilder::registerDialects(registry); }
+
+ protected:
+  LogicalResult run(ModuleOp module, const Target& target) override {
+    DenseMap<StringAttr, int64_t> sharedBytes;
+    for (tile::KernelOp kernel : llvm::make_early_inc_range(module.getOps<tile::KernelOp>())) {
+      const StringAttr name = kernel.getSymNameAttr();
+      const FailureOr<int64_t> bytes = distribute(kernel, target);
+      if (failed(bytes)) return failure();
+      sharedBytes[name] = *bytes;
+    }
+    module.walk(
+        [&](host::LaunchOp launch) { launch.setSharedBytes(sharedBytes.lookup(launch.getEntryAttr().getAttr())); });
+
+    auto builder = ImplicitLocOpBuilder::atBlockBegin(module.getLoc(), module.getBody());
+    LLVM::GlobalOp::create(builder, LLVM::LLVMArrayType::get(builder.getI8Type(), 0), /*isConstant=*/false,
+                           LLVM::Linkage::External, PtxBuilder::kSharedSymbol, Attribute(), kSharedAlignment,
+                           PtxBuilder::kSharedSpace);
+    return success();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Pass> createDistributeTilesPass(const Target& target) {
+  return std::make_unique<DistributeTiles>(target);
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,184 @@
+// The rows schedule. A block loads a few rows, or strips of them, computes in registers and stores.
+#include "lowering/schedule/row_plan.h"
+#include "lowering/schedule/schedules.h"
+#include "lowering/schedule/tile_body.h"
+
+namespace warpsmith {
+namespace {
+
+using fuse::NamedSize;
+using fuse::Port;
+
+constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
+constexpr int64_t kRegistersPerBlock = 65536;
+
+class RowsSchedule {
+ public:
+  explicit RowsSchedule(ProgramBuilder& program) : program_(program) {
+    for (const Port& port : program.ports())
+      if (port.isOutput) outputs_.push_back(&port);
+    // Stored in the order in which they are ready, outputs free their registers early.
+    llvm::sort(outputs_, [&](const Port* a, const Port* b) {
+      return std::pair(position(a->value), a) < std::pair(position(b->value), b);
+    });
+    values_ = valuesBehind(llvm::map_to_vector(outputs_, [](const Port* port) { return port->value; }));
+  }
+
+  LogicalResult run() {
+    if (failed(findRows())) return failure();
+    const RowWork work(program_, values_);
+    const FailureOr<RowPlan> throughput = planRows(program_, work, RowGoal::Throughput);
+    if (failed(throughput)) return failure();
+    const FailureOr<RowPlan> latency = planRows(program_, work, RowGoal::Latency);
+    if (failed(latency)) return failure();
+
+    rowCount_ = program_.i64(1);
+    for (const NamedSize size : rowSizes_) rowCount_ = program_.mul(rowCount_, program_.size(size));
+    const int64_t mostRows = kMostBlocks / std::max(blocksPerRow(work, *latency), blocksPerRow(work, *throughput));
+    program_.require(program_.lessEqual(rowCount_, mostRows),
+                     "there are {} rows, but one launch takes at most " + Twine(mostRows), rowCount_);
+
+    TensorAccess aligned(program_, TensorAccess::Strides::Aligned);
+    TensorAccess any(program_, TensorAccess::Strides::Any);
+    const Value guard = aligned.guard();
+    if (*latency != *throughput && !(program_.kernel().getBatchInvariant() && sumsFloats())) {
+      const Value few =
+          program_.less(rowCount_, program_.mul(program_.smCount(), rowsToFillMultiprocessor(work, *latency)));
+      program_.addVariant("few_rows", guard, few);
+      if (failed(addLaunch(work, *latency, aligned, /*isAligned=*/true))) return failure();
+    }
+    program_.addVariant("many_rows", guard, {});
+    if (failed(addLaunch(work, *throughput, aligned, /*isAligned=*/true))) return failure();
+    if (!guard) return success();
+    program_.addVariant("any_strides", {}, {});
+    return addLaunch(work, *throughput, any, /*isAligned=*/false);
+  }
+
+ private:
+  static int64_t position(Value value) {
+    Operation* op = value.getDefiningOp();
+    return op ? std::distance(op->getBlock()->begin(), op->getIterator()) : -1;
+  }
+
+  static int64_t blocksPerRow(const RowWork& work, const RowPlan& plan) {
+    return plan.strips == 0 ? 1 : llvm::divideCeilSigned(work.split->strips(), plan.strips);
+  }
+
+  /// Only then do a row's bits depend on how it is spread.
+  [[nodiscard]] bool sumsFloats() const {
+    return llvm::any_of(values_, [](Value value) {
+      auto reduce = value.getDefiningOp<fuse::ReduceOp>();
+      return reduce && reduce.getCombiner() == fuse::Combiner::Add && reduce.getType().getElementType().isF32();
+    });
+  }
+
+  [[nodiscard]] SmallVector<NamedSize> rowSizesOf(Value value) const {
+    return llvm::map_to_vector(fuse::dynamicDims(value),
+                               [&](int64_t dim) { return program_.sizes().nameOf(value, dim); });
+  }
+
+  /// The rows are the dynamic dimensions of the outputs.
+  LogicalResult findRows() {
+    rowSizes_ = rowSizesOf(outputs_.front()->value);
+    for (const Port* port : outputs_)
+      if (rowSizesOf(port->value) != rowSizes_)
+        return emitError(port->value.getLoc()) << "the outputs " << outputs_.front()->name << " and " << port->name
+                                               << " have different dynamic dimensions, so they cannot share rows";
+    for (const Value value : values_) {
+      if (llvm::is_contained(rowShape(value), ShapedType::kDynamic))
+        return emitError(value.getLoc()) << "the dynamic dimensions of " << value.getType()
+                                         << " must come first, as its rows";
+      auto reduce = value.getDefiningOp<fuse::ReduceOp>();
+      if (reduce && reduce.getDimAttr().getInt() < rowRank(reduce.getSource()))
+        return reduce.emitOpError() << "combines different rows, which run in different blocks";
+      const SmallVector<NamedSize> sizes = rowSizesOf(value);
+      for (const NamedSize size : sizes)
+        if (llvm::count_if(sizes, [&](NamedSize other) { return other.symbol == size.symbol; }) > 1)
+          return emitError(value.getLoc()) << "two dynamic dimensions of " << value.getType() << " are named "
+                                           << size.symbol << "; give each its own name";
+    }
+    return success();
+  }
+
+  BlockShare shareOf(fuse::Builder& device, const RowWork& work, const RowPlan& plan) {
+    const Type i32 = device.getI32Type();
+    const Type i64 = device.getI64Type();
+    BlockShare share{.rows = plan.rows, .access = plan.streaming ? tile::Access::Streaming : tile::Access::Plain};
+    // Neighbouring blocks take neighbouring memory.
+    const Value block = tile::BlockIndexOp::create(device, i32, 0);
+    if (plan.strips != 0) {
+      share.split = work.split;
+      share.strips = plan.strips;
+      share.firstStrip =
+          device.mul(device.zeroExtend(device.remUnsigned(block, blocksPerRow(work, plan)), i64), plan.strips);
+    }
+    Value row = device.add(device.iota({plan.rows}, 0, i32),
+                           device.mul(device.divUnsigned(block, blocksPerRow(work, plan)), plan.rows));
+    if (plan.rows > 1) share.mask = device.lessUnsigned(row, program_.convert(rowCount_, i32));
+    for (const NamedSize size : llvm::reverse(rowSizes_)) {
+      const bool outermost = size == rowSizes_.front();
+      const Value count = outermost ? Value() : program_.convert(program_.size(size), i32);
+      share.indices[size.symbol] = device.zeroExtend(outermost ? row : device.remUnsigned(row, count), i64);
+      if (!outermost) row = device.divUnsigned(row, count);
+    }
+    return share;
+  }
+
+  /// Asks for the tiles of those inputs that `wanted` accepts.
+  void loadInputs(TileBody& body, function_ref<bool(const Port&)> wanted) {
+    for (const Value value : values_) {
+      fuse::SliceOp slice = asInputSlice(value);
+      if ((slice || isa<BlockArgument>(value)) && wanted(program_.inputPort(slice ? slice.getSource() : value)))
+        body.tileOf(value);
+    }
+  }
+
+  void emitBlock(fuse::Builder& device, TileBody& body, const RowPlan& plan, bool loadsFirst) {
+    tile::WaitForPredecessorOp::create(device);
+    tile::StartSuccessorOp::create(device);
+    if (loadsFirst) loadInputs(body, [](const Port&) { return true; });
+    bool inputsAreSafe = false;
+    for (const Port* output : outputs_) {
+      body.tileOf(output->value);
+      // Another thread may hold a copy of what this one overwrites, or read it in another layout.
+      if (!output->mayAlias().empty() && !std::exchange(inputsAreSafe, true)) {
+        loadInputs(body, [&](const Port& input) { return isOverwritten(input); });
+        tile::BarrierOp::create(device, /*warp=*/plan.rowThreads <= tile::kLanes);
+      }
+      body.store(*output);
+    }
+  }
+
+  [[nodiscard]] bool isOverwritten(const Port& input) const {
+    return llvm::any_of(
+        outputs_, [&](const Port* output) { return llvm::is_contained(output->mayAlias(), input.name.getValue()); });
+  }
+
+  LogicalResult addLaunch(const RowWork& work, const RowPlan& plan, TensorAccess& access, bool isAligned) {
+    // All loads in flight at once is fastest, as long as they leave most registers free.
+    const int64_t registers = std::min<int64_t>(kRegistersPerBlock / plan.threads(), 255);
+    const bool loadsFirst = isAligned && plan.elementsPerThread(work) * work.inputBits / 32 <= registers / 2;
+    const Value blocks = program_.mul(program_.ceilDiv(rowCount_, plan.rows), blocksPerRow(work, plan));
+    FailureOr<tile::KernelOp> entry = program_.addLaunch({{blocks}, plan.threads()}, [&](fuse::Builder& device) {
+      TileBody body(program_, access, device, shareOf(device, work, plan));
+      emitBlock(device, body, plan, loadsFirst);
+      return success();
+    });
+    if (failed(entry)) return failure();
+    entry->setRowThreads(plan.rowThreads);
+    entry->setRun(plan.run);
+    return success();
+  }
+
+  ProgramBuilder& program_;
+  SmallVector<const Port*> outputs_;
+  SmallVector<Value> values_;
+  SmallVector<NamedSize> rowSizes_;
+  Value rowCount_;
+};
+
+}  // namespace
+
+LogicalResult scheduleRows(ProgramBuilder& program) { return RowsSchedule(program).run(); }
+
+}  // namespace warpsmith

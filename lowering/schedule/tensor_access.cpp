@@ -1,0 +1,145 @@
+#include "lowering/schedule/tensor_access.h"
+
+#include <numeric>
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+namespace warpsmith {
+namespace {
+
+using fuse::Port;
+using fuse::shapeOf;
+using fuse::Storage;
+
+constexpr int64_t kWidestAccess = 16;
+
+/// The alignment that every line of a compact tensor has.
+int64_t lineAlignment(const Port& port) {
+  const int64_t length = shapeOf(port.type).back();
+  return std::gcd(length * fuse::elementBits(port.type) / 8, kWidestAccess);
+}
+
+Type windowType(const Window& window, Type element) {
+  return window.shape.empty() ? element : RankedTensorType::get(window.shape, element);
+}
+
+/// A subscript's value for each element of the window.
+Value coordinates(fuse::Builder& device, const Window& window, const Subscript& subscript) {
+  const Type i64 = device.getI64Type();
+  Value sum = device.as(subscript.origin, windowType(window, i64));
+  if (subscript.index) sum = device.add(sum, subscript.index);
+  return subscript.tileDim ? device.add(sum, device.iota(window.shape, *subscript.tileDim, i64)) : sum;
+}
+
+}  // namespace
+
+struct TensorAccess::Addressing {
+  Value address, offsets, mask;
+  SmallVector<Value> dynamicStrides;
+  SmallVector<int64_t> strides;
+  int64_t alignment = 1;
+};
+
+bool TensorAccess::assumesAligned(const Port& port) const {
+  return strides_ == Strides::Aligned && port.isTensor() && !port.has("any_strides") &&
+         port.storage() == Storage::Strided && ShapedType::isStatic(shapeOf(port.type).back());
+}
+
+Value TensorAccess::guard() {
+  Value all;
+  for (const Port& port : program_->ports()) all = program_->both(all, guard(port));
+  return all;
+}
+
+Value TensorAccess::guard(const Port& port) {
+  if (!assumesAligned(port)) return {};
+  ProgramBuilder& host = *program_;
+  const int64_t last = std::ssize(shapeOf(port.type)) - 1;
+  Value lowBits = host.address(port);
+  for (int64_t axis = 0; axis < last; ++axis) lowBits = host.bitOr(lowBits, host.strideBytes(port, axis));
+  Value holds = host.equal(host.strideBytes(port, last), storedElementBytes(port));
+  if (lineAlignment(port) > storedElementBytes(port))
+    holds = host.both(holds, host.equal(host.bitAnd(lowBits, lineAlignment(port) - 1), 0));
+  // A tensor that is left out or empty has no strides to speak of.
+  return host.bitOr(holds, host.equal(host.address(port), 0));
+}
+
+Value TensorAccess::packedScaleOffsets(fuse::Builder& device, const Port& port, const Window& window) {
+  ProgramBuilder& host = *program_;
+  SmallVector<Value> at =
+      llvm::map_to_vector(window.subscripts, [&](const Subscript& s) { return coordinates(device, window, s); });
+  const Value column = at.pop_back_val();
+  const Value word = device.divUnsigned(column, 4);
+  Value offsets = device.remUnsigned(column, 4);
+  auto add = [&](Value index, fuse::Operand stride) { offsets = device.add(offsets, device.mul(index, stride)); };
+  if (port.storage() == Storage::PackedI32) {
+    at.push_back(word);
+    for (int64_t axis = 0; axis < std::ssize(at); ++axis) add(at[axis], host.strideBytes(port, axis));
+    return offsets;
+  }
+  // A tile of 128 rows by 4 columns is 512 bytes: row r of it starts at 16 (r % 32) + 4 (r / 32).
+  const Value row = at.pop_back_val();
+  const int64_t bandBytes = 512 * llvm::divideCeilSigned(shapeOf(port.type).back(), 4);
+  add(word, 512);
+  add(device.remUnsigned(row, 32), 16);
+  add(device.divUnsigned(device.remUnsigned(row, 128), 32), 4);
+  add(device.divUnsigned(row, 128), bandBytes);
+  if (at.empty()) return offsets;
+  Value stride = host.mul(host.ceilDiv(host.size(port.value, std::ssize(at)), 128), bandBytes);
+  for (int64_t axis = std::ssize(at) - 1; axis >= 0; --axis) {
+    add(at[axis], stride);
+    stride = host.mul(stride, host.size(port.value, axis));
+  }
+  return offsets;
+}
+
+TensorAccess::Addressing TensorAccess::address(fuse::Builder& device, const Port& port, const Window& window) {
+  ProgramBuilder& host = *program_;
+  Addressing result{.address = host.address(port), .mask = window.mask};
+  if (port.isOptional()) result.mask = device.both(result.mask, device.notEqual(result.address, 0));
+  SmallVector<OpFoldResult> strides(window.shape.size(), device.getI64IntegerAttr(0));
+  const int64_t bits = fuse::elementBits(port.type);
+  const int64_t last = std::ssize(window.subscripts) - 1;
+
+  if (port.storage() != Storage::Strided) result.offsets = packedScaleOffsets(device, port, window);
+  for (int64_t axis = 0; axis <= last && port.storage() == Storage::Strided; ++axis) {
+    const Subscript& subscript = window.subscripts[axis];
+    const bool contiguous = axis == last && assumesAligned(port);
+    const Value stride = contiguous ? device.i64(storedElementBytes(port)) : host.strideBytes(port, axis);
+    auto bytes = [&](Value steps) {
+      return device.mul(axis == last && bits < 8 ? device.divUnsigned(device.mul(steps, bits), 8) : steps, stride);
+    };
+    if (subscript.tileDim) strides[*subscript.tileDim] = getAsOpFoldResult(stride);
+    result.address = device.add(result.address, bytes(device.i64(subscript.origin)));
+    if (subscript.index && isa<ShapedType>(subscript.index.getType()))
+      result.offsets = result.offsets ? device.add(result.offsets, bytes(subscript.index)) : bytes(subscript.index);
+    else if (subscript.index)
+      result.address = device.add(result.address, bytes(subscript.index));
+    if (contiguous && subscript.tileDim == std::ssize(window.shape) - 1)
+      result.alignment = std::gcd(lineAlignment(port), std::gcd(subscript.origin, window.period) * bits / 8);
+  }
+
+  for (OpFoldResult& stride : strides)
+    if (const std::optional<int64_t> known = getConstantIntValue(stride)) stride = device.getIndexAttr(*known);
+  dispatchIndexOpFoldResults(strides, result.dynamicStrides, result.strides);
+  if (result.offsets) result.offsets = device.as(result.offsets, windowType(window, device.getI64Type()));
+  if (result.mask) result.mask = device.as(result.mask, windowType(window, device.getI1Type()));
+  return result;
+}
+
+Value TensorAccess::load(fuse::Builder& device, const Port& port, const Window& window) {
+  const Addressing at = address(device, port, window);
+  const Value loaded =
+      tile::LoadOp::create(device, windowType(window, getElementTypeOrSelf(port.type)), at.address, at.dynamicStrides,
+                           at.strides, at.offsets, at.mask, at.alignment, window.access);
+  if (!port.isOptional()) return loaded;
+  return device.select(device.notEqual(program_->address(port), 0), loaded, *port.defaultValue());
+}
+
+void TensorAccess::store(fuse::Builder& device, const Port& port, const Window& window, Value value) {
+  const Addressing at = address(device, port, window);
+  tile::StoreOp::create(device, value, at.address, at.dynamicStrides, at.strides, at.offsets, at.mask, at.alignment,
+                        window.access);
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,49 @@
+// schedule-kernels: each fuse.kernel becomes a host.program, and a tile.kernel for each of its launches.
+#include "lowering/passes.h"
+#include "lowering/schedule/schedules.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace warpsmith {
+namespace {
+
+LogicalResult schedule(ProgramBuilder& program) { return scheduleRows(program); }
+
+/// An op that no output depends on must not sway the schedule.
+void eraseDeadOps(fuse::KernelOp kernel) {
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(*kernel.getBody())))
+    if (isOpTriviallyDead(&op)) op.erase();
+}
+
+class ScheduleKernels : public TargetPass<ScheduleKernels> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ScheduleKernels)
+  using TargetPass::TargetPass;
+
+  [[nodiscard]] StringRef getArgument() const override { return "schedule-kernels"; }
+  [[nodiscard]] StringRef getDescription() const override { return "Divide each kernel's work among blocks"; }
+  void getDependentDialects(DialectRegistry& registry) const override {
+    registry.insert<host::HostDialect, tile::TileDialect, scf::SCFDialect>();
+  }
+
+ protected:
+  LogicalResult run(ModuleOp module, const Target& target) override {
+    SymbolTable symbols(module);
+    for (fuse::KernelOp kernel : llvm::to_vector(module.getOps<fuse::KernelOp>())) {
+      FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
+      if (failed(sizes)) return failure();
+      eraseDeadOps(kernel);
+      ProgramBuilder program(kernel, std::move(*sizes), target, symbols);
+      if (failed(schedule(program))) return failure();
+      symbols.erase(kernel);
+    }
+    return success();
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Pass> createScheduleKernelsPass(const Target& target) {
+  return std::make_unique<ScheduleKernels>(target);
+}
+
+}  // namespace warpsmith

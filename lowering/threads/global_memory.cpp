@@ -1,0 +1,205 @@
+// tile.load and tile.store, as the widest predicated accesses that the layout and the alignment allow.
+#include <numeric>
+
+#include "lowering/threads/rules.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+namespace warpsmith {
+namespace {
+
+constexpr int64_t kWidestAccess = 16;
+
+/// Where one instruction reads or writes.
+struct Place {
+  Value address;
+  int64_t displacement = 0;
+};
+
+/// Neighbouring elements of one thread that fill whole instructions: one, or three for 6-bit elements.
+struct Group {
+  SmallVector<int64_t> registers;
+  SmallVector<Place, 3> places;
+  /// Null when it always holds.
+  Value predicate;
+};
+
+/// Cuts a thread's share of a load or a store into instructions.
+class AccessPlan {
+ public:
+  template <class Op>
+  AccessPlan(ThreadEmitter& emitter, Op op)
+      : emitter_(&emitter),
+        tile_(op.getValue()),
+        layout_(tile::layoutOf(tile_)),
+        bits_(fuse::elementBits(tile_.getType())),
+        address_(emitter.scalarOf(op.getAddress())) {
+    for (const OpFoldResult stride : getMixedValues(op.getStrides(), op.getDynamicStrides(), op.getContext()))
+      strides_.push_back(isa<Value>(stride) ? emitter.scalarOf(cast<Value>(stride))
+                                            : emitter.i64(cast<IntegerAttr>(cast<Attribute>(stride)).getInt()));
+    if (op.getOffsets()) offsets_ = emitter.registersOf(op.getOffsets());
+    if (op.getMask()) mask_ = emitter.registersOf(op.getMask());
+    if (!strides_.empty()) neighbours_ = std::gcd(layout_.run(last()), fuse::shapeOf(tile_).back());
+    bytes_ = unitBytes();
+    if (!strides_.empty() && getConstantIntValue(strides_.back()) == unitBytes())
+      bytes_ = std::max(bytes_, std::gcd(neighbours_ * bits_ / 8, std::min<int64_t>(op.getAlignment(), kWidestAccess)));
+  }
+
+  LogicalResult verify(Operation* op) const {
+    if (neighbours_ * bits_ % 8 == 0) return success();
+    return op->emitOpError() << "needs each thread to hold whole bytes of " << tile_.getType();
+  }
+
+  [[nodiscard]] int64_t bits() const { return bits_; }
+  [[nodiscard]] int64_t wordBits() const { return std::min<int64_t>(bytes_, 4) * 8; }
+  [[nodiscard]] int64_t words() const { return bytes_ * 8 / wordBits(); }
+  /// PTX has no 8-bit registers.
+  [[nodiscard]] Type wordRegister() const { return emitter_->getIntegerType(std::max<int64_t>(wordBits(), 16)); }
+  [[nodiscard]] std::string suffix() const {
+    return (words() > 1 ? ".v" + std::to_string(words()) : "") + ".b" + std::to_string(wordBits());
+  }
+
+  SmallVector<Group> groups() {
+    const int64_t elements = std::lcm(bits_, bytes_ * 8) / bits_;
+    const Registers inside = emitter_->elementPredicates(tile_);
+    const Value base = threadAddress();
+    SmallVector<Group> groups;
+    for (auto [first, offset] : llvm::enumerate(layout_.registerOffsets(std::ssize(strides_)))) {
+      if (!offset.empty() && offset.back() % elements != 0) continue;
+      Group& group = groups.emplace_back();
+      group.predicate = emitter_->both(inside[first], mask_.empty() ? Value() : mask_[first]);
+      const Value start = offsets_.empty() ? base : emitter_->add(base, offsets_[first]);
+      for (int64_t byte = 0; byte < elements * bits_ / 8; byte += bytes_)
+        group.places.push_back(place(start, offset, byte));
+      group.registers.push_back(static_cast<int64_t>(first));
+      for (tile::Coordinates next = offset; std::ssize(group.registers) < elements;) {
+        ++next.back();
+        group.registers.push_back(*layout_.registerAt(next));
+      }
+    }
+    return groups;
+  }
+
+ private:
+  [[nodiscard]] int64_t last() const { return std::ssize(strides_) - 1; }
+  /// What the last stride steps over: an element, or a byte of packed ones.
+  [[nodiscard]] int64_t unitBytes() const { return std::max<int64_t>(bits_ / 8, 1); }
+
+  Value threadAddress() {
+    Value address = address_;
+    for (int64_t dim = 0; dim <= last(); ++dim) {
+      Value steps = emitter_->threadOffset(layout_, dim);
+      if (dim == last() && bits_ < 8) steps = emitter_->divUnsigned(emitter_->mul(steps, bits_), 8);
+      address = emitter_->add(address, emitter_->mul(emitter_->zeroExtend(steps, address.getType()), strides_[dim]));
+    }
+    return address;
+  }
+
+  Place place(Value start, ArrayRef<int64_t> offset, int64_t byte) {
+    Place place{start};
+    for (int64_t dim = 0; dim <= last(); ++dim) {
+      const int64_t steps = dim == last() ? (offset[dim] * bits_ / 8 + byte) / unitBytes() : offset[dim];
+      const std::optional<int64_t> stride = getConstantIntValue(strides_[dim]);
+      if (stride && llvm::isInt<32>(place.displacement + steps * *stride))
+        place.displacement += steps * *stride;
+      else
+        place.address = emitter_->add(place.address, emitter_->mul(strides_[dim], steps));
+    }
+    return place;
+  }
+
+  ThreadEmitter* emitter_;
+  Value tile_;
+  tile::Layout layout_;
+  int64_t bits_;
+  Value address_;
+  SmallVector<Value> strides_;
+  Registers offsets_, mask_;
+  int64_t neighbours_ = 1;
+  /// Of one instruction.
+  int64_t bytes_ = 1;
+};
+
+std::string dataOperands(size_t first, size_t count) {
+  const std::string list = PtxBuilder::operandList(first, count);
+  return count > 1 ? "{" + list + "}" : list;
+}
+
+StringRef qualifier(tile::Access access) { return access == tile::Access::Streaming ? ".L1::no_allocate" : ""; }
+
+Registers loadWords(ThreadEmitter& emitter, const AccessPlan& plan, Place place, Value predicate, tile::Access access) {
+  const size_t count = plan.words();
+  const std::string text = llvm::formatv("ld.global{0}{1} {2}, [${3}+{4}];", qualifier(access), plan.suffix(),
+                                         dataOperands(0, count), count, place.displacement);
+  const SmallVector<Type> types(count, plan.wordRegister());
+  Registers words;
+  if (predicate) {
+    Registers operands(count, emitter.as(0, plan.wordRegister()));
+    operands.append({place.address, predicate});
+    words = emitter.ptx("@$" + Twine(count + 1) + " " + text, types, operands, Effects::Memory, count);
+  } else {
+    words = emitter.ptx(text, types, place.address, Effects::Memory);
+  }
+  for (Value& word : words) word = emitter.convert(word, emitter.getIntegerType(plan.wordBits()));
+  return words;
+}
+
+void storeWords(ThreadEmitter& emitter, const AccessPlan& plan, Place place, Value predicate, tile::Access access,
+                ArrayRef<Value> words) {
+  Registers operands = {place.address};
+  for (const Value word : words) operands.push_back(emitter.zeroExtend(word, plan.wordRegister()));
+  const std::string guard = predicate ? "@$" + std::to_string(operands.size()) + " " : "";
+  if (predicate) operands.push_back(predicate);
+  emitter.ptx(llvm::formatv("{0}st.global{1}{2} [$0+{3}], {4};", guard, qualifier(access), plan.suffix(),
+                            place.displacement, dataOperands(1, words.size())),
+              {}, operands, Effects::Memory);
+}
+
+bool neverHolds(Value predicate) { return predicate && isZeroInteger(predicate); }
+
+LogicalResult emitLoad(ThreadEmitter& emitter, tile::LoadOp op) {
+  AccessPlan plan(emitter, op);
+  if (failed(plan.verify(op))) return failure();
+  const Type type = emitter.registerType(op.getType());
+  Registers result(emitter.registerTypes(op.getType()).size(), emitter.as(0, type));
+  // With a stride of 0, several groups read the same place.
+  DenseMap<std::tuple<Value, int64_t, Value>, Registers> loaded;
+  for (const Group& group : plan.groups()) {
+    if (neverHolds(group.predicate)) continue;
+    Registers& values = loaded[{group.places.front().address, group.places.front().displacement, group.predicate}];
+    if (values.empty()) {
+      Registers words;
+      for (const Place& place : group.places)
+        words.append(loadWords(emitter, plan, place, group.predicate, op.getAccess()));
+      values = emitter.unpack(words, type, group.registers.size(), plan.bits());
+    }
+    for (auto [index, value] : llvm::zip(group.registers, values)) result[index] = value;
+  }
+  emitter.bind(op, result);
+  return success();
+}
+
+LogicalResult emitStore(ThreadEmitter& emitter, tile::StoreOp op) {
+  AccessPlan plan(emitter, op);
+  if (failed(plan.verify(op))) return failure();
+  const Registers values = emitter.registersOf(op.getValue());
+  const Value writes = isa<ShapedType>(op.getValue().getType()) ? emitter.holdsFirstCopy(tile::layoutOf(op.getValue()))
+                                                                : emitter.equal(emitter.team().thread, 0);
+  for (const Group& group : plan.groups()) {
+    if (neverHolds(group.predicate)) continue;
+    const Registers words = emitter.pack(llvm::map_to_vector(group.registers, [&](int64_t i) { return values[i]; }),
+                                         plan.wordBits(), plan.bits());
+    for (auto [i, place] : llvm::enumerate(group.places))
+      storeWords(emitter, plan, place, emitter.both(writes, group.predicate), op.getAccess(),
+                 ArrayRef(words).slice(i * plan.words(), plan.words()));
+  }
+  return success();
+}
+
+}  // namespace
+
+void addGlobalMemoryRules(ThreadEmitter& emitter) {
+  emitter.addRule(emitLoad);
+  emitter.addRule(emitStore);
+}
+
+}  // namespace warpsmith

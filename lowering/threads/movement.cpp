@@ -1,0 +1,219 @@
+// Ops that only place elements. Each stays in registers when the layouts allow, and otherwise uses shared memory.
+#include "lowering/threads/rules.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace warpsmith {
+namespace {
+
+using tile::Coordinates;
+using tile::Layout;
+
+/// The threads of `a` and `b` add the same to their registers' offsets.
+bool sameThreads(const Layout& a, const Layout& b) { return a.threadDigits() == b.threadDigits(); }
+
+/// Each warp has the same rows, and all of each, in both layouts.
+bool staysInWarp(Value source, Value result) {
+  auto rowOwners = [](Value tile) {
+    return llvm::filter_to_vector(tile::layoutOf(tile).threadDigits(),
+                                  [](const tile::Digit& digit) { return digit.axis == tile::Axis::Warp; });
+  };
+  const auto owners = rowOwners(source);
+  return owners == rowOwners(result) && llvm::all_of(owners, [](const tile::Digit& digit) { return digit.dim == 0; }) &&
+         (owners.empty() || fuse::shapeOf(source)[0] == fuse::shapeOf(result)[0]);
+}
+
+/// A tile written to shared memory in row-major order, from where any thread can read any element.
+class SharedCopy {
+ public:
+  SharedCopy(ThreadEmitter& emitter, Operation* op, Value source, bool acrossWarps)
+      : emitter_(&emitter),
+        type_(emitter.registerType(source.getType())),
+        stored_(type_.isInteger(1) ? emitter.getI8Type() : type_),
+        bytes_(fuse::elementBits(stored_) / 8),
+        elements_(ShapedType::getNumElements(fuse::shapeOf(source))),
+        // One more element takes the writes of padding, which so need no branch.
+        base_(emitter.scratch(op, (elements_ + 1) * bytes_, acrossWarps)) {
+    const Registers inside = emitter.elementPredicates(source);
+    const Value firstCopy = emitter.holdsFirstCopy(tile::layoutOf(source));
+    const Registers positions = positionsOf(source, computeSuffixProduct(fuse::shapeOf(source)));
+    auto write = [&](OpBuilder& /*same builder*/, Location /*location*/) {
+      for (auto [value, position, isElement] : llvm::zip(emitter.registersOf(source), positions, inside)) {
+        const Value place = isElement ? emitter.select(isElement, position, elements_) : position;
+        emitter.store(emitter.zeroExtend(value, stored_), at(place), bytes_);
+      }
+      scf::YieldOp::create(emitter);
+    };
+    scf::IfOp::create(emitter, firstCopy ? firstCopy : emitter.truth(true), write);
+    emitter.synchronize(acrossWarps);
+  }
+
+  /// For each register of `tile`, its coordinates times `strides`.
+  Registers positionsOf(Value tile, ArrayRef<int64_t> strides) {
+    const Layout layout = tile::layoutOf(tile);
+    Value own = emitter_->i32(0);
+    for (int64_t dim = 0; dim < std::ssize(strides); ++dim)
+      own = emitter_->add(own, emitter_->mul(emitter_->threadOffset(layout, dim), strides[dim]));
+    return llvm::map_to_vector(layout.registerOffsets(std::ssize(strides)), [&](const Coordinates& offset) {
+      return emitter_->add(own, offset.empty() ? 0 : linearize(offset, strides));
+    });
+  }
+
+  /// Zero where `wanted` is false. It may be null.
+  Value read(Value position, Value wanted) {
+    const Value place = wanted ? emitter_->select(wanted, position, 0) : position;
+    const Value value = emitter_->convert(emitter_->load(stored_, at(place), bytes_), type_);
+    return wanted ? emitter_->select(wanted, value, 0) : value;
+  }
+
+ private:
+  Value at(Value position) { return emitter_->advance(base_, emitter_->mul(position, bytes_)); }
+
+  ThreadEmitter* emitter_;
+  Type type_, stored_;
+  int64_t bytes_, elements_;
+  Value base_;
+};
+
+/// The result's element at `c` is the source's at row-major position `c` * `strides` + `start`.
+Registers moveThroughShared(ThreadEmitter& emitter, Operation* op, ArrayRef<int64_t> strides, int64_t start,
+                            ArrayRef<Value> wanted) {
+  const Value source = op->getOperand(0);
+  SharedCopy copy(emitter, op, source, !staysInWarp(source, op->getResult(0)));
+  Registers result = copy.positionsOf(op->getResult(0), strides);
+  for (auto [value, isWanted] : llvm::zip(result, wanted)) value = copy.read(emitter.add(value, start), isWanted);
+  return result;
+}
+
+/// The registers of `result`, if each thread already holds them `shift` further along `dim` of the source. Registers
+/// that start at `limit` or later along `dim` are zero.
+std::optional<Registers> pickRegisters(ThreadEmitter& emitter, Value source, const Layout& from, Value result,
+                                       int64_t dim, int64_t shift, int64_t limit) {
+  const Layout to = tile::layoutOf(result);
+  if (!sameThreads(from, to)) return std::nullopt;
+  const Registers held = emitter.registersOf(source);
+  const ArrayRef<int64_t> shape = fuse::shapeOf(result);
+  Registers picked;
+  for (Coordinates offset : to.registerOffsets(std::ssize(shape))) {
+    if (!std::equal(offset.begin(), offset.end(), shape.begin(), std::less<>()) ||
+        (!offset.empty() && offset[dim] >= limit)) {
+      picked.push_back(emitter.as(0, held.front().getType()));
+      continue;
+    }
+    if (shift != 0) offset[dim] += shift;
+    const std::optional<int64_t> index = from.registerAt(offset);
+    if (!index) return std::nullopt;
+    picked.push_back(held[*index]);
+  }
+  return picked;
+}
+
+constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
+
+/// A slice, or with no shift a change of layout.
+LogicalResult emitWindow(ThreadEmitter& emitter, Operation* op, int64_t dim, int64_t shift) {
+  const Value source = op->getOperand(0);
+  const Value result = op->getResult(0);
+  std::optional<Registers> values =
+      pickRegisters(emitter, source, tile::layoutOf(source), result, dim, shift, kNoLimit);
+  if (!values) {
+    const SmallVector<int64_t> strides = computeSuffixProduct(fuse::shapeOf(source));
+    values = moveThroughShared(emitter, op, strides, shift == 0 ? 0 : shift * strides[dim],
+                               emitter.elementPredicates(result));
+  }
+  emitter.bind(result, *values);
+  return success();
+}
+
+LogicalResult emitRelayout(ThreadEmitter& emitter, tile::RelayoutOp op) { return emitWindow(emitter, op, 0, 0); }
+
+LogicalResult emitSlice(ThreadEmitter& emitter, fuse::SliceOp op) {
+  return emitWindow(emitter, op, op.getDimAttr().getInt(), op.getOffsetAttr().getInt());
+}
+
+LogicalResult emitPad(ThreadEmitter& emitter, fuse::PadOp op) {
+  const int64_t dim = op.getDimAttr().getInt();
+  const int64_t size = fuse::shapeOf(op.getSource())[dim];
+  const Layout layout = tile::layoutOf(op);
+  const Value own = emitter.threadOffset(layout, dim);
+  const int64_t largest = layout.largestThreadOffset(dim);
+  const int64_t run = layout.run(dim);
+  Registers fromSource = llvm::map_to_vector(layout.registerOffsets(fuse::rankOf(op)), [&](const Coordinates& offset) {
+    const int64_t room = size - offset[dim];
+    return largest < room ? Value() : emitter.less(own, llvm::divideCeilSigned(room, run) * run);
+  });
+  std::optional<Registers> values =
+      pickRegisters(emitter, op.getSource(), tile::layoutOf(op.getSource()), op, dim, 0, size);
+  if (values) {
+    for (auto [value, isCopied] : llvm::zip(*values, fromSource))
+      if (isCopied) value = emitter.select(isCopied, value, 0);
+  } else {
+    for (auto [isCopied, isElement] : llvm::zip(fromSource, emitter.elementPredicates(op)))
+      isCopied = emitter.both(isCopied, isElement);
+    values = moveThroughShared(emitter, op, computeSuffixProduct(fuse::shapeOf(op.getSource())), 0, fromSource);
+  }
+  emitter.bind(op, *values);
+  return success();
+}
+
+LogicalResult emitReshape(ThreadEmitter& emitter, fuse::ReshapeOp op) {
+  const Value source = op.getSource();
+  std::optional<Registers> values;
+  if (const auto layout = tile::layoutOf(source).reshaped(fuse::shapeOf(source), fuse::shapeOf(op)))
+    values = pickRegisters(emitter, source, *layout, op, 0, 0, kNoLimit);
+  if (!values)
+    values = moveThroughShared(emitter, op, computeSuffixProduct(fuse::shapeOf(op)), 0, emitter.elementPredicates(op));
+  emitter.bind(op, *values);
+  return success();
+}
+
+LogicalResult emitTake(ThreadEmitter& emitter, fuse::TakeOp op) {
+  SharedCopy copy(emitter, op, op.getSource(), !staysInWarp(op.getSource(), op));
+  SmallVector<int64_t> strides = computeSuffixProduct(fuse::shapeOf(op.getSource()));
+  strides.back() = 0;
+  Registers result = copy.positionsOf(op, strides);
+  for (auto [value, index, isElement] :
+       llvm::zip(result, emitter.registersOf(op.getIndices()), emitter.elementPredicates(op))) {
+    const Value inRange = emitter.lessUnsigned(index, fuse::shapeOf(op.getSource()).back());
+    value = copy.read(emitter.add(value, index), emitter.both(inRange, isElement));
+  }
+  emitter.bind(op, result);
+  return success();
+}
+
+LogicalResult emitBroadcast(ThreadEmitter& emitter, fuse::BroadcastOp op) {
+  const Layout layout = tile::layoutOf(op);
+  const Layout from = tile::layoutOf(op.getSource());
+  if (isa<ShapedType>(op.getSource().getType()) && from != layout.keep(op.getDims()))
+    return op.emitOpError() << "needs its source in the layout "
+                            << tile::withLayout(op.getSource().getType(), layout.keep(op.getDims())).getEncoding();
+  const Registers source = emitter.registersOf(op.getSource());
+  emitter.bind(
+      op, llvm::map_to_vector(layout.registerOffsets(fuse::rankOf(op)), [&](const Coordinates& offset) {
+        return source[*from.registerAt(llvm::map_to_vector(op.getDims(), [&](int64_t d) { return offset[d]; }))];
+      }));
+  return success();
+}
+
+LogicalResult emitIota(ThreadEmitter& emitter, fuse::IotaOp op) {
+  const Layout layout = tile::layoutOf(op);
+  const int64_t dim = op.getDimAttr().getInt();
+  const Value own = emitter.zeroExtend(emitter.threadOffset(layout, dim), op.getType().getElementType());
+  emitter.bind(op, llvm::map_to_vector(layout.registerOffsets(fuse::rankOf(op)),
+                                       [&](const Coordinates& offset) { return emitter.add(own, offset[dim]); }));
+  return success();
+}
+
+}  // namespace
+
+void addMovementRules(ThreadEmitter& emitter) {
+  emitter.addRule(emitRelayout);
+  emitter.addRule(emitSlice);
+  emitter.addRule(emitPad);
+  emitter.addRule(emitReshape);
+  emitter.addRule(emitTake);
+  emitter.addRule(emitBroadcast);
+  emitter.addRule(emitIota);
+}
+
+}  // namespace warpsmith

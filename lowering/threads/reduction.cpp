@@ -1,0 +1,132 @@
+// Reductions follow from the layout: first over registers, then lanes, then warps.
+#include <cmath>
+
+#include "lowering/threads/rules.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace warpsmith {
+namespace {
+
+using tile::Axis;
+using tile::Digit;
+using tile::Layout;
+
+/// Pairwise, which keeps the chain of dependent instructions short.
+Value combineAll(ArrayRef<Value> values, Combine combine) {
+  if (values.size() == 1) return values.front();
+  const Value first = combineAll(values.take_front(values.size() / 2), combine);
+  return combine(first, combineAll(values.drop_front(values.size() / 2), combine));
+}
+
+fuse::Operand identityOf(fuse::Combiner combiner, Type type) {
+  const bool lowest = combiner == fuse::Combiner::Max;
+  if (combiner == fuse::Combiner::Add) return -0.0;
+  if (type.isF32()) return lowest ? -HUGE_VAL : HUGE_VAL;
+  return lowest ? llvm::minIntN(32) : llvm::maxIntN(32);
+}
+
+LogicalResult emitReduce(ThreadEmitter& emitter, fuse::ReduceOp op) {
+  const Layout layout = tile::layoutOf(op.getSource());
+  const int64_t dim = op.getDimAttr().getInt();
+  const int64_t rank = fuse::rankOf(op.getSource());
+  if (tile::layoutOf(op) != layout.without(dim, rank))
+    return op.emitOpError() << "gives the layout "
+                            << tile::withLayout(op.getType(), layout.without(dim, rank)).getEncoding();
+
+  const Type type = op.getType().getElementType();
+  Registers values = emitter.registersOf(op.getSource());
+  for (auto [value, isElement] : llvm::zip(values, emitter.elementPredicates(op.getSource(), dim)))
+    if (isElement) value = emitter.select(isElement, value, identityOf(op.getCombiner(), type));
+
+  auto combine = [&](Value a, Value b) { return emitter.combine(op.getCombiner(), a, b); };
+  Registers partials;
+  for (const auto& line : registerLines(layout, dim, rank))
+    partials.push_back(combineAll(llvm::map_to_vector(line, [&](int64_t i) { return values[i]; }), combine));
+  const std::string warpOperation = type.isF32() ? "" : (fuse::stringifyCombiner(op.getCombiner()) + ".s32").str();
+  emitter.bind(op, combineAcrossThreads(emitter, op, layout, dim, partials, combine, warpOperation));
+  return success();
+}
+
+}  // namespace
+
+SmallVector<SmallVector<int64_t>> registerLines(const Layout& layout, int64_t dim, int64_t rank) {
+  const Layout reduced = layout.without(dim, rank);
+  SmallVector<SmallVector<int64_t>> lines(reduced.count(Axis::Register));
+  int64_t index = 0;
+  for (tile::Coordinates offset : layout.registerOffsets(rank)) {
+    offset.erase(offset.begin() + dim);
+    lines[*reduced.registerAt(offset)].push_back(index++);
+  }
+  return lines;
+}
+
+int64_t laneBitsAlong(const Layout& layout, int64_t dim) {
+  int64_t bits = 0;
+  for (const Digit& digit : layout.digits())
+    if (digit.axis == Axis::Lane && digit.dim == dim) bits |= (digit.size - 1) * digit.axisStride;
+  return bits;
+}
+
+SmallVector<Registers> gatherAcrossWarps(ThreadEmitter& emitter, Operation* op, const Layout& layout, int64_t dim,
+                                         ArrayRef<Value> values) {
+  const int64_t warps = layout.count(Axis::Warp, dim);
+  if (warps == 1) return {Registers(values)};
+
+  // Shared memory is [line of threads][value][warp], so that one wide load reads several warps' values.
+  Value warp = emitter.i32(0);
+  Value line = emitter.i32(0);
+  Value writes = emitter.truth(true);
+  int64_t warpsSoFar = 1;
+  int64_t lines = 1;
+  for (const Digit& digit : layout.threadDigits()) {
+    const Value own = emitter.digitValue(digit);
+    if (digit.dim == dim && digit.axis == Axis::Warp)
+      warp = emitter.add(warp, emitter.mul(own, std::exchange(warpsSoFar, warpsSoFar * digit.size)));
+    else if (digit.dim == dim || digit.dim == tile::Factor::kCopy)
+      writes = emitter.both(writes, emitter.equal(own, 0));
+    else
+      line = emitter.add(line, emitter.mul(own, std::exchange(lines, lines * digit.size)));
+  }
+  constexpr int64_t kWord = 4;
+  constexpr int64_t kWidest = 16;
+  const int64_t valueBytes = llvm::divideCeilSigned(warps * kWord, kWidest) * kWidest;
+  const int64_t lineBytes = valueBytes * std::ssize(values);
+  const Value base =
+      emitter.advance(emitter.scratch(op, lines * lineBytes, /*acrossWarps=*/true), emitter.mul(line, lineBytes));
+
+  scf::IfOp::create(emitter, writes, [&](OpBuilder& /*same builder*/, Location /*location*/) {
+    const Value own = emitter.advance(base, emitter.mul(warp, kWord));
+    for (auto [i, value] : llvm::enumerate(values)) emitter.store(value, emitter.advance(own, i * valueBytes), kWord);
+    scf::YieldOp::create(emitter);
+  });
+  emitter.synchronize(/*acrossWarps=*/true);
+
+  SmallVector<Registers> gathered(warps);
+  for (auto [i, value] : llvm::enumerate(values))
+    for (int64_t w = 0; w < warps; ++w)
+      gathered[w].push_back(emitter.load(value.getType(), emitter.advance(base, i * valueBytes + w * kWord),
+                                         static_cast<int64_t>(llvm::MinAlign(kWidest, w * kWord))));
+  return gathered;
+}
+
+Registers combineAcrossThreads(ThreadEmitter& emitter, Operation* op, const Layout& layout, int64_t dim,
+                               Registers values, Combine combine, StringRef warpOperation) {
+  const int64_t lanes = laneBitsAlong(layout, dim);
+  // A copy does no harm to a maximum or a minimum.
+  const int64_t harmless = warpOperation.starts_with("m") ? laneBitsAlong(layout, tile::Factor::kCopy) : 0;
+  if (!warpOperation.empty() && lanes != 0 && (lanes | harmless) == tile::kLanes - 1) {
+    for (Value& value : values) value = emitter.warpReduce(warpOperation, value);
+  } else {
+    for (int64_t bit = 1; bit < tile::kLanes; bit *= 2)
+      if ((lanes & bit) != 0)
+        for (Value& value : values) value = combine(value, emitter.shuffleXor(value, bit));
+  }
+  const SmallVector<Registers> warps = gatherAcrossWarps(emitter, op, layout, dim, values);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = combineAll(llvm::map_to_vector(warps, [&](const Registers& own) { return own[i]; }), combine);
+  return values;
+}
+
+void addReductionRules(ThreadEmitter& emitter) { emitter.addRule(emitReduce); }
+
+}  // namespace warpsmith
