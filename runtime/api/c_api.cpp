@@ -196,8 +196,9 @@ warpsmith_status warpsmith_kernel_describe(const warpsmith_kernel* kernel, warps
   return withKernel(kernel, [&](const Kernel& self) {
     const fb::Kernel& stored = self.stored();
     const char* const spec = textOf(stored.spec());
-    return writeResult(
-        {0, self.name(), *spec != '\0' ? spec : nullptr, stored.arguments()->size(), stored.variants()->size(), self.mayNeedWorkspace() ? 1U : 0U}, info);
+    return writeResult({0, self.name(), *spec != '\0' ? spec : nullptr, stored.arguments()->size(),
+                        stored.variants()->size(), self.mayNeedWorkspace() ? 1U : 0U},
+                       info);
   });
 }
 

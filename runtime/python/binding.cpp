@@ -58,11 +58,14 @@ TVMFFIAny toAny(int32_t type, int64_t bits) {
 TVMFFIAny toAny(int64_t value) { return toAny(kTVMFFIInt, value); }
 TVMFFIAny toAny(size_t value) { return toAny(static_cast<int64_t>(value)); }
 TVMFFIAny toAny(double value) { return toAny(kTVMFFIFloat, std::bit_cast<int64_t>(value)); }
-TVMFFIAny toAny(const char* text) { return toAny(text != nullptr ? kTVMFFIRawStr : kTVMFFINone, std::bit_cast<int64_t>(text)); }
+TVMFFIAny toAny(const char* text) {
+  return toAny(text != nullptr ? kTVMFFIRawStr : kTVMFFINone, std::bit_cast<int64_t>(text));
+}
 
 void report(const TVMFFIAny& callback, std::vector<TVMFFIAny> parts) {
   TVMFFIAny ignored{};
-  if (TVMFFIFunctionCall(callback.v_obj, parts.data(), static_cast<int32_t>(parts.size()), &ignored) != 0) throw Raised{};
+  if (TVMFFIFunctionCall(callback.v_obj, parts.data(), static_cast<int32_t>(parts.size()), &ignored) != 0)
+    throw Raised{};
 }
 
 template <typename Handle>
@@ -225,8 +228,8 @@ TVMFFIAny kernels(Anys anys) {
     warpsmith_kernel_info info{sizeof info};
     check(warpsmith_bundle_kernel_at(bundle, i, &kernel));
     check(warpsmith_kernel_describe(kernel, &info));
-    report(anys[1], {toAny(std::bit_cast<int64_t>(kernel)), toAny(info.name), toAny(info.spec),
-                     toAny(info.may_need_workspace)});
+    report(anys[1],
+           {toAny(std::bit_cast<int64_t>(kernel)), toAny(info.name), toAny(info.spec), toAny(info.may_need_workspace)});
   }
   return {};
 }
@@ -297,9 +300,9 @@ int entry(TVMFFIAny (*function)(Anys), Anys anys, TVMFFIAny* result) noexcept {
 
 }  // namespace
 
-#define WARPSMITH_EXPORT(name)                                                                                \
+#define WARPSMITH_EXPORT(name)                                                                                    \
   extern "C" WARPSMITH_API int __tvm_ffi_##name(void*, const TVMFFIAny* anys, int32_t count, TVMFFIAny* result) { \
-    return entry(name, Anys(anys, count), result);                                                            \
+    return entry(name, Anys(anys, count), result);                                                                \
   }
 
 WARPSMITH_EXPORT(open)

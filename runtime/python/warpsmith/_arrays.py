@@ -54,14 +54,18 @@ def describe_numpy(array: Any, name: str, *, written: bool) -> ctypes.c_void_p:
     if code is None and dtype.isbuiltin != 2:
         code = _DLPACK_CODES_BY_KIND.get(dtype.kind)
     if code is None or not dtype.isnative:
-        raise ArgumentError(f"{name} has type {dtype}, which no kernel takes (4- and 6-bit values come packed in uint8)")
+        raise ArgumentError(
+            f"{name} has type {dtype}, which no kernel takes (4- and 6-bit values come packed in uint8)"
+        )
     if written and not array.flags.writeable:
         raise ArgumentError(f"{name} is written, but its array is read-only")
     if any(stride % dtype.itemsize for stride in array.strides):
         raise ArgumentError(f"{name} has strides of {array.strides} bytes, which are not whole elements")
     sizes = ctypes.c_int64 * array.ndim
     strides = sizes(*(stride // dtype.itemsize for stride in array.strides))
-    tensor = _DLTensor(array.ctypes.data, (CPU, 0), array.ndim, code, 8 * dtype.itemsize, 1, sizes(*array.shape), strides)
+    tensor = _DLTensor(
+        array.ctypes.data, (CPU, 0), array.ndim, code, 8 * dtype.itemsize, 1, sizes(*array.shape), strides
+    )
     return ctypes.cast(ctypes.pointer(tensor), ctypes.c_void_p)
 
 

@@ -112,7 +112,9 @@ class Kernel:
     def _add_argument(self, name: str, role: int, dtype: str, optional: int, default: float, *axes: str) -> None:
         shape = tuple(int(axis) if axis.isdecimal() else axis for axis in axes)
         has_default = optional and _ROLES[role] == "scalar"
-        self.arguments += (Argument(name, _ROLES[role], dtype, shape, bool(optional), default if has_default else None),)
+        self.arguments += (
+            Argument(name, _ROLES[role], dtype, shape, bool(optional), default if has_default else None),
+        )
 
     def _add_variant(self, index: int, name: str, arch: str, launches: int) -> None:
         self.variants += (Variant(index, name, arch, launches),)

@@ -1,0 +1,3 @@
+add_executable(launch_overhead launch_overhead.cpp)
+target_link_libraries(launch_overhead PRIVATE warpsmith_commands warpsmith_runtime)
+warpsmith_relocatable(launch_overhead)
