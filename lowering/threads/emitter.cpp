@@ -7,6 +7,19 @@
 namespace warpsmith {
 namespace {
 
+/// Selects between 16-bit elements a word at a time, if each pair of them has one condition.
+bool emitSelectOfPairs(ThreadEmitter& emitter, arith::SelectOp op) {
+  const Registers conditions = emitter.registersOf(op.getCondition());
+  if (fuse::elementBits(op.getType()) != 16 || conditions.size() % 2 != 0) return false;
+  for (size_t i = 0; i < conditions.size(); i += 2)
+    if (conditions[i] != conditions[i + 1]) return false;
+  Registers words = emitter.pack(emitter.registersOf(op.getTrueValue()), 32);
+  const Registers others = emitter.pack(emitter.registersOf(op.getFalseValue()), 32);
+  for (size_t i = 0; i < words.size(); ++i) words[i] = emitter.select(conditions[2 * i], words[i], others[i]);
+  emitter.bind(op, emitter.unpack(words, emitter.registerType(op.getType()), conditions.size()));
+  return true;
+}
+
 /// Repeats an elementwise op for each register.
 void emitElementwise(ThreadEmitter& emitter, Operation* op) {
   const Type type = emitter.registerType(op->getResult(0).getType());
@@ -49,7 +62,8 @@ LogicalResult ThreadEmitter::emit(Block& block) {
 LogicalResult ThreadEmitter::emit(Operation* op) {
   if (auto rule = rules_.find(op->getName().getTypeID()); rule != rules_.end()) return rule->second(*this, op);
   if (!fuse::isElementwise(op)) return op->emitOpError() << "cannot run on the device";
-  emitElementwise(*this, op);
+  if (auto select = dyn_cast<arith::SelectOp>(op); !select || !emitSelectOfPairs(*this, select))
+    emitElementwise(*this, op);
   return success();
 }
 

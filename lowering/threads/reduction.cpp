@@ -11,6 +11,29 @@ using tile::Axis;
 using tile::Digit;
 using tile::Layout;
 
+constexpr int64_t kWord = 4;
+constexpr int64_t kWidest = 16;
+
+int64_t alignmentOf(int64_t offset) { return static_cast<int64_t>(llvm::MinAlign(kWidest, offset)); }
+
+/// How the values that warps exchange lie in shared memory. A line is the threads that end up with the same values.
+///
+/// Few values lie as [line][value][warp], so that one wide load reads several warps' values. If each lane is a line
+/// with many values, that would put them all in one bank, so those lie as [four values][warp][line].
+struct Exchange {
+  int64_t lines, warps, values;
+
+  [[nodiscard]] bool linesAreInnermost() const { return lines > 1 && values * kWord % kWidest == 0; }
+  [[nodiscard]] int64_t valueBytes() const { return llvm::divideCeilSigned(warps * kWord, kWidest) * kWidest; }
+  [[nodiscard]] int64_t bytes() const { return lines * values * valueBytes(); }
+  [[nodiscard]] int64_t lineBytes() const { return linesAreInnermost() ? kWidest : values * valueBytes(); }
+  [[nodiscard]] int64_t warpBytes() const { return linesAreInnermost() ? lines * kWidest : kWord; }
+  [[nodiscard]] int64_t offsetOf(int64_t value) const {
+    if (!linesAreInnermost()) return value * valueBytes();
+    return value * kWord / kWidest * warps * warpBytes() + value * kWord % kWidest;
+  }
+};
+
 /// Pairwise, which keeps the chain of dependent instructions short.
 Value combineAll(ArrayRef<Value> values, Combine combine) {
   if (values.size() == 1) return values.front();
@@ -72,7 +95,6 @@ SmallVector<Registers> gatherAcrossWarps(ThreadEmitter& emitter, Operation* op, 
   const int64_t warps = layout.count(Axis::Warp, dim);
   if (warps == 1) return {Registers(values)};
 
-  // Shared memory is [line of threads][value][warp], so that one wide load reads several warps' values.
   Value warp = emitter.i32(0);
   Value line = emitter.i32(0);
   Value writes = emitter.truth(true);
@@ -87,25 +109,25 @@ SmallVector<Registers> gatherAcrossWarps(ThreadEmitter& emitter, Operation* op, 
     else
       line = emitter.add(line, emitter.mul(own, std::exchange(lines, lines * digit.size)));
   }
-  constexpr int64_t kWord = 4;
-  constexpr int64_t kWidest = 16;
-  const int64_t valueBytes = llvm::divideCeilSigned(warps * kWord, kWidest) * kWidest;
-  const int64_t lineBytes = valueBytes * std::ssize(values);
-  const Value base =
-      emitter.advance(emitter.scratch(op, lines * lineBytes, /*acrossWarps=*/true), emitter.mul(line, lineBytes));
+  const Exchange exchange{lines, warps, std::ssize(values)};
+  const Value base = emitter.advance(emitter.scratch(op, exchange.bytes(), /*acrossWarps=*/true),
+                                     emitter.mul(line, exchange.lineBytes()));
 
   scf::IfOp::create(emitter, writes, [&](OpBuilder& /*same builder*/, Location /*location*/) {
-    const Value own = emitter.advance(base, emitter.mul(warp, kWord));
-    for (auto [i, value] : llvm::enumerate(values)) emitter.store(value, emitter.advance(own, i * valueBytes), kWord);
+    const Value own = emitter.advance(base, emitter.mul(warp, exchange.warpBytes()));
+    for (int64_t i = 0; i < exchange.values; ++i)
+      emitter.store(values[i], emitter.advance(own, exchange.offsetOf(i)),
+                    alignmentOf(exchange.offsetOf(i) | exchange.warpBytes()));
     scf::YieldOp::create(emitter);
   });
   emitter.synchronize(/*acrossWarps=*/true);
 
   SmallVector<Registers> gathered(warps);
-  for (auto [i, value] : llvm::enumerate(values))
-    for (int64_t w = 0; w < warps; ++w)
-      gathered[w].push_back(emitter.load(value.getType(), emitter.advance(base, i * valueBytes + w * kWord),
-                                         static_cast<int64_t>(llvm::MinAlign(kWidest, w * kWord))));
+  for (int64_t w = 0; w < warps; ++w)
+    for (int64_t i = 0; i < exchange.values; ++i) {
+      const int64_t offset = exchange.offsetOf(i) + w * exchange.warpBytes();
+      gathered[w].push_back(emitter.load(values[i].getType(), emitter.advance(base, offset), alignmentOf(offset)));
+    }
   return gathered;
 }
 
