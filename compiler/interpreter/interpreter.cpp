@@ -5,7 +5,7 @@
 namespace warpsmith::reference {
 namespace {
 
-constexpr std::array kFamilies = {evaluateFloatOp, evaluateIntegerOp, evaluateTensorOp};
+constexpr std::array kFamilies = {evaluateFloatOp, evaluateIntegerOp, evaluateSegmentOp, evaluateTensorOp};
 
 }  // namespace
 

@@ -17,7 +17,8 @@ double maximum(double a, double b) {
 }
 
 Number combineIntegers(Reduction reduction, std::span<const Number> terms, const Format& format) {
-  int64_t result = reduction == Reduction::Add ? 0 : terms.front().integer();
+  int64_t result = 0;
+  if (reduction != Reduction::Add) result = reduction == Reduction::Max ? INT32_MIN : INT32_MAX;
   for (const Number& term : terms) {
     if (reduction == Reduction::Add) result = format.wrap(result + term.integer());
     if (reduction == Reduction::Max) result = std::max(result, term.integer());

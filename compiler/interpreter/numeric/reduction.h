@@ -12,7 +12,7 @@ Number smallestOf(std::span<const Number> terms);
 
 enum class Reduction : uint8_t { Add, Max, Min };
 
-/// Of f32 or of integers. `terms` is not empty.
+/// Of f32 or of i32. No terms give 0, the lowest value or the highest.
 Number combine(Reduction reduction, std::span<const Number> terms, const Format& format);
 Tensor reduce(Reduction reduction, const Tensor& source, size_t dim);
 
