@@ -6,7 +6,9 @@
 namespace warpsmith {
 namespace {
 
-LogicalResult schedule(ProgramBuilder& program) { return scheduleRows(program); }
+LogicalResult schedule(ProgramBuilder& program) {
+  return hasSegments(program.kernel()) ? scheduleSegments(program) : scheduleRows(program);
+}
 
 /// An op that no output depends on must not sway the schedule.
 void eraseDeadOps(fuse::KernelOp kernel) {

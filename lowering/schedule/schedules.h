@@ -8,4 +8,8 @@ namespace warpsmith {
 /// For kernels whose rows are independent: a row stays in the registers of a few lanes, a warp or a block.
 LogicalResult scheduleRows(ProgramBuilder& program);
 
+/// For kernels in which each row gathers or reduces a number of items that is known only when they run.
+bool hasSegments(fuse::KernelOp kernel);
+LogicalResult scheduleSegments(ProgramBuilder& program);
+
 }  // namespace warpsmith

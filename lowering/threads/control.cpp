@@ -42,6 +42,19 @@ LogicalResult emitRegions(ThreadEmitter& emitter, Op op) {
   return emitStructured(emitter, op);
 }
 
+LogicalResult emitEachWarp(ThreadEmitter& emitter, tile::EachWarpOp op) {
+  const Team team = emitter.team();
+  emitter.bind(op.getBody()->getArgument(0), emitter.warp());
+  emitter.setTeam({emitter.lane(), 1, team.barrier});
+  if (failed(emitter.emit(*op.getBody()))) return failure();
+  emitter.setTeam(team);
+  if (op.use_empty()) return success();
+  const Value flag = emitter.scalarOf(cast<tile::VoteOp>(op.getBody()->back()).getFlag());
+  emitter.bind(op, emitter.ptx("bar.red.or.pred $0, $1, $2, $3;", emitter.getI1Type(),
+                               {team.barrier, emitter.i32(team.warps * tile::kLanes), flag}, Effects::Memory));
+  return success();
+}
+
 LogicalResult emitBlockIndex(ThreadEmitter& emitter, tile::BlockIndexOp op) {
   emitter.bind(op, emitter.blockIndex(op.getAxisAttr().getInt()));
   return success();
@@ -75,6 +88,7 @@ void addControlRules(ThreadEmitter& emitter) {
   emitter.addRule(emitRegions<scf::ForOp>);
   emitter.addRule(emitRegions<scf::IfOp>);
   emitter.addRule(emitRegions<scf::WhileOp>);
+  emitter.addRule(emitEachWarp);
   emitter.addRule(emitBlockIndex);
   emitter.addRule(emitBlockCount);
   emitter.addRule(emitBarrier);
