@@ -37,4 +37,5 @@ def device(pytestconfig, tmp_path_factory):
     option = pytestconfig.option
     folder = option.bundles or tmp_path_factory.mktemp("bundles")
     prebuilt = bool(option.bundles) and option.device != "none"
-    return Device(option.device, BundleFolder(folder, prebuilt=prebuilt, ptx_only=option.ptx_only))
+    ptx_only = option.ptx_only or option.device == "sim"
+    return Device(option.device, BundleFolder(folder, prebuilt=prebuilt, ptx_only=ptx_only))

@@ -14,6 +14,7 @@ COMPILER = os.environ.get("WARPSMITH", ROOT / "build/bin/warpsmith")
 
 class BundleFolder:
     def __init__(self, folder, *, prebuilt, ptx_only=False):
+        """With `ptx_only`, cubins are neither made nor loaded."""
         self._folder, self._prebuilt, self._ptx_only = folder, prebuilt, ptx_only
         self._loaded = {}
 
@@ -29,15 +30,15 @@ class BundleFolder:
         path = self._folder / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.{arch}.wsb"
         if path not in self._loaded:
             if not self._prebuilt:
-                _compile(text, suffix, arch, path)
+                _compile(text, suffix, path, "--arch", arch, *["--no-cubin"] * self._ptx_only)
             self._loaded[path] = warpsmith.load(path, ptx_only=self._ptx_only)
         return self._loaded[path]
 
 
-def _compile(text, suffix, arch, path):
+def _compile(text, suffix, path, *flags):
     path.parent.mkdir(parents=True, exist_ok=True)
     source = path.with_suffix(f".{os.getpid()}{suffix}")
     source.write_text(text)
-    done = subprocess.run([COMPILER, "compile", source, "--arch", arch, "-o", path], capture_output=True, text=True)
+    done = subprocess.run([COMPILER, "compile", source, *flags, "-o", path], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     source.unlink()
