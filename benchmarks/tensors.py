@@ -22,12 +22,15 @@ def empty(*shape: int, dtype: str = "bfloat16") -> Any:
     return torch.empty(shape, dtype=getattr(torch, dtype), device="cuda")
 
 
-def cold_copies(**tensors: Any) -> list[Arguments]:
-    """So many copies of some dense tensors that each has left the L2 cache before its next turn."""
+def cold_copies(touched_bytes: int = 0, **tensors: Any) -> list[Arguments]:
+    """So many copies of some dense tensors that each has left the L2 cache before its next turn.
+
+    `touched_bytes` is for a call that skips part of its tensors.
+    """
     import torch
 
     cache = torch.cuda.get_device_properties(0).L2_cache_size
-    count = max(2, 2 * cache // sum(tensor.nbytes for tensor in tensors.values()) + 1)
+    count = max(2, 2 * cache // (touched_bytes or sum(tensor.nbytes for tensor in tensors.values())) + 1)
     stacks = []
     for tensor in tensors.values():
         stride = (tensor.nbytes + -tensor.nbytes % ALIGNMENT) // tensor.itemsize
