@@ -26,6 +26,7 @@ void registerPipeline(StringRef name, StringRef description, void (*add)(OpPassM
 
 void addFuseToTilePasses(OpPassManager& passes, const Target& target) {
   passes.addPass(createScheduleKernelsPass(target));
+  passes.nest("host.program").addPass(createCSEPass());
   OpPassManager& kernels = passes.nest("tile.kernel");
   kernels.addPass(createCSEPass());
   kernels.addPass(createAssignLayoutsPass());

@@ -1,0 +1,29 @@
+// RUN: warpsmith-opt %s --schedule-kernels --split-input-file --verify-diagnostics
+
+fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<8xf32>) {
+  // expected-error @below {{combines different rows}}
+  %0 = fuse.reduce add %x dim 0 : tensor<?x8xf32> -> tensor<8xf32>
+  fuse.return %0 : tensor<8xf32>
+}
+
+// -----
+
+// expected-error @below {{a row of 131072 elements does not fit a block's registers}}
+fuse.kernel @k(%x: tensor<?x131072xf32>) -> (out: tensor<?xf32>) {
+  %0 = fuse.reduce add %x dim 1 : tensor<?x131072xf32> -> tensor<?xf32>
+  fuse.return %0 : tensor<?xf32>
+}
+
+// -----
+
+// expected-error @below {{schedule.row_threads is 24, but must be a power of two or a multiple of 32}}
+fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) attributes {schedule = {row_threads = 24}} {
+  fuse.return %x : tensor<?x8xf32>
+}
+
+// -----
+
+// expected-error @below {{schedule.stages does not apply to this kernel}}
+fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) attributes {schedule = {stages = 4}} {
+  fuse.return %x : tensor<?x8xf32>
+}
