@@ -15,7 +15,9 @@ target_compile_options(warpsmith_mlir INTERFACE -O0 -Wno-unused-parameter "SHELL
 # Parsing MLIR's headers is most of a file's build time.
 add_library(warpsmith_pch OBJECT ${PROJECT_SOURCE_DIR}/cmake/precompiled.cpp)
 target_link_libraries(warpsmith_pch PRIVATE warpsmith_mlir)
-target_precompile_headers(warpsmith_pch PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
+# Neither line names the checkout's path, which would keep checkouts from sharing ccache's results.
+target_precompile_headers(warpsmith_pch PRIVATE <cmake/precompiled.h>)
+set(CMAKE_CXX_COMPILE_OPTIONS_USE_PCH -Xclang -include-pch -Xclang <PCH_FILE>)
 # ccache hashes this file in place of the precompiled header, whose bytes depend on the checkout's path.
 file(SHA256 ${PROJECT_SOURCE_DIR}/cmake/precompiled.h precompiled_hash)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
