@@ -1,5 +1,16 @@
+# The model families are data, embedded so that the compiler is one file.
+file(GLOB_RECURSE families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/families families/*.json)
+set(embedded "")
+foreach(family ${families})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS families/${family})
+  file(READ families/${family} text)
+  cmake_path(REMOVE_EXTENSION family)
+  string(APPEND embedded "{\"${family}\", R\"json(${text})json\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${WARPSMITH_GENERATED_DIR}/kernels_spec/families.inc CONTENT "@embedded@" @ONLY)
+
 # Recipes register themselves and nothing refers to them, so all of the archive is linked.
-warpsmith_sources(sources . recipes)
+warpsmith_sources(sources . models recipes)
 add_library(warpsmith_spec_objects STATIC ${sources})
 warpsmith_use_mlir(warpsmith_spec_objects)
 

@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include "compiler/commands/commands.h"
+#include "compiler/model.h"
 #include "compiler/pipeline.h"
 #include "compiler/session.h"
 #include "compiler/source.h"
@@ -95,37 +96,70 @@ absl::Status checkOutputPath(const std::string& output, const std::string& sourc
   return absl::OkStatus();
 }
 
-absl::Status writeOutput(const CommandArguments& arguments, Level level, const std::string& bytes) {
-  // The runtime has limits of its own, and a bundle that it would refuse is better refused now.
-  if (level == Level::Bundle) WARPSMITH_TRY(Bundle::fromBytes(bytes).status());
+absl::Status writeOutput(const CommandArguments& arguments, const std::string& bytes) {
   if (arguments.has("-o") && arguments.get("-o") != "-") return writeFileAtomically(arguments.get("-o"), bytes);
   return (std::cout << bytes).flush() ? absl::OkStatus() : absl::DataLossError("cannot write to standard output");
 }
 
+absl::Status parseSource(const CommandArguments& arguments, std::string& source, Parallelism& parallelism) {
+  const bool isModel = arguments.has("--model");
+  if (isModel != arguments.operands.empty()) return usageError("give either a spec or .mlir file, or --model");
+  source = isModel ? arguments.get("--model") : arguments.operands.front();
+  for (const std::string flag : {"--tp", "--ep", "--plan"}) {
+    if (arguments.has(flag) && !isModel) return usageError(flag + " needs --model");
+  }
+  if (arguments.has("--plan") && arguments.has("--emit")) return usageError("give either --plan or --emit");
+  WARPSMITH_TRY(parseCount(arguments, "--tp", parallelism.tensor));
+  WARPSMITH_TRY(parseCount(arguments, "--ep", parallelism.expert));
+  if (std::max(parallelism.tensor, parallelism.expert) % std::min(parallelism.tensor, parallelism.expert) != 0) {
+    return usageError("one of --tp and --ep must be a multiple of the other");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status run(const CommandArguments& arguments) {
   CompileOptions options;
+  std::string source;
+  Parallelism parallelism;
   int64_t jobs = 0;
+  WARPSMITH_TRY(parseSource(arguments, source, parallelism));
   WARPSMITH_TRY(parseOptions(arguments, options));
   WARPSMITH_TRY(parseCount(arguments, "--jobs", jobs));
-  const std::string source = arguments.operands.front();
   if (arguments.has("-o")) WARPSMITH_TRY(checkOutputPath(arguments.get("-o"), source));
 
   Session session(jobs);
-  const OwningOpRef<ModuleOp> kernels = kernelsFromFile(session.text(source));
+  OwningOpRef<ModuleOp> kernels;
+  if (arguments.has("--model")) {
+    const FailureOr<Plan> plan = planFor(session.text(source), parallelism, options.targets);
+    if (failed(plan)) return alreadyReported();
+    std::cerr << plan->report();
+    if (plan->kernels.empty()) return absl::InvalidArgumentError("no kernel of this model is covered");
+    if (arguments.has("--plan")) return writeOutput(arguments, plan->spec().pretty() + "\n");
+    kernels = kernelsFromSpec(plan->spec(), session.text("the plan"));
+  } else {
+    kernels = kernelsFromFile(session.text(source));
+  }
   if (!kernels) return alreadyReported();
   if (options.level == Level::Bundle && !arguments.has("--no-cubin")) WARPSMITH_TRY(findPtxas(options));
   const FailureOr<std::string> bytes = compile(*kernels, options);
-  return failed(bytes) ? alreadyReported() : writeOutput(arguments, options.level, *bytes);
+  if (failed(bytes)) return alreadyReported();
+  // The runtime has limits of its own, and a bundle that it would refuse is better refused now.
+  if (options.level == Level::Bundle) WARPSMITH_TRY(Bundle::fromBytes(*bytes).status());
+  return writeOutput(arguments, *bytes);
 }
 
 }  // namespace
 
 Command compileCommand() {
   return {.name = "compile",
-          .summary = "Compile a spec or a .mlir file into a bundle.",
-          .operands = {"SOURCE"},
+          .summary = "Compile a spec, a .mlir file or a model's config into a bundle.",
+          .operands = {"[SOURCE]"},
           .flags = {{"--arch", "LIST", "The architectures, with commas: " + llvm::join(targetNames(), ", ")},
                     {"-o", "FILE", "Where to write; with --emit, standard output by default."},
+                    {"--model", "PATH", "Derive the kernels from a config.json, or a model's folder."},
+                    {"--tp", "N", "The model's tensor-parallel ranks; 1 by default."},
+                    {"--ep", "N", "The ranks over which its experts are spread; 1 by default."},
+                    {"--plan", "", "Print the derived spec instead of compiling it."},
                     {"--emit", "LEVEL", "Stop early and print the fuse, tile, llvm or ptx level."},
                     {"--strict", "", "Fail on register spills, stack use, serialised wgmma or a missing cubin."},
                     {"--no-cubin", "", "Store only PTX, and do not run ptxas."},

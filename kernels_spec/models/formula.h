@@ -1,0 +1,46 @@
+// The small language in which families/ derives kernels from a config. docs/models.md describes it.
+#pragma once
+
+#include <functional>
+
+#include "kernels_spec/json.h"
+#include "llvm/Support/Error.h"
+
+namespace warpsmith {
+
+/// A config's fault. Without a position it belongs to the file as a whole.
+struct ConfigFault {
+  std::string message;
+  TextPosition position;
+};
+
+/// Evaluates formulas, and keeps the first fault. After one, values are null and mean nothing.
+class Formulas {
+ public:
+  /// A name is looked up among the bound values, then `definitions`, and then the fields of `configs`, in order.
+  Formulas(const Json& definitions, std::vector<const Json*> configs)
+      : definitions_(definitions), configs_(std::move(configs)) {}
+
+  void bind(llvm::StringRef name, Json value) { bound_.set(name, std::move(value)); }
+
+  /// Replaces each string that starts with '=' by its value. An object whose "when" is false is dropped from its list,
+  /// and a list within a list is spliced in.
+  Json expand(const Json& pattern);
+  /// True when `object` has no "when".
+  bool applies(const Json& object);
+  /// The value of a name that must have one.
+  Json get(llvm::StringRef name);
+
+  void fail(std::string message, TextPosition position = {});
+  const std::optional<ConfigFault>& fault() const { return fault_; }
+
+ private:
+  class Evaluator;
+
+  const Json& definitions_;
+  std::vector<const Json*> configs_;
+  Json bound_ = Json::object();
+  std::optional<ConfigFault> fault_;
+};
+
+}  // namespace warpsmith
