@@ -1,0 +1,51 @@
+"""Writes random valid spec entries."""
+
+
+def _operand(random, width):
+    element = random.choice(("e4m3", "e4m3", "e5m2", *(("e2m1", "e3m2", "e2m3") if width % 4 == 0 else ())))
+    scale = random.choice(("f32", "ue8m0", "ue4m3"))
+    layout = "strided" if scale == "f32" else random.choice(("strided", "packed_i32", "swizzled_128x4"))
+    return {"type": element, "block": [1, random.choice((16, 32, 64, 128))], "scale": scale, "scale_layout": layout}
+
+
+def _width(random, step):
+    return step * random.randint(1, random.choice((40, 400, 4000)) // step + 1)
+
+
+def _moe_route(random):
+    groups = random.choice((1, 1, 2, 3, 4, 8))
+    size = random.randint(1 if groups == 1 else 2, random.choice((8, 40, 1024 // groups)))
+    top_groups = random.randint(1, groups)
+    return {
+        "experts": groups * size,
+        "top_k": random.randint(1, min(random.choice((8, 32)), top_groups * size)),
+        "groups": groups,
+        "top_groups": top_groups,
+        "dtype": random.choice(("f32", "bf16", "f16")),
+        "scoring": random.choice(("softmax", "sigmoid", "sqrt_softplus", "none")),
+        "bias": random.choice(("none", "select", "logit")),
+        "softcap": random.choice((0, 0, 30)),
+        "renormalize": random.random() < 0.5,
+        "scale": random.choice((1, 2.5)),
+        "shared_experts": random.choice((0, 0, 1, 2)),
+        "index_type": random.choice(("i32", "i64")),
+    }
+
+
+def _add_rmsnorm(random):
+    hidden = _width(random, 8)
+    keys = {"hidden": hidden, "dtype": random.choice(("bf16", "f16")), "weight_offset": random.choice((0, 1))}
+    return keys | ({"quantize": _operand(random, hidden)} if random.random() < 0.6 else {})
+
+
+def _quantize(random):
+    width = _width(random, random.choice((1, 8)))
+    return {"width": width, "dtype": random.choice(("f32", "bf16", "f16")), "to": _operand(random, width)}
+
+
+OPS = {"moe_route": _moe_route, "add_rmsnorm": _add_rmsnorm, "quantize": _quantize}
+
+
+def random_entry(random, name):
+    op = random.choice(sorted(OPS))
+    return {"name": name, "op": op, "batch_invariant": random.random() < 0.2} | OPS[op](random)

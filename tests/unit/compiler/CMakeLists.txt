@@ -1,0 +1,2 @@
+warpsmith_unit_tests(warpsmith_compiler)
+warpsmith_use_mlir(compiler_tests)
