@@ -1,0 +1,75 @@
+import re
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from tests.cli.tool import EXAMPLES, ROUTER, compile_to, warpsmith, write_spec
+
+
+@pytest.mark.parametrize("name", ["demo.json", "softmax.mlir", "silu_quantize.mlir", "sigmoid_topk_gather.mlir"])
+def test_examples_agree_and_are_almost_wholly_checked(tmp_path, name):
+    bundle = compile_to(tmp_path / "k.wsb", EXAMPLES / name, "--no-cubin")
+    report = warpsmith("verify", bundle, "--device", "sim").stdout
+    assert re.search(r"^(\d+) of \1 cases agree", report, re.MULTILINE)
+    assert all(int(share) <= 10 for share in re.findall(r"(\d+)% unchecked", report))
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong", "output"),
+    [
+        ("softmax.mlir", "arith.divf %weights, %sums", "arith.divf %weights, %temperatures", "p"),
+        ("silu_quantize.mlir", "448.0", "448.01", "q"),
+        ("silu_quantize.mlir", "from 768", "from 760", "q"),
+        ("silu_quantize.mlir", "arith.divf %blocks, %divisors", "arith.mulf %blocks, %divisors", "q"),
+        ("sigmoid_topk_gather.mlir", "fuse.topk %keys", "fuse.topk %sigmoid", "ids"),
+        ("sigmoid_topk_gather.mlir", "constant 1.0 :", "constant 1.00002 :", "(ids|scores)"),
+        ("sigmoid_topk_gather.mlir", "default = 0.0", "default = 1.0e7", "ids"),
+    ],
+)
+def test_a_planted_fault_is_caught(tmp_path, name, right, wrong, output):
+    text = (EXAMPLES / name).read_text()
+    assert right in text
+    (tmp_path / name).write_text(text.replace(right, wrong))
+    good = compile_to(tmp_path / "good.wsb", EXAMPLES / name, "--no-cubin")
+    bad = compile_to(tmp_path / "bad.wsb", tmp_path / name, "--no-cubin")
+    warpsmith("verify", good, "--save", tmp_path / "cases")
+    assert re.search(rf"FAILED .* {output}\w*\[", warpsmith("check", bad, tmp_path / "cases", "--device", "sim", status=1).stdout)
+
+
+def test_saved_cases_pass_and_agree_with_numpy(tmp_path):
+    bundle = compile_to(tmp_path / "k.wsb", EXAMPLES / "softmax.mlir", "--no-cubin")
+    warpsmith("verify", bundle, "--save", tmp_path / "cases")
+    warpsmith("check", bundle, tmp_path / "cases", "--device", "sim")
+    inputs, expected, bounds = (load_file(tmp_path / f"cases/2.{side}.safetensors") for side in ("inputs", "expected", "bounds"))
+    weights = np.exp(inputs["logits"].astype(np.float64) / inputs["temperature"])
+    np.testing.assert_allclose(expected["p"], weights / weights.sum(axis=1, keepdims=True), rtol=3e-6)
+    assert (bounds["p"] < 2e-5 * expected["p"]).all()
+
+
+def test_a_seed_fixes_the_inputs(tmp_path):
+    bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, ROUTER), "--no-cubin")
+    drawn = []
+    for seed in (1, 1, 2):
+        warpsmith("verify", bundle, "--seed", seed, "--save", tmp_path / "cases")
+        drawn.append((tmp_path / "cases/1.inputs.safetensors").read_bytes())
+    assert drawn[0] == drawn[1] != drawn[2]
+
+
+def identity(tmp_path, sample):
+    source = tmp_path / "k.mlir"
+    ids = "tensor<?x9xi32>"
+    source.write_text(f"fuse.kernel @k(%x: {ids} {{sample = {sample}}}) -> (y: {ids}) {{ fuse.return %x : {ids} }}")
+    return compile_to(tmp_path / "k.wsb", source, "--no-cubin")
+
+
+def test_an_input_is_drawn_as_its_sample_says(tmp_path):
+    warpsmith("verify", identity(tmp_path, '{low = -2, high = "T-1", sorted}'), "--save", tmp_path / "cases")
+    x = load_file(tmp_path / "cases/3.inputs.safetensors")["x"]
+    assert (np.diff(x) >= 0).all()
+    assert (x[:, 0] == -2).all()
+    assert (x[:, -1] == len(x) - 1).all()
+
+
+def test_a_wrong_sample_is_named(tmp_path):
+    assert 'the sample of "x"' in warpsmith("verify", identity(tmp_path, "{hihg = 3}"), status=1).stderr
