@@ -35,8 +35,8 @@ LogicalResult checkNesting(StringRef text, StringAttr file) {
 LogicalResult checkKernels(ModuleOp module, StringAttr file) {
   const size_t count = module.getBody()->getOperations().size();
   if (count == 0) return emitError(fileLocation(file)) << "the file holds no fuse.kernel";
-  if (count > kMaxKernels) {
-    return emitError(fileLocation(file)) << count << " kernels are more than the limit of " << kMaxKernels;
+  if (count > kMaxKernelsInFile) {
+    return emitError(fileLocation(file)) << count << " kernels are more than the limit of " << kMaxKernelsInFile;
   }
   for (Operation& op : *module.getBody()) {
     auto kernel = dyn_cast<fuse::KernelOp>(op);

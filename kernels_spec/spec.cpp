@@ -20,7 +20,7 @@ Key opKey() {
 
 Key specKey(std::vector<Key> entryKeys) {
   return Key::object(
-      "", {Key::list(Key::object("kernels", std::move(entryKeys), "The kernels to compile."), 1, kMaxKernels)},
+      "", {Key::list(Key::object("kernels", std::move(entryKeys), "The kernels to compile."), 1, kMaxKernelsInFile)},
       "Kernels for warpsmith to compile.");
 }
 
@@ -93,9 +93,9 @@ mlir::LogicalResult checkOutline(const Json& spec, const JsonPath& root) {
   if (!spec.is(Json::Kind::Object) || spec.find("op") != nullptr) {
     return root.error(spec.position) << R"(a spec has the form {"kernels": [{"name": ..., "op": ...}]})";
   }
-  if (kernels != nullptr && kernels->items.size() > kMaxKernels) {
+  if (kernels != nullptr && kernels->items.size() > kMaxKernelsInFile) {
     return root.member("kernels").error(kernels->position)
-           << kernels->items.size() << " kernels are more than the limit of " << kMaxKernels;
+           << kernels->items.size() << " kernels are more than the limit of " << kMaxKernelsInFile;
   }
   Json outline = spec;
   for (JsonMember& member : outline.members) {
