@@ -231,7 +231,11 @@ Json Formulas::expand(const Json& pattern) {
     Json object = Json::object();
     for (const JsonMember& member : pattern.members) {
       Json value = member.key == "when" ? Json() : expand(member.value);
-      if (!value.is(Json::Kind::Null)) object.set(member.key, std::move(value));
+      if (member.key == "...") {
+        for (const JsonMember& spread : value.members) object.set(spread.key, spread.value);
+      } else if (!value.is(Json::Kind::Null)) {
+        object.set(member.key, std::move(value));
+      }
     }
     return object;
   }

@@ -24,7 +24,7 @@ class Formulas {
   void bind(llvm::StringRef name, Json value) { bound_.set(name, std::move(value)); }
 
   /// Replaces each string that starts with '=' by its value. An object whose "when" is false is dropped from its list,
-  /// and a list within a list is spliced in.
+  /// a list within a list is spliced in, and so is the object at the key "...".
   Json expand(const Json& pattern);
   /// True when `object` has no "when".
   bool applies(const Json& object);
