@@ -12,7 +12,9 @@ import pytest
 
 from tests.cli.tool import COMPILER, EXAMPLES, ROUTER, compile_to, warpsmith, write_spec
 
-needs_ptxas = pytest.mark.skipif(not (shutil.which("ptxas") or Path("/usr/local/cuda/bin/ptxas").exists()), reason="needs ptxas")
+needs_ptxas = pytest.mark.skipif(
+    not (shutil.which("ptxas") or Path("/usr/local/cuda/bin/ptxas").exists()), reason="needs ptxas"
+)
 
 
 @pytest.fixture
@@ -80,7 +82,9 @@ def test_wrong_ir_is_located(tmp_path, text, message):
     assert warpsmith("compile", source, "--emit", "fuse", status=1).stderr.startswith(f"{source}{message}")
 
 
-@pytest.mark.parametrize(("path", "message"), [("absent.json", "No such file"), (".", "Is a directory"), ("/dev/zero", "16 MiB")])
+@pytest.mark.parametrize(
+    ("path", "message"), [("absent.json", "No such file"), (".", "Is a directory"), ("/dev/zero", "16 MiB")]
+)
 def test_an_unreadable_source_is_named(path, message):
     assert re.match(f"{path}: .*{message}", warpsmith("compile", path, "--emit", "fuse", status=1).stderr)
 
@@ -105,7 +109,9 @@ def test_the_same_meaning_gives_the_same_bytes(tmp_path):
     other = dict(reversed(norm.items())) | {"hidden": 64.0, "dtype": "torch.bfloat16", "eps": None}
     text = "// saved on Windows\n" + json.dumps({"kernels": [ROUTER, other]}, indent="\t")[:-2] + ",\n}"
     (folder / "模型.json").write_text(text, encoding="utf-16", newline="\r\n")
-    again = compile_to(folder / "b.wsb", folder / "模型.json", "--jobs", 3, arch="9.0a, sm80", env={"TMPDIR": str(folder)})
+    again = compile_to(
+        folder / "b.wsb", folder / "模型.json", "--jobs", 3, arch="9.0a, sm80", env={"TMPDIR": str(folder)}
+    )
     assert again.read_bytes() == plain.read_bytes()
 
 
@@ -129,7 +135,9 @@ def test_a_name_stays_text(tmp_path):
 @pytest.mark.parametrize(("level", "mark"), [("fuse", "fuse.kernel"), ("tile", "tile.kernel"), ("llvm", "llvm.func")])
 def test_every_level_prints_and_parses(spec, level, mark):
     text = warpsmith("compile", spec, "--arch", "sm_90a", "--emit", level).stdout
-    again = subprocess.run([COMPILER.with_name("warpsmith-opt")], input=text, capture_output=True, text=True, check=True)
+    again = subprocess.run(
+        [COMPILER.with_name("warpsmith-opt")], input=text, capture_output=True, text=True, check=True
+    )
     assert mark in text
     assert again.stdout.strip() == text.strip()
 
@@ -188,7 +196,15 @@ def test_the_schema_agrees_with_the_parser():
     validator = jsonschema.Draft202012Validator(json.loads(warpsmith("schema").stdout))
     validator.check_schema(validator.schema)
     validator.validate(json.loads((EXAMPLES / "demo.json").read_text()))
-    for change in ({}, {"_note": 1}, {"experts": 0}, {"op": "sort"}, {"topk": 1}, {"schedule": {"x": 1}}, {"scale": "2"}):
+    for change in (
+        {},
+        {"_note": 1},
+        {"experts": 0},
+        {"op": "sort"},
+        {"topk": 1},
+        {"schedule": {"x": 1}},
+        {"scale": "2"},
+    ):
         spec = {"kernels": [ROUTER | change]}
         done = warpsmith("compile", "-", "--emit", "fuse", input=json.dumps(spec), status=None)
         assert validator.is_valid(spec) == (done.returncode == 0), change

@@ -34,14 +34,18 @@ def test_a_planted_fault_is_caught(tmp_path, name, right, wrong, output):
     good = compile_to(tmp_path / "good.wsb", EXAMPLES / name, "--no-cubin")
     bad = compile_to(tmp_path / "bad.wsb", tmp_path / name, "--no-cubin")
     warpsmith("verify", good, "--save", tmp_path / "cases")
-    assert re.search(rf"FAILED .* {output}\w*\[", warpsmith("check", bad, tmp_path / "cases", "--device", "sim", status=1).stdout)
+    assert re.search(
+        rf"FAILED .* {output}\w*\[", warpsmith("check", bad, tmp_path / "cases", "--device", "sim", status=1).stdout
+    )
 
 
 def test_saved_cases_pass_and_agree_with_numpy(tmp_path):
     bundle = compile_to(tmp_path / "k.wsb", EXAMPLES / "softmax.mlir", "--no-cubin")
     warpsmith("verify", bundle, "--save", tmp_path / "cases")
     warpsmith("check", bundle, tmp_path / "cases", "--device", "sim")
-    inputs, expected, bounds = (load_file(tmp_path / f"cases/2.{side}.safetensors") for side in ("inputs", "expected", "bounds"))
+    inputs, expected, bounds = (
+        load_file(tmp_path / f"cases/2.{side}.safetensors") for side in ("inputs", "expected", "bounds")
+    )
     weights = np.exp(inputs["logits"].astype(np.float64) / inputs["temperature"])
     np.testing.assert_allclose(expected["p"], weights / weights.sum(axis=1, keepdims=True), rtol=3e-6)
     assert (bounds["p"] < 2e-5 * expected["p"]).all()

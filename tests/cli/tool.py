@@ -14,7 +14,12 @@ ROUTER = {"name": "router", "op": "moe_route", "experts": 8, "top_k": 2, "dtype"
 def warpsmith(*arguments, status=0, env=None, **options):
     """With `status=None`, the caller looks at it."""
     done = subprocess.run(
-        [COMPILER, *map(str, arguments)], capture_output=True, text=True, timeout=600, env=os.environ | (env or {}), **options
+        [COMPILER, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=600,
+        env=os.environ | (env or {}),
+        **options,
     )
     assert status is None or done.returncode == status, done.stdout + done.stderr
     return done

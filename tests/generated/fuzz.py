@@ -39,7 +39,9 @@ def try_case(seed, folder, arch=None, device="sim", cubins=False):
     done = warpsmith("compile", source, "-o", bundle, *flags, status=None)
     if done.returncode:
         # A program may have no schedule. It is then told so at one of its ops, and no verifier of ours trips.
-        is_clean = re.match(rf"{re.escape(str(source))}:\d+:\d+: ", done.stderr) and not re.search(r"'(tile|llvm|host)\.|ptxas", done.stderr)
+        is_clean = re.match(rf"{re.escape(str(source))}:\d+:\d+: ", done.stderr) and not re.search(
+            r"'(tile|llvm|host)\.|ptxas", done.stderr
+        )
         return "refused" if done.returncode == 1 and source.suffix == ".mlir" and is_clean else "failed", done.stderr
     special = ("--special-values",) if seed % 2 else ()
     done = warpsmith("verify", bundle, "--device", device, "--seed", seed, *special, status=None)

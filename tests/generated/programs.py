@@ -7,7 +7,17 @@ WIDTHS = (1, 2, 3, 5, 8, 12, 17, 24, 31, 32, 33, 48, 64, 72, 96, 100, 128, 160, 
 FLOATS = ("f32", "bf16", "f16")
 NARROW = ("f8E4M3FN", "f8E5M2", "f8E8M0FNU", "f4E2M1FN", "f6E3M2FN", "f6E2M3FN")
 INTEGERS = ("i32", "i64", "i8")
-UNARY = ("arith.negf", "math.absf", "math.floor", "math.ceil", "math.roundeven", "math.exp", "math.exp2", "math.tanh", "math.erf")
+UNARY = (
+    "arith.negf",
+    "math.absf",
+    "math.floor",
+    "math.ceil",
+    "math.roundeven",
+    "math.exp",
+    "math.exp2",
+    "math.tanh",
+    "math.erf",
+)
 OF_POSITIVES = ("math.sqrt", "math.rsqrt", "math.log", "math.log2", "math.log1p")
 BINARY = ("addf", "subf", "mulf", "divf", "maximumf", "minimumf", "maxnumf", "minnumf")
 INTEGER_BINARY = ("addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui")
@@ -40,11 +50,17 @@ class Program:
         return value
 
     def cast(self, op, x, shape, element=None, details=""):
-        return self.emit(f"{op} {x.name}{details} : {x.type} {'to' if op.startswith('arith') else '->'} {{out}}", shape, element or x.element)
+        return self.emit(
+            f"{op} {x.name}{details} : {x.type} {'to' if op.startswith('arith') else '->'} {{out}}",
+            shape,
+            element or x.element,
+        )
 
     def apply(self, op, *operands, flags="", element=None):
         last = operands[-1]
-        return self.emit(f"{op} {', '.join(x.name for x in operands)} {flags}: {last.type}", last.shape, element or last.element)
+        return self.emit(
+            f"{op} {', '.join(x.name for x in operands)} {flags}: {last.type}", last.shape, element or last.element
+        )
 
     def convert(self, x, element):
         if x.element == element:
@@ -76,7 +92,9 @@ class Program:
     def partner(self, x):
         """Something of the same shape: an earlier value, a new input, a weight, a scalar, a constant or an index."""
         earlier = [v for v in self.values if v.shape == x.shape and v != x]
-        kind = self.random.choice(["earlier"] * 3 * bool(earlier) + ["input", "scalar", "constant"] + ["weight", "iota"] * bool(x.shape))
+        kind = self.random.choice(
+            ["earlier"] * 3 * bool(earlier) + ["input", "scalar", "constant"] + ["weight", "iota"] * bool(x.shape)
+        )
         if kind == "earlier":
             return self.random.choice(earlier)
         if kind == "input":
@@ -86,10 +104,14 @@ class Program:
         if kind == "scalar":
             return self.emit(f"fuse.broadcast {self.declare('f32')} : f32 -> {{out}}", x.shape)
         if kind == "iota":
-            return self.convert(self.emit(f"fuse.iota {self.random.randint(0, len(x.shape))} : {{out}}", x.shape, "i32"), "f32")
+            return self.convert(
+                self.emit(f"fuse.iota {self.random.randint(0, len(x.shape))} : {{out}}", x.shape, "i32"), "f32"
+            )
         dim, element = self.random.randrange(len(x.shape)), self.random.choice(FLOATS)
         weight = f"tensor<{x.shape[dim]}x{element}>"
-        rows = self.emit(f"fuse.broadcast {self.declare(weight)} dims [{dim + 1}] : {weight} -> {{out}}", x.shape, element)
+        rows = self.emit(
+            f"fuse.broadcast {self.declare(weight)} dims [{dim + 1}] : {weight} -> {{out}}", x.shape, element
+        )
         return self.convert(rows, "f32")
 
     def flags(self):
@@ -98,7 +120,9 @@ class Program:
     def unary(self, x):
         op = self.random.choice(UNARY + OF_POSITIVES)
         x = self.convert(x, self.random.choice(("f32",) * 6 + FLOATS))
-        return self.convert(self.apply(op, self.apply("math.absf", x) if op in OF_POSITIVES else x, flags=self.flags()), "f32")
+        return self.convert(
+            self.apply(op, self.apply("math.absf", x) if op in OF_POSITIVES else x, flags=self.flags()), "f32"
+        )
 
     def binary(self, x):
         element = self.random.choice(("f32",) * 6 + FLOATS)
@@ -108,7 +132,9 @@ class Program:
         return self.convert(self.apply(op, *(self.convert(v, element) for v in operands), flags=self.flags()), "f32")
 
     def choose(self, mask, x, other):
-        return self.emit(f"arith.select {mask.name}, {x.name}, {other.name} : {mask.type}, {x.type}", x.shape, x.element)
+        return self.emit(
+            f"arith.select {mask.name}, {x.name}, {other.name} : {mask.type}, {x.type}", x.shape, x.element
+        )
 
     def compare(self, x):
         predicate = self.random.choice(("olt", "oge", "ugt", "ule", "one", "oeq", "uno"))
@@ -121,7 +147,9 @@ class Program:
         return self.convert(self.convert(x, self.random.choice(FLOATS + NARROW)), "f32")
 
     def integers(self, x):
-        clamped = self.apply("arith.minnumf", self.apply("arith.maxnumf", x, self.constant(-99.0, x)), self.constant(99.0, x))
+        clamped = self.apply(
+            "arith.minnumf", self.apply("arith.maxnumf", x, self.constant(-99.0, x)), self.constant(99.0, x)
+        )
         whole = self.cast("arith.fptosi", clamped, x.shape, self.random.choice((*INTEGERS, "i16")))
         op = self.random.choice(INTEGER_BINARY + BY_CONSTANT)
         whole = self.apply(f"arith.{op}", whole, self.constant(self.random.randint(1, 7), whole))
@@ -148,7 +176,9 @@ class Program:
         shape = (*x.shape[:dim], size, *x.shape[dim + 1 :])
         if size > x.shape[dim]:
             return self.cast("fuse.pad", x, shape, details=f" dim {dim + 1}")
-        return self.cast("fuse.slice", x, shape, details=f" dim {dim + 1} from {self.random.randint(0, x.shape[dim] - size)}")
+        return self.cast(
+            "fuse.slice", x, shape, details=f" dim {dim + 1} from {self.random.randint(0, x.shape[dim] - size)}"
+        )
 
     def rank(self, x):
         k = self.random.randint(1, min(x.shape[-1], 10))
@@ -168,7 +198,9 @@ class Program:
         x = self.latest if self.random.random() < 0.8 else self.random.choice(self.values)
         steps = [self.unary, self.binary, self.binary, self.select, self.round_trip, self.integers]
         if x.shape:
-            steps += [self.reduce, self.reduce, self.reshape, self.reshape, self.resize] + [self.rank] * (x.shape[-1] <= 1024)
+            steps += [self.reduce, self.reduce, self.reshape, self.reshape, self.resize] + [self.rank] * (
+                x.shape[-1] <= 1024
+            )
         self.latest = self.random.choice(steps)(x)
         self.values.append(self.latest)
 
