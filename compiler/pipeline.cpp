@@ -85,7 +85,8 @@ FailureOr<std::string> serialize(const fb::BundleT& bundle, Location location) {
 
 std::string print(ModuleOp module) {
   std::string text;
-  llvm::raw_string_ostream(text) << module << "\n";
+  llvm::raw_string_ostream stream(text);
+  module.print(stream);
   return text;
 }
 

@@ -1,9 +1,14 @@
+#include <csignal>
+#include <tuple>
+
 #include "compiler/commands/commands.h"
 #include "llvm/Support/Signals.h"
 #include "runtime/commands/commands.h"
 
 int main(int argc, char** argv) {
   llvm::sys::PrintStackTraceOnErrorSignal(argv[0]);
+  // A write past the limit on file size then fails like any other, and is cleaned up.
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);
   return warpsmith::runProgram(
       {"warpsmith",
        "An ahead-of-time kernel compiler for LLM serving",

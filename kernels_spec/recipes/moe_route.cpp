@@ -25,7 +25,8 @@ class Router : public fuse::KernelBuilder {
     const Value bias =
         entry_.text("bias") == "none" ? Value() : broadcastTrailing(input("bias", {experts_}, getF32Type()), given);
     const Attribute someRows = getDictionaryAttr({{"low", getI32IntegerAttr(0)}, {"high", getStringAttr("T")}});
-    const Value validRows = input("valid_rows", {1}, getI32Type(), {{"default", getI32IntegerAttr(INT32_MAX)}, {"sample", someRows}});
+    const Value validRows =
+        input("valid_rows", {1}, getI32Type(), {{"default", getI32IntegerAttr(INT32_MAX)}, {"sample", someRows}});
     const Value scale = scalar("scale", entry_.number("scale"));
 
     Value logits = finite(toF32(given));
