@@ -50,7 +50,7 @@ fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf16>) {
 // -----
 
 fuse.kernel @k(%x: tensor<?x8xf32>, %y: tensor<?x8xf32> {dims = ["N"]}) -> (out: tensor<?x8xf32>) {
-  // expected-error @below {{needs the sizes T and N to be equal}}
+  // expected-error @below {{needs the sizes N and T to be equal}}
   %0 = arith.addf %x, %y : tensor<?x8xf32>
   fuse.return %0 : tensor<?x8xf32>
 }
