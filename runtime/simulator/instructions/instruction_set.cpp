@@ -5,8 +5,9 @@ namespace warpsmith::sim {
 Operation decodeOperation(Decoder& decoder) {
   static const InstructionSet instructions = [] {
     InstructionSet set;
-    for (const auto add : {addAtomics, addBarriers, addBitOperations, addComparisons, addControl, addConversions,
-                           addFloatArithmetic, addIntegerArithmetic, addLoadsAndStores, addMoves, addWarpExchanges}) {
+    for (const auto add : {addAsyncCopies, addAtomics, addBarriers, addBitOperations, addComparisons, addControl,
+                           addConversions, addFloatArithmetic, addIntegerArithmetic, addLoadsAndStores, addMatrixMoves,
+                           addMBarriers, addMma, addMoves, addWarpExchanges, addWgmma}) {
       add(set);
     }
     return set;

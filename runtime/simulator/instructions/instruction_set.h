@@ -21,6 +21,7 @@ Operation decodeOperation(Decoder& decoder);
 /// For hints, and for instructions that only change timing.
 Operation noOperation();
 
+void addAsyncCopies(InstructionSet& set);
 void addAtomics(InstructionSet& set);
 void addBarriers(InstructionSet& set);
 void addBitOperations(InstructionSet& set);
@@ -30,7 +31,11 @@ void addConversions(InstructionSet& set);
 void addFloatArithmetic(InstructionSet& set);
 void addIntegerArithmetic(InstructionSet& set);
 void addLoadsAndStores(InstructionSet& set);
+void addMatrixMoves(InstructionSet& set);
+void addMBarriers(InstructionSet& set);
+void addMma(InstructionSet& set);
 void addMoves(InstructionSet& set);
 void addWarpExchanges(InstructionSet& set);
+void addWgmma(InstructionSet& set);
 
 }  // namespace warpsmith::sim

@@ -1,5 +1,5 @@
 // Loads, stores, fences and cache hints.
-#include "runtime/simulator/instructions/memory_operands.h"
+#include "runtime/simulator/instructions/mbarrier.h"
 
 namespace warpsmith::sim {
 namespace {
@@ -27,6 +27,7 @@ Operation decodeLoad(Decoder& d) {
 }
 
 Operation decodeStore(Decoder& d) {
+  if (d.take("async")) return decodeAsyncStore(d);
   const Space space = d.takeSpace();
   if (space == Space::Constant || space == Space::Parameter) refusePtx("that state space is read-only");
   const Ordering ordering = takeOrdering(d, space);

@@ -1,0 +1,16 @@
+// The mbarrier operand of an instruction.
+#pragma once
+
+#include "runtime/simulator/instructions/memory_operands.h"
+
+namespace warpsmith::sim {
+
+SharedPlace locateMBarrier(Warp& warp, Space space, const Address& address, int lane);
+
+/// Faults unless the barrier is initialised and its block still runs.
+MBarrier& mbarrierAt(SharedPlace place);
+
+/// The rest of `st.async`, after that modifier.
+Operation decodeAsyncStore(Decoder& decoder);
+
+}  // namespace warpsmith::sim
