@@ -1,4 +1,5 @@
 // Floating-point arithmetic. Approximate instructions give the correctly rounded result, or very nearly.
+#include <algorithm>
 #include <cmath>
 
 #include "runtime/simulator/instructions/float_lanes.h"
@@ -25,12 +26,18 @@ template <class Compute>
 Operation bindElements(Decoder& d, const Type& type, size_t count, bool flush, Compute compute) {
   const Register to = d.destination(type.bits);
   std::array<Register, 3> from;
-  for (size_t i = 0; i < count; ++i) from[i] = d.source(type);
+  std::array<const Type*, 3> types = {&type, &type, &type};
+  // Under `.f32.f16` and `.f32.bf16`, all operands but the last have 16 bits.
+  if (type.name == "f32" && d.peekType() != nullptr && (d.name() == "add" || d.name() == "sub" || d.name() == "fma")) {
+    d.requireSm(100);
+    std::fill_n(types.begin(), count - 1, &d.takeType({"f16", "bf16"}));
+  }
+  for (size_t i = 0; i < count; ++i) from[i] = d.source(*types[i]);
   return [=, &type](Warp& warp, Mask mask) {
     std::array<Lanes<uint32_t>, 2> codes;
     for (int element = 0; element < type.elements; ++element) {
       Operands operands;
-      for (size_t i = 0; i < count; ++i) readFloats(warp, from[i], type, element, flush, operands[i]);
+      for (size_t i = 0; i < count; ++i) readFloats(warp, from[i], *types[i], element, flush, operands[i]);
       compute(operands, codes[element]);
     }
     writeElements(warp, to, type, codes, mask);
