@@ -42,6 +42,7 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   addConversionRules(emitter);
   addGlobalMemoryRules(emitter);
   addMovementRules(emitter);
+  addPrefixSumRules(emitter);
   addReductionRules(emitter);
   addTopKRules(emitter);
   emitter.bindAll(kernel.getBody()->getArguments(), entry.getArguments());

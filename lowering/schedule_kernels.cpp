@@ -7,6 +7,7 @@ namespace warpsmith {
 namespace {
 
 LogicalResult schedule(ProgramBuilder& program) {
+  if (!program.kernel().getOps<fuse::CountingSortOp>().empty()) return scheduleSort(program);
   return hasSegments(program.kernel()) ? scheduleSegments(program) : scheduleRows(program);
 }
 
@@ -14,6 +15,15 @@ LogicalResult schedule(ProgramBuilder& program) {
 void eraseDeadOps(fuse::KernelOp kernel) {
   for (Operation& op : llvm::make_early_inc_range(llvm::reverse(*kernel.getBody())))
     if (isOpTriviallyDead(&op)) op.erase();
+}
+
+LogicalResult addProgram(fuse::KernelOp kernel, const Target& target, SymbolTable& symbols) {
+  FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
+  if (failed(sizes)) return failure();
+  eraseDeadOps(kernel);
+  ProgramBuilder program(kernel, std::move(*sizes), target, symbols);
+  if (kernel.getOps<fuse::StageOp>().empty()) return schedule(program);
+  return scheduleStages(program, [&](fuse::KernelOp stage) { return addProgram(stage, target, symbols); });
 }
 
 class ScheduleKernels : public TargetPass<ScheduleKernels> {
@@ -31,11 +41,7 @@ class ScheduleKernels : public TargetPass<ScheduleKernels> {
   LogicalResult run(ModuleOp module, const Target& target) override {
     SymbolTable symbols(module);
     for (fuse::KernelOp kernel : llvm::to_vector(module.getOps<fuse::KernelOp>())) {
-      FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
-      if (failed(sizes)) return failure();
-      eraseDeadOps(kernel);
-      ProgramBuilder program(kernel, std::move(*sizes), target, symbols);
-      if (failed(schedule(program))) return failure();
+      if (failed(addProgram(kernel, target, symbols))) return failure();
       symbols.erase(kernel);
     }
     return success();

@@ -5,7 +5,8 @@
 namespace warpsmith::reference {
 namespace {
 
-constexpr std::array kFamilies = {evaluateFloatOp, evaluateIntegerOp, evaluateSegmentOp, evaluateTensorOp};
+constexpr std::array kFamilies = {evaluateFloatOp, evaluateIntegerOp, evaluateSegmentOp, evaluateSortOp,
+                                  evaluateTensorOp};
 
 }  // namespace
 
@@ -24,7 +25,7 @@ Shape Evaluation::shapeOf(Value value) const {
   Shape shape = fuse::shapeOf(value).vec();
   for (const int64_t dim : fuse::dynamicDims(value)) {
     const fuse::NamedSize name = analysis_.nameOf(value, dim);
-    shape[dim] = sizes_.at(name.symbol) + name.plus;
+    shape[dim] = sizes_.at(name.symbol) * name.times + name.plus;
   }
   return shape;
 }

@@ -35,6 +35,7 @@ class Evaluation {
 bool evaluateFloatOp(Operation* op, Evaluation& values);
 bool evaluateIntegerOp(Operation* op, Evaluation& values);
 bool evaluateSegmentOp(Operation* op, Evaluation& values);
+bool evaluateSortOp(Operation* op, Evaluation& values);
 bool evaluateTensorOp(Operation* op, Evaluation& values);
 
 /// Runs the body. `values` holds its arguments before, and the values that it returns after.

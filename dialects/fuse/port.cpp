@@ -14,15 +14,6 @@ bool isIdentifier(StringRef text) {
          llvm::all_of(text, [](char c) { return llvm::isAlnum(c) || c == '_'; });
 }
 
-std::optional<NamedSize> parseSize(StringRef text) {
-  auto [symbol, plus] = text.split('+');
-  NamedSize size{symbol.trim()};
-  if (!isIdentifier(size.symbol)) return std::nullopt;
-  if (text.contains('+') && (plus.trim().getAsInteger(10, size.plus) || !llvm::isUInt<31>(size.plus)))
-    return std::nullopt;
-  return size;
-}
-
 std::optional<Storage> parseStorage(Attribute attribute) {
   auto text = dyn_cast<StringAttr>(attribute);
   return llvm::StringSwitch<std::optional<Storage>>(text ? text.getValue() : "")
@@ -62,9 +53,10 @@ Fault dimsFault(const Port& port, Attribute value) {
   if (!isStringList(value) ||
       std::ssize(cast<ArrayAttr>(value)) != llvm::count(shapeOf(port.type), ShapedType::kDynamic))
     return "needs one name in `dims` for each dynamic dimension";
-  return llvm::all_of(cast<ArrayAttr>(value).getAsValueRange<StringAttr>(), [](StringRef s) { return parseSize(s); })
+  return llvm::all_of(cast<ArrayAttr>(value).getAsValueRange<StringAttr>(),
+                      [](StringRef s) { return NamedSize::parse(s); })
              ? ""
-             : R"(has a name in `dims` that is not like "T" or "T+1")";
+             : R"(has a name in `dims` that is not like "T", "T+1" or "T*8")";
 }
 
 Fault storageFault(const Port& port, Attribute value) {
@@ -100,7 +92,24 @@ Fault attributeFault(const Port& port, NamedAttribute attribute, ArrayRef<Port> 
 
 }  // namespace
 
-std::string NamedSize::str() const { return plus == 0 ? symbol.str() : (symbol + " + " + Twine(plus)).str(); }
+std::optional<NamedSize> NamedSize::parse(StringRef text) {
+  auto [product, plus] = text.split('+');
+  auto [symbol, times] = product.split('*');
+  NamedSize size{symbol.trim()};
+  if (!isIdentifier(size.symbol)) return std::nullopt;
+  if (text.contains('+') && (plus.trim().getAsInteger(10, size.plus) || !llvm::isUInt<31>(size.plus)))
+    return std::nullopt;
+  if (product.contains('*') && (times.trim().getAsInteger(10, size.times) || !llvm::isUInt<16>(size.times)))
+    return std::nullopt;
+  return size.times == 0 ? std::nullopt : std::optional(size);
+}
+
+std::string NamedSize::str() const {
+  return symbol.str() + (times == 1 ? "" : " * " + std::to_string(times)) +
+         (plus == 0 ? "" : " + " + std::to_string(plus));
+}
+
+StringRef portTypeFault(Type type, bool isOutput) { return typeFault({.type = type, .isOutput = isOutput}); }
 
 std::optional<double> Port::defaultValue() const {
   if (auto real = attrs.getAs<FloatAttr>("default")) return real.getValueAsDouble();
@@ -121,7 +130,7 @@ NamedSize Port::sizeName(int64_t dim) const {
   auto names = attrs.getAs<ArrayAttr>("dims");
   if (!names) return {"T"};
   const Attribute text = names[llvm::count(shapeOf(type).take_front(dim), ShapedType::kDynamic)];
-  return parseSize(cast<StringAttr>(text)).value_or(NamedSize());
+  return NamedSize::parse(cast<StringAttr>(text)).value_or(NamedSize());
 }
 
 SmallVector<Port> portsOf(KernelOp kernel) {

@@ -15,11 +15,13 @@ enum class Storage : uint8_t {
   Swizzled128x4,
 };
 
-/// A size given at launch, written "T" or "T+1".
+/// A size given at launch, written "T", "T+1" or "T*8+1".
 struct NamedSize {
   StringRef symbol;
   int64_t plus = 0;
+  int64_t times = 1;
 
+  static std::optional<NamedSize> parse(StringRef text);
   bool operator==(const NamedSize&) const = default;
   [[nodiscard]] std::string str() const;
 };
@@ -60,5 +62,8 @@ SmallVector<Port> portsOf(KernelOp kernel);
 void setPorts(KernelOp kernel, ArrayRef<Port> ports);
 
 LogicalResult verifyPorts(KernelOp kernel);
+
+/// Why no port can have this type, as the end of a sentence about it. Empty if one can.
+StringRef portTypeFault(Type type, bool isOutput);
 
 }  // namespace warpsmith::fuse

@@ -4,11 +4,6 @@
 namespace warpsmith::fuse {
 namespace {
 
-LogicalResult verifyIsInput(Operation* op, Value value, StringRef name) {
-  if (isa<BlockArgument>(value)) return success();
-  return op->emitOpError() << "needs its " << name << " to be an input of the kernel";
-}
-
 /// The result has the source's shape with `leading` in place of its first dimension.
 LogicalResult verifyRows(Operation* op, Value source, ArrayRef<int64_t> leading) {
   if (failed(verifyDim(op, source, 0))) return failure();
@@ -48,8 +43,7 @@ LogicalResult GatherOp::verify() {
 }
 
 LogicalResult WriteIfOp::verify() {
-  if (!llvm::all_of(getResult().getUsers(), llvm::IsaPred<ReturnOp>))
-    return emitOpError() << "may only be used by fuse.return";
+  if (failed(verifyIsOnlyStored(*this))) return failure();
   if (shapeOf(getRows()) == shapeOf(getSource()).take_front()) return success();
   return emitOpError() << "needs an element of " << getRows().getType() << " for each row of " << getType();
 }

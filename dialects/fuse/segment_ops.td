@@ -53,7 +53,7 @@ def Fuse_GatherOp : Fuse_Op<"gather", [Pure, AllElementTypesMatch<["table", "res
 def Fuse_WriteIfOp : Fuse_Op<"write_if", [Pure, AllTypesMatch<["source", "result"]>]> {
   let summary = "Marks the rows of an output that are written; the others keep what they held";
   let description = [{
-    Only `fuse.return` may use the result.
+    Only `fuse.return` and `fuse.stage` may use the result.
 
     `%out = fuse.write_if %live, %x : tensor<?xi1>, tensor<?x64xf32>`
   }];

@@ -58,7 +58,7 @@ LogicalResult SizeAnalysis::joinSegments(Operation* op) {
   if (bounds.plus < 1)
     return op->emitOpError() << "needs an indptr with one element more than there are segments: dims = [\""
                              << bounds.symbol << "+1\"]";
-  return name(op, {isa<SegmentBroadcastOp>(op) ? source : result, 0}, {bounds.symbol, bounds.plus - 1});
+  return name(op, {isa<SegmentBroadcastOp>(op) ? source : result, 0}, {bounds.symbol, bounds.plus - 1, bounds.times});
 }
 
 LogicalResult SizeAnalysis::joinGather(GatherOp op) {
@@ -70,10 +70,27 @@ LogicalResult SizeAnalysis::joinGather(GatherOp op) {
   return success();
 }
 
+LogicalResult SizeAnalysis::joinScatter(ScatterOp op) {
+  const NamedSize rows = NamedSize::parse(op.getRows()).value_or(NamedSize());
+  if (llvm::none_of(names_, [&](const auto& known) { return known.second.symbol == rows.symbol; }))
+    return op.emitOpError() << "has the size " << rows.symbol << ", which no required input has";
+  if (failed(join(op, {op.getSource(), 0}, {op.getPlaces(), 0}))) return failure();
+  return name(op, {op, 0}, rows);
+}
+
+LogicalResult SizeAnalysis::joinStage(StageOp op) {
+  for (auto [value, stored] : llvm::zip(op.getValues(), op.getStored()))
+    for (const int64_t dim : dynamicDims(value))
+      if (failed(join(op, {value, dim}, {stored, dim}))) return failure();
+  return success();
+}
+
 LogicalResult SizeAnalysis::joinAcross(Operation* op) {
   if (op->getNumResults() == 0) return success();
   if (isa<SegmentReduceOp, SegmentBroadcastOp, SegmentLengthOp>(op)) return joinSegments(op);
   if (auto gather = dyn_cast<GatherOp>(op)) return joinGather(gather);
+  if (auto scatter = dyn_cast<ScatterOp>(op)) return joinScatter(scatter);
+  if (auto stage = dyn_cast<StageOp>(op)) return joinStage(stage);
   const Value result = op->getResult(0);
   auto broadcast = dyn_cast<BroadcastOp>(op);
   auto reduce = dyn_cast<ReduceOp>(op);

@@ -22,6 +22,8 @@ class SizeAnalysis {
   LogicalResult joinAcross(Operation* op);
   LogicalResult joinSegments(Operation* op);
   LogicalResult joinGather(GatherOp op);
+  LogicalResult joinScatter(ScatterOp op);
+  LogicalResult joinStage(StageOp op);
   LogicalResult namePorts(KernelOp kernel, bool outputs);
 
   DenseMap<Dim, Dim> parents_;

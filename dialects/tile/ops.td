@@ -84,6 +84,13 @@ def Tile_RelayoutOp : Tile_Op<"relayout", [Pure, AllShapesMatch<["source", "resu
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
 }
 
+def Tile_PrefixSumOp : Tile_Op<"prefix_sum", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "For each element, the sum of those before it along the last dimension";
+  let arguments = (ins StaticShapeTensorOf<[I32]>:$source);
+  let results = (outs StaticShapeTensorOf<[I32]>:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
 def Tile_BarrierOp : Tile_Op<"barrier"> {
   let summary = "Orders the memory accesses of the threads that run it, or of each warp on its own";
   let arguments = (ins UnitAttr:$warp);

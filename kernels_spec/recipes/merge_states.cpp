@@ -146,12 +146,7 @@ LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
 
 /// A pair has no segments, so it takes the rows schedule.
 std::vector<Key> scheduleKeys() {
-  std::vector<Key> keys = {
-      Key::integer("warps", 1, 16, "The warps of a block."),
-      Key::integer("runs", 1, 4, "The 16-byte pieces of a state that one lane takes."),
-      Key::integer("unroll", 1, 16, "The states that a warp reads at once."),
-      Key::integer("blocks_per_sm", 1, 1024, "The blocks a multiprocessor gets before rows are packed."),
-      Key::integer("share_above", 1, 2'000'000'000, "The most states that one warp merges alone.")};
+  std::vector<Key> keys = segmentScheduleKeys();
   llvm::append_range(keys, rowScheduleKeys());
   return keys;
 }

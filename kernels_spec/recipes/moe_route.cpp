@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "kernels_spec/recipe.h"
-#include "kernels_spec/recipes/row_steps.h"
+#include "kernels_spec/recipes/moe_steps.h"
 
 namespace warpsmith {
 namespace {
@@ -10,24 +10,26 @@ using fuse::Combiner;
 
 constexpr double kLargest = std::numeric_limits<float>::max();
 
-class Router : public fuse::KernelBuilder {
+class Router : public fuse::Builder {
  public:
-  Router(const Entry& entry, ImplicitLocOpBuilder& builder)
-      : KernelBuilder(builder, builder.getLoc(), entry.text("name")),
+  Router(fuse::KernelBuilder& kernel, const Entry& entry)
+      : Builder(kernel),
+        kernel_(kernel),
         entry_(entry),
         experts_(entry.integer("experts")),
         k_(entry.integer("top_k")),
         scoring_(entry.text("scoring")),
         biasSelects_(entry.text("bias") == "select") {}
 
-  void build() {
-    const Value given = input("logits", {kRows, experts_}, entry_.type("dtype"));
-    const Value bias =
-        entry_.text("bias") == "none" ? Value() : broadcastTrailing(input("bias", {experts_}, getF32Type()), given);
+  Routing build() {
+    const Value given = kernel_.input("logits", {kRows, experts_}, entry_.type("dtype"));
+    const Value bias = entry_.text("bias") == "none"
+                           ? Value()
+                           : broadcastTrailing(kernel_.input("bias", {experts_}, getF32Type()), given);
     const Attribute someRows = getDictionaryAttr({{"low", getI32IntegerAttr(0)}, {"high", getStringAttr("T")}});
-    const Value validRows =
-        input("valid_rows", {1}, getI32Type(), {{"default", getI32IntegerAttr(INT32_MAX)}, {"sample", someRows}});
-    const Value scale = scalar("scale", entry_.number("scale"));
+    const Value validRows = kernel_.input("valid_rows", {1}, getI32Type(),
+                                          {{"default", getI32IntegerAttr(INT32_MAX)}, {"sample", someRows}});
+    const Value scale = kernel_.scalar("scale", entry_.number("scale"));
 
     Value logits = finite(toF32(given));
     const double softcap = entry_.number("softcap");
@@ -43,8 +45,7 @@ class Router : public fuse::KernelBuilder {
         biasSelects_ ? take(scores, best.getIndices()) : score(min(toF32(best.getValues()), kLargest), logits);
     if (scoring_ == "none") weights = select(less(-HUGE_VAL, reduce(Combiner::Max, logits)), weights, 0.0);
     if (entry_.boolean("renormalize")) weights = renormalize(weights);
-    addOutputs(mul(weights, scale), best.getIndices(), reshape(validRows, {}));
-    finish();
+    return complete(mul(weights, scale), best.getIndices(), reshape(validRows, {}));
   }
 
  private:
@@ -87,7 +88,7 @@ class Router : public fuse::KernelBuilder {
     return select(equal(sum, 0.0), 0.0, share);
   }
 
-  void addOutputs(Value weights, Value ids, Value validRows) {
+  Routing complete(Value weights, Value ids, Value validRows) {
     if (const int64_t columns = k_ + entry_.integer("shared_experts"); columns > k_) {
       const Value column = iota({kRows, columns}, 1, getI32Type());
       const Value isRouted = less(column, k_);
@@ -95,10 +96,10 @@ class Router : public fuse::KernelBuilder {
       ids = select(isRouted, pad(ids, columns), add(column, experts_ - k_));
     }
     const Value isValid = less(iota({kRows}, 0, getI32Type()), validRows);
-    output("weights", select(isValid, weights, 0.0));
-    output("ids", convert(select(isValid, ids, -1), entry_.type("index_type")));
+    return {select(isValid, weights, 0.0), select(isValid, ids, -1)};
   }
 
+  fuse::KernelBuilder& kernel_;
   const Entry& entry_;
   int64_t experts_, k_;
   StringRef scoring_;
@@ -123,34 +124,46 @@ LogicalResult verifyCounts(const Entry& entry) {
 }
 
 LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
-  if (failed(verifyCounts(entry))) return failure();
-  Router(entry, builder).build();
+  fuse::KernelBuilder kernel(builder, builder.getLoc(), entry.text("name"));
+  const FailureOr<Routing> routing = addRouting(kernel, entry);
+  if (failed(routing)) return failure();
+  kernel.output("weights", routing->weights);
+  kernel.output("ids", kernel.convert(routing->ids, entry.type("index_type")));
+  kernel.finish();
   return success();
 }
 
 const RecipeRegistration kRegistration([] {
-  return Recipe{
-      .op = "moe_route",
-      .doc = "Chooses each token's experts and their weights from the router's logits.",
-      .keys = {Key::integer("experts", 1, 1024, "The number of routed experts."),
-               Key::integer("top_k", 1, 32, "How many experts a token goes to."),
-               Key::type("dtype", {"bf16", "f16", "f32"}, "The type of the logits."),
-               Key::choice("scoring", {"softmax", "sigmoid", "sqrt_softplus", "none"}, "Turns logits into scores.")
-                   .orElse("softmax"),
-               Key::choice("bias", {"none", "select", "logit"},
-                           "A bias on the scores for choosing alone, or on the logits.")
-                   .orElse("none"),
-               Key::number("softcap", "Logits become softcap * tanh(x / softcap); 0 is off.").atLeast(0).orElse(0),
-               Key::integer("groups", 1, 1024, "The experts form this many equal groups.").orElse(1),
-               Key::integer("top_groups", 1, 1024, "Only this many of the best groups take part.").orElse(1),
-               Key::boolean("renormalize", "Divide the weights by their sum.").orElse(false),
-               Key::number("renormalize_eps", "Added to that sum.").atLeast(0).orElse(0),
-               Key::number("scale", "Multiplies the weights. The default of the launch argument.").orElse(1),
-               Key::integer("shared_experts", 0, 32, "Experts that every token goes to, with weight 1.").orElse(0),
-               Key::type("index_type", {"i32", "i64"}, "The type of `ids`.").orElse("i32")},
-      .scheduleKeys = rowScheduleKeys(),
-      .build = build};
+  return Recipe{.op = "moe_route",
+                .doc = "Chooses each token's experts and their weights from the router's logits.",
+                .keys = routeKeys(),
+                .scheduleKeys = rowScheduleKeys(),
+                .build = build};
 });
 
 }  // namespace
+
+std::vector<Key> routeKeys() {
+  return {Key::integer("experts", 1, 1024, "The number of routed experts."),
+          Key::integer("top_k", 1, 32, "How many experts a token goes to."),
+          Key::type("dtype", {"bf16", "f16", "f32"}, "The type of the logits."),
+          Key::choice("scoring", {"softmax", "sigmoid", "sqrt_softplus", "none"}, "Turns logits into scores.")
+              .orElse("softmax"),
+          Key::choice("bias", {"none", "select", "logit"}, "A bias on the scores for choosing alone, or on the logits.")
+              .orElse("none"),
+          Key::number("softcap", "Logits become softcap * tanh(x / softcap); 0 is off.").atLeast(0).orElse(0),
+          Key::integer("groups", 1, 1024, "The experts form this many equal groups.").orElse(1),
+          Key::integer("top_groups", 1, 1024, "Only this many of the best groups take part.").orElse(1),
+          Key::boolean("renormalize", "Divide the weights by their sum.").orElse(false),
+          Key::number("renormalize_eps", "Added to that sum.").atLeast(0).orElse(0),
+          Key::number("scale", "Multiplies the weights. The default of the launch argument.").orElse(1),
+          Key::integer("shared_experts", 0, 32, "Experts that every token goes to, with weight 1.").orElse(0),
+          Key::type("index_type", {"i32", "i64"}, "The type of `ids`.").orElse("i32")};
+}
+
+FailureOr<Routing> addRouting(fuse::KernelBuilder& kernel, const Entry& route) {
+  if (failed(verifyCounts(route))) return failure();
+  return Router(kernel, route).build();
+}
+
 }  // namespace warpsmith

@@ -24,6 +24,19 @@ std::vector<Key> rowScheduleKeys() {
           Key::boolean("streaming", "Keep the rows out of the first-level cache.")};
 }
 
+std::vector<Key> segmentScheduleKeys() {
+  return {Key::integer("warps", 1, 16, "The warps of a block."),
+          Key::integer("runs", 1, 4, "The 16-byte pieces of an item that one lane takes."),
+          Key::integer("unroll", 1, 16, "The items that a warp reads at once."),
+          Key::integer("blocks_per_sm", 1, 1024, "The blocks a multiprocessor gets before rows are packed."),
+          Key::integer("share_above", 1, 2'000'000'000, "The most items that one warp combines alone.")};
+}
+
+NamedAttribute sampleRange(OpBuilder& builder, int64_t low, int64_t high) {
+  return {"sample", builder.getDictionaryAttr(
+                        {{"low", builder.getI64IntegerAttr(low)}, {"high", builder.getI64IntegerAttr(high)}})};
+}
+
 SmallVector<NamedAttribute> scaleAttrs(fuse::KernelBuilder& kernel, const Operand& operand, int64_t width) {
   SmallVector<NamedAttribute> attrs = {
       kernel.flag("any_strides"),
@@ -33,10 +46,9 @@ SmallVector<NamedAttribute> scaleAttrs(fuse::KernelBuilder& kernel, const Operan
   return attrs;
 }
 
-LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key) {
+LogicalResult verifyRowOperand(const Entry& entry, StringRef key, int64_t width) {
   const Entry description = entry.object(key);
   const Operand to(description);
-  const int64_t width = fuse::shapeOf(x).back();
   if (to.blockRows != 1)
     return description.error("block") << "rows are quantised one by one, so a block has 1 row, not " << to.blockRows;
   if (to.scale.isF32() && to.scaleLayout != "strided")
@@ -44,13 +56,26 @@ LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const En
   if (width * fuse::elementBits(to.type) % 8 != 0)
     return description.error("type") << "a row of " << width << " " << description.text("type")
                                      << " values does not fill whole bytes";
+  return success();
+}
 
+FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, const Entry& entry, StringRef key) {
+  const int64_t width = fuse::shapeOf(x).back();
+  if (failed(verifyRowOperand(entry, key, width))) return failure();
+  const Operand to(entry.object(key));
   const int64_t block = std::min(to.blockK, width);
-  const Value blocks = kernel.split(kernel.pad(kernel.toF32(x), llvm::divideCeilSigned(width, block) * block), block);
-  const Value scale = blockScale(kernel, kernel.reduce(Combiner::Max, kernel.abs(blocks)), to);
-  const Value scaled = kernel.mul(blocks, kernel.div(1.0, kernel.toF32(scale)));
-  kernel.output("q", kernel.convert(kernel.slice(kernel.flatten(scaled), 0, width), to.type));
-  kernel.output("q_scale", scale, scaleAttrs(kernel, to, width));
+  const Value blocks =
+      builder.split(builder.pad(builder.toF32(x), llvm::divideCeilSigned(width, block) * block), block);
+  const Value scale = blockScale(builder, builder.reduce(Combiner::Max, builder.abs(blocks)), to);
+  const Value scaled = builder.mul(blocks, builder.div(1.0, builder.toF32(scale)));
+  return Quantized{builder.convert(builder.slice(builder.flatten(scaled), 0, width), to.type), scale};
+}
+
+LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key) {
+  const FailureOr<Quantized> quantized = quantize(kernel, x, entry, key);
+  if (failed(quantized)) return failure();
+  kernel.output("q", quantized->values);
+  kernel.output("q_scale", quantized->scales, scaleAttrs(kernel, Operand(entry.object(key)), fuse::shapeOf(x).back()));
   return success();
 }
 

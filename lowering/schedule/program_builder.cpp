@@ -111,9 +111,10 @@ Value ProgramBuilder::size(fuse::NamedSize name) {
       symbol = host::SizeOp::create(*this, port.name.getValue(), dim);
       // A tensor that is too short then fails its own shape check.
       if (port.sizeName(dim).plus != 0) symbol = max(sub(symbol, port.sizeName(dim).plus), 0);
+      symbol = div(symbol, port.sizeName(dim).times);
     }
   }
-  return add(symbol, name.plus);
+  return add(mul(symbol, name.times), name.plus);
 }
 
 Value ProgramBuilder::address(const Port& port) {

@@ -107,6 +107,10 @@ int64_t RowPlan::threads() const {
   return divideCeilSigned(std::min(rows, mostRows) * rowThreads, kLanes) * kLanes;
 }
 
+int64_t RowPlan::blocksPerRow(const RowWork& work) const {
+  return strips == 0 ? 1 : divideCeilSigned(work.split->strips(), strips);
+}
+
 int64_t RowPlan::elementsPerThread(const RowWork& work) const {
   return divideCeilSigned(blockWidth(work, strips), run * rowThreads) * run *
          divideCeilSigned(rows * rowThreads, threads());
@@ -128,8 +132,8 @@ FailureOr<RowPlan> planRows(const ProgramBuilder& program, const RowWork& work, 
 }
 
 int64_t rowsToFillMultiprocessor(const RowWork& work, const RowPlan& latency) {
-  const int64_t blocksPerRow = latency.strips == 0 ? 1 : divideCeilSigned(work.split->strips(), latency.strips);
-  return divideCeilSigned(work.keyBits > 0 ? kMostThreads / 2 : 2 * kMostThreads, latency.rowThreads * blocksPerRow);
+  return divideCeilSigned(work.keyBits > 0 ? kMostThreads / 2 : 2 * kMostThreads,
+                          latency.rowThreads * latency.blocksPerRow(work));
 }
 
 }  // namespace warpsmith

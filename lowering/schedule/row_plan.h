@@ -38,6 +38,7 @@ struct RowPlan {
 
   bool operator==(const RowPlan&) const = default;
   [[nodiscard]] int64_t threads() const;
+  [[nodiscard]] int64_t blocksPerRow(const RowWork& work) const;
   /// The elements of the largest value that one thread holds.
   [[nodiscard]] int64_t elementsPerThread(const RowWork& work) const;
 };

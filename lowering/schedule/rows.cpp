@@ -34,7 +34,7 @@ class RowsSchedule {
 
     rowCount_ = program_.i64(1);
     for (const NamedSize size : rowSizes_) rowCount_ = program_.mul(rowCount_, program_.size(size));
-    const int64_t mostRows = kMostBlocks / std::max(blocksPerRow(work, *latency), blocksPerRow(work, *throughput));
+    const int64_t mostRows = kMostBlocks / std::max(latency->blocksPerRow(work), throughput->blocksPerRow(work));
     program_.require(program_.lessEqual(rowCount_, mostRows),
                      "there are {} rows, but one launch takes at most " + Twine(mostRows), rowCount_);
 
@@ -60,10 +60,6 @@ class RowsSchedule {
     return op ? std::distance(op->getBlock()->begin(), op->getIterator()) : -1;
   }
 
-  static int64_t blocksPerRow(const RowWork& work, const RowPlan& plan) {
-    return plan.strips == 0 ? 1 : llvm::divideCeilSigned(work.split->strips(), plan.strips);
-  }
-
   /// Only then do a row's bits depend on how it is spread.
   [[nodiscard]] bool sumsFloats() const {
     return llvm::any_of(values_, [](Value value) {
@@ -73,6 +69,7 @@ class RowsSchedule {
   }
 
   [[nodiscard]] SmallVector<NamedSize> rowSizesOf(Value value) const {
+    if (auto scatter = value.getDefiningOp<fuse::ScatterOp>()) value = scatter.getSource();
     return llvm::map_to_vector(fuse::dynamicDims(value),
                                [&](int64_t dim) { return program_.sizes().nameOf(value, dim); });
   }
@@ -80,6 +77,9 @@ class RowsSchedule {
   /// The rows are the dynamic dimensions of the outputs.
   LogicalResult findRows() {
     rowSizes_ = rowSizesOf(outputs_.front()->value);
+    for (const Port* port : outputs_)
+      if (port->value.getDefiningOp<fuse::ScatterOp>() && port->has("may_alias"))
+        return emitError(port->value.getLoc()) << port->name << " is scattered, so it cannot alias an input";
     for (const Port* port : outputs_)
       if (rowSizesOf(port->value) != rowSizes_)
         return emitError(port->value.getLoc()) << "the outputs " << outputs_.front()->name << " and " << port->name
@@ -110,10 +110,10 @@ class RowsSchedule {
       share.split = work.split;
       share.strips = plan.strips;
       share.firstStrip =
-          device.mul(device.zeroExtend(device.remUnsigned(block, blocksPerRow(work, plan)), i64), plan.strips);
+          device.mul(device.zeroExtend(device.remUnsigned(block, plan.blocksPerRow(work)), i64), plan.strips);
     }
     Value row = device.add(device.iota({plan.rows}, 0, i32),
-                           device.mul(device.divUnsigned(block, blocksPerRow(work, plan)), plan.rows));
+                           device.mul(device.divUnsigned(block, plan.blocksPerRow(work)), plan.rows));
     if (plan.rows > 1) share.mask = device.lessUnsigned(row, program_.convert(rowCount_, i32));
     for (const NamedSize size : llvm::reverse(rowSizes_)) {
       const bool outermost = size == rowSizes_.front();
@@ -158,7 +158,7 @@ class RowsSchedule {
     // All loads in flight at once is fastest, as long as they leave most registers free.
     const int64_t registers = std::min<int64_t>(kRegistersPerBlock / plan.threads(), 255);
     const bool loadsFirst = isAligned && plan.elementsPerThread(work) * work.inputBits / 32 <= registers / 2;
-    const Value blocks = program_.mul(program_.ceilDiv(rowCount_, plan.rows), blocksPerRow(work, plan));
+    const Value blocks = program_.mul(program_.ceilDiv(rowCount_, plan.rows), plan.blocksPerRow(work));
     FailureOr<tile::KernelOp> entry = program_.addLaunch({{blocks}, plan.threads()}, [&](fuse::Builder& device) {
       TileBody body(program_, access, device, shareOf(device, work, plan));
       emitBlock(device, body, plan, loadsFirst);

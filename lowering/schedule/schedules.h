@@ -12,4 +12,10 @@ LogicalResult scheduleRows(ProgramBuilder& program);
 bool hasSegments(fuse::KernelOp kernel);
 LogicalResult scheduleSegments(ProgramBuilder& program);
 
+/// For kernels that sort keys into buckets and scatter their rows by the result.
+LogicalResult scheduleSort(ProgramBuilder& program);
+
+/// For chains of stages. `schedule` makes the program of one, just before its kernel.
+LogicalResult scheduleStages(ProgramBuilder& program, function_ref<LogicalResult(fuse::KernelOp)> schedule);
+
 }  // namespace warpsmith

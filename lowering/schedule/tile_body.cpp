@@ -86,7 +86,27 @@ Value TileBody::load(Value value) {
   return access_->load(*device_, port, window);
 }
 
+void TileBody::loadInputs(ArrayRef<Value> values) {
+  for (const Value value : values)
+    if (isa<BlockArgument>(value) || asInputSlice(value)) tileOf(value);
+}
+
+void TileBody::storeScattered(const fuse::Port& port, fuse::ScatterOp scatter) {
+  fuse::Builder& b = *device_;
+  const Value source = tileOf(scatter.getSource());
+  const Value places = tileOf(scatter.getPlaces());
+  const Window own = windowOf(scatter.getSource());
+  for (int64_t copy = 0; copy < fuse::shapeOf(places).back(); ++copy) {
+    const Value place = b.convert(b.reshape(b.slice(places, copy, 1), {share_.rows}), b.getI64Type());
+    Window window = own;
+    window.subscripts.front().index = place;
+    window.mask = b.both(own.mask, b.lessUnsigned(place, program_->size(scatter, 0)));
+    access_->store(b, port, window, source);
+  }
+}
+
 void TileBody::store(const fuse::Port& port) {
+  if (auto scatter = port.value.getDefiningOp<fuse::ScatterOp>()) return storeScattered(port, scatter);
   access_->store(*device_, port, windowOf(port.value), tileOf(port.value));
 }
 
@@ -124,6 +144,7 @@ Value TileBody::emitRearranged(Operation* op) {
           dims.push_back(tileDim(result, dim));
         return b.broadcast(tiles_.at(broadcast.getSource()), tileShape(result), dims);
       })
+      .Case([&](fuse::ScatterOp scatter) { return tiles_.at(scatter.getSource()); })
       .Case([&](fuse::SliceOp slice) {
         return cutsColumns(slice.getDimAttr().getInt()) ? tiles_.at(slice.getSource()) : Value();
       })

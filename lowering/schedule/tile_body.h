@@ -34,6 +34,8 @@ class TileBody {
   /// Gives a value that the schedule computes itself.
   void bind(Value value, Value tile) { tiles_[value] = tile; }
   Value tileOf(Value value);
+  /// Starts the loads among `values` now, ahead of their uses.
+  void loadInputs(ArrayRef<Value> values);
   /// Writes the block's part of an output.
   void store(const fuse::Port& port);
 
@@ -43,6 +45,7 @@ class TileBody {
 
  private:
   Value load(Value value);
+  void storeScattered(const fuse::Port& port, fuse::ScatterOp scatter);
   void emit(Operation* op);
   Value emitRearranged(Operation* op);
   [[nodiscard]] Type tileType(Value value) const;

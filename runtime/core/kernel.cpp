@@ -1,5 +1,7 @@
 #include "runtime/core/kernel.h"
 
+#include <utility>
+
 #include "runtime/core/stored.h"
 
 namespace warpsmith {
@@ -190,11 +192,13 @@ absl::Status Kernel::submit(const LaunchOptions& options, Call& call) const {
   const cu::Driver& driver = call.code->driver();
   const bool simulated = call.code->isSimulated();
   auto* const stream = static_cast<cu::Stream>(options.stream);
+  // The flag is about the caller's kernels. The call's own launches may always overlap each other.
+  bool mayOverlap = (options.flags & WARPSMITH_LAUNCH_NO_PDL) == 0;
   for (const Launch& launch : call.variant->launches) {
     if (launch.isEmpty(call.frame)) continue;
     if (simulated) declareHostRanges(call);
-    WARPSMITH_TRY(launch.submit(driver, call.code->function(launch.code()), call.frame, stream,
-                                (options.flags & WARPSMITH_LAUNCH_NO_PDL) == 0));
+    WARPSMITH_TRY(
+        launch.submit(driver, call.code->function(launch.code()), call.frame, stream, std::exchange(mayOverlap, true)));
   }
   // The caller of a simulated launch reads its host tensors next, and has no stream to wait for.
   if (simulated && stream == nullptr) return check(driver, driver.streamSynchronize(nullptr), "the simulated kernel");

@@ -1,0 +1,36 @@
+// Verifiers of the ops that put rows in another order.
+#include "dialects/fuse/port.h"
+#include "dialects/fuse/verifiers.h"
+
+namespace warpsmith::fuse {
+namespace {
+
+constexpr int64_t kMostAlign = 65536;
+
+LogicalResult verifyOneRowSize(Operation* op, Value value) {
+  const ArrayRef<int64_t> shape = shapeOf(value);
+  if (!shape.empty() && ShapedType::isDynamic(shape.front()) && ShapedType::isStaticShape(shape.drop_front()))
+    return success();
+  return op->emitOpError() << "needs the first dimension of " << value.getType() << ", and no other, to be dynamic";
+}
+
+}  // namespace
+
+LogicalResult CountingSortOp::verify() {
+  if (failed(verifyOneRowSize(*this, getKeys()))) return failure();
+  if (const int64_t align = getAlignAttr().getInt(); align < 1 || align > kMostAlign)
+    return emitOpError() << "has an `align` of " << align << ", which must be 1 to " << kMostAlign;
+  const int64_t buckets = shapeOf(getCounts()).front();
+  if (ShapedType::isStatic(buckets) && shapeOf(getOffsets()).front() - 1 == buckets) return success();
+  return emitOpError() << "needs a static number of counts and one offset more, not " << getCounts().getType()
+                       << " and " << getOffsets().getType();
+}
+
+LogicalResult ScatterOp::verify() {
+  if (failed(verifyOneRowSize(*this, getSource())) || failed(verifyOneRowSize(*this, getPlaces()))) return failure();
+  if (!NamedSize::parse(getRows()))
+    return emitOpError() << "has the rows " << getRowsAttr() << R"(, which is not like "M" or "T*8+1")";
+  return verifyIsOnlyStored(*this);
+}
+
+}  // namespace warpsmith::fuse

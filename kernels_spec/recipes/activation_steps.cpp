@@ -1,0 +1,46 @@
+#include "kernels_spec/recipes/activation_steps.h"
+
+#include <numbers>
+
+namespace warpsmith {
+namespace {
+
+/// The share of the gate that passes.
+Value opening(fuse::Builder& b, Value gate, const Entry& entry) {
+  if (entry.text("activation") == "gelu") return b.fma(b.erf(b.mul(gate, 1 / std::numbers::sqrt2)), 0.5, 0.5);
+  if (entry.text("activation") == "silu")
+    return b.sigmoid(entry.number("alpha") == 1 ? gate : b.mul(gate, entry.number("alpha")));
+  // (1 + tanh u) / 2 is sigmoid 2u, which does not cancel far below zero.
+  constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  constexpr double kCubic = 0.044715;
+  return b.sigmoid(b.mul(gate, b.fma(b.mul(gate, gate), kSlope * kCubic, kSlope)));
+}
+
+}  // namespace
+
+std::vector<Key> activationKeys() {
+  return {Key::choice("activation", {"silu", "gelu", "gelu_tanh"}, "What the gate goes through.").orElse("silu"),
+          Key::number("limit", "Clamps the gate from above, and up from both sides; 0 is off.").atLeast(0).orElse(0),
+          Key::number("alpha", "SiLU becomes gate * sigmoid(alpha * gate).").orElse(1),
+          Key::number("up_offset", "Added to up, after the clamp.").orElse(0)};
+}
+
+FailureOr<Value> gatedActivation(fuse::Builder& builder, Value x, const Entry& entry, bool interleaved) {
+  if (entry.number("alpha") != 1 && entry.text("activation") != "silu")
+    return entry.error("alpha") << "applies to silu, not to " << entry.text("activation");
+  const int64_t width = fuse::shapeOf(x).back() / 2;
+  const auto half = [&](int64_t which) {
+    return builder.toF32(interleaved ? builder.flatten(builder.slice(builder.split(x, 2), which, 1))
+                                     : builder.slice(x, which * width, width));
+  };
+  Value gate = half(0);
+  Value up = half(1);
+  if (const double limit = entry.number("limit"); limit != 0) {
+    gate = builder.combine(fuse::Combiner::Min, gate, limit);
+    up = builder.maximum(builder.combine(fuse::Combiner::Min, up, limit), -limit);
+  }
+  if (entry.number("up_offset") != 0) up = builder.add(up, entry.number("up_offset"));
+  return builder.mul(builder.mul(gate, opening(builder, gate, entry)), up);
+}
+
+}  // namespace warpsmith

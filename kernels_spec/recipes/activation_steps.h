@@ -1,0 +1,15 @@
+// The gated activation between the two GEMMs of an MLP.
+#pragma once
+
+#include "dialects/fuse/builder.h"
+#include "kernels_spec/entry.h"
+
+namespace warpsmith {
+
+/// `activation`, `limit`, `alpha` and `up_offset`.
+std::vector<Key> activationKeys();
+
+/// Halves the last dimension of `x`, whose gates come first unless they alternate with the ups. The result is f32.
+FailureOr<Value> gatedActivation(fuse::Builder& builder, Value x, const Entry& entry, bool interleaved = false);
+
+}  // namespace warpsmith

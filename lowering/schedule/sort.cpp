@@ -1,0 +1,262 @@
+// The sort schedule. A block scatters one row, or a strip of it, and one more block writes what belongs to no row.
+//
+// With few rows that is the only launch: each block computes and sorts all keys for itself. With many, a first launch
+// counts the keys chunk by chunk, and a second adds up each bucket's counts over the chunks.
+#include "lowering/schedule/row_plan.h"
+#include "lowering/schedule/schedules.h"
+#include "lowering/schedule/sort_tiles.h"
+#include "lowering/schedule/tile_body.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace warpsmith {
+namespace {
+
+using tile::kLanes;
+
+constexpr int64_t kWord = 4;
+/// A chunk has at most so many rows, and keys unless one row has more.
+constexpr int64_t kChunkRows = 16;
+constexpr int64_t kChunkKeys = 160;
+constexpr int64_t kSmallChunkRows = 4;
+/// A key and its rank in its chunk travel as one word.
+constexpr int64_t kRankBits = 8;
+/// The chunks whose counts a lane adds at a time.
+constexpr int64_t kChunksPerLane = 8;
+constexpr int64_t kMostElementsPerThread = 64;
+/// Places and block numbers are i32, with room to step past the end.
+constexpr int64_t kMostPlaces = 2'000'000'000;
+
+/// A tile of one row of words in the workspace.
+struct Words {
+  Value address;
+  int64_t count;
+  int64_t stride = kWord;
+  Value mask;
+
+  Value load(fuse::Builder& b) const {
+    return tile::LoadOp::create(b, RankedTensorType::get({1, count}, b.getI32Type()), address, ValueRange(),
+                                ArrayRef<int64_t>{0, stride}, Value(), mask, kWord, tile::Access::Plain);
+  }
+  void store(fuse::Builder& b, Value tile) const {
+    tile::StoreOp::create(b, tile, address, ValueRange(), ArrayRef<int64_t>{0, stride}, Value(), mask, kWord,
+                          tile::Access::Plain);
+  }
+};
+
+/// Row `index` (an i32) of a table of words.
+Words rowOf(fuse::Builder& device, Value table, Value index, int64_t count) {
+  return {device.add(table, device.mul(device.zeroExtend(index, device.getI64Type()), count * kWord)), count};
+}
+
+class SortSchedule {
+ public:
+  SortSchedule(ProgramBuilder& program, SortPlan plan)
+      : program_(program),
+        plan_(std::move(plan)),
+        work_(program, plan_.rowValues),
+        chunkRows_(std::clamp<int64_t>(llvm::bit_floor<uint64_t>(kChunkKeys / plan_.keysPerRow), 1, kChunkRows)),
+        rows_(program.size(plan_.rows)),
+        chunks_(program.ceilDiv(rows_, chunkRows_)) {}
+
+  LogicalResult run() {
+    const FailureOr<RowPlan> latency = planRows(program_, work_, RowGoal::Latency);
+    if (failed(latency)) return failure();
+    const FailureOr<RowPlan> throughput = planRows(program_, work_, RowGoal::Throughput);
+    if (failed(throughput)) return failure();
+    const int64_t mostRows =
+        (kMostPlaces - plan_.buckets * plan_.align) / std::max(plan_.keysPerRow, throughput->blocksPerRow(work_));
+    program_.require(program_.lessEqual(rows_, mostRows),
+                     "there are {} rows, but one call sorts at most " + Twine(mostRows), rows_);
+
+    TensorAccess aligned(program_, TensorAccess::Strides::Aligned);
+    TensorAccess any(program_, TensorAccess::Strides::Any);
+    if (chunkRows_ > kSmallChunkRows) addFewRows(aligned, *latency, kSmallChunkRows);
+    addFewRows(aligned, *latency, chunkRows_);
+    addManyRows("many_rows", aligned, *throughput);
+    addManyRows("any_strides", any, *throughput);
+    return success();
+  }
+
+ private:
+  using Emit = function_ref<void(fuse::Builder&)>;
+  using PlacesOf = function_ref<Value(fuse::Builder&, Value row)>;
+
+  [[nodiscard]] int64_t keyRun() const { return llvm::divideCeilSigned(plan_.keyWidth, kLanes); }
+  Value narrow(Value hostValue) { return program_.convert(hostValue, program_.getI32Type()); }
+
+  void addLaunch(Value blocks, int64_t threads, int64_t rowThreads, int64_t run, Emit emit) {
+    FailureOr<tile::KernelOp> entry = program_.addLaunch({{blocks}, threads}, [&](fuse::Builder& device) {
+      tile::WaitForPredecessorOp::create(device);
+      tile::StartSuccessorOp::create(device);
+      emit(device);
+      return success();
+    });
+    entry->setRowThreads(rowThreads);
+    entry->setRun(run);
+  }
+
+  /// In the branches of `op`, a warp takes a row of keys.
+  void spreadAsKeys(fuse::Builder& device, scf::IfOp op) const {
+    op->setAttr("row_threads", device.getI64IntegerAttr(kLanes));
+    op->setAttr("run", device.getI64IntegerAttr(keyRun()));
+  }
+
+  /// Returns what `emit` does, held by all threads.
+  Value withKeySpread(fuse::Builder& device, int64_t threads, function_ref<Value()> emit) const {
+    const auto places = RankedTensorType::get({1, plan_.keysPerRow}, device.getI32Type());
+    const Type held = tile::withLayout(places, heldByAll(plan_.keysPerRow, threads));
+    auto scope = scf::IfOp::create(device, held, device.truth(true), /*withElseRegion=*/true);
+    spreadAsKeys(device, scope);
+    device.setInsertionPointToStart(scope.thenBlock());
+    scf::YieldOp::create(device, tile::RelayoutOp::create(device, held, emit()).getResult());
+    device.setInsertionPointToStart(scope.elseBlock());
+    scf::YieldOp::create(device, device.as(0, held));
+    device.setInsertionPointAfter(scope);
+    return tile::RelayoutOp::create(device, places, scope.getResult(0));
+  }
+
+  /// `make` gives a tile over all buckets and one more.
+  void storeBuckets(fuse::Builder& device, TensorAccess& access, Value result, function_ref<Value()> make) {
+    const int64_t count = fuse::shapeOf(result).front();
+    for (const fuse::Port& port : program_.ports())
+      if (port.value == result) access.store(device, port, {{1, count}, {{1}}}, device.slice(make(), 0, count));
+  }
+
+  void scatterRow(fuse::Builder& device, TensorAccess& access, const RowPlan& plan, PlacesOf placesOf) {
+    const Type i64 = device.getI64Type();
+    const Value block = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
+    const Value row = device.divUnsigned(block, plan.blocksPerRow(work_));
+    const Value piece = device.remUnsigned(block, plan.blocksPerRow(work_));
+    BlockShare share{.access = plan.streaming ? tile::Access::Streaming : tile::Access::Plain};
+    share.indices[plan_.rows.symbol] = device.broadcast(device.zeroExtend(row, i64), {1}, {});
+    BlockShare firstPiece = share;
+    firstPiece.mask = device.broadcast(device.equal(piece, 0), {1}, {});
+    if (plan.strips != 0) {
+      share.split = work_.split;
+      share.strips = plan.strips;
+      share.firstStrip = device.mul(device.zeroExtend(piece, i64), plan.strips);
+    }
+
+    // The row is on its way while its places are worked out.
+    TileBody body(program_, access, device, share);
+    body.loadInputs(plan_.rowValues);
+    const Value places = placesOf(device, row);
+    body.bind(plan_.sort.getPlaces(), places);
+    for (const fuse::Port* port : plan_.scattered) body.store(*port);
+
+    TileBody wholeRow(program_, access, device, firstPiece);
+    wholeRow.bind(plan_.sort.getPlaces(), places);
+    for (const fuse::Port& port : program_.ports())
+      if (port.value == plan_.sort.getPlaces()) wholeRow.store(port);
+  }
+
+  void addScatterLaunch(TensorAccess& access, const RowPlan& plan, PlacesOf placesOf, Emit storeRest) {
+    const Value rowBlocks = program_.mul(rows_, plan.blocksPerRow(work_));
+    addLaunch(program_.add(rowBlocks, 1), plan.rowThreads, plan.rowThreads, plan.run, [&](fuse::Builder& device) {
+      const Value block = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
+      auto hasRow = scf::IfOp::create(device, device.less(block, narrow(rowBlocks)), /*withElseRegion=*/true);
+      device.setInsertionPointToStart(hasRow.thenBlock());
+      scatterRow(device, access, plan, placesOf);
+      device.setInsertionPointToStart(hasRow.elseBlock());
+      auto scope = scf::IfOp::create(device, device.truth(true), /*withElseRegion=*/false);
+      spreadAsKeys(device, scope);
+      device.setInsertionPointToStart(scope.thenBlock());
+      storeRest(device);
+    });
+  }
+
+  void addFewRows(TensorAccess& access, RowPlan plan, int64_t rows) {
+    plan.rows = 1;
+    plan.rowThreads = rows * kLanes;
+    if (plan.elementsPerThread(work_) > kMostElementsPerThread) return;
+    program_.addVariant("up_to_" + Twine(rows) + "_rows",
+                        program_.both(access.guard(), program_.lessEqual(rows_, rows)), {});
+    const auto placesOf = [&](fuse::Builder& b, Value row) {
+      return withKeySpread(b, plan.rowThreads, [&] {
+        KeyChunk chunk(b, program_, access, plan_, rows, b.i32(0), /*storesOutputs=*/false);
+        const bool hasGaps = plan_.align > 1;
+        const auto [keys, ranks] = chunk.rank(b.mul(row, plan_.keysPerRow), plan_.keysPerRow,
+                                              hasGaps ? KeyChunk::Among::Equal : KeyChunk::Among::All);
+        return b.select(b.less(keys, 0), -1, hasGaps ? b.add(ranks, b.take(chunk.starts(), keys)) : ranks);
+      });
+    };
+    addScatterLaunch(access, plan, placesOf, [&](fuse::Builder& b) {
+      KeyChunk chunk(b, program_, access, plan_, rows, b.i32(0), /*storesOutputs=*/true);
+      storeBuckets(b, access, plan_.sort.getOffsets(), [&] { return chunk.starts(); });
+      storeBuckets(b, access, plan_.sort.getCounts(), [&] { return chunk.counts(); });
+    });
+  }
+
+  void countChunk(fuse::Builder& b, TensorAccess& access) {
+    const Value index = tile::BlockIndexOp::create(b, b.getI32Type(), 0);
+    const int64_t count = chunkRows_ * plan_.keysPerRow;
+    KeyChunk chunk(b, program_, access, plan_, chunkRows_, b.mul(index, chunkRows_), /*storesOutputs=*/true);
+    const auto [keys, ranks] = chunk.rank(b.i32(0), count, KeyChunk::Among::Equal);
+    rowOf(b, rankedKeys_, index, count).store(b, b.bitOr(b.shiftLeft(keys, kRankBits), ranks));
+    rowOf(b, chunkCounts_, index, plan_.buckets + 1).store(b, chunk.counts());
+  }
+
+  /// Each of one bucket's counts becomes the sum of those of the earlier chunks.
+  void addUpBucket(fuse::Builder& b) {
+    constexpr int64_t kStep = kChunksPerLane * kLanes;
+    const Value bucket = tile::BlockIndexOp::create(b, b.getI32Type(), 0);
+    const Value column = rowOf(b, chunkCounts_, bucket, 1).address;
+    const Value none = b.broadcast(b.i32(0), {1}, {});
+    auto loop = scf::ForOp::create(b, b.i32(0), narrow(chunks_), b.i32(kStep), none);
+    b.setInsertionPointToStart(loop.getBody());
+    const Value chunk = b.add(b.iota({1, kStep}, 1, b.getI32Type()), loop.getInductionVar());
+    const Words words{rowOf(b, column, loop.getInductionVar(), plan_.buckets + 1).address, kStep,
+                      (plan_.buckets + 1) * kWord, b.less(chunk, narrow(chunks_))};
+    const Value counts = words.load(b);
+    const Value earlier = loop.getRegionIterArg(0);
+    words.store(b, b.add(tile::PrefixSumOp::create(b, counts.getType(), counts), earlier));
+    scf::YieldOp::create(b, b.add(earlier, b.reduce(fuse::Combiner::Add, counts)));
+    b.setInsertionPointAfter(loop);
+    rowOf(b, totals_, bucket, 1).store(b, b.reshape(loop.getResult(0), {1, 1}));
+  }
+
+  void addManyRows(StringRef name, TensorAccess& access, RowPlan plan) {
+    ProgramBuilder& host = program_;
+    const int64_t width = plan_.buckets + 1;
+    const Value keyBytes = host.mul(chunks_, chunkRows_ * plan_.keysPerRow * kWord);
+    const Value countBytes = host.mul(chunks_, width * kWord);
+    rankedKeys_ = host.workspace();
+    chunkCounts_ = host.add(rankedKeys_, keyBytes);
+    totals_ = host.add(chunkCounts_, countBytes);
+    host.addVariant(name, access.guard(), {}, host.add(host.add(keyBytes, countBytes), width * kWord));
+
+    addLaunch(chunks_, chunkRows_ * kLanes, kLanes, keyRun(), [&](fuse::Builder& b) { countChunk(b, access); });
+    addLaunch(host.i64(width), kLanes, kLanes, kChunksPerLane, [&](fuse::Builder& b) { addUpBucket(b); });
+
+    plan.rowThreads = std::max(plan.rowThreads, kLanes);
+    const auto totals = [&](fuse::Builder& b) { return Words{totals_, width}.load(b); };
+    const auto placesOf = [&](fuse::Builder& b, Value row) {
+      const Value ranked = inLayout(b, rowOf(b, rankedKeys_, row, plan_.keysPerRow).load(b),
+                                    heldByAll(plan_.keysPerRow, plan.rowThreads));
+      const Value earlier = rowOf(b, chunkCounts_, b.divUnsigned(row, chunkRows_), width).load(b);
+      const Value starts = b.add(bucketStarts(b, totals(b), plan_.align), earlier);
+      const Value first = b.take(starts, b.shiftRight(ranked, kRankBits));
+      return b.select(b.less(ranked, 0), -1, b.add(first, b.bitAnd(ranked, (1 << kRankBits) - 1)));
+    };
+    addScatterLaunch(access, plan, placesOf, [&](fuse::Builder& b) {
+      storeBuckets(b, access, plan_.sort.getOffsets(), [&] { return bucketStarts(b, totals(b), plan_.align); });
+      storeBuckets(b, access, plan_.sort.getCounts(), [&] { return totals(b); });
+    });
+  }
+
+  ProgramBuilder& program_;
+  SortPlan plan_;
+  RowWork work_;
+  int64_t chunkRows_;
+  // Host values. The last three are tables in the workspace.
+  Value rows_, chunks_, rankedKeys_, chunkCounts_, totals_;
+};
+
+}  // namespace
+
+LogicalResult scheduleSort(ProgramBuilder& program) {
+  FailureOr<SortPlan> plan = SortPlan::make(program);
+  return failed(plan) ? failure() : SortSchedule(program, std::move(*plan)).run();
+}
+
+}  // namespace warpsmith
