@@ -43,6 +43,27 @@ mlir::Attribute toAttribute(const Json& value, const Key& key, mlir::Builder& bu
   }
 }
 
+void listDefaults(const Json& object, llvm::ArrayRef<Key> keys, const std::string& prefix, Json& paths) {
+  for (const Key& key : keys) {
+    const Json* value = object.find(key.name);
+    if (value == nullptr) continue;
+    const Json* usual = key.defaultKey.empty() ? &key.defaultValue : object.find(key.defaultKey);
+    if (usual != nullptr && *value == *usual) {
+      paths.items.emplace_back(prefix + key.name);
+    } else if (key.kind == Key::Kind::Object) {
+      listDefaults(*value, key.fields, prefix + key.name + ".", paths);
+    }
+  }
+}
+
+/// Names the keys that have their default, so that a host with no compiler can match a spec that leaves them out.
+std::string storedSpec(Json entry, const Recipe& recipe) {
+  Json paths = Json::list();
+  listDefaults(entry, recipe.allKeys(), "", paths);
+  entry.set("$defaults", paths);
+  return entry.compact();
+}
+
 class SpecBuilder {
  public:
   explicit SpecBuilder(mlir::ModuleOp module) : module_(module) {}
@@ -56,7 +77,7 @@ class SpecBuilder {
     if (failed(recipe->build(*entry, builder))) return mlir::failure();
 
     mlir::Operation& kernel = module_.getBody()->back();
-    kernel.setAttr(kSpecAttribute, builder.getStringAttr(entry->json().compact()));
+    kernel.setAttr(kSpecAttribute, builder.getStringAttr(storedSpec(entry->json(), *recipe)));
     if (entry->boolean("batch_invariant")) kernel.setAttr("batch_invariant", builder.getUnitAttr());
     if (const Json& pins = *entry->json().find("schedule"); !pins.members.empty()) {
       kernel.setAttr("schedule", toAttribute(pins, Key::object("", recipe->scheduleKeys, ""), builder));

@@ -46,7 +46,8 @@ class SpecTest : public MessageTest {
 TEST_F(SpecTest, FillsDefaultsInDeclaredOrder) {
   EXPECT_EQ(buildToy(R"("dtype": "bf16", "width": 8)"),
             R"({"name": "k", "op": "toy", "width": 8, "dtype": "bf16", "out": "bf16", "base": "e", )"
-            R"("batch_invariant": false, "schedule": {}})");
+            R"("batch_invariant": false, "schedule": {}, )"
+            R"("$defaults": ["out", "base", "batch_invariant", "schedule"]})");
 }
 
 TEST_F(SpecTest, SpellingsMeanTheSame) {
