@@ -1,8 +1,10 @@
 """Loads bundles of kernels that were compiled ahead of time, and calls them on torch or NumPy tensors."""
 
 from warpsmith._bundle import Bundle, load
-from warpsmith._errors import ArgumentError, BundleError, DeviceError, Error, MissingKernelError
+from warpsmith._compile import compile
+from warpsmith._errors import ArgumentError, BundleError, CompileError, DeviceError, Error, MissingKernelError
 from warpsmith._kernel import Argument, Kernel, Plan, Variant
+from warpsmith._lookup import find, supports
 from warpsmith._native import VERSION
 
 __version__ = VERSION
@@ -11,11 +13,15 @@ __all__ = [
     "ArgumentError",
     "Bundle",
     "BundleError",
+    "CompileError",
     "DeviceError",
     "Error",
     "Kernel",
     "MissingKernelError",
     "Plan",
     "Variant",
+    "compile",
+    "find",
     "load",
+    "supports",
 ]

@@ -36,7 +36,7 @@ class _DLTensor(ctypes.Structure):
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def is_numpy(value: object) -> bool:
@@ -69,6 +69,12 @@ def describe_numpy(array: Any, name: str, *, written: bool) -> ctypes.c_void_p:
     return ctypes.cast(ctypes.pointer(tensor), ctypes.c_void_p)
 
 
+def spec_type(dtype: object) -> str:
+    """What a spec calls a torch or NumPy type."""
+    name = str(dtype).removeprefix("torch.")
+    return next((ours for ours, theirs in _LIBRARY_NAMES.items() if theirs == name), name)
+
+
 def empty_beside(example: Any, shape: tuple[int, ...], dtype: str) -> Any:
     """A new tensor from the library of `example`, on its device."""
     name = _LIBRARY_NAMES.get(dtype, "uint8")
@@ -87,6 +93,6 @@ def parse_device(device: object) -> tuple[int, int]:
     kind, _, index = str(device).partition(":")
     if kind not in ("sim", "cpu", "cuda") or not (index or "0").isdecimal():
         raise ArgumentError(f'the device is "{device}", expected sim, cuda or cuda:N')
-    if kind == "cuda" and not index and "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
+    if kind == "cuda" and not index and sys.modules.get("torch") and sys.modules["torch"].cuda.is_initialized():
         return CUDA, sys.modules["torch"].cuda.current_device()
     return (CUDA if kind == "cuda" else CPU), int(index or 0)

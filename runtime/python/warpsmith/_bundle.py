@@ -1,5 +1,5 @@
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from warpsmith import _native
@@ -8,10 +8,21 @@ from warpsmith._kernel import Kernel
 
 # A CUDA graph may outlive every Python reference to a kernel, so a bundle stays loaded until it is closed.
 open_bundles: list["Bundle"] = []
+#: Called whenever that list has changed.
+listeners: list[Callable[[], None]] = []
+
+
+def _notify() -> None:
+    for listener in listeners:
+        listener()
 
 
 class Bundle(Mapping[str, Kernel]):
     """The kernels of one file, by name. Made by `load`."""
+
+    # A mapping would compare by contents.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def __init__(self, path: Path, handle: int) -> None:
         self.path = path
@@ -48,7 +59,8 @@ class Bundle(Mapping[str, Kernel]):
         """Unloads the code. Its calls must have finished, and no graph that captured one may be replayed."""
         handle, self._handle = self._handle, 0
         if handle:
-            open_bundles[:] = [bundle for bundle in open_bundles if bundle is not self]
+            open_bundles.remove(self)
+            _notify()
             for kernel in self.values():
                 kernel._handle = 0
             _native.close_bundle(handle)
@@ -68,4 +80,5 @@ def load(path: str | os.PathLike[str], *, ptx_only: bool = False, simulated_arch
     arch = None if simulated_arch is None else simulated_arch.encode() + b"\0"
     bundle = Bundle(Path(path), _native.open_bundle(encoded + b"\0", bool(ptx_only), arch))
     open_bundles.append(bundle)
+    _notify()
     return bundle

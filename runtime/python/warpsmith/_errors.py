@@ -10,6 +10,10 @@ class BundleError(Error):
     """A bundle that is missing, damaged or too new."""
 
 
+class CompileError(Error):
+    """`compile` found no compiler, or the compiler refused the spec."""
+
+
 class DeviceError(Error):
     """No driver, a GPU that the bundle does not fit, a failed driver call or a fault on the simulator."""
 

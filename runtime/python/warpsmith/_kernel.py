@@ -1,6 +1,6 @@
 import json
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, NoReturn
 
 from warpsmith import _native
@@ -51,6 +51,7 @@ class Kernel:
         self.name = name
         #: The spec entry with every default filled in, or None for a kernel from a user's own IR.
         self.spec: dict[str, Any] | None = json.loads(spec) if spec else None
+        self._default_keys = frozenset(self.spec.pop("$defaults", ()) if self.spec else ())
         self.arguments: tuple[Argument, ...] = ()
         self.variants: tuple[Variant, ...] = ()
         self._handle = handle
@@ -102,6 +103,13 @@ class Kernel:
     def prepare(self, device: object = "cuda") -> None:
         """Loads the code now, so that no call has to."""
         _native.prepare(self._handle, *parse_device(device))
+
+    @cached_property
+    def torch_op(self) -> Any:
+        """The kernel as a `torch.library` op, for `torch.compile`. Read it before tracing starts."""
+        from warpsmith._torch import define_kernel_op
+
+        return define_kernel_op(self)
 
     def _plan(self, /, *arguments: Any, **keywords: Any) -> tuple[int, int]:
         raise NotImplementedError

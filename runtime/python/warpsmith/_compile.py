@@ -1,0 +1,55 @@
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from warpsmith._bundle import Bundle, load
+from warpsmith._errors import CompileError
+
+Spec = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+
+
+def _compiler() -> str:
+    package = Path(__file__).resolve().parent
+    # In a wheel, and then in a build folder.
+    folders = [package / "bin", package.parents[1] / "bin", *os.get_exec_path()]
+    found = os.environ.get("WARPSMITH") or shutil.which("warpsmith", path=os.pathsep.join(map(str, folders)))
+    if found is None:
+        raise CompileError("only the runtime is installed here; compile elsewhere, or set WARPSMITH to the compiler")
+    return found
+
+
+def _whole_spec(spec: Spec) -> Mapping[str, Any]:
+    if isinstance(spec, Mapping) and "op" not in spec:
+        return spec
+    entries = [spec] if isinstance(spec, Mapping) else spec
+    return {"kernels": [{"name": entry.get("op"), **entry} for entry in entries]}
+
+
+def compile(
+    spec: Spec | str | os.PathLike[str], arch: str | Sequence[str], output: str | os.PathLike[str] | None = None
+) -> Bundle:
+    """Runs the compiler and loads the bundle, which is kept only if `output` is given. Nothing else ever compiles.
+
+    `spec` is the path of a spec or `.mlir` file, a whole spec, or entries, whose names default to their ops.
+    """
+    with tempfile.TemporaryDirectory(prefix="warpsmith-") as folder:
+        if isinstance(spec, str | os.PathLike):
+            source = Path(spec).absolute()
+        else:
+            source = Path(folder, "spec.json")
+            source.write_text(json.dumps(_whole_spec(spec), indent=2))
+        target = Path(output).absolute() if output is not None else Path(folder, "compiled.wsb")
+        archs = arch if isinstance(arch, str) else ",".join(arch)
+        command = [_compiler(), "compile", str(source), "--arch", archs, "-o", str(target)]
+        try:
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        except OSError as error:
+            raise CompileError(f"cannot start the compiler: {error}") from error
+        if done.returncode != 0:
+            raise CompileError(done.stderr.strip() or f"the compiler ended with status {done.returncode}")
+        return load(target)

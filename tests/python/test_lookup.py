@@ -1,0 +1,63 @@
+"""`compile`, `find` and `supports`."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import warpsmith
+
+from tests.kernels.bundle_folder import COMPILER
+
+# Sizes that no other test loads.
+ROUTER = {"experts": 11, "top_k": 3, "dtype": "f32"}
+TO = {"type": "e4m3", "block": [1, 32], "scale": "ue8m0"}
+QUANTIZE = {"width": 416, "dtype": "f16"}
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    entries = [
+        {"name": "capped", "op": "moe_route", **ROUTER, "softcap": 30},
+        {"name": "plain", "op": "moe_route", **ROUTER, "scale": 2.5, "groups": 1, "batch_invariant": True},
+        {"op": "quantize", **QUANTIZE, "to": TO},
+    ]
+    with warpsmith.compile(entries, "sm_90a") as compiled:
+        yield compiled
+
+
+def test_keys_that_are_left_out_must_have_their_default(bundle):
+    assert warpsmith.find("moe_route", **ROUTER) is bundle["plain"]
+    assert warpsmith.find("moe_route", **ROUTER, scoring="softmax", softcap=30.0) is bundle["capped"]
+    assert warpsmith.find("quantize", **QUANTIZE, to=TO | {"block": (1, 32)}) is bundle["quantize"]
+    for kernel in bundle.values():
+        assert warpsmith.find(kernel.spec["op"], **kernel.spec) is kernel
+
+
+def test_there_is_no_near_match(bundle):
+    assert warpsmith.supports("moe_route", **ROUTER, scale=2.5)
+    for change in ({"scale": 3}, {"top_k": 2}, {"top_k": None}, {"renormalize": True}, {"no_such_key": 1}):
+        assert not warpsmith.supports("moe_route", **ROUTER | change)
+    assert not warpsmith.supports("quantize", **QUANTIZE, to=TO | {"scale_layout": "packed_i32"})
+
+
+def test_the_commands_in_a_miss_build_the_kernel(bundle, tmp_path):
+    wanted = ROUTER | {"scoring": "none"}
+    with pytest.raises(warpsmith.MissingKernelError, match='The nearest, "plain", has scoring = "softmax"') as miss:
+        warpsmith.find("moe_route", **wanted)
+    commands = "\n".join(str(miss.value).splitlines()[-2:])
+    path = f"{Path(COMPILER).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["sh", "-ec", commands], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    with warpsmith.load(tmp_path / "moe_route.wsb"):
+        routed = warpsmith.find("moe_route", **wanted).run(np.arange(11, dtype=np.float32)[None])
+    assert routed["ids"].tolist() == [[10, 9, 8]]
+    assert not warpsmith.supports("moe_route", **wanted)
+
+
+def test_compile_passes_on_what_went_wrong(monkeypatch):
+    with pytest.raises(warpsmith.CompileError, match=r"kernels\[0\]\.top_k"):
+        warpsmith.compile({"op": "moe_route", **ROUTER, "top_k": 12}, ["sm_80", "sm_90a"])
+    monkeypatch.setenv("WARPSMITH", "/no/such/compiler")
+    with pytest.raises(warpsmith.CompileError, match="cannot start the compiler"):
+        warpsmith.compile("spec.json", "sm_90a")
