@@ -1,4 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
+
+# pip does not read the presets, and the compiler's sources need Clang.
+if(SKBUILD AND NOT DEFINED ENV{CXX})
+  find_program(CLANG_PROGRAM clang++-22)
+  if(CLANG_PROGRAM)
+    set(CMAKE_C_COMPILER clang-22)
+    set(CMAKE_CXX_COMPILER clang++-22)
+  endif()
+endif()
 project(warpsmith VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WARPSMITH_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22" ON)
@@ -14,6 +23,7 @@ if(WARPSMITH_BUILD_COMPILER)
   add_subdirectory(lowering)
   add_subdirectory(compiler)
 endif()
+include(cmake/Install.cmake)
 if(WARPSMITH_BUILD_TESTS)
   enable_testing()
   add_subdirectory(benchmarks)

@@ -3,7 +3,7 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-.PHONY: build test demo lint
+.PHONY: build test test-sanitizers test-wheels demo lint
 
 build:
 	@scripts/install
@@ -13,6 +13,18 @@ build:
 test: build
 	ctest --test-dir build --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 	pytest -q --numprocesses auto
+
+test-sanitizers:
+	@scripts/install
+	cmake --preset sanitize
+	cmake --build build-sanitize
+	ctest --test-dir build-sanitize --output-on-failure
+	cmake --preset threads
+	cmake --build build-threads --target runtime_tests
+	build-threads/tests/runtime_tests
+
+test-wheels: build
+	pytest -q tests/wheels
 
 demo: build
 	build/bin/warpsmith compile kernels_spec/examples/demo.json --arch sm_80,sm_89,sm_90a,sm_100a,sm_120a -o build/demo.wsb

@@ -4,11 +4,6 @@ include(${PROJECT_SOURCE_DIR}/cmake/Abseil.cmake)
 
 add_subdirectory(schema)
 add_subdirectory(simulator)
-if(NOT TARGET warpsmith_simulator)
-  file(CONFIGURE OUTPUT no_simulator.cpp CONTENT "#include \"runtime/driver/driver.h\"
-const warpsmith::cu::Driver& warpsmith::cu::simulatorDriver() { __builtin_trap(); }")
-  add_library(warpsmith_simulator STATIC ${CMAKE_CURRENT_BINARY_DIR}/no_simulator.cpp)
-endif()
 
 warpsmith_sources(sources core driver)
 add_library(warpsmith_core STATIC ${sources})
@@ -25,10 +20,11 @@ target_link_libraries(warpsmith-run PRIVATE warpsmith_commands)
 
 add_library(warpsmith_runtime SHARED api/c_api.cpp)
 target_link_libraries(warpsmith_runtime PRIVATE warpsmith_core)
-target_include_directories(warpsmith_runtime INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_options(warpsmith_runtime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map
-                                              LINKER:--no-undefined)
-set_target_properties(warpsmith_runtime PROPERTIES OUTPUT_NAME warpsmith SOVERSION 1 CXX_VISIBILITY_PRESET hidden)
+target_include_directories(warpsmith_runtime INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                                       $<INSTALL_INTERFACE:include>)
+target_link_options(warpsmith_runtime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+set_target_properties(warpsmith_runtime PROPERTIES OUTPUT_NAME warpsmith EXPORT_NAME warpsmith SOVERSION 1
+                                                   CXX_VISIBILITY_PRESET hidden)
 
 target_compile_definitions(warpsmith_commands PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")
 target_compile_definitions(warpsmith_runtime PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")
@@ -36,6 +32,10 @@ target_compile_definitions(warpsmith_runtime PRIVATE WARPSMITH_VERSION="${PROJEC
 warpsmith_relocatable(warpsmith-run)
 warpsmith_relocatable(warpsmith_runtime)
 warpsmith_copy_abseil(warpsmith_commands ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} abseil_libraries)
+install(FILES ${abseil_libraries} DESTINATION lib)
+
+# tests/compatibility reads the ABI from the debug information, in a version that libabigail understands.
+target_compile_options(warpsmith_runtime PRIVATE -gdwarf-4)
 
 add_executable(warpsmith_example examples/route.c)
 target_link_libraries(warpsmith_example PRIVATE warpsmith_runtime)

@@ -25,7 +25,8 @@ warpsmith_copy_abseil(warpsmith_core ${package}/lib package_libraries)
 set(copies ${package}/lib/libwarpsmith.so.1)
 add_custom_command(OUTPUT ${copies} COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:warpsmith_runtime> ${copies}
                    DEPENDS warpsmith_runtime)
-file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/warpsmith *.py py.typed)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/warpsmith warpsmith/*.py
+     warpsmith/py.typed)
 foreach(module ${modules})
   add_custom_command(
     OUTPUT ${package}/${module}
@@ -34,3 +35,10 @@ foreach(module ${modules})
   list(APPEND copies ${package}/${module})
 endforeach()
 add_custom_target(warpsmith_python ALL DEPENDS ${copies} warpsmith_ffi)
+
+# In a wheel, the package's folder is the installation prefix.
+if(SKBUILD)
+  install(TARGETS warpsmith_ffi DESTINATION lib)
+  install(DIRECTORY warpsmith/ DESTINATION . PATTERN __pycache__ EXCLUDE)
+  install(FILES _warpsmith_programs.py DESTINATION ${SKBUILD_PLATLIB_DIR})
+endif()

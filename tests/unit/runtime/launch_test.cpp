@@ -59,8 +59,8 @@ TEST_F(Launching, EachOperationHasItsValue) {
       {ExprOp::Rem, 7, 0, 0},       {ExprOp::Min, 3, -4, -4},
       {ExprOp::Max, 3, -4, 3},      {ExprOp::Equal, 3, 3, 1},
       {ExprOp::NotEqual, 3, 3, 0},  {ExprOp::Less, 3, 3, 0},
-      {ExprOp::LessEqual, 3, 3, 1}, {ExprOp::And, 1, 0, 0},
-      {ExprOp::Or, 1, 0, 1},        {ExprOp::Select, 1, 5, 5},
+      {ExprOp::LessEqual, 3, 3, 1}, {ExprOp::And, 6, 3, 2},
+      {ExprOp::Or, 6, 3, 7},        {ExprOp::Select, 1, 5, 5},
       {ExprOp::Select, 0, 5, 99},   {ExprOp::SmCount, 0, 0, 132},
   };
   for (const auto& [op, a, b, result] : cases) EXPECT_EQ(evaluate(op, a, b), result) << fb::EnumNameExprOp(op) << a;

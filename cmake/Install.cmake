@@ -1,0 +1,23 @@
+# What `cmake --install` and a wheel hold. Everything finds the rest by relative paths, so the prefix may be moved.
+
+include(CMakePackageConfigHelpers)
+
+install(TARGETS warpsmith_runtime EXPORT warpsmith DESTINATION lib)
+install(TARGETS warpsmith-run DESTINATION bin)
+install(FILES runtime/include/warpsmith.h DESTINATION include)
+
+install(EXPORT warpsmith NAMESPACE warpsmith:: FILE warpsmithConfig.cmake DESTINATION lib/cmake/warpsmith)
+write_basic_package_version_file(warpsmithConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/warpsmithConfigVersion.cmake DESTINATION lib/cmake/warpsmith)
+configure_file(cmake/warpsmith.pc.in warpsmith.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/warpsmith.pc DESTINATION lib/pkgconfig)
+
+# Abseil's libraries are shipped, so its licence is too.
+install(FILES /usr/share/doc/libabsl-dev/copyright DESTINATION share/licenses/abseil OPTIONAL)
+install(FILES /usr/share/common-licenses/Apache-2.0 DESTINATION share/licenses/abseil OPTIONAL)
+
+if(WARPSMITH_BUILD_COMPILER)
+  # LLVM and MLIR stay where the system has them.
+  set_target_properties(warpsmith warpsmith-opt PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
+  install(TARGETS warpsmith warpsmith-opt DESTINATION bin)
+endif()

@@ -1,0 +1,67 @@
+"""The shared library as a server's build and process meet it."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+LIBRARY = ROOT / "build/lib/libwarpsmith.so"
+
+
+def output_of(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_abi_of_release_0_1_is_kept():
+    options = ("--no-added-syms", "--no-architecture", "--suppressions", HERE / "growth.abignore")
+    assert "[C]" not in output_of("abidiff", *options, HERE / "libwarpsmith.abi", LIBRARY)
+
+
+def test_only_the_c_api_is_exported():
+    symbols = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY).split()
+    assert "warpsmith_launch" in symbols
+    assert [symbol for symbol in symbols if not symbol.startswith("warpsmith_")] == []
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installation that has been moved."""
+    folder = tmp_path_factory.mktemp("installed")
+    output_of("cmake", "--install", ROOT / "build", "--strip", "--prefix", folder / "first")
+    return Path(shutil.move(folder / "first", folder / "moved"))
+
+
+def test_the_runtime_is_small_and_needs_only_what_travels_with_it(prefix):
+    assert sum(file.stat().st_size for file in (prefix / "lib").glob("*.so.*")) < 3_000_000
+    system = ("linux-vdso", "ld-linux", "libc.", "libm.", "libstdc++", "libgcc_s", "libatomic", "libdl", "libpthread")
+    for binary in ("lib/libwarpsmith.so", "bin/warpsmith-run"):
+        lines = output_of("ldd", prefix / binary).splitlines()
+        assert [line for line in lines if str(prefix) not in line and not any(name in line for name in system)] == []
+
+
+def test_pkg_config_builds_the_client(prefix, tmp_path):
+    environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig"), "LD_LIBRARY_PATH": f"{prefix}/lib"}
+    flags = output_of("pkg-config", "--cflags", "--libs", "warpsmith", env=environment).split()
+    output_of("clang-22", "-std=c99", HERE / "client.c", *flags, "-o", tmp_path / "client")
+    assert output_of(tmp_path / "client", HERE / "format1.wsb", env=environment) == ""
+
+
+def test_find_package_builds_the_client(prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        f"""cmake_minimum_required(VERSION 3.16)
+        project(client C)
+        find_package(warpsmith 0.1 REQUIRED)
+        add_executable(client "{HERE / "client.c"}")
+        target_link_libraries(client warpsmith::warpsmith)
+        """
+    )
+    options = ("-GNinja", "-DCMAKE_C_COMPILER=clang-22", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "-S", tmp_path, "-B", tmp_path / "build", *options)
+    output_of("cmake", "--build", tmp_path / "build")
+    assert output_of(tmp_path / "build/client", HERE / "format1.wsb") == ""
