@@ -4,10 +4,10 @@
 // CHECK-LABEL: host.program "group"
 // CHECK: host.argument output "out" {{.*}}size_names = ["T * 2 + 24", ""]
 // CHECK: host.variant "up_to_4_rows" {{.*}}workspace %c0
-// CHECK-NEXT: host.launch {{.*}} threads = 128
+// CHECK-NEXT: host.launch {{.*}} threads = 128 : i64}
 // CHECK-NEXT: }
 // CHECK: host.variant "up_to_16_rows"
-// CHECK-NEXT: host.launch {{.*}} threads = 512
+// CHECK-NEXT: host.launch {{.*}} threads = 512 : i64}
 // CHECK-NEXT: }
 // CHECK: host.variant "many_rows"
 // CHECK-COUNT-3: host.launch
