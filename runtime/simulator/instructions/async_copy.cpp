@@ -74,7 +74,11 @@ class GlobalSide {
       if (write && corner[i] < 0) fail(Result::IllegalInstruction, "a store cannot start at coordinate ", corner[i]);
     }
     Transfer transfer{.bytes = map.transferBytes()};
-    map.forEachChunk(corner, shared.offset, [&](const Chunk& chunk) { transfer.chunks.push_back(chunk); });
+    map.forEachChunk(corner, shared.offset, [&](Chunk chunk) {
+      // The hardware stores whole chunks, so a row that ends inside one is overrun.
+      if (write && chunk.bytes != 0 && !map.padded()) chunk.bytes = kChunk;
+      transfer.chunks.push_back(chunk);
+    });
     return transfer;
   }
 

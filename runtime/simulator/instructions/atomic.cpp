@@ -33,7 +33,7 @@ Operation decodeAtomic(Decoder& d) {
         machine.weak.settle(warp.block.grid.rank, reinterpret_cast<uintptr_t>(target), access.bytes);
       std::memcpy(before.pointers[lane], target, access.bytes);
       if (reduction) {
-        reduction->apply(target, operands.pointers[lane], access.bytes);
+        reduction->apply(target, operands.pointers[lane], access.bytes, holds(located.global, lane));
       } else if (std::memcmp(target, operands.pointers[lane], access.bytes) == 0) {
         std::memcpy(target, replacements.pointers[lane], access.bytes);
       }
@@ -85,7 +85,7 @@ Operation decodeMulticastLoad(Decoder& d, const Ordering& ordering, MemoryValue 
         continue;
       }
       results.buffers[lane] = parts[0];
-      for (size_t i = 1; i < parts.size(); ++i) reduction.apply(results.pointers[lane], parts[i].data(), bytes);
+      for (size_t i = 1; i < parts.size(); ++i) reduction.apply(results.pointers[lane], parts[i].data(), bytes, false);
     }
     value.toRegisters(warp, results.pointers, mask);
     if (ordering.strong) warp.notePoll();
@@ -115,7 +115,7 @@ Operation decodeMultimem(Decoder& d) {
     for (const int lane : LanesOf(mask)) {
       for (const uint64_t member : membersAt(warp, address, bytes, lane)) {
         if (reduction) {
-          reduction->apply(locateForCopy(warp.block, member, bytes, true), operands.pointers[lane], bytes);
+          reduction->apply(locateForCopy(warp.block, member, bytes, true), operands.pointers[lane], bytes, true);
         } else {
           machine.weak.store(agentOf(warp), member, operands.pointers[lane], bytes, value.type().bytes(),
                              ordering.strong);

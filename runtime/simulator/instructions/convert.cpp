@@ -145,6 +145,11 @@ Operation decodeConvert(Decoder& d) {
   }
   if (!from.isFloat()) return fromInteger(d, to, from, mode);
   const Integral round = packed ? nullptr : takeIntegralRounding(d);
+  if (from.name == "bf16" && to.name == "f32" && !mode.flush && !mode.unit) {
+    // A shift, so a NaN keeps its bits.
+    const Register result = d.destination(32);
+    return lanewise([](uint32_t bits) { return bits << 16; }, result, d.source(from, Fit::AtLeast));
+  }
   if (round == nullptr && !isDouble(to) && !isDouble(from)) return betweenFloats(d, to, from, mode);
   return laneByLane(d, to, from, [=, &to, &from](uint64_t bits) {
     const double value = doubleOf(bits, from, mode.flush);

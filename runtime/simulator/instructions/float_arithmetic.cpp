@@ -67,7 +67,7 @@ FloatLoop binaryLoop(Function function) {
   };
 }
 
-/// The slow way, for directed rounding and for sums that a float would round twice.
+/// The slow way, for directed rounding, for flushing, and for sums that a float would round twice.
 Operation exactly(Decoder& d, const Type& type, const FloatMode& mode, size_t count, Exact exact) {
   return bindElements(d, type, count, mode.flush, [=, &type](Operands& x, Lanes<uint32_t>& codes) {
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -97,7 +97,7 @@ Operation decodeBasic(Decoder& d, Function function, Exact exact, Exact exactDow
     requirePlain(mode);
     return uniform<2>(d, type, [=](double a, double b) { return function(a, b); });
   }
-  if (mode.rounding == Rounding::NearestEven) return inFloats(d, type, mode, 2, binaryLoop(function));
+  if (mode.rounding == Rounding::NearestEven && !mode.flush) return inFloats(d, type, mode, 2, binaryLoop(function));
   return exactly(d, type, mode, 2, mode.rounding == Rounding::Down ? exactDown : exact);
 }
 
@@ -143,7 +143,7 @@ Operation decodeFused(Decoder& d) {
   if (mode.rounding == Rounding::Down) {
     return exactly(d, type, mode, 3, [](double a, double b, double c) { return sum<true>(a * b, c); });
   }
-  if (mode.rounding != Rounding::NearestEven || type.format != &kF32) {
+  if (mode.rounding != Rounding::NearestEven || mode.flush || type.format != &kF32) {
     return exactly(d, type, mode, 3, [](double a, double b, double c) { return sum<false>(a * b, c); });
   }
   return inFloats(d, type, mode, 3, [](Operands& x) { fusedMultiplyAdd(x); });

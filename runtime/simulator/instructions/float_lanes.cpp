@@ -50,7 +50,9 @@ uint32_t encodeFloat(double value, const Type& type, const FloatMode& mode) {
   if (mode.relu && value <= 0) value = 0;
   const FloatFormat& format = *type.format;
   uint32_t code = format.encode(value, mode.rounding, mode.finite);
-  if (mode.flush && (code & ~format.signBit()) >> format.mantissaBits == 0) code &= format.signBit();
+  // A result is flushed if it would be below the smallest normal number with one more binade to round in.
+  if (mode.flush && (format.encode(2 * value, mode.rounding) & ~format.signBit()) >> format.mantissaBits < 2)
+    code &= format.signBit();
   return type.format == &kTf32 ? code << (32 - kTf32.bits()) : code;
 }
 

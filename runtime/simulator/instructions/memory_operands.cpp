@@ -119,13 +119,16 @@ uint64_t Reduction::combineBits(uint64_t a, uint64_t b) const {
   return b;
 }
 
-void Reduction::apply(uint8_t* target, const uint8_t* operand, uint32_t bytes) const {
+void Reduction::apply(uint8_t* target, const uint8_t* operand, uint32_t bytes, bool global) const {
+  const auto flushed = [&](uint64_t bits) {
+    return global && type_->format == &kF32 && (bits & 0x7F800000) == 0 ? bits & kF32.signBit() : bits;
+  };
   const uint32_t step = type_->elementBits() / 8;
   for (uint32_t offset = 0; offset + step <= bytes; offset += step) {
     uint64_t a = 0, b = 0;
     std::memcpy(&a, target + offset, step);
     std::memcpy(&b, operand + offset, step);
-    const uint64_t result = combineBits(a, b);
+    const uint64_t result = flushed(combineBits(flushed(a), flushed(b)));
     std::memcpy(target + offset, &result, step);
   }
 }

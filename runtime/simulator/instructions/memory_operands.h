@@ -61,8 +61,8 @@ class Reduction {
   /// Takes the operation from the modifiers.
   Reduction(Decoder& decoder, const Type& type);
 
-  /// Combines `bytes` of elements at `operand` into those at `target`.
-  void apply(uint8_t* target, const uint8_t* operand, uint32_t bytes) const;
+  /// Combines `bytes` of elements at `operand` into those at `target`. In global memory, f32 is flushed.
+  void apply(uint8_t* target, const uint8_t* operand, uint32_t bytes, bool global) const;
   /// For one float element.
   double combine(double a, double b) const;
 

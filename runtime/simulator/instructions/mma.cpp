@@ -55,8 +55,8 @@ class Scales {
 
 /// How a generation of tensor cores adds, and in how many steps along k.
 std::pair<Precision, int> arithmeticOf(const Target& target, bool bytes) {
-  if (target.sm >= 90) return {{25, 23}, 1};
-  return {bytes ? Precision{13, 13} : Precision{24, 23}, 2};
+  if (target.sm >= 90) return {kFullPrecision, 1};
+  return {bytes ? kFp8Precision : Precision{24, 23}, 2};
 }
 
 Operation decodeElementwiseScaled(Decoder& d, const Type& typeA, const Type& typeB, bool scaled) {
@@ -80,13 +80,37 @@ Operation decodeElementwiseScaled(Decoder& d, const Type& typeA, const Type& typ
     RowBlock rows;
     for (int row = 0; row < kRows; ++row) {
       decode(formatA, rowOfA(warp, fragments.a, row), scalesA, row);
-      for (int k = 0; k < formatA.depth(); ++k) rows.set(row, k, factors[k]);
+      rows.set(row, std::span(factors).first(formatA.depth()));
     }
     fragments.forEachColumn(warp, [&](int column, const Line& line, RowBlock::Sums& sums) {
       decode(formatB, line, scalesB, column);
       const int step = formatB.depth() / arithmetic.second;
       for (int k = 0; k < formatB.depth(); k += step)
         rows.multiplyAdd(k, {&factors[k], static_cast<size_t>(step)}, arithmetic.first, sums);
+    });
+  };
+}
+
+// Hopper's mma has no FP8. ptxas widens the low and the high two bytes of each register to f16, multiplies them in two
+// steps from zero, and adds C last.
+Operation decodeThroughHalves(Decoder& d, const Type& typeA, const Type& typeB) {
+  constexpr size_t kStep = kDepthBytes / 2;
+  return [fragments = Fragments(d), &typeA, &typeB](Warp& warp, Mask mask) {
+    if (!warp.converge(mask)) return;
+    const auto widen = [](const Type& type, const Line& line) {
+      LineFormat::Factors factors;
+      for (size_t k = 0; k < line.size(); ++k) {
+        factors[k % 4 / 2 * kStep + k / 4 * 2 + k % 2] = Factor::of(type.format->decode(line[k]), kF16.minExponent());
+      }
+      return factors;
+    };
+    RowBlock rows;
+    for (int row = 0; row < kRows; ++row) rows.set(row, widen(typeA, rowOfA(warp, fragments.a, row)));
+    fragments.forEachColumn(warp, [&](int, const Line& line, RowBlock::Sums& sums) {
+      const LineFormat::Factors column = widen(typeB, line);
+      RowBlock::Sums products{};
+      for (const size_t k : {size_t{0}, kStep}) rows.multiplyAdd(k, {&column[k], kStep}, kFullPrecision, products);
+      for (int row = 0; row < kRows; ++row) sums[row] = kF32.decode(kF32.encode(sums[row] + products[row]));
     });
   };
 }
@@ -168,6 +192,7 @@ Operation decodeMma(Decoder& d) {
   if (shape.m != kRows || shape.n != kColumns || shape.k != depth)
     refusePtx("the simulator has only .m16n8k", depth, " for these types");
   if (nibbles) return decodeNibbles(d, kind == "kind::mxf4nvf4");
+  if (typeA.bits != 16 && d.target().sm == 90) return decodeThroughHalves(d, typeA, typeB);
   if (scaled) {
     d.take("scale_vec::1X");
     d.takeOne({"ue8m0"});

@@ -88,7 +88,8 @@ struct Multiply {
     for (int row = 0; row < RowBlock::kRows; ++row) {
       formatA.decode(matrix ? matrix->line(warp.index % kWarpsInGroup * RowBlock::kRows + row) : rowOfA(warp, a, row),
                      factors);
-      for (int k = 0; k < formatA.depth(); ++k) rows.set(row, k, negates ? factors[k].times(-1) : factors[k]);
+      for (int k = 0; negates && k < formatA.depth(); ++k) factors[k].value = -factors[k].value;
+      rows.set(row, std::span(factors).first(formatA.depth()));
     }
   }
 
@@ -126,7 +127,7 @@ Operation decodeMultiply(Decoder& d) {
   if (shape.m != 64 || shape.n < 8 || shape.n > 256 || shape.n % 8 != 0 || shape.k != (halves ? 16 : 32)) {
     refusePtx("these types do not have that shape");
   }
-  Multiply multiply{LineFormat(typeA), LineFormat(typeB), shape.n, halves ? Precision{25, 23} : Precision{13, 13}};
+  Multiply multiply{LineFormat(typeA), LineFormat(typeB), shape.n, halves ? kFullPrecision : kFp8Precision};
   multiply.d = d.destinations(shape.n / 2, 32);
   const bool inRegisters = d.peek().kind == Operand::Kind::Vector;
   multiply.a = inRegisters ? d.sources(4, bitsType(32)) : d.sources(1, bitsType(64));

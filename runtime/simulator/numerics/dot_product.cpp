@@ -96,12 +96,16 @@ float fusedSum(std::span<const Addend> products, float addend, Precision precisi
   return std::bit_cast<float>(kF32.encode(sum, Rounding::TowardZero) & ~0U << (23 - precision.resultBits));
 }
 
-void RowBlock::set(int row, int k, Factor factor) {
-  const bool ordinary = factor.kind == Factor::kOrdinary;
-  factors_[row][k] = factor;
-  values_[k][row] = ordinary ? factor.value : 0;
-  exponents_[k][row] = ordinary ? factor.exponent : int16_t{kZeroExponent};
-  kinds_[row] |= factor.kind;
+void RowBlock::set(int row, std::span<const Factor> factors) {
+  uint8_t kinds = 0;
+  for (size_t k = 0; k < factors.size(); ++k) {
+    const Factor factor = factors_[row][k] = factors[k];
+    const bool ordinary = factor.kind == Factor::kOrdinary;
+    values_[k][row] = ordinary ? factor.value : 0;
+    exponents_[k][row] = ordinary ? factor.exponent : int16_t{kZeroExponent};
+    kinds |= factor.kind;
+  }
+  kinds_[row] = kinds;
 }
 
 float RowBlock::exactSum(int row, int firstK, std::span<const Factor> column, Precision precision, float addend) const {

@@ -24,7 +24,7 @@ struct Factor {
 
   static Factor of(double value, int minExponent);
   double exact() const;
-  /// `scale` is a power of two, its negative, or NaN.
+  /// `scale` is a power of two, or NaN.
   Factor times(float scale) const;
 };
 
@@ -32,6 +32,10 @@ struct Precision {
   int fractionBits;
   int resultBits;
 };
+
+inline constexpr Precision kFullPrecision{25, 23};
+/// Of Hopper's FP8 wgmma and Ada's FP8 mma.
+inline constexpr Precision kFp8Precision{13, 13};
 
 struct Addend {
   double value;
@@ -47,7 +51,7 @@ class RowBlock {
   static constexpr int kMaxDepth = 32;
   using Sums = std::array<float, kRows>;
 
-  void set(int row, int k, Factor factor);
+  void set(int row, std::span<const Factor> factors);
   /// Adds the products from `firstK` on, as many as `column` has, to the sums in one step.
   void multiplyAdd(int firstK, std::span<const Factor> column, Precision precision, Sums& sums) const;
 
@@ -58,7 +62,7 @@ class RowBlock {
   std::array<std::array<float, kRows>, kMaxDepth> values_;
   std::array<std::array<int16_t, kRows>, kMaxDepth> exponents_;
   /// The union of each row's kinds.
-  std::array<uint8_t, kRows> kinds_{};
+  std::array<uint8_t, kRows> kinds_;
 };
 
 }  // namespace warpsmith::sim

@@ -36,8 +36,6 @@ float FloatFormat::decode(uint32_t code) const {
     value = static_cast<float>(significand) * std::bit_cast<float>((exponent + 127) << 23);
   } else if (specials == Specials::InfinityAndNan && magnitude == largestFinite() + 1) {
     value = std::numeric_limits<float>::infinity();
-  } else {
-    return kNan;
   }
   return (code & signBit()) != 0 ? -value : value;
 }

@@ -1,0 +1,1 @@
+warpsmith_unit_tests(warpsmith_core absl::strings)
