@@ -17,4 +17,5 @@ endfunction()
 set(WARPSMITH_FUZZ_RUNS 2000 CACHE STRING "How many inputs each fuzzer tries as a test")
 
 warpsmith_fuzzer(bundle ../compatibility/*.wsb warpsmith_core)
+warpsmith_fuzzer(ptx seeds/*.ptx warpsmith_simulator)
 warpsmith_fuzzer(safetensors seeds/*.safetensors warpsmith_commands)

@@ -7,7 +7,7 @@
 namespace warpsmith::sim {
 namespace {
 
-constexpr uint64_t kDefaultInstructionLimit = uint64_t{1} << 33;
+constexpr uint64_t kDefaultInstructionLimit = uint64_t{1} << 32;
 constexpr uint64_t kMostSms = 1024;
 
 /// A value that is not a number counts as absent.

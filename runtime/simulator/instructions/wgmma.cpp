@@ -11,6 +11,7 @@ namespace {
 
 constexpr uint32_t kWarpsInGroup = 4;
 constexpr uint32_t kChunk = 16;
+constexpr size_t kMostChunksInFlight = 1 << 22;
 
 bool converge(Warp& warp, Mask mask) {
   if (warp.live != kAllLanes || warp.index / kWarpsInGroup >= warp.block.warps.size() / kWarpsInGroup) {
@@ -95,6 +96,8 @@ struct Multiply {
 
   void operator()(Warp& warp, Mask mask) const {
     if (!converge(warp, mask)) return;
+    if (warp.block.wgmmaReads[warp.index / kWarpsInGroup].size() > kMostChunksInFlight)
+      misuse("too many wgmmas have not been waited for");
     RowBlock rows;
     readRows(warp, rows);
     const SharedMatrix matrix(warp, b, transposesB);

@@ -16,6 +16,9 @@ constexpr uint64_t kRoundsPerDoubling = 8;
 /// By then about an hour has passed.
 constexpr uint64_t kDeadlockRounds = kPatientRounds + 38 * kRoundsPerDoubling;
 
+/// Keeps a kernel that never waits from using up the host's memory.
+constexpr size_t kMostDeferred = 1 << 16;
+
 /// Host libraries may have left subnormals flushed, or another rounding mode.
 class DefaultFloatEnvironment {
  public:
@@ -166,6 +169,7 @@ void Machine::completeOne() {
 
 void Machine::letTimePass() {
   if (!deferred_.empty() && random.oneIn(32)) completeOne();
+  while (deferred_.size() > kMostDeferred) completeOne();
   weak.drain(random, true, 16);
   weak.drain(random, false, 1024);
 }

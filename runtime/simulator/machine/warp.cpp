@@ -10,6 +10,7 @@ namespace {
 
 /// Long enough for one turn of any polling loop, so that such a loop is seen to stall.
 constexpr uint64_t kSpinQuantum = 512;
+constexpr size_t kMostPendingCopies = 1 << 16;
 
 template <class T>
 void blendLanes(Lanes<T>& __restrict to, const Lanes<T>& __restrict from, Mask mask) {
@@ -29,6 +30,7 @@ Lanes<T> everyLane(T value) {
 }  // namespace
 
 void CopyGroups::add(int lane, std::function<void()> readSource, std::function<void()> complete) {
+  if (pending.size() == kMostPendingCopies) misuse(kMostPendingCopies, " copies of one warp have not been waited for");
   pending.push_back({lane, committed[lane], std::move(readSource), std::move(complete)});
 }
 

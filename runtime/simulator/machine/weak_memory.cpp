@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "runtime/simulator/lanes.h"
 #include "runtime/simulator/machine/global_memory.h"
 
 namespace warpsmith::sim {
 namespace {
+
+/// Keeps a kernel that never fences from using up the host's memory.
+constexpr size_t kMostLinesOfBlock = 1 << 20;
 
 uint16_t bytesMask(uint64_t first, uint64_t count) { return lowBits(count) << first; }
 
@@ -42,8 +46,10 @@ void WeakMemory::store(Agent agent, uint64_t address, const uint8_t* data, uint3
   entry->second.written |= bytesMask(offset, bytes);
   if (fresh || strong) rank.byStrength[strong ? 1 : 0].push_back(line);
   if (!fresh) return;
-  rank.byBlock[agent.block].push_back(line);
+  std::vector<uint64_t>& ofBlock = rank.byBlock[agent.block];
+  ofBlock.push_back(line);
   ++waiting_;
+  if (ofBlock.size() > kMostLinesOfBlock) flush(agent.rank);
 }
 
 void WeakMemory::load(Agent agent, uint64_t address, uint8_t* data, uint32_t bytes, bool strong) {

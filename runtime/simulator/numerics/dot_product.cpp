@@ -19,6 +19,13 @@ constexpr float kNan = std::bit_cast<float>(0x7FFFFFFFU);
 double powerOfTwo(int exponent) { return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52); }
 int exponentField(float value) { return std::bit_cast<int32_t>(value) >> 23 & 0xFF; }
 
+/// Without branches, so that a loop over the rows vectorises.
+uint32_t kindOfAddend(float value) {
+  const int32_t size = std::bit_cast<int32_t>(value) & 0x7FFFFFFF;
+  const uint32_t tiny = (size != 0 ? 1U : 0U) & (size < (127 + kLowestAlignment) << 23 ? 1U : 0U);
+  return (tiny | (size >= 254 << 23 ? 1U : 0U)) * Factor::kExtreme | (size > 255 << 23 ? 1U : 0U) * Factor::kNan;
+}
+
 // One element for each row.
 using FloatRows = float __attribute__((vector_size(4 * kRows)));
 using DoubleRows = double __attribute__((vector_size(8 * kRows)));
@@ -121,19 +128,16 @@ void RowBlock::multiplyAdd(int firstK, std::span<const Factor> column, Precision
   uint8_t columnKinds = 0;
   for (const Factor& factor : column) columnKinds |= factor.kind;
   const Sums addends = sums;
-  std::array<uint8_t, kRows> kinds;
-  uint8_t any = 0;
-  for (int row = 0; row < kRows; ++row) {
-    const float size = std::fabs(addends[row]);
-    const bool ordinary = size == 0 || (size >= 0x1p-100F && size < 0x1p127F);
-    kinds[row] = kinds_[row] | columnKinds | (ordinary ? 0 : std::isnan(size) ? Factor::kNan : Factor::kExtreme);
-    sums[row] = ordinary ? addends[row] : 0;
-    any |= kinds[row];
+  uint32_t unusual = columnKinds;
+  for (int row = 0; row < kRows; ++row) unusual |= kinds_[row] | kindOfAddend(addends[row]);
+  for (int row = 0; unusual != 0 && row < kRows; ++row) {
+    if (kindOfAddend(addends[row]) != Factor::kOrdinary) sums[row] = 0;
   }
   if (columnKinds == 0) sumOrdinary(&values_[firstK], &exponents_[firstK], column, precision, sums);
-  for (int row = 0; any != 0 && row < kRows; ++row) {
-    if (kinds[row] == Factor::kOrdinary) continue;
-    sums[row] = (kinds[row] & Factor::kNan) != 0 ? kNan : exactSum(row, firstK, column, precision, addends[row]);
+  for (int row = 0; unusual != 0 && row < kRows; ++row) {
+    const uint32_t kinds = kinds_[row] | columnKinds | kindOfAddend(addends[row]);
+    if (kinds == Factor::kOrdinary) continue;
+    sums[row] = (kinds & Factor::kNan) != 0 ? kNan : exactSum(row, firstK, column, precision, addends[row]);
   }
 }
 
