@@ -38,13 +38,19 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   builder.setInsertionPointToStart(entry.addEntryBlock(builder));
 
   ThreadEmitter emitter(builder, kernel, target);
+  addBufferRules(emitter);
   addControlRules(emitter);
   addConversionRules(emitter);
   addGlobalMemoryRules(emitter);
   addMovementRules(emitter);
   addPrefixSumRules(emitter);
   addReductionRules(emitter);
+  addRegisterRules(emitter);
+  addRingRules(emitter);
+  addRoleRules(emitter);
+  addTmaRules(emitter);
   addTopKRules(emitter);
+  addWgmmaRules(emitter);
   emitter.bindAll(kernel.getBody()->getArguments(), entry.getArguments());
   if (failed(emitter.emit(*kernel.getBody()))) return failure();
   LLVM::ReturnOp::create(emitter, ValueRange());

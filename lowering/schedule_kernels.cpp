@@ -8,6 +8,7 @@ namespace {
 
 LogicalResult schedule(ProgramBuilder& program) {
   if (!program.kernel().getOps<fuse::CountingSortOp>().empty()) return scheduleSort(program);
+  if (!program.kernel().getOps<fuse::ScaledMatmulOp>().empty()) return scheduleMatmul(program);
   return hasSegments(program.kernel()) ? scheduleSegments(program) : scheduleRows(program);
 }
 
@@ -18,6 +19,7 @@ void eraseDeadOps(fuse::KernelOp kernel) {
 }
 
 LogicalResult addProgram(fuse::KernelOp kernel, const Target& target, SymbolTable& symbols) {
+  hoistSlicesOfProduct(kernel);
   FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
   if (failed(sizes)) return failure();
   eraseDeadOps(kernel);

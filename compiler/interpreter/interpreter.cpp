@@ -5,8 +5,8 @@
 namespace warpsmith::reference {
 namespace {
 
-constexpr std::array kFamilies = {evaluateFloatOp, evaluateIntegerOp, evaluateSegmentOp, evaluateSortOp,
-                                  evaluateTensorOp};
+constexpr std::array kFamilies = {evaluateFloatOp,   evaluateIntegerOp, evaluateMatmulOp,
+                                  evaluateSegmentOp, evaluateSortOp,    evaluateTensorOp};
 
 }  // namespace
 

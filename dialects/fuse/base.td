@@ -34,4 +34,10 @@ def Fuse_Combiner : I32EnumAttr<"Combiner", "how a reduction combines two values
   let cppNamespace = "::warpsmith::fuse";
 }
 
+def Fuse_GroupLayout : I32EnumAttr<"GroupLayout", "how the rows of a matmul fall into groups", [
+    I32EnumAttrCase<"Dense", 0, "dense">, I32EnumAttrCase<"Contiguous", 1, "contiguous">,
+    I32EnumAttrCase<"Masked", 2, "masked">, I32EnumAttrCase<"Offsets", 3, "offsets">]> {
+  let cppNamespace = "::warpsmith::fuse";
+}
+
 #endif

@@ -85,12 +85,21 @@ LogicalResult SizeAnalysis::joinStage(StageOp op) {
   return success();
 }
 
+LogicalResult SizeAnalysis::joinMatmul(ScaledMatmulOp op) {
+  const Dim rows = {op.getA(), rankOf(op.getA()) - 2};
+  for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    for (const int64_t dim : dynamicDims(value))
+      if (failed(join(op, rows, {value, dim}))) return failure();
+  return success();
+}
+
 LogicalResult SizeAnalysis::joinAcross(Operation* op) {
   if (op->getNumResults() == 0) return success();
   if (isa<SegmentReduceOp, SegmentBroadcastOp, SegmentLengthOp>(op)) return joinSegments(op);
   if (auto gather = dyn_cast<GatherOp>(op)) return joinGather(gather);
   if (auto scatter = dyn_cast<ScatterOp>(op)) return joinScatter(scatter);
   if (auto stage = dyn_cast<StageOp>(op)) return joinStage(stage);
+  if (auto matmul = dyn_cast<ScaledMatmulOp>(op)) return joinMatmul(matmul);
   const Value result = op->getResult(0);
   auto broadcast = dyn_cast<BroadcastOp>(op);
   auto reduce = dyn_cast<ReduceOp>(op);

@@ -19,6 +19,7 @@ class SizeAnalysis {
   [[nodiscard]] Dim root(Dim dim) const;
   LogicalResult name(Operation* op, Dim dim, NamedSize size);
   LogicalResult join(Operation* op, Dim a, Dim b);
+  LogicalResult joinMatmul(ScaledMatmulOp op);
   LogicalResult joinAcross(Operation* op);
   LogicalResult joinSegments(Operation* op);
   LogicalResult joinGather(GatherOp op);

@@ -14,6 +14,9 @@ ArrayRef<int64_t> shapeOf(Type type);
 inline ArrayRef<int64_t> shapeOf(Value value) { return shapeOf(value.getType()); }
 inline int64_t rankOf(Value value) { return std::ssize(shapeOf(value)); }
 
+/// An i32 for each row of a product.
+Type groupsType(Type product);
+
 int64_t elementBits(Type type);
 
 /// The 8-, 6- and 4-bit floats, which can be stored, selected and converted but have no arithmetic.

@@ -18,6 +18,8 @@ def Tile_Dialect : Dialect {
   }];
   let dependentDialects = ["::warpsmith::fuse::FuseDialect", "::mlir::scf::SCFDialect"];
   let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let extraClassDeclaration = [{ void addPipelines(); }];
 }
 
 class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;

@@ -36,6 +36,7 @@ void TileDialect::initialize() {
 #define GET_OP_LIST
 #include "dialects/tile/ops.op-defs.inc"
       >();
+  addPipelines();
   addInterfaces<LayoutAliases>();
 }
 

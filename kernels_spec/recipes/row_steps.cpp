@@ -71,11 +71,14 @@ FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, const Entry& entr
   return Quantized{builder.convert(builder.slice(builder.flatten(scaled), 0, width), to.type), scale};
 }
 
-LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key) {
+LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key,
+                                  ArrayRef<NamedAttribute> attrs) {
   const FailureOr<Quantized> quantized = quantize(kernel, x, entry, key);
   if (failed(quantized)) return failure();
-  kernel.output("q", quantized->values);
-  kernel.output("q_scale", quantized->scales, scaleAttrs(kernel, Operand(entry.object(key)), fuse::shapeOf(x).back()));
+  kernel.output("q", quantized->values, attrs);
+  SmallVector<NamedAttribute> ofScales = scaleAttrs(kernel, Operand(entry.object(key)), fuse::shapeOf(x).back());
+  llvm::append_range(ofScales, attrs);
+  kernel.output("q_scale", quantized->scales, ofScales);
   return success();
 }
 

@@ -31,7 +31,8 @@ struct Quantized {
 FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, const Entry& entry, StringRef key);
 
 /// The same, into the outputs `q` and `q_scale`.
-LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key);
+LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key,
+                                  ArrayRef<NamedAttribute> attrs = {});
 
 /// The keys of a residual add and an RMSNorm.
 std::vector<Key> normKeys();

@@ -16,7 +16,10 @@ bool resizesColumns(Operation* op) {
 
 }  // namespace
 
-int64_t rowRank(Value value) { return llvm::count(fuse::shapeOf(value), ShapedType::kDynamic); }
+int64_t rowRank(Value value) {
+  const ArrayRef<int64_t> shape = fuse::shapeOf(value);
+  return shape.rend() - std::find(shape.rbegin(), shape.rend(), ShapedType::kDynamic);
+}
 
 ArrayRef<int64_t> rowShape(Value value) { return fuse::shapeOf(value).drop_front(rowRank(value)); }
 

@@ -24,7 +24,7 @@ class ColumnSplit {
   int64_t strips_ = 0;
 };
 
-/// How many dimensions lead up to the static ones, and the sizes of those.
+/// How many dimensions lead up to the last dynamic one and include it, and the sizes of the rest.
 int64_t rowRank(Value value);
 ArrayRef<int64_t> rowShape(Value value);
 

@@ -85,7 +85,7 @@ class RowsSchedule {
         return emitError(port->value.getLoc()) << "the outputs " << outputs_.front()->name << " and " << port->name
                                                << " have different dynamic dimensions, so they cannot share rows";
     for (const Value value : values_) {
-      if (llvm::is_contained(rowShape(value), ShapedType::kDynamic))
+      if (rowRank(value) != std::ssize(fuse::dynamicDims(value)))
         return emitError(value.getLoc()) << "the dynamic dimensions of " << value.getType()
                                          << " must come first, as its rows";
       auto reduce = value.getDefiningOp<fuse::ReduceOp>();

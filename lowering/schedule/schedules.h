@@ -18,4 +18,9 @@ LogicalResult scheduleSort(ProgramBuilder& program);
 /// For chains of stages. `schedule` makes the program of one, just before its kernel.
 LogicalResult scheduleStages(ProgramBuilder& program, function_ref<LogicalResult(fuse::KernelOp)> schedule);
 
+/// For kernels with a fuse.scaled_matmul. The other ops are its epilogue.
+LogicalResult scheduleMatmul(ProgramBuilder& program);
+/// Prepares such a kernel, and leaves any other as it is.
+void hoistSlicesOfProduct(fuse::KernelOp kernel);
+
 }  // namespace warpsmith

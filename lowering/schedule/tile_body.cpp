@@ -59,18 +59,23 @@ Value TileBody::beforeColumn(Value value, int64_t columns) {
   return b.less(b.iota(shape, 1, b.getI32Type()), room);
 }
 
-Window TileBody::windowOf(Value value) {
+Value TileBody::rowIndex(Value value, int64_t dim) const {
+  const bool isDynamic = ShapedType::isDynamic(fuse::shapeOf(value)[dim]);
+  return share_.indices.lookup(isDynamic ? program_->sizes().nameOf(value, dim).symbol : "");
+}
+
+Window TileBody::windowOf(Value value, bool sameInEachRow) {
   Window window{.shape = tileShape(value)};
   for (int64_t dim = 0; dim < fuse::rankOf(value); ++dim) {
     if (dim < rowRank(value))
-      window.subscripts.push_back({.index = share_.indices.lookup(program_->sizes().nameOf(value, dim).symbol)});
+      window.subscripts.push_back({.index = rowIndex(value, dim)});
     else
       window.subscripts.push_back(
           {tileDim(value, dim), share_.split && dim == rowRank(value) ? firstColumn(value) : Value()});
   }
   if (!rowShape(value).empty()) window.mask = beforeColumn(value, rowShape(value).front());
   if (share_.split && rowShape(value).size() == 1) window.period = std::gcd(window.shape[1], rowShape(value).front());
-  if (rowRank(value) > 0) {
+  if (rowRank(value) > 0 && !sameInEachRow) {
     window.mask = device_->both(window.mask, share_.mask);
     window.access = share_.access;
   }
@@ -131,9 +136,7 @@ Value TileBody::emitRearranged(Operation* op) {
   return llvm::TypeSwitch<Operation*, Value>(op)
       .Case([&](fuse::IotaOp iota) {
         const int64_t dim = iota.getDimAttr().getInt();
-        if (dim < rowRank(result))
-          return b.as(b.convert(share_.indices.lookup(program_->sizes().nameOf(result, dim).symbol), element),
-                      tileType(result));
+        if (dim < rowRank(result)) return b.as(b.convert(rowIndex(result, dim), element), tileType(result));
         const Value own = b.iota(tileShape(result), tileDim(result, dim), element);
         return cutsColumns(dim) ? b.add(own, b.convert(firstColumn(result), element)) : own;
       })

@@ -8,7 +8,8 @@ namespace warpsmith {
 /// The part of a kernel's rows that one block works on.
 struct BlockShare {
   int64_t rows = 1;
-  /// For each dynamic dimension, by its symbol: each row's index along it, as an i64 tile of `rows`.
+  /// For each dynamic dimension, by its symbol: each row's index along it, as an i64 tile of `rows`. The
+  /// empty symbol stands for a static dimension that comes before a dynamic one.
   llvm::StringMap<Value> indices;
   /// Which rows exist, as an i1 tile of `rows`. Null if all do.
   Value mask;
@@ -41,7 +42,7 @@ class TileBody {
 
   [[nodiscard]] SmallVector<int64_t> tileShape(Value value) const;
   /// Where the tile of `value` lies in a port of its shape.
-  Window windowOf(Value value);
+  Window windowOf(Value value, bool sameInEachRow = false);
 
  private:
   Value load(Value value);
@@ -49,6 +50,7 @@ class TileBody {
   void emit(Operation* op);
   Value emitRearranged(Operation* op);
   [[nodiscard]] Type tileType(Value value) const;
+  [[nodiscard]] Value rowIndex(Value value, int64_t dim) const;
   /// The first of the block's columns of `value`, as an i64.
   Value firstColumn(Value value);
   /// Which elements of the tile of `value` lie before `columns`. Null if all do.

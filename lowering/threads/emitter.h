@@ -17,6 +17,8 @@ struct Team {
   int64_t warps = 0;
   /// The named barrier that is the team's own, as an i32.
   Value barrier;
+  /// In a role: which of its teams this is, and the warp's place in the team. ptxas knows that a warp agrees on them.
+  Value number, uniformWarp;
 };
 
 /// Rewrites the body of a tile.kernel as the code of one thread. Each family of ops adds its rules from its own file.

@@ -5,13 +5,19 @@
 
 namespace warpsmith {
 
+void addBufferRules(ThreadEmitter& emitter);
 void addControlRules(ThreadEmitter& emitter);
 void addConversionRules(ThreadEmitter& emitter);
 void addGlobalMemoryRules(ThreadEmitter& emitter);
 void addMovementRules(ThreadEmitter& emitter);
 void addPrefixSumRules(ThreadEmitter& emitter);
 void addReductionRules(ThreadEmitter& emitter);
+void addRegisterRules(ThreadEmitter& emitter);
+void addRingRules(ThreadEmitter& emitter);
+void addRoleRules(ThreadEmitter& emitter);
+void addTmaRules(ThreadEmitter& emitter);
 void addTopKRules(ThreadEmitter& emitter);
+void addWgmmaRules(ThreadEmitter& emitter);
 
 /// Converts between floating-point types as fuse.convert does, two at a time where the target can.
 Registers convertFloats(PtxBuilder& builder, const Target& target, ArrayRef<Value> values, Type from, Type to);

@@ -31,6 +31,12 @@ Operation decodeSleep(Decoder& d) {
   return [](Warp& warp, Mask) { warp.notePoll(); };
 }
 
+/// Only a profiler sees it.
+Operation decodePerformanceEvent(Decoder& d) {
+  d.immediate();
+  return [](Warp&, Mask) {};
+}
+
 Operation decodeGridDependency(Decoder& d) {
   d.requireSm(90);
   if (d.takeOne({"wait", "launch_dependents"}) == "wait") {
@@ -59,6 +65,7 @@ void addControl(InstructionSet& set) {
                   {"exit", decodeExit},
                   {"trap", decodeTrap},
                   {"nanosleep", decodeSleep},
+                  {"pmevent", decodePerformanceEvent},
                   {"griddepcontrol", decodeGridDependency},
                   {"setmaxnreg", decodeSetRegisterLimit}});
 }

@@ -1,0 +1,54 @@
+// fuse.scaled_matmul. Rows that are in no group are not written, so any result is right for them.
+#include "compiler/interpreter/interpreter.h"
+#include "compiler/interpreter/numeric/product.h"
+
+namespace warpsmith::reference {
+namespace {
+
+using fuse::GroupLayout;
+
+constexpr int64_t kGroupAlignment = 128;
+
+/// The group of each row, or -1. `rows` is the size of the dynamic dimension.
+std::vector<int64_t> groupsOfRows(GroupLayout layout, const Tensor& grouping, int64_t groups, int64_t rows) {
+  std::vector<int64_t> result(layout == GroupLayout::Masked ? groups * rows : rows, -1);
+  auto given = [&](int64_t index) { return grouping.elements[index].integer(); };
+  if (layout == GroupLayout::Contiguous) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const bool continues = row % kGroupAlignment == 0 || result[row - 1] == given(row);
+      if (continues && given(row) >= 0 && given(row) < groups) result[row] = given(row);
+    }
+    return result;
+  }
+  for (int64_t group = 0; group < groups; ++group) {
+    const bool masked = layout == GroupLayout::Masked;
+    const int64_t start = masked ? 0 : std::clamp<int64_t>(given(group), 0, rows);
+    const int64_t end = std::clamp(given(masked ? group : group + 1), start, rows);
+    std::fill_n(result.begin() + (masked ? group * rows : start), end - start, group);
+  }
+  return result;
+}
+
+}  // namespace
+
+bool evaluateMatmulOp(Operation* op, Evaluation& values) {
+  auto matmul = dyn_cast<fuse::ScaledMatmulOp>(op);
+  if (!matmul) return false;
+  Tensor groups(formatOf(matmul.getGroups().getType()), values.shapeOf(matmul.getGroups()));
+  const Shape shape = values.shapeOf(matmul.getProduct());
+  const int64_t rows = groups.shape.back();
+  const std::vector<int64_t> ofRows =
+      matmul.getGrouping()
+          ? groupsOfRows(matmul.getLayout(), values[matmul.getGrouping()], fuse::shapeOf(matmul.getB()).front(), rows)
+          : std::vector<int64_t>(rows, 0);
+  for (auto [element, group] : llvm::zip(groups.elements, ofRows)) element = Number::ofInteger(group, group >= 0);
+
+  const ScaledRows a = {&values[matmul.getA()], &values[matmul.getAScale()], rows, 1, matmul.getABlockAttr().getInt()};
+  const ScaledRows b = {&values[matmul.getB()], &values[matmul.getBScale()], shape.back(), matmul.getBBlock()[0],
+                        matmul.getBBlock()[1]};
+  values.define(matmul.getProduct(), scaledProduct(a, b, ofRows, shape));
+  values.define(matmul.getGroups(), std::move(groups));
+  return true;
+}
+
+}  // namespace warpsmith::reference

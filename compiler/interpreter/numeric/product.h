@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compiler/interpreter/numeric/tensor.h"
+
+namespace warpsmith::reference {
+
+/// Rows of codes, in groups of `groupRows`. A scale covers `blockRows` rows of a group by `blockK` columns.
+struct ScaledRows {
+  const Tensor* codes;
+  const Tensor* scales;
+  int64_t groupRows;
+  int64_t blockRows;
+  int64_t blockK;
+};
+
+/// Each row of `a` times the rows of its group of `b`. A row whose group is -1 is undecided.
+Tensor scaledProduct(const ScaledRows& a, const ScaledRows& b, std::span<const int64_t> groups, Shape shape);
+
+}  // namespace warpsmith::reference

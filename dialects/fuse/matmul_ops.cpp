@@ -1,0 +1,57 @@
+// The verifier of fuse.scaled_matmul.
+#include "dialects/fuse/verifiers.h"
+
+namespace warpsmith::fuse {
+namespace {
+
+LogicalResult verifyPart(ScaledMatmulOp op, StringRef name, Value value, ArrayRef<int64_t> leading,
+                         ArrayRef<int64_t> trailing) {
+  SmallVector<int64_t> expected(leading);
+  llvm::append_range(expected, trailing);
+  if (shapeOf(value) == ArrayRef(expected)) return success();
+  return op.emitOpError() << "needs " << name << " to be "
+                          << RankedTensorType::get(expected, getElementTypeOrSelf(value)) << ", not "
+                          << value.getType();
+}
+
+LogicalResult verifyGrouping(ScaledMatmulOp op) {
+  const GroupLayout layout = op.getLayout();
+  if ((layout == GroupLayout::Dense) == static_cast<bool>(op.getGrouping()))
+    return op.emitOpError() << "takes `by` in every layout but dense";
+  if (layout == GroupLayout::Dense) return success();
+  const int64_t size = shapeOf(op.getB()).front() + (layout == GroupLayout::Offsets ? 1 : 0);
+  return verifyPart(op, "`by`", op.getGrouping(), {}, layout == GroupLayout::Contiguous ? ShapedType::kDynamic : size);
+}
+
+}  // namespace
+
+Type groupsType(Type product) {
+  const ArrayRef<int64_t> shape = shapeOf(product);
+  return RankedTensorType::get(shape.drop_back(shape.empty() ? 0 : 1), IntegerType::get(product.getContext(), 32));
+}
+
+LogicalResult ScaledMatmulOp::verify() {
+  for (const Value operand : getOperands())
+    if (failed(verifyIsInput(*this, operand, "operands"))) return failure();
+  const ArrayRef<int64_t> weights = shapeOf(getB());
+  const size_t rank = getLayout() == GroupLayout::Dense ? 2 : 3;
+  if (weights.size() != rank || ShapedType::isDynamicShape(weights))
+    return emitOpError() << "needs b to have " << rank << " static dimensions in the "
+                         << stringifyGroupLayout(getLayout()) << " layout, not " << getB().getType();
+
+  if (getBBlock()[0] < 1 || getBBlock()[1] < 1) return emitOpError() << "needs a block of at least 1 by 1";
+
+  const int64_t n = weights[rank - 2];
+  const int64_t k = weights.back();
+  SmallVector<int64_t> rows(getLayout() == GroupLayout::Masked ? 1 : 0, weights.front());
+  rows.push_back(ShapedType::kDynamic);
+  auto blocks = [](int64_t size, int64_t block) { return llvm::divideCeilSigned(size, block); };
+  return success(succeeded(verifyPart(*this, "a", getA(), rows, k)) &&
+                 succeeded(verifyPart(*this, "a's scales", getAScale(), rows, blocks(k, getABlockAttr().getInt()))) &&
+                 succeeded(verifyPart(*this, "b's scales", getBScale(), weights.drop_back(2),
+                                      {blocks(n, getBBlock()[0]), blocks(k, getBBlock()[1])})) &&
+                 succeeded(verifyPart(*this, "the product", getProduct(), rows, n)) &&
+                 succeeded(verifyGrouping(*this)));
+}
+
+}  // namespace warpsmith::fuse

@@ -1,0 +1,38 @@
+def Fuse_Codes : RankedTensorOf<[F8E4M3FN, F8E5M2, F6E3M2FN, F6E2M3FN, F4E2M1FN]>;
+def Fuse_Scales : RankedTensorOf<[F32, F8E8M0FNU, F8E4M3FN]>;
+
+def Fuse_ScaledMatmulOp : Fuse_Op<"scaled_matmul", [Pure, AttrSizedOperandSegments,
+    TypesMatchWith<"groups has one element a row", "product", "groups", "::warpsmith::fuse::groupsType($_self)">]> {
+  let summary = "Multiplies block-scaled rows by the block-scaled rows of their group's matrix";
+  let description = [{
+    `product[i, j]` is the sum over k of `a[i, k] * b[g, j, k]`, each times its scale, where g is `groups[i]`. A scale of
+    `a` covers `a_block` columns of one row, and one of `b` covers `b_block` rows and columns. All operands are inputs of
+    the kernel. `layout` says which group a row is in:
+
+    | layout | a | b | `by` |
+    |---|---|---|---|
+    | dense | M x K | N x K | |
+    | contiguous | M x K | G x N x K | each row's group. A group starts at a multiple of 128 rows; its padding follows it |
+    | masked | G x M x K | G x N x K | how many rows each group has |
+    | offsets | M x K | G x N x K | G + 1 bounds, clamped as a segment's are |
+
+    A row that is in no group is written in none of the kernel's outputs. `expecting` guesses the rows of a group, or is
+    0; it changes only the speed.
+
+    ```mlir
+    %product, %groups = fuse.scaled_matmul dense %a * %a_scale block 128, %b * %b_scale block [128, 128]
+        : tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<512x256xf8E4M3FN>, tensor<4x2xf32> -> tensor<?x512xf32>
+    ```
+  }];
+  let arguments = (ins Fuse_GroupLayout:$layout, Fuse_Codes:$a, Fuse_Scales:$a_scale, Fuse_Codes:$b, Fuse_Scales:$b_scale,
+                       Optional<TensorRankOf<[I32], [1]>>:$grouping, Optional<I32>:$expected_rows,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$a_block,
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>:$b_block);
+  let results = (outs TensorRankOf<[F32], [2, 3]>:$product, RankedTensorOf<[I32]>:$groups);
+  let assemblyFormat = [{
+    $layout $a `*` $a_scale `block` $a_block `,` $b `*` $b_scale `block` $b_block
+    (`by` $grouping^ `:` type($grouping))? (`expecting` $expected_rows^)? attr-dict
+    `:` type($a) `,` type($a_scale) `,` type($b) `,` type($b_scale) `->` type($product)
+  }];
+  let hasVerifier = 1;
+}

@@ -1,0 +1,162 @@
+// Verifiers of the ops that move tiles to and from buffers, multiply them, and work on their registers.
+#include "dialects/tile/pipeline_ops.h"
+
+namespace warpsmith::tile {
+namespace {
+
+using fuse::shapeOf;
+
+constexpr int64_t kInstructionBytes = 32;
+constexpr int64_t kMostColumns = 256;
+
+/// A column has one element a row, and a scalar one row.
+std::array<int64_t, 2> matrixShape(Value value) {
+  const ArrayRef<int64_t> shape = shapeOf(value);
+  return {shape.empty() ? 1 : shape[0], shape.size() < 2 ? 1 : shape[1]};
+}
+
+LogicalResult verifyInside(Operation* op, RankedTensorType whole, ArrayRef<int64_t> origin,
+                           std::array<int64_t, 2> shape, ArrayRef<int64_t> repeat = {1, 1}) {
+  for (const int64_t dim : {0, 1})
+    if (origin[dim] + shape.at(dim) > whole.getDimSize(dim) * repeat[dim])
+      return op->emitOpError() << "reaches " << origin[dim] + shape.at(dim) << " along dimension " << dim << " of "
+                               << whole;
+  return success();
+}
+
+LogicalResult verifyAccess(Operation* op, Value value, BufferType buffer, ArrayRef<int64_t> origin,
+                           ArrayRef<int64_t> repeat) {
+  if (getElementTypeOrSelf(value) != buffer.getContents().getElementType() || fuse::rankOf(value) > 2)
+    return op->emitOpError() << "cannot hold " << value.getType() << " in " << buffer;
+  if (!llvm::all_of(repeat, llvm::isPowerOf2_64)) return op->emitOpError() << "repeats by powers of two";
+  return verifyInside(op, buffer.getContents(), origin, matrixShape(value), repeat);
+}
+
+LogicalResult verifyCoordinates(Operation* op, ValueRange coordinates) {
+  return coordinates.size() >= 2 && coordinates.size() <= 5 ? success()
+                                                            : op->emitOpError() << "takes 2 to 5 coordinates";
+}
+
+LogicalResult verifyWarpIntegers(Operation* op, Value tile) {
+  if (getElementTypeOrSelf(tile).isInteger(32) && layoutOf(tile).count(Axis::Warp) == 1) return success();
+  return op->emitOpError() << "needs i32 elements in one warp, not " << tile.getType();
+}
+
+RankedTensorType contentsOf(Value operand) {
+  auto buffer = dyn_cast<BufferType>(operand.getType());
+  return buffer ? buffer.getContents() : cast<RankedTensorType>(operand.getType());
+}
+
+LogicalResult verifyFactor(MmaOp op, Value factor, ArrayRef<int64_t> origin, int64_t rows) {
+  const RankedTensorType contents = contentsOf(factor);
+  auto buffer = dyn_cast<BufferType>(factor.getType());
+  const int64_t step = kInstructionBytes * 8 / contents.getElementTypeBitWidth();
+  if (contents.getRank() != 2 || (buffer && buffer.getSwizzle() == 0))
+    return op.emitOpError() << "needs a matrix in registers or a swizzled buffer, not " << factor.getType();
+  if (origin[0] % 8 != 0 || origin[1] % step != 0 || op.getDepth() % step != 0)
+    return op.emitOpError() << "takes " << contents << " in steps of 8 rows and " << step << " columns";
+  return verifyInside(op, contents, origin, {rows, op.getDepthAttr().getInt()});
+}
+
+}  // namespace
+
+int64_t warpsOfPiece(const Layout& layout, BufferType piece) {
+  int64_t warps = 1;
+  for (const Digit& digit : layout.digits())
+    if (digit.axis == Axis::Warp && digit.dim != Factor::kCopy)
+      warps *= std::clamp<int64_t>(piece.getContents().getDimSize(digit.dim) / digit.dimStride, 1, digit.size);
+  return warps;
+}
+
+LogicalResult ReadOp::verify() {
+  return verifyAccess(*this, getValue(), getBuffer().getType(), getOrigin(), getRepeat());
+}
+
+LogicalResult WriteOp::verify() { return verifyAccess(*this, getValue(), getBuffer().getType(), getOrigin(), {1, 1}); }
+
+LogicalResult TmaLoadOp::verify() {
+  auto acquire = getBuffer().getDefiningOp<AcquireOp>();
+  if (!acquire || acquire->getBlock() != (*this)->getBlock() || !getBuffer().hasOneUse())
+    return emitOpError()
+           << "must be its buffer's only use, in the block that acquires it: the stage waits for these bytes";
+  const BufferType buffer = getBuffer().getType();
+  const int64_t shares = getMulticast() ? (*this)->getParentOfType<KernelOp>().getClusterAttr().getInt() : 1;
+  if (buffer.getSwizzle() == 0 || buffer.rows() % (8 * shares) != 0)
+    return emitOpError() << "needs a swizzled buffer with a multiple of " << 8 * shares << " rows, not " << buffer;
+  return verifyCoordinates(*this, getCoordinates());
+}
+
+LogicalResult TmaStoreOp::verify() {
+  const BufferType piece = getPiece();
+  const ArrayRef<int64_t> shape = shapeOf(getValue());
+  if (!(*this)->getParentOfType<RoleOp>()) return emitOpError() << "must be part of a tile.role";
+  if (shape.size() != 2 || shape[0] % piece.rows() != 0 || shape[1] % piece.columns() != 0 ||
+      getElementTypeOrSelf(getValue()) != piece.getContents().getElementType() || piece.getSwizzle() == 0)
+    return emitOpError() << "cannot cut " << getValue().getType() << " into pieces of " << piece;
+  const int64_t warps = warpsOfPiece(layoutOf(getValue()), piece);
+  if (warps != 1 && warps != kWarpgroupWarps)
+    return emitOpError() << "needs each piece in one warp or one warpgroup, not in " << warps << " warps";
+  return verifyCoordinates(*this, getCoordinates());
+}
+
+LogicalResult MmaOp::verify() {
+  if (!(*this)->hasOneUse() || !isa<MmaWaitOp>(*(*this)->user_begin()) ||
+      (*this)->user_begin()->getBlock() != (*this)->getBlock())
+    return emitOpError() << "needs one tile.mma_wait in the same block, and no other use while it is in flight";
+  const RankedTensorType product = getType().getTile();
+  if (product.getRank() != 2 || !product.hasStaticShape() || product.getDimSize(0) % kWarpgroupRows != 0 ||
+      product.getDimSize(1) % 8 != 0 || product.getDimSize(1) > kMostColumns)
+    return emitOpError() << "gives 64 rows a warpgroup by a multiple of 8 columns up to 256, not " << product;
+  const Layout layout = accumulatorLayout(product.getDimSize(0) / kWarpgroupRows, product.getDimSize(1));
+  if (!product.getElementType().isF32() || product != withLayout(product, layout))
+    return emitOpError() << "gives f32 in the layout " << withLayout(product, layout).getEncoding();
+
+  const Type a = contentsOf(getA()).getElementType();
+  const Type b = contentsOf(getB()).getElementType();
+  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
+  if (!(isFp8(a) && isFp8(b)) && !(a.isBF16() && b.isBF16()))
+    return emitOpError() << "cannot multiply " << a << " by " << b;
+  if (!isa<BufferType>(getA().getType()) && (!a.isBF16() || layoutOf(getA()).threadDigits() != layout.threadDigits()))
+    return emitOpError() << "needs an `a` in registers to be bf16, with its threads placed as the product's";
+  return success(succeeded(verifyFactor(*this, getA(), getAOrigin(), product.getDimSize(0))) &&
+                 succeeded(verifyFactor(*this, getB(), getBOrigin(), product.getDimSize(1))));
+}
+
+LogicalResult ReinterpretOp::verify() {
+  int64_t registers = 0;
+  for (const Value source : getSources()) {
+    if (getElementTypeOrSelf(source) != getType().getElementType())
+      return emitOpError() << "cannot change the element type";
+    registers += layoutOf(source).count(Axis::Register);
+  }
+  const int64_t wanted = layoutOf(getResult()).count(Axis::Register);
+  if (registers != wanted) return emitOpError() << "has " << registers << " registers for a tile of " << wanted;
+  const ArrayRef<int64_t> order = getOrder();
+  if (order.empty() || wanted % std::ssize(order) != 0 ||
+      !llvm::all_of(llvm::seq<int64_t>(std::ssize(order)), [&](int64_t i) { return llvm::is_contained(order, i); }))
+    return emitOpError() << "needs a permutation whose length divides " << wanted << " as its order";
+  return success();
+}
+
+LogicalResult WidenOp::verify() {
+  if (!getType().getElementType().isBF16() || layoutOf(getResult()).count(Axis::Register) % 2 != 0 ||
+      fuse::withElement(getType(), Float8E4M3FNType::get(getContext())) != getCodes().getType())
+    return emitOpError() << "turns pairs of e4m3 into bf16 in one layout, not " << getCodes().getType() << " into "
+                         << getType();
+  return success();
+}
+
+LogicalResult ScanOp::verify() {
+  const int64_t size = fuse::rankOf(getSource()) == 1 ? shapeOf(getSource())[0] : 0;
+  if (size == 0 || size % kLanes != 0 ||
+      layoutOf(getSource()) != Layout({{Axis::Register, size / kLanes, 0}, {Axis::Lane, kLanes, 0}}))
+    return emitOpError() << "needs each lane to hold one run of neighbours";
+  return verifyWarpIntegers(*this, getSource());
+}
+
+LogicalResult ExtremeOp::verify() {
+  if (getCombiner() == fuse::Combiner::Add) return emitOpError() << "takes max or min";
+  return verifyWarpIntegers(*this, getSource());
+}
+
+}  // namespace warpsmith::tile

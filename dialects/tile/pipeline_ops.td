@@ -1,0 +1,239 @@
+// Pipelines: warps with different roles that pass buffers of shared memory to each other through rings.
+include "dialects/fuse/base.td"
+include "dialects/tile/base.td"
+include "dialects/tile/pipeline_enums.td"
+
+class Tile_Type<string name, string keyword> : TypeDef<Tile_Dialect, name> { let mnemonic = keyword; }
+
+def Tile_BufferType : Tile_Type<"Buffer", "buffer"> {
+  let summary = "A matrix in shared memory";
+  let description = [{
+    Row-major, unless it has a swizzle of 32, 64 or 128 bytes. It is then a row of panels that are so wide, each as TMA
+    writes it and the tensor cores read it.
+
+    `!tile.buffer<tensor<128x128xf8E4M3FN>, swizzle 128>`
+  }];
+  let parameters = (ins "::mlir::RankedTensorType":$contents, DefaultValuedParameter<"int64_t", "0">:$swizzle);
+  let assemblyFormat = "`<` $contents (`,` `swizzle` $swizzle^)? `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    int64_t rows() const { return getContents().getDimSize(0); }
+    int64_t columns() const { return getContents().getDimSize(1); }
+    int64_t elementBytes() const { return getContents().getElementTypeBitWidth() / 8; }
+    int64_t bytes() const { return rows() * columns() * elementBytes(); }
+    int64_t panelBytes() const { return getSwizzle() != 0 ? getSwizzle() : columns() * elementBytes(); }
+    int64_t panelColumns() const { return panelBytes() / elementBytes(); }
+    /// A swizzle repeats every 8 rows.
+    int64_t alignment() const { return getSwizzle() != 0 ? 8 * getSwizzle() : 16; }
+    int64_t alignedBytes() const { return (bytes() + alignment() - 1) / alignment() * alignment(); }
+  }];
+}
+
+def Tile_RingType : Tile_Type<"Ring", "ring"> {
+  let summary = "So many stages, each with these buffers";
+  let parameters = (ins "int64_t":$stages, ArrayRefParameter<"BufferType">:$buffers);
+  let assemblyFormat = "`<` $stages `of` $buffers `>`";
+  let genVerifyDecl = 1;
+}
+
+def Tile_CursorType : Tile_Type<"Cursor", "cursor"> { let summary = "A stage of a ring, and the parity of the lap"; }
+
+def Tile_InFlightType : Tile_Type<"InFlight", "in_flight"> {
+  let summary = "A tile that the tensor cores are still writing";
+  let parameters = (ins "::mlir::RankedTensorType":$tile);
+  let assemblyFormat = "`<` $tile `>`";
+}
+
+def Tile_LaidOut : Type<And<[StaticShapeTensorOf<[AnyInteger, AnyFloat]>.predicate,
+                             CPred<"!::warpsmith::tile::needsLayout($_self)">]>,
+                        "tile with a layout", "::mlir::RankedTensorType">;
+def Tile_Element : AnyTypeOf<[AnyInteger, AnyFloat, Tile_LaidOut]>;
+def Tile_TensorMap : Type<CPred<"::llvm::isa<::warpsmith::host::TensorMapType>($_self)">, "tensor map">,
+                     BuildableType<"$_builder.getType<::warpsmith::host::TensorMapType>()">;
+class Tile_Pair<string default> : DefaultValuedAttr<
+    ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>, DenseArrayNonNegative<DenseI64ArrayAttr>]>, default>;
+
+class Tile_CheckedOp<string mnemonic, list<Trait> traits = []> : Tile_Op<mnemonic, traits> { let hasVerifier = 1; }
+
+//===--- Roles ---===//
+
+def Tile_RolesOp : Tile_CheckedOp<"roles", [SingleBlock, NoTerminator, NoRegionArguments, HasParent<"KernelOp">]> {
+  let summary = "Deals the block's warps out to the roles inside, in order. It ends the kernel";
+  let description = [{ With `registers`, a thread of the first role has the first number, and any other the second. }];
+  let arguments = (ins OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$registers);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "(`registers` $registers^)? attr-dict-with-keyword $bodyRegion";
+}
+
+def Tile_RoleOp : Tile_CheckedOp<"role", [SingleBlock, NoTerminator, HasParent<"RolesOp">]> {
+  let summary = "The work of some teams of `threads` each. The body's argument is the team's number";
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive]>:$teams, ConfinedAttr<I64Attr, [IntPositive]>:$threads);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "$teams `of` $threads attr-dict-with-keyword $bodyRegion";
+}
+
+def Tile_RoleBarrierOp : Tile_CheckedOp<"role_barrier"> {
+  let summary = "Waits for all teams of the first role";
+  let assemblyFormat = "attr-dict";
+}
+
+//===--- Rings ---===//
+
+def Tile_RingOp : Tile_CheckedOp<"ring", [HasParent<"KernelOp">]> {
+  let summary = "Sets aside a ring's buffers and barriers";
+  let description = [{
+    One warp at a time fills a stage, and it is free again when all who read it have released it. The counts of arrivals
+    and of bytes follow from the ring's uses, and the phases from the cursors, so none of them is written down.
+  }];
+  let results = (outs Tile_RingType:$ring);
+  let assemblyFormat = "attr-dict `:` type($ring)";
+}
+
+def Tile_StartOp : Tile_Op<"start", [Pure]> {
+  let summary = "The cursor of one of a ring's stages, on its first lap";
+  let arguments = (ins I32:$stage);
+  let results = (outs Tile_CursorType:$cursor);
+  let assemblyFormat = "$stage attr-dict";
+}
+
+def Tile_AdvanceOp : Tile_Op<"advance", [Pure]> {
+  let summary = "The cursor that is so many stages further round the ring";
+  let arguments = (ins Tile_RingType:$ring, Tile_CursorType:$cursor, ConfinedAttr<I64Attr, [IntPositive]>:$steps);
+  let results = (outs Tile_CursorType:$next);
+  let assemblyFormat = "$ring `[` $cursor `]` `by` $steps attr-dict `:` type($ring)";
+}
+
+def Tile_AcquireOp : Tile_CheckedOp<"acquire", [
+    RangedTypesMatchWith<"gives the ring's buffers", "ring", "buffers", "::warpsmith::tile::buffersOf($_self)">]> {
+  let summary = "Waits until a stage is free to fill, or ready to drain. A release must follow in the same block";
+  let description = [{ With `shared`, every team of the role drains the stage; otherwise one does. }];
+  let arguments = (ins Tile_Side:$side, Tile_RingType:$ring, Tile_CursorType:$cursor, UnitAttr:$shared);
+  let results = (outs Variadic<Tile_BufferType>:$buffers);
+  let assemblyFormat = "$side $ring `[` $cursor `]` (`shared` $shared^)? attr-dict `:` type($ring)";
+}
+
+def Tile_ReleaseOp : Tile_CheckedOp<"release"> {
+  let summary = "Hands a stage to the other side. A filled one arrives once its TMA loads have";
+  let arguments = (ins Tile_Side:$side, Tile_RingType:$ring, Tile_CursorType:$cursor);
+  let assemblyFormat = "$side $ring `[` $cursor `]` attr-dict `:` type($ring)";
+}
+
+def Tile_InviteOp : Tile_CheckedOp<"invite"> {
+  let summary = "Tells the cluster that this block is ready for the next tile.cluster_sum";
+  let arguments = (ins Tile_RingType:$ring, Tile_CursorType:$cursor);
+  let assemblyFormat = "$ring `[` $cursor `]` attr-dict `:` type($ring)";
+}
+
+def Tile_ClusterSumOp : Tile_CheckedOp<"cluster_sum"> {
+  let summary = "Adds tiles over the cluster's blocks, in their order. Block r gets the r-th share of the rows";
+  let description = [{ The ring has one stage, with a buffer for each tile. The buffers may have spare columns. }];
+  let arguments = (ins Tile_RingType:$ring, Tile_CursorType:$cursor, Variadic<Tile_LaidOut>:$parts);
+  let results = (outs Variadic<Tile_LaidOut>:$sums);
+  let assemblyFormat = "$parts `through` $ring `[` $cursor `]` attr-dict `:` type($ring) `,` type($parts) `->` type($sums)";
+}
+
+//===--- Buffers ---===//
+
+def Tile_ReadOp : Tile_CheckedOp<"read"> {
+  let summary = "Reads a tile, a column or a scalar from a buffer";
+  let description = [{ Element (r, c) is the buffer's at (`origin` + (r, c)) / `repeat`, which are powers of two. }];
+  let arguments = (ins Tile_BufferType:$buffer, Tile_Pair<"{0, 0}">:$origin, Tile_Pair<"{1, 1}">:$repeat);
+  let results = (outs Tile_Element:$value);
+  let assemblyFormat = "$buffer (`at` $origin^)? (`repeat` $repeat^)? attr-dict `:` type($buffer) `->` type($value)";
+}
+
+def Tile_WriteOp : Tile_CheckedOp<"write"> {
+  let summary = "Writes a tile, a column or a scalar to a buffer";
+  let arguments = (ins Tile_Element:$value, Tile_BufferType:$buffer, Tile_Pair<"{0, 0}">:$origin);
+  let assemblyFormat = "$value `,` $buffer (`at` $origin^)? attr-dict `:` type($value) `,` type($buffer)";
+}
+
+def Tile_TmaLoadOp : Tile_CheckedOp<"tma_load", [AttrSizedOperandSegments]> {
+  let summary = "Starts to fill a whole buffer from global memory. Coordinates are outermost first";
+  let description = [{
+    The map's box is one panel. With `multicast`, it has only one block's share of the rows. Where that condition holds,
+    all blocks of the cluster want the same tile and each loads its share for all; elsewhere a block loads every share.
+    `streaming` data is the first to leave the second-level cache.
+  }];
+  let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates, Tile_BufferType:$buffer, Optional<I1>:$multicast,
+                       UnitAttr:$streaming);
+  let assemblyFormat = [{
+    $map `[` $coordinates `]` `into` $buffer (`multicast` $multicast^)? (`streaming` $streaming^)? attr-dict `:` type($buffer)
+  }];
+}
+
+def Tile_TmaStoreOp : Tile_CheckedOp<"tma_store"> {
+  let summary = "Writes a tile to global memory in the background, clipped to the tensor";
+  let description = [{
+    The tile is cut into pieces of the type `piece`, whose panel is the map's box. The warps that hold a piece have
+    `slots` such buffers to themselves, and wait only for each other. A role has at most one of these ops.
+  }];
+  let arguments = (ins Tile_LaidOut:$value, Tile_TensorMap:$map, Variadic<I32>:$coordinates,
+                       TypeAttrOf<Tile_BufferType>:$piece, ConfinedAttr<I64Attr, [IntPositive]>:$slots);
+  let assemblyFormat = "$value `,` $map `[` $coordinates `]` `through` $slots `of` $piece attr-dict `:` type($value)";
+}
+
+//===--- Tensor cores ---===//
+
+def Tile_MmaOp : Tile_CheckedOp<"mma", [OptionalTypesMatchWith<"adds to a tile like its result", "result", "addend",
+    "::llvm::cast<InFlightType>($_self).getTile()">]> {
+  let summary = "Starts `addend` + a x transposed b, over `depth` columns of each";
+  let description = [{
+    The operands start at `a_origin` and `b_origin`; `a` may be in registers. The result has the layout
+    `accumulatorLayout`, and its one use is a tile.mma_wait, before the buffers are released.
+  }];
+  let arguments = (ins AnyTypeOf<[Tile_BufferType, Tile_LaidOut]>:$a, Tile_BufferType:$b, Optional<Tile_LaidOut>:$addend,
+                       Tile_Pair<"{0, 0}">:$a_origin, Tile_Pair<"{0, 0}">:$b_origin,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$depth);
+  let results = (outs Tile_InFlightType:$result);
+  let assemblyFormat = [{
+    $a (`at` $a_origin^)? `,` $b (`at` $b_origin^)? `depth` $depth (`plus` $addend^)? attr-dict
+    `:` type($a) `,` type($b) `->` type($result)
+  }];
+}
+
+def Tile_MmaWaitOp : Tile_Op<"mma_wait", [TypesMatchWith<"gives the finished tile", "pending", "result",
+    "::llvm::cast<InFlightType>($_self).getTile()">]> {
+  let summary = "Waits for a product and all that started before it; later ones stay in flight";
+  let arguments = (ins Tile_InFlightType:$pending);
+  let results = (outs Tile_LaidOut:$result);
+  let assemblyFormat = "$pending attr-dict `:` type($pending)";
+}
+
+//===--- Registers ---===//
+
+def Tile_PinOp : Tile_Op<"pin", [AllTypesMatch<["source", "result"]>]> {
+  let summary = "Has an f32 tile computed here, where the optimiser might put it off and keep its inputs alive";
+  let arguments = (ins Tile_LaidOut:$source);
+  let results = (outs Tile_LaidOut:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
+def Tile_ReinterpretOp : Tile_CheckedOp<"reinterpret", [Pure]> {
+  let summary = "The registers of some tiles, one after another, as another tile. Nothing moves";
+  let description = [{ `order` permutes each run of that many registers. }];
+  let arguments = (ins Variadic<Tile_LaidOut>:$sources, DefaultValuedAttr<DenseI64ArrayAttr, "{0}">:$order);
+  let results = (outs Tile_LaidOut:$result);
+  let assemblyFormat = "$sources (`order` $order^)? attr-dict `:` type($sources) `->` type($result)";
+}
+
+def Tile_WidenOp : Tile_CheckedOp<"widen", [Pure, AllTypesMatch<["factors", "result"]>]> {
+  let summary = "e4m3 codes times bf16 factors, in bf16, two at a time";
+  let arguments = (ins Tile_LaidOut:$codes, Tile_LaidOut:$factors);
+  let results = (outs Tile_LaidOut:$result);
+  let assemblyFormat = "$codes `,` $factors attr-dict `:` type($codes) `->` type($result)";
+}
+
+def Tile_ScanOp : Tile_CheckedOp<"scan", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "The running sums of one warp's i32 vector, each with its own element";
+  let arguments = (ins Tile_LaidOut:$source);
+  let results = (outs Tile_LaidOut:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
+def Tile_ExtremeOp : Tile_CheckedOp<"extreme", [Pure]> {
+  let summary = "The largest or the smallest element of one warp's i32 tile, as a scalar";
+  let arguments = (ins Fuse_Combiner:$combiner, Tile_LaidOut:$source);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$combiner $source attr-dict `:` type($source)";
+}

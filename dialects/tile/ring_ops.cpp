@@ -1,0 +1,197 @@
+// Verifiers of roles and rings. They refuse the pipelines that would hang, or race on a buffer.
+#include "dialects/tile/pipeline_ops.h"
+
+namespace warpsmith::tile {
+namespace {
+
+constexpr int64_t kBlockRegisters = 65536;
+// Each team of several warps takes one of the block's named barriers.
+constexpr int64_t kMostWideTeams = 6;
+
+int64_t threadsOf(RoleOp role) { return static_cast<int64_t>(role.getThreads() * role.getTeams()); }
+
+LogicalResult verifyInRole(Operation* op) {
+  return op->getParentOfType<RoleOp>() ? success() : op->emitOpError() << "must be part of a tile.role";
+}
+
+LogicalResult verifyRegisters(RolesOp op, ArrayRef<int64_t> registers, int64_t threads) {
+  const int64_t first = threadsOf(cast<RoleOp>(op.getBody()->front()));
+  if (first % kWarpgroupThreads != 0 || threads % kWarpgroupThreads != 0)
+    return op.emitOpError() << "can move registers only between whole warpgroups";
+  if (llvm::any_of(registers, [](int64_t count) { return count < 24 || count > 256 || count % 8 != 0; }))
+    return op.emitOpError() << "needs register counts that are multiples of 8 from 24 to 256";
+  const int64_t blocks = std::max<int64_t>(op.getParentOp().getMinBlocksAttr().getInt(), 1);
+  const int64_t atStart = kBlockRegisters / blocks / threads / 8 * 8;
+  const int64_t wanted = registers[0] * first + registers[1] * (threads - first);
+  if (wanted > atStart * threads)
+    return op.emitOpError() << "would wait for ever for " << wanted << " registers: the block has "
+                            << atStart * threads;
+  if (registers[0] < atStart || registers[1] > atStart)
+    return op.emitOpError() << "can only move registers to the first role, from the " << atStart
+                            << " that each starts with";
+  return success();
+}
+
+template <class Op, class Other>
+bool sameStage(Op op, Other other) {
+  return other && other.getRing() == op.getRing() && other.getCursor() == op.getCursor();
+}
+
+template <class Other, class Op>
+Other findNext(Op op, Operation* (Operation::*step)()) {
+  for (Operation* next = (op.getOperation()->*step)(); next; next = (next->*step)())
+    if (auto other = dyn_cast<Other>(next); sameStage(op, other)) return other;
+  return nullptr;
+}
+
+SmallVector<AcquireOp> acquiresOf(Value ring, Side side) {
+  SmallVector<AcquireOp> acquires;
+  for (Operation* user : ring.getUsers())
+    if (auto acquire = dyn_cast<AcquireOp>(user); acquire && acquire.getSide() == side) acquires.push_back(acquire);
+  return acquires;
+}
+
+LogicalResult verifyBufferUse(AcquireOp acquire, ReleaseOp release, Operation* user) {
+  const bool writes = isa<WriteOp, TmaLoadOp>(user);
+  if (!writes && !isa<ReadOp, MmaOp>(user)) return user->emitOpError() << "cannot take a buffer";
+  if (writes != (acquire.getSide() == Side::Fill))
+    return user->emitOpError() << (writes ? "writes a stage that is being drained"
+                                          : "reads a stage that is being filled");
+  Operation* last = isa<MmaOp>(user) && user->hasOneUse() ? *user->user_begin() : user;
+  Operation* outer = acquire->getBlock()->findAncestorOpInBlock(*last);
+  if (outer && outer->isBeforeInBlock(release)) return success();
+  return user->emitOpError() << (last == user ? "uses a buffer after its release"
+                                              : "is still in flight when its buffer is released");
+}
+
+}  // namespace
+
+RingTraffic::RingTraffic(Value ring) {
+  for (AcquireOp acquire : acquiresOf(ring, Side::Fill))
+    for (Operation* user : acquire->getUsers())
+      if (auto load = dyn_cast<TmaLoadOp>(user)) {
+        bytes += load.getBuffer().getType().bytes();
+        crossesBlocks |= static_cast<bool>(load.getMulticast());
+      }
+  for (AcquireOp acquire : acquiresOf(ring, Side::Drain)) {
+    auto role = acquire->getParentOfType<RoleOp>();
+    readers += (acquire.getShared() ? threadsOf(role) : role.getThreadsAttr().getInt()) / kLanes;
+  }
+  for (Operation* user : ring.getUsers())
+    if (auto sum = dyn_cast<ClusterSumOp>(user)) {
+      for (const Value part : sum.getParts()) bytes += ShapedType::getNumElements(fuse::shapeOf(part)) * 4;
+      readers = sum->getParentOfType<RoleOp>().getThreadsAttr().getInt() / kLanes;
+      crossesBlocks = true;
+    }
+}
+
+ReleaseOp releaseOf(AcquireOp acquire) { return findNext<ReleaseOp>(acquire, &Operation::getNextNode); }
+
+LogicalResult RolesOp::verify() {
+  if ((*this)->getNextNode()) return emitOpError() << "must be the last op of its kernel";
+  if (getBody()->empty() || !llvm::all_of(*getBody(), [](Operation& op) { return isa<RoleOp>(op); }))
+    return emitOpError() << "holds tile.role ops and nothing else";
+  int64_t threads = 0;
+  int64_t wideTeams = 0;
+  for (RoleOp role : getOps<RoleOp>()) {
+    if (failed(role.verifyInvariantsImpl())) return failure();
+    threads += threadsOf(role);
+    if (role.getThreads() > kLanes) wideTeams += role.getTeamsAttr().getInt();
+  }
+  if (threads != getParentOp().getThreadsAttr().getInt())
+    return emitOpError() << "deals out " << threads << " threads, but the block has " << getParentOp().getThreads();
+  if (wideTeams > kMostWideTeams)
+    return emitOpError() << "has more than " << kMostWideTeams << " teams of several warps";
+  return getRegistersAttr() ? verifyRegisters(*this, getRegistersAttr().asArrayRef(), threads) : success();
+}
+
+LogicalResult RoleOp::verify() {
+  if (getThreads() % kLanes != 0) return emitOpError() << "needs whole warps, not " << getThreads() << " threads";
+  if (getBody()->getNumArguments() != 1 || !getBody()->getArgument(0).getType().isInteger(32))
+    return emitOpError() << "needs one i32 argument, the team's number";
+  int64_t stores = 0;
+  getBody()->walk([&](TmaStoreOp) { ++stores; });
+  return stores > 1 ? emitOpError() << "has more than one tile.tma_store" : success();
+}
+
+LogicalResult RoleBarrierOp::verify() {
+  auto role = (*this)->getParentOfType<RoleOp>();
+  return role && !role->getPrevNode() ? success() : emitOpError() << "must be part of the first role";
+}
+
+LogicalResult RingOp::verify() {
+  const SmallVector<AcquireOp> fills = acquiresOf(getRing(), Side::Fill);
+  const SmallVector<AcquireOp> drains = acquiresOf(getRing(), Side::Drain);
+  const auto sums = llvm::count_if((*this)->getUsers(), llvm::IsaPred<ClusterSumOp>);
+  if (sums > 0)
+    return sums == 1 && fills.empty() && drains.empty() ? success()
+                                                        : emitOpError() << "must serve its tile.cluster_sum alone";
+  if (fills.empty()) return emitOpError() << "is never filled, so its readers would wait for ever";
+  if (drains.empty()) return emitOpError() << "is never drained, so its writer would wait for ever";
+
+  auto filler = fills.front()->getParentOfType<RoleOp>();
+  DenseSet<Operation*> roles = {filler};
+  for (AcquireOp fill : fills) {
+    if (fill->getParentOfType<RoleOp>() != filler) return emitOpError() << "is filled by two roles";
+    if (fills.size() > 1 && llvm::any_of(fill->getUsers(), llvm::IsaPred<TmaLoadOp>))
+      return emitOpError() << "takes TMA loads, so it must be filled in one place";
+  }
+  for (AcquireOp drain : drains)
+    if (!roles.insert(drain->getParentOfType<RoleOp>()).second)
+      return emitOpError() << "is drained by the role that fills it, or twice by one role";
+  // A team that ran more than a lap ahead would take an old phase for its own.
+  if (filler && filler.getTeamsAttr() && filler.getTeamsAttr().getInt() > getType().getStages())
+    return emitOpError() << "has " << getType().getStages() << " stages for " << filler.getTeams()
+                         << " teams that fill it";
+  return success();
+}
+
+LogicalResult AcquireOp::verify() {
+  if (failed(verifyInRole(*this))) return failure();
+  if (!getRing().getDefiningOp<RingOp>()) return emitOpError() << "needs its ring straight from a tile.ring";
+  if (getSide() == Side::Fill && (*this)->getParentOfType<RoleOp>().getThreads() != kLanes)
+    return emitOpError() << "fills a stage, which is for teams of one warp";
+  ReleaseOp release = releaseOf(*this);
+  if (!release || release.getSide() != getSide())
+    return emitOpError() << "has no release of the same stage and side after it, so the other side would wait for ever";
+  for (Operation* user : (*this)->getUsers())
+    if (failed(verifyBufferUse(*this, release, user))) return failure();
+  for (const Value buffer : getBuffers())
+    if (getSide() == Side::Fill && buffer.use_empty())
+      return emitOpError() << "leaves " << buffer.getType() << " unwritten";
+  return success();
+}
+
+LogicalResult ReleaseOp::verify() {
+  auto acquire = findNext<AcquireOp>(*this, &Operation::getPrevNode);
+  return acquire && releaseOf(acquire) == *this ? success() : emitOpError() << "releases a stage that is not held";
+}
+
+LogicalResult InviteOp::verify() {
+  auto sum = findNext<ClusterSumOp>(*this, &Operation::getNextNode);
+  if (sum && findNext<InviteOp>(sum, &Operation::getPrevNode) == *this) return success();
+  return emitOpError() << "needs a tile.cluster_sum of its own after it";
+}
+
+LogicalResult ClusterSumOp::verify() {
+  if (failed(verifyInRole(*this))) return failure();
+  if (!findNext<InviteOp>(*this, &Operation::getPrevNode))
+    return emitOpError() << "has no tile.invite before it, so it would wait for ever";
+  const RingType ring = getRing().getType();
+  if (ring.getStages() != 1 || ring.getBuffers().size() != getParts().size() || getSums().size() != getParts().size())
+    return emitOpError() << "needs a ring of one stage, and a buffer and a result for each part";
+  const int64_t blocks = (*this)->getParentOfType<KernelOp>().getClusterAttr().getInt();
+  for (auto [part, sum, buffer] : llvm::zip(getParts(), getSums(), ring.getBuffers())) {
+    const ArrayRef<int64_t> shape = fuse::shapeOf(part);
+    const bool allF32 = getElementTypeOrSelf(part).isF32() && getElementTypeOrSelf(sum).isF32() &&
+                        buffer.getContents().getElementType().isF32();
+    if (!allF32 || shape.size() != 2 || shape[0] != buffer.rows() || shape[1] > buffer.columns() ||
+        buffer.getSwizzle() != 0)
+      return emitOpError() << "cannot pass " << part.getType() << " through " << buffer;
+    if (shape[0] % blocks != 0 || !llvm::equal(fuse::shapeOf(sum), std::array{shape[0] / blocks, shape[1]}))
+      return emitOpError() << "does not share " << part.getType() << " evenly among " << blocks << " blocks";
+  }
+  return success();
+}
+
+}  // namespace warpsmith::tile

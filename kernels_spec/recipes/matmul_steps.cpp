@@ -1,0 +1,66 @@
+#include "kernels_spec/recipes/matmul_steps.h"
+
+#include "kernels_spec/recipes/row_steps.h"
+
+namespace warpsmith {
+
+std::vector<Key> matmulScheduleKeys() {
+  return {Key::boolean("swap_ab", "Put the weights on the instruction's M side, and the tokens on its N side."),
+          Key::integer("tile_m", 8, 512, "The tile's M side."),
+          Key::integer("tile_n", 8, 512, "The tile's N side."),
+          Key::integer("tile_k", 32, 1024, "The k of one stage."),
+          Key::integer("stages", 1, 32, "Stages in shared memory."),
+          Key::integer("split_k", 1, 8, "Blocks of a cluster that share the k of a tile."),
+          Key::boolean("pingpong", "Two teams of consumers take alternate tiles."),
+          Key::boolean("widen", "Fold ue8m0 scales into bf16 operands."),
+          Key::integer("warpgroups", 1, 4, "Warpgroups of one team of consumers."),
+          Key::integer("pass_n", 8, 256, "The N side of one instruction."),
+          Key::integer("in_flight", 1, 64, "Sums that a consumer starts before it waits."),
+          Key::integer("loaders", 1, 15, "Warps that take turns at filling stages."),
+          Key::integer("blocks_per_sm", 1, 8, "Blocks that share a multiprocessor."),
+          Key::boolean("multicast_a", "Pairs of blocks load their tokens for each other."),
+          Key::boolean("multicast_b", "Pairs of blocks load their weights for each other."),
+          Key::integer("raster", 1, 128, "Tiles of tokens that go through the weights together."),
+          Key::boolean("streaming", "The weights are the first to leave the second-level cache."),
+          Key::boolean("tma_store", "Write whole tiles of the output through shared memory.")};
+}
+
+LogicalResult verifyFactorKeys(const Entry& entry) {
+  for (const StringRef key : {"a", "b"}) {
+    const Entry description = entry.object(key);
+    const Operand operand(description);
+    if (key == "a" && operand.blockRows != 1)
+      return description.error("block") << "each token has its own scales, so a block has 1 row, not "
+                                        << operand.blockRows;
+    if (operand.scale.isF32() && operand.scaleLayout != "strided")
+      return description.error("scale_layout") << operand.scaleLayout << " holds one-byte scales, not f32";
+  }
+  return success();
+}
+
+ScaledInput addScaledInput(fuse::KernelBuilder& kernel, StringRef name, const Operand& operand, ArrayRef<int64_t> rows,
+                           int64_t k, ArrayRef<NamedAttribute> attrs) {
+  SmallVector<int64_t> shape(rows);
+  shape.push_back(k);
+  const Value codes = kernel.input(name, shape, operand.type, attrs);
+  shape.back() = llvm::divideCeilSigned(k, operand.blockK);
+  if (rows.back() != kRows) shape[rows.size() - 1] = llvm::divideCeilSigned(rows.back(), operand.blockRows);
+  SmallVector<NamedAttribute> ofScales = scaleAttrs(kernel, operand, k);
+  llvm::append_range(ofScales, attrs);
+  ofScales.emplace_back(
+      "sample", kernel.getDictionaryAttr({{"low", kernel.getF64FloatAttr(0.25)}, {"high", kernel.getF64FloatAttr(2)}}));
+  return {codes, kernel.input((name + "_scale").str(), shape, operand.scale, ofScales), operand.blockRows,
+          operand.blockK};
+}
+
+fuse::ScaledMatmulOp addScaledMatmul(fuse::Builder& builder, fuse::GroupLayout layout, const ScaledInput& a,
+                                     const ScaledInput& b, Value grouping, Value expectedRows) {
+  SmallVector<int64_t> shape(fuse::shapeOf(a.codes));
+  shape.back() = fuse::shapeOf(b.codes).drop_back().back();
+  const Type product = RankedTensorType::get(shape, builder.getF32Type());
+  return fuse::ScaledMatmulOp::create(builder, product, fuse::groupsType(product), layout, a.codes, a.scales, b.codes,
+                                      b.scales, grouping, expectedRows, a.blockK,
+                                      ArrayRef<int64_t>{b.blockRows, b.blockK});
+}
+
+}  // namespace warpsmith

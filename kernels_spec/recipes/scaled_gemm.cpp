@@ -1,0 +1,148 @@
+// scaled_gemm: a block-scaled product, dense or grouped, and its epilogues.
+#include "kernels_spec/recipe.h"
+#include "kernels_spec/recipes/activation_steps.h"
+#include "kernels_spec/recipes/matmul_steps.h"
+#include "kernels_spec/recipes/row_steps.h"
+
+namespace warpsmith {
+namespace {
+
+using fuse::GroupLayout;
+
+class GemmRecipe {
+ public:
+  GemmRecipe(const Entry& entry, ImplicitLocOpBuilder& builder)
+      : entry_(&entry),
+        epilogue_(entry.object("epilogue")),
+        layout_(*fuse::symbolizeGroupLayout(entry.text("layout"))),
+        n_(entry.integer("n")),
+        k_(entry.integer("k")),
+        groups_(entry.integer("groups")),
+        kernel_(builder, builder.getLoc(), entry.text("name")) {}
+
+  LogicalResult build() {
+    if (failed(check())) return failure();
+    Value x = scaledProduct();
+    if (epilogue_.has("gate")) {
+      const FailureOr<Value> gated = gatedActivation(kernel_, x, epilogue_.object("gate"));
+      if (failed(gated)) return failure();
+      x = *gated;
+    }
+    const Type type = entry_->type("out");
+    SmallVector<NamedAttribute> attrs = rowAttrs();
+    Value result = x;
+    if (epilogue_.boolean("accumulate")) {
+      result = kernel_.add(x, kernel_.toF32(kernel_.input("c", fuse::shapeOf(x), type, attrs)));
+      attrs.emplace_back("may_alias", kernel_.getStrArrayAttr({"c"}));
+    }
+    result = kernel_.convert(result, type);
+    if (!epilogue_.has("quantize"))
+      kernel_.output("out", result, attrs);
+    else if (failed(addQuantizedOutputs(kernel_, result, epilogue_, "quantize", rowAttrs())))
+      return failure();
+    kernel_.finish();
+    return success();
+  }
+
+ private:
+  [[nodiscard]] bool isGrouped() const { return layout_ != GroupLayout::Dense; }
+  SmallVector<NamedAttribute> rowAttrs() { return {{"dims", kernel_.getStrArrayAttr({"M"})}}; }
+
+  LogicalResult check() const {
+    if (!isGrouped() && groups_ != 1)
+      return entry_->error("groups") << "the dense layout has one group, not " << groups_;
+    if (epilogue_.has("gate") && n_ % 16 != 0)
+      return entry_->error("n") << "a gate halves n, which must then be a multiple of 16, not " << n_;
+    return verifyFactorKeys(*entry_);
+  }
+
+  Value groupingInput() {
+    auto input = [&](StringRef name, int64_t size, ArrayRef<NamedAttribute> sample) {
+      SmallVector<NamedAttribute> attrs = size == kRows ? rowAttrs() : SmallVector<NamedAttribute>();
+      SmallVector<NamedAttribute> range = {{"low", kernel_.getI64IntegerAttr(0)}};
+      llvm::append_range(range, sample);
+      attrs.emplace_back("sample", kernel_.getDictionaryAttr(range));
+      return kernel_.input(name, {size}, kernel_.getI32Type(), attrs);
+    };
+    const NamedAttribute upToRows("high", kernel_.getStringAttr("M"));
+    switch (layout_) {
+      case GroupLayout::Dense: return {};
+      case GroupLayout::Masked: return input("counts", groups_, upToRows);
+      case GroupLayout::Offsets: return input("offsets", groups_ + 1, {upToRows, kernel_.flag("sorted")});
+      case GroupLayout::Contiguous:
+        return input("group_ids", kRows,
+                     {{"high", kernel_.getI64IntegerAttr(groups_ - 1)}, {"run", kernel_.getI64IntegerAttr(128)}});
+    }
+    return {};
+  }
+
+  /// With the alphas and the bias.
+  Value scaledProduct() {
+    SmallVector<int64_t> rows(layout_ == GroupLayout::Masked ? 1 : 0, groups_);
+    rows.push_back(kRows);
+    SmallVector<int64_t> weights(isGrouped() ? 1 : 0, groups_);
+    weights.push_back(n_);
+    const ScaledInput a = addScaledInput(kernel_, "a", Operand(entry_->object("a")), rows, k_, rowAttrs());
+    const ScaledInput b = addScaledInput(kernel_, "b", Operand(entry_->object("b")), weights, k_);
+    const Value grouping = groupingInput();
+    const Value hint =
+        isGrouped() ? kernel_.input("expected_m", kernel_.getI32Type(), {{"default", kernel_.getI64IntegerAttr(0)}})
+                    : Value();
+    product_ = addScaledMatmul(kernel_, layout_, a, b, grouping, hint);
+
+    const Value groupAlpha =
+        kernel_.input("group_alpha", {groups_}, kernel_.getF32Type(), {{"default", kernel_.getF64FloatAttr(1)}});
+    const Value x = kernel_.mul(product_.getProduct(),
+                                kernel_.mul(ofGroup(groupAlpha), kernel_.scalar("alpha", entry_->number("alpha"))));
+    if (!epilogue_.boolean("bias")) return x;
+    const Value bias = kernel_.input("bias", weights, entry_->type("out"));
+    return kernel_.add(x, kernel_.broadcastTrailing(kernel_.toF32(isGrouped() ? ofGroup(bias) : bias), x));
+  }
+
+  /// Each row's entry of a table with one for each group.
+  Value ofGroup(Value table) {
+    SmallVector<int64_t> shape(fuse::shapeOf(product_.getGroups()));
+    llvm::append_range(shape, fuse::shapeOf(table).drop_front());
+    return fuse::GatherOp::create(kernel_, RankedTensorType::get(shape, getElementTypeOrSelf(table)), table,
+                                  product_.getGroups());
+  }
+
+  const Entry* entry_;
+  Entry epilogue_;
+  GroupLayout layout_;
+  int64_t n_, k_, groups_;
+  fuse::KernelBuilder kernel_;
+  fuse::ScaledMatmulOp product_;
+};
+
+Key epilogueKey() {
+  return Key::object(
+             "epilogue",
+             {Key::boolean("bias", "Add the input `bias`.").orElse(false),
+              Key::object("gate", activationKeys(), "Multiply the second half of the columns by the activated first.")
+                  .optional(),
+              Key::boolean("accumulate", "Add the input `c`, which `out` may overwrite.").orElse(false),
+              operandKey("quantize", "Write `q` and `q_scale` in place of `out`.").optional()},
+             "Steps after the product, in this order.")
+      .orElse(Json::object());
+}
+
+const RecipeRegistration kRegistration([] {
+  return Recipe{
+      .op = "scaled_gemm",
+      .doc = "Multiplies block-scaled activations by block-scaled weights, dense or in groups.",
+      .keys = {Key::integer("n", 8, 1 << 24, "The rows of one weight matrix.").multipleOf(8),
+               Key::integer("k", 32, 1 << 24, "The length of a row.").multipleOf(32),
+               Key::integer("groups", 1, 65536, "The number of weight matrices.").orElse(1),
+               Key::choice("layout", {"dense", "contiguous", "masked", "offsets"}, "How rows fall into groups.")
+                   .orElse("dense"),
+               operandKey("a", "The activations."), operandKey("b", "The weights."),
+               Key::type("out", {"bf16", "f16", "f32"}, "The type of `out`, `bias` and `c`.").orElse("bf16"),
+               Key::number("alpha", "Multiplies the product. The default of the launch argument.").orElse(1),
+               epilogueKey()},
+      .scheduleKeys = matmulScheduleKeys(),
+      .build = [](const Entry& entry, ImplicitLocOpBuilder& builder) { return GemmRecipe(entry, builder).build(); }};
+});
+
+}  // namespace
+}  // namespace warpsmith

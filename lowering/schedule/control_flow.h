@@ -1,0 +1,24 @@
+// Loops and branches for schedules. The bodies write through the same builder.
+#pragma once
+
+#include "dialects/fuse/builder.h"
+
+namespace warpsmith {
+
+using Values = SmallVector<Value>;
+
+/// For each i32 from 0 up to `count`.
+Values loopFor(fuse::Builder& b, fuse::Operand count, ValueRange carried, function_ref<Values(Value, ValueRange)> body);
+
+Values loopWhile(fuse::Builder& b, ValueRange carried, function_ref<Value(ValueRange)> condition,
+                 function_ref<Values(ValueRange)> body);
+
+/// Runs `body` at least once. It returns whether to go on, and then the carried values.
+Values doWhile(fuse::Builder& b, ValueRange carried, function_ref<Values(ValueRange)> body);
+
+Values branch(fuse::Builder& b, Value condition, function_ref<Values()> yes, function_ref<Values()> no);
+
+/// Gives `unchanged` where the condition does not hold.
+Values when(fuse::Builder& b, Value condition, ValueRange unchanged, function_ref<Values()> body);
+
+}  // namespace warpsmith

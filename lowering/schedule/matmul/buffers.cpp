@@ -1,0 +1,121 @@
+#include "lowering/schedule/matmul/buffers.h"
+
+#include <numeric>
+
+namespace warpsmith::matmul {
+namespace {
+
+using tile::BufferType;
+
+constexpr int64_t kWidestSwizzle = 128;
+constexpr int64_t kWarpRows = 16;
+constexpr int64_t kDescriptionWords = 8;
+
+MLIRContext* contextOf(const Problem& problem) { return problem.tokens.codeType().getContext(); }
+
+BufferType plain(int64_t rows, int64_t columns, Type element) {
+  return BufferType::get(element.getContext(), RankedTensorType::get({rows, columns}, element), 0);
+}
+
+BufferType swizzled(int64_t rows, int64_t columns, Type element) {
+  return BufferType::get(element.getContext(), RankedTensorType::get({rows, columns}, element),
+                         std::gcd(columns * fuse::elementBits(element) / 8, kWidestSwizzle));
+}
+
+ScaleGrid gridOf(const Factor& factor, const Plan& plan, int64_t tileRows, int64_t rows) {
+  Builder types(factor.codeType().getContext());
+  const int64_t depth = std::gcd(factor.blockK, plan.tileK);
+  return {rows, depth,
+          plain(tileRows / rows, plan.tileK / depth, plan.widens ? types.getBF16Type() : types.getF32Type())};
+}
+
+StageOf<BufferType> stageTypes(const Problem& problem, const Plan& plan) {
+  Builder types(contextOf(problem));
+  StageOf<BufferType> stage;
+  stage.tokens = swizzled(plan.tokens(), plan.tileK, plan.widens ? types.getBF16Type() : problem.tokens.codeType());
+  stage.weights.assign(plan.bands, swizzled(plan.weights(), plan.tileK, problem.weights.codeType()));
+  if (!problem.scalesWeightsLast()) stage.weightScales.assign(plan.bands, ScaleGrid::ofWeights(problem, plan).buffer);
+  if (plan.widens) return stage;
+  stage.tokenScales = ScaleGrid::ofTokens(problem, plan).buffer;
+  if (problem.hasExtremeScales()) stage.extreme = plain(1, 1, types.getI32Type());
+  return stage;
+}
+
+}  // namespace
+
+ScaleGrid ScaleGrid::ofTokens(const Problem& problem, const Plan& plan) {
+  return gridOf(problem.tokens, plan, plan.tokens(), 1);
+}
+
+ScaleGrid ScaleGrid::ofWeights(const Problem& problem, const Plan& plan) {
+  // The most rows, as a power of two, that no edge of a block, a tile or a band runs through.
+  int64_t rows = std::gcd(std::gcd(problem.weights.blockRows, plan.weights()), 256);
+  if (plan.bands > 1) rows = std::gcd(rows, problem.bandWidth());
+  // A read adds a thread's row to a pass's, which must not carry.
+  const int64_t pass = plan.swapped ? plan.passM() : 8;
+  if (!llvm::isPowerOf2_64(pass)) rows = std::gcd(rows, pass);
+  return gridOf(problem.weights, plan, plan.weights(), rows);
+}
+
+tile::RingType stageRing(const Problem& problem, const Plan& plan) {
+  SmallVector<BufferType> buffers;
+  stageTypes(problem, plan).forEach([&](BufferType& buffer) { buffers.push_back(buffer); });
+  return tile::RingType::get(contextOf(problem), plan.stages, buffers);
+}
+
+Stage nameBuffers(const Problem& problem, const Plan& plan, ValueRange buffers) {
+  const StageOf<BufferType> types = stageTypes(problem, plan);
+  auto take = [&](size_t count) { return std::exchange(buffers, buffers.drop_front(count)).take_front(count); };
+  auto takeIf = [&](BufferType type) { return type ? take(1).front() : Value(); };
+  return {takeIf(types.tokens), take(types.weights.size()), takeIf(types.tokenScales), take(types.weightScales.size()),
+          takeIf(types.extreme)};
+}
+
+tile::RingType queueRing(const Problem& problem, const Plan& plan) {
+  SmallVector<BufferType> buffers = {plain(1, kDescriptionWords, IntegerType::get(contextOf(problem), 32))};
+  if (problem.scalesWeightsLast()) buffers.append(plan.bands, ScaleGrid::ofWeights(problem, plan).buffer);
+  return tile::RingType::get(contextOf(problem), plan.queueStages, buffers);
+}
+
+tile::RingType sumRing(const Problem& problem, const Plan& plan) {
+  // The spare columns spread a warp's writes over all banks.
+  const BufferType band =
+      plain(plan.tokens(), plan.weights() + (plan.swapped ? 4 : 8), Float32Type::get(contextOf(problem)));
+  return tile::RingType::get(contextOf(problem), 1, SmallVector<BufferType>(plan.bands, band));
+}
+
+BufferType outputPiece(const Problem& problem, const Plan& plan) {
+  if (!problem.mainOutput || plan.splitK > 1 || (!problem.split && plan.weights() != problem.bandWidth())) return {};
+  const Type element = getElementTypeOrSelf(problem.mainOutput->type);
+  if (plan.swapped) return swizzled(plan.tokens(), tile::kWarpgroupRows, element);
+  const int64_t bytes = fuse::elementBits(element) / 8;
+  const int64_t width = std::gcd(plan.weights() * bytes, kWidestSwizzle);
+  return width >= 32 ? swizzled(kWarpRows, width / bytes, element) : BufferType();
+}
+
+int64_t piecesPerCrew(const Problem& problem, const Plan& plan) {
+  if (plan.swapped) return plan.weights() / plan.passM();
+  return plan.tileM / plan.passM() * (plan.weights() / outputPiece(problem, plan).columns());
+}
+
+int64_t sharedBytes(const Problem& problem, const Plan& plan) {
+  // In the order of their allocation.
+  int64_t bytes = 0;
+  auto add = [&](int64_t count, BufferType buffer) {
+    bytes = llvm::divideCeilSigned(bytes, buffer.alignment()) * buffer.alignment() + count * buffer.alignedBytes();
+  };
+  auto addRing = [&](tile::RingType ring) {
+    for (const BufferType buffer : ring.getBuffers()) add(ring.getStages(), buffer);
+    bytes += 16 * ring.getStages();
+  };
+  addRing(stageRing(problem, plan));
+  addRing(queueRing(problem, plan));
+  if (plan.splitK > 1) addRing(sumRing(problem, plan));
+  const int64_t crews = plan.teams() * plan.warpgroups * (plan.swapped ? 1 : tile::kWarpgroupWarps);
+  if (plan.storeSlots > 0) add(crews * plan.storeSlots, outputPiece(problem, plan));
+  // Columns that lie in different warps meet in shared memory.
+  if (problem.reduces && plan.swapped && plan.splitK == 1) bytes += 2 * plan.tokens() * plan.weights() / kWarpRows * 4;
+  return bytes;
+}
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,44 @@
+#include "lowering/schedule/matmul/context.h"
+
+namespace warpsmith::matmul {
+
+Value blockIndex(fuse::Builder& b) { return tile::BlockIndexOp::create(b, b.getI32Type(), 0); }
+
+Value cursorAt(fuse::Builder& b, fuse::Operand stage) {
+  return tile::StartOp::create(b, b.getType<tile::CursorType>(), b.as(stage, b.getI32Type()));
+}
+
+Value advance(fuse::Builder& b, Value ring, Value cursor, int64_t steps) {
+  return tile::AdvanceOp::create(b, cursor.getType(), ring, cursor, steps);
+}
+
+Value extremeOf(fuse::Builder& b, fuse::Combiner combiner, Value tile) {
+  return tile::ExtremeOp::create(b, b.getI32Type(), combiner, tile);
+}
+
+Value Context::rowCount() const {
+  const Value tokens = problem.tokens.codes->value;
+  return b.convert(host.size(tokens, fuse::rankOf(tokens) - 2), b.getI32Type());
+}
+
+Value Context::tensorMap(const fuse::Port& port, tile::BufferType buffer, int64_t rows) const {
+  Values strides;
+  for (int64_t axis = fuse::rankOf(port.value) - 2; axis >= 0; --axis) strides.push_back(host.strideBytes(port, axis));
+  return tensorMap(host.address(port), port.value, strides, buffer, rows);
+}
+
+Value Context::tensorMap(Value address, Value like, ValueRange strides, tile::BufferType buffer, int64_t rows) const {
+  constexpr int64_t kL2Promotion = 256;
+  Values sizes;
+  for (int64_t axis = fuse::rankOf(like) - 1; axis >= 0; --axis) sizes.push_back(host.size(like, axis));
+  SmallVector<int64_t> box = {buffer.panelColumns(), rows};
+  box.resize(sizes.size(), 1);
+  return host::TensorMapOp::create(host, host.getType<host::TensorMapType>(), address, sizes, strides, box,
+                                   buffer.elementBytes(), buffer.getSwizzle(), kL2Promotion);
+}
+
+Value Context::laidOut(Value tile, const tile::Layout& layout) const {
+  return tile::RelayoutOp::create(b, tile::withLayout(tile.getType(), layout), tile);
+}
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,61 @@
+// What the parts of the schedule share while they write one entry point.
+#pragma once
+
+#include "lowering/schedule/control_flow.h"
+#include "lowering/schedule/matmul/buffers.h"
+#include "lowering/schedule/tensor_access.h"
+
+namespace warpsmith::matmul {
+
+/// One tile of the product, as i32 scalars.
+struct WorkItem {
+  /// -1 when the work is done.
+  Value group;
+  /// The first token, and how many of the tile's belong to the group.
+  Value row, rows;
+  /// The first weight, within a band.
+  Value column;
+  /// Not 0 if both blocks of the cluster want the same multicast tile.
+  Value together;
+};
+
+/// The workspace of a plan that widens, as host addresses.
+struct WideningSpace {
+  /// So many bytes, of which any that is not 0 calls for a repair.
+  static constexpr int64_t kFlags = 1024;
+
+  Value flags, tokens;
+};
+
+Value blockIndex(fuse::Builder& b);
+Value cursorAt(fuse::Builder& b, fuse::Operand stage);
+Value advance(fuse::Builder& b, Value ring, Value cursor, int64_t steps);
+Value extremeOf(fuse::Builder& b, fuse::Combiner combiner, Value tile);
+
+struct Context {
+  Value i64(Value index) const { return b.zeroExtend(index, b.getI64Type()); }
+  /// M, as an i32.
+  [[nodiscard]] Value rowCount() const;
+  /// This block's place in its cluster.
+  [[nodiscard]] Value rank() const { return b.remUnsigned(blockIndex(b), plan.cluster()); }
+  /// The coordinates of a row and a column in a tensor of this rank, which has a group ahead of them if it is 3.
+  static Values coordinates(int64_t rank, Value group, Value row, Value column) {
+    return rank == 3 ? Values{group, row, column} : Values{row, column};
+  }
+  /// Describes a port to TMA, in boxes of so many rows of one panel.
+  [[nodiscard]] Value tensorMap(const fuse::Port& port, tile::BufferType buffer, int64_t rows) const;
+  [[nodiscard]] Value tensorMap(Value address, Value like, ValueRange strides, tile::BufferType buffer,
+                                int64_t rows) const;
+  /// Gives a tile the layout that it lacks.
+  [[nodiscard]] Value laidOut(Value tile, const tile::Layout& layout) const;
+
+  // NOLINTBEGIN(cppcoreguidelines-avoid-const-or-ref-data-members)
+  ProgramBuilder& host;
+  const Problem& problem;
+  const Plan& plan;
+  fuse::Builder& b;
+  // NOLINTEND(cppcoreguidelines-avoid-const-or-ref-data-members)
+  WideningSpace space;
+};
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,112 @@
+#include "lowering/schedule/matmul/epilogue.h"
+
+#include <numeric>
+
+#include "lowering/schedule/tile_body.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+using fuse::shapeOf;
+using tile::Axis;
+
+/// Row-major, with no padding and a row within one warp. Threads that are left over hold copies.
+tile::Layout shareLayout(int64_t rows, int64_t columns, int64_t warps) {
+  const int64_t run = rows * columns >= 4 * warps * tile::kLanes || columns > 64 ? 4 : 2;
+  const int64_t across = std::gcd(columns / run, tile::kLanes);
+  const int64_t laneRows = std::gcd(rows, tile::kLanes / across);
+  const int64_t warpRows = std::gcd(rows / laneRows, warps);
+  return tile::Layout({{Axis::Register, run, 1},
+                       {Axis::Lane, across, 1},
+                       {Axis::Register, columns / run / across, 1},
+                       {Axis::Lane, laneRows, 0},
+                       {Axis::Lane, tile::kLanes / across / laneRows, tile::Factor::kCopy},
+                       {Axis::Warp, warpRows, 0},
+                       {Axis::Warp, warps / warpRows, tile::Factor::kCopy},
+                       {Axis::Register, rows / laneRows / warpRows, 0}});
+}
+
+BlockShare shareOf(const Context& c, const WorkItem& item, int64_t rows) {
+  fuse::Builder& b = c.b;
+  const Value product = c.problem.sources.front().value;
+  const Value place = b.iota({rows}, 0, b.getI32Type());
+  BlockShare share{.rows = rows, .mask = b.less(place, item.rows), .split = c.problem.split};
+  share.indices[c.host.sizes().nameOf(product, rowRank(product) - 1).symbol] = c.i64(b.add(place, item.row));
+  share.indices[""] = c.i64(item.group);
+  if (share.split) {
+    share.strips = c.plan.weights() / c.problem.stripWidth;
+    share.firstStrip = c.i64(b.divUnsigned(item.column, c.problem.stripWidth));
+  }
+  return share;
+}
+
+/// The tile's columns of its group's row of a table.
+Value loadFromTable(const Context& c, TileBody& body, const WorkItem& item, const ColumnSource& source) {
+  Window window = body.windowOf(source.value, /*sameInEachRow=*/true);
+  window.subscripts.erase(window.subscripts.begin(), window.subscripts.begin() + rowRank(source.value) - 1);
+  window.subscripts.front() = {.index = c.i64(item.group)};
+  if (window.subscripts.size() > 1) window.subscripts[1].origin = source.origin;
+  return TensorAccess(c.host, TensorAccess::Strides::Any).load(c.b, *source.table, window);
+}
+
+/// TMA clips a tile at the tensor's edges, but knows nothing of where a group ends.
+void storeMainOutput(const Context& c, TileBody& body, const WorkItem& item, const tile::Layout& layout) {
+  fuse::Builder& b = c.b;
+  const fuse::Port& port = *c.problem.mainOutput;
+  const Value value = body.tileOf(port.value);
+  auto fromRegisters = [&] {
+    TensorAccess(c.host, TensorAccess::Strides::Aligned).store(b, port, body.windowOf(port.value), value);
+    return Values();
+  };
+  auto byTma = [&] {
+    const tile::BufferType piece = outputPiece(c.problem, c.plan);
+    tile::TmaStoreOp::create(b, c.laidOut(value, layout), c.tensorMap(port, piece, piece.rows()),
+                             Context::coordinates(fuse::rankOf(port.value), item.group, item.row, item.column), piece,
+                             c.plan.storeSlots);
+    return Values();
+  };
+  if (c.plan.storeSlots == 0)
+    fromRegisters();
+  else if (c.problem.grouping)
+    branch(b, b.equal(item.rows, c.plan.tokens()), byTma, fromRegisters);
+  else
+    when(b, b.less(0, item.rows), {}, byTma);
+}
+
+}  // namespace
+
+Values sumOverSplit(const Context& c, Value ring, Value cursor, ValueRange bands, WorkItem& item) {
+  fuse::Builder& b = c.b;
+  const int64_t rows = c.plan.tokens() / c.plan.splitK;
+  const Type share = tile::withLayout(RankedTensorType::get({rows, c.plan.weights()}, b.getF32Type()),
+                                      shareLayout(rows, c.plan.weights(), c.plan.warpgroups * tile::kWarpgroupWarps));
+  const Value skipped = b.mul(c.rank(), rows);
+  item.row = b.add(item.row, skipped);
+  item.rows = b.sub(item.rows, skipped);
+  return tile::ClusterSumOp::create(b, SmallVector<Type>(bands.size(), share), ring, cursor, bands).getSums();
+}
+
+void finishTile(const Context& c, const WorkItem& item, ValueRange bands) {
+  fuse::Builder& b = c.b;
+  const Problem& problem = c.problem;
+  TensorAccess access(c.host, TensorAccess::Strides::Any);
+  TileBody body(c.host, access, b, shareOf(c, item, shapeOf(bands.front()).front()));
+  for (const ColumnSource& source : problem.sources) {
+    if (source.table) {
+      body.bind(source.value, loadFromTable(c, body, item, source));
+      continue;
+    }
+    const Value band = bands[source.origin / problem.bandWidth()];
+    const Value seed = tile::RelayoutOp::create(b, RankedTensorType::get(shapeOf(band), b.getF32Type()), band);
+    body.bind(source.value, b.slice(seed, 0, body.tileShape(source.value).back()));
+  }
+
+  // An output may overwrite an input, so nothing is stored until all is loaded.
+  auto outputs = llvm::make_filter_range(c.host.ports(), [](const fuse::Port& port) { return port.isOutput; });
+  for (const fuse::Port& port : outputs) body.tileOf(port.value);
+  for (const fuse::Port& port : outputs)
+    if (&port != problem.mainOutput) body.store(port);
+  if (problem.mainOutput) storeMainOutput(c, body, item, tile::layoutOf(bands.front()));
+}
+
+}  // namespace warpsmith::matmul

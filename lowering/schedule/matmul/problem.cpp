@@ -1,0 +1,130 @@
+#include "lowering/schedule/matmul/problem.h"
+
+#include "lowering/schedule/tile_body.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+using fuse::shapeOf;
+
+Factor factorOf(ProgramBuilder& program, Value codes, Value scales, int64_t blockRows, int64_t blockK) {
+  return {&program.inputPort(codes), &program.inputPort(scales), blockRows,
+          blockK >= shapeOf(codes).back() ? 0 : blockK};
+}
+
+LogicalResult verifyFactor(const ProgramBuilder& program, const Factor& factor) {
+  auto error = [&] { return emitError(program.getLoc()) << factor.codes->name.getValue() << ": "; };
+  if (factor.codes->isOptional() || factor.scales->isOptional() || factor.codes->storage() != fuse::Storage::Strided)
+    return error() << "a factor and its scales cannot be optional, and only scales have a `storage`";
+  if (fuse::elementBits(factor.codeType()) != 8)
+    return error() << program.target().name << " multiplies e4m3 and e5m2, not " << factor.codeType();
+  if (factor.blockK % kLongestSum != 0 && factor.blockK != 32 && factor.blockK != 64)
+    return error() << "a scale covers 32, 64, a multiple of 128 or all of k, not " << factor.blockK;
+  return success();
+}
+
+/// The slices along its columns that `value` is used through, or itself if it has any other use.
+SmallVector<ColumnSource> sourcesOf(Value value, const fuse::Port* table) {
+  SmallVector<ColumnSource> sources;
+  for (Operation* user : value.getUsers()) {
+    auto slice = dyn_cast<fuse::SliceOp>(user);
+    if (!slice || slice.getDimAttr().getInt() != rowRank(value)) return {{value, 0, table}};
+    sources.push_back({slice, slice.getOffsetAttr().getInt(), table});
+  }
+  return sources;
+}
+
+LogicalResult findSources(ProgramBuilder& program, Problem& problem) {
+  const Value product = problem.op.getProduct();
+  problem.sources = sourcesOf(product, nullptr);
+  const int64_t width = problem.sources.empty() ? problem.n : shapeOf(problem.sources.front().value).back();
+  auto isBand = [&](const ColumnSource& s) { return shapeOf(s.value).back() == width && s.origin % width == 0; };
+  if (problem.sources.empty() || problem.n % width != 0 || !llvm::all_of(problem.sources, isBand))
+    problem.sources = {{product}};
+  problem.bands = problem.n / shapeOf(problem.sources.front().value).back();
+
+  for (Operation* user : problem.op.getGroups().getUsers()) {
+    auto gather = dyn_cast<fuse::GatherOp>(user);
+    if (!gather || !isa<BlockArgument>(gather.getTable()) || gather.getTable() == problem.op.getGroups() ||
+        shapeOf(gather.getTable()).front() != problem.groups)
+      return user->emitOpError()
+             << "cannot take a matmul's groups: they serve to gather from an input with a row for each";
+    problem.sources.append(sourcesOf(gather, &program.inputPort(gather.getTable())));
+  }
+  return success();
+}
+
+/// The epilogue works row by row, on values whose rows are the product's.
+LogicalResult verifyEpilogueValue(ProgramBuilder& program, Problem& problem, Value value) {
+  const Value product = problem.op.getProduct();
+  Operation* op = value.getDefiningOp();
+  if (op && !fuse::isElementwise(op) && !op->hasTrait<OpTrait::ConstantLike>() &&
+      !isa<fuse::IotaOp, fuse::BroadcastOp, fuse::ReshapeOp, fuse::SliceOp, fuse::PadOp, fuse::ReduceOp, fuse::TopKOp,
+           fuse::TopKMaskOp, fuse::TakeOp>(op))
+    return op->emitOpError() << "cannot be part of a matmul's epilogue";
+  if (auto dim = op ? op->getAttrOfType<IntegerAttr>("dim") : nullptr; dim && !isa<fuse::IotaOp>(op))
+    if (dim.getInt() < rowRank(op->getOperand(0)))
+      return op->emitOpError() << "works across rows, which run in different blocks";
+  problem.reduces |= isa_and_present<fuse::ReduceOp, fuse::TopKOp, fuse::TopKMaskOp, fuse::TakeOp>(op);
+  const int64_t rank = rowRank(value);
+  if (rank == 0 || (shapeOf(value).take_front(rank) == shapeOf(product).drop_back() &&
+                    program.sizes().nameOf(value, rank - 1) == program.sizes().nameOf(product, rank - 1)))
+    return success();
+  return emitError(value.getLoc()) << value.getType() << " has other rows than the product " << product.getType();
+}
+
+LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
+  const auto given = llvm::map_to_vector(problem.sources, [](const ColumnSource& source) { return source.value; });
+  SmallVector<Value> values = valuesBehind(program.kernel().getBody()->getTerminator()->getOperands(), given);
+  for (const Value value : values)
+    if (!llvm::is_contained(given, value) && failed(verifyEpilogueValue(program, problem, value))) return failure();
+  values.push_back(given.front());
+  problem.split = ColumnSplit::find(values, given);
+  problem.stripWidth = problem.split ? problem.split->columnsPerStrip(given.front()) : problem.bandWidth();
+
+  for (const fuse::Port& port : program.ports()) {
+    if (!port.isOutput) continue;
+    if (rowRank(port.value) == 0)
+      return emitError(program.getLoc()) << "the output " << port.name << " needs the product's rows";
+    problem.updatesInPlace |= !port.mayAlias().empty();
+    const int64_t bits = fuse::elementBits(port.type);
+    if (!problem.mainOutput && shapeOf(port.type) == shapeOf(given.front()) && !port.isOptional() &&
+        !port.has("any_strides") && port.storage() == fuse::Storage::Strided && bits >= 8 && bits <= 32 &&
+        problem.bandWidth() * bits % 128 == 0)
+      problem.mainOutput = &port;
+  }
+  return success();
+}
+
+}  // namespace
+
+FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp op) {
+  const ArrayRef<int64_t> shape = shapeOf(op.getB());
+  Problem problem{.op = op,
+                  .layout = op.getLayout(),
+                  .n = shape[shape.size() - 2],
+                  .k = shape.back(),
+                  .groups = shape.size() > 2 ? shape.front() : 1,
+                  .tokens = factorOf(program, op.getA(), op.getAScale(), 1, op.getABlockAttr().getInt()),
+                  .weights = factorOf(program, op.getB(), op.getBScale(), op.getBBlock()[0], op.getBBlock()[1]),
+                  .grouping = op.getGrouping() ? &program.inputPort(op.getGrouping()) : nullptr,
+                  .batchInvariant = program.kernel().getBatchInvariant()};
+  if (program.target().sm != 90)
+    return emitError(program.getLoc()) << "a block-scaled matmul needs sm_90a, not " << program.target().name;
+  if (problem.k % 32 != 0 || std::max({problem.n, problem.k, problem.groups}) > 1 << 24)
+    return op.emitOpError() << "needs k to be a multiple of 32, and no size of b above 2^24, but has "
+                            << op.getB().getType();
+  if (failed(verifyFactor(program, problem.tokens)) || failed(verifyFactor(program, problem.weights)) ||
+      failed(findSources(program, problem)) || failed(analyseEpilogue(program, problem)))
+    return failure();
+  return problem;
+}
+
+int64_t Problem::sumDepth() const {
+  auto depth = [](const Factor& factor) { return factor.blockK % kLongestSum == 0 ? kLongestSum : factor.blockK; };
+  return std::min(depth(tokens), depth(weights));
+}
+
+bool Problem::scalesWeightsLast() const { return weights.blockK == 0 && !hasExtremeScales(); }
+
+}  // namespace warpsmith::matmul

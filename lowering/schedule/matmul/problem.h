@@ -1,0 +1,67 @@
+// What a matmul kernel asks for. The rows of `a` are called tokens, and those of `b` weights.
+#pragma once
+
+#include "lowering/schedule/column_split.h"
+#include "lowering/schedule/program_builder.h"
+
+namespace warpsmith::matmul {
+
+using fuse::GroupLayout;
+
+/// Products of FP8 leave the tensor cores at least this often, since these add with few bits.
+inline constexpr int64_t kLongestSum = 128;
+/// In the contiguous layout a group starts at a multiple of so many rows.
+inline constexpr int64_t kGroupAlignment = 128;
+
+struct Factor {
+  const fuse::Port* codes = nullptr;
+  const fuse::Port* scales = nullptr;
+  int64_t blockRows = 1;
+  /// 0 if one scale covers all of k.
+  int64_t blockK = 0;
+
+  [[nodiscard]] Type codeType() const { return getElementTypeOrSelf(codes->type); }
+  [[nodiscard]] bool scalesByPowersOfTwo() const { return isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales->type)); }
+};
+
+/// Columns of the product, or of a table with a row for each group, from `origin` on.
+struct ColumnSource {
+  Value value;
+  int64_t origin = 0;
+  const fuse::Port* table = nullptr;
+};
+
+struct Problem {
+  /// Reports what the schedule cannot do.
+  static FailureOr<Problem> find(ProgramBuilder& program, fuse::ScaledMatmulOp op);
+
+  /// How many k have the same pair of scales, and so make one sum.
+  [[nodiscard]] int64_t sumDepth() const;
+  /// Both kinds of scales are powers of two, whose product may leave the range of f32.
+  [[nodiscard]] bool hasExtremeScales() const { return tokens.scalesByPowersOfTwo() && weights.scalesByPowersOfTwo(); }
+  /// Each weight has one scale, which can wait until the sum is done.
+  [[nodiscard]] bool scalesWeightsLast() const;
+  [[nodiscard]] int64_t bandWidth() const { return n / bands; }
+
+  fuse::ScaledMatmulOp op;
+  GroupLayout layout = GroupLayout::Dense;
+  int64_t n = 0, k = 0, groups = 1;
+  Factor tokens, weights;
+  /// Null in the dense layout.
+  const fuse::Port* grouping = nullptr;
+
+  /// The epilogue may cut the product into equal bands, such as gate and up. A tile then has the same columns of each.
+  int64_t bands = 1;
+  SmallVector<ColumnSource> sources;
+  /// Without it, the epilogue needs whole rows of a band.
+  std::optional<ColumnSplit> split;
+  /// The epilogue needs so many columns of a band together.
+  int64_t stripWidth = 1;
+  bool reduces = false;
+  /// The output that TMA can write, if there is one.
+  const fuse::Port* mainOutput = nullptr;
+  bool updatesInPlace = false;
+  bool batchInvariant = false;
+};
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,76 @@
+#include "lowering/schedule/matmul/product.h"
+
+#include "lowering/schedule/matmul/widening.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+using tile::Axis;
+
+StepRule stepRuleOf(const Plan& plan) { return plan.widens ? widenStep : promoteStep; }
+
+/// The registers of a band's passes, in their order, as tokens by weights.
+RankedTensorType bandType(const Context& c) {
+  const Plan& plan = c.plan;
+  const int64_t rows = plan.swapped ? plan.weights() : plan.tokens();
+  const int64_t columns = plan.swapped ? plan.tokens() : plan.weights();
+  SmallVector<tile::Factor> factors(tile::accumulatorLayout(plan.warpgroups, columns).factors());
+  factors.push_back({Axis::Register, rows / plan.passM(), 0});
+  if (plan.swapped)
+    for (tile::Factor& factor : factors) factor.dim = 1 - factor.dim;
+  return tile::withLayout(RankedTensorType::get({plan.tokens(), plan.weights()}, c.b.getF32Type()),
+                          tile::Layout(factors));
+}
+
+}  // namespace
+
+SmallVector<Pass> passesOf(const Plan& plan) {
+  SmallVector<Pass> passes;
+  for (int64_t band = 0; band < plan.bands; ++band)
+    for (int64_t m = 0; m < (plan.swapped ? plan.weights() : plan.tokens()); m += plan.passM())
+      for (int64_t n = 0; n < (plan.swapped ? plan.tokens() : plan.weights()); n += plan.passN)
+        passes.push_back({band, m, n});
+  return passes;
+}
+
+RankedTensorType passType(const Context& c) {
+  return tile::withLayout(RankedTensorType::get({c.plan.passM(), c.plan.passN}, c.b.getF32Type()),
+                          tile::accumulatorLayout(c.plan.warpgroups, c.plan.passN));
+}
+
+Value readScales(const Context& c, Value buffer, const ScaleGrid& grid, int64_t side, const Pass& pass, int64_t k) {
+  const RankedTensorType type = passType(c);
+  const Type line = tile::withLayout(RankedTensorType::get({type.getDimSize(side)}, type.getElementType()),
+                                     tile::accumulatorLayout(c.plan.warpgroups, c.plan.passN).keep(side));
+  const Value scales = tile::ReadOp::create(c.b, line, buffer, ArrayRef<int64_t>{side == 0 ? pass.m : pass.n, k},
+                                            ArrayRef<int64_t>{grid.rows, grid.depth});
+  return fuse::BroadcastOp::create(c.b, type, scales, ArrayRef(side));
+}
+
+Values multiplyTile(const Context& c, Value ring, Value& cursor, ValueRange lastScales) {
+  fuse::Builder& b = c.b;
+  const SmallVector<Pass> passes = passesOf(c.plan);
+  Values state(passes.size(), b.as(0.0, passType(c)));
+  state.push_back(cursor);
+  Values totals = loopFor(b, c.plan.steps, state, [&](Value /*step*/, ValueRange now) {
+    Values next(now.drop_back());
+    auto acquire = tile::AcquireOp::create(b, tile::buffersOf(ring.getType()), tile::Side::Drain, ring, now.back());
+    stepRuleOf(c.plan)(c, nameBuffers(c.problem, c.plan, acquire.getBuffers()), next,
+                       [&] { tile::ReleaseOp::create(b, tile::Side::Drain, ring, now.back()); });
+    next.push_back(advance(b, ring, now.back(), 1));
+    return next;
+  });
+  cursor = totals.pop_back_val();
+
+  if (!lastScales.empty())
+    for (auto [total, pass] : llvm::zip(totals, passes))
+      total = b.mul(total, readScales(c, lastScales[pass.band], ScaleGrid::ofWeights(c.problem, c.plan),
+                                      c.plan.swapped ? 0 : 1, pass, 0));
+  const size_t inBand = passes.size() / c.plan.bands;
+  return llvm::map_to_vector(llvm::seq<size_t>(c.plan.bands), [&](size_t band) -> Value {
+    return tile::ReinterpretOp::create(b, bandType(c), ArrayRef(totals).slice(band * inBand, inBand),
+                                       ArrayRef<int64_t>{0});
+  });
+}
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,162 @@
+#include "lowering/schedule/matmul/staging.h"
+
+#include "lowering/default_layout.h"
+#include "lowering/schedule/matmul/widening.h"
+#include "lowering/schedule/matmul/work.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+using fuse::Combiner;
+
+constexpr int64_t kExponentBias = 127;
+/// Two scales up to this byte have a finite product, and two whose bytes add up to the other at least have an exact
+/// one.
+constexpr int64_t kLargestPlainByte = kExponentBias + 63;
+constexpr int64_t kSmallestPlainSum = 2 * kExponentBias - 149;
+
+/// The scales of one tile of a factor, spread over a warp.
+struct Scales {
+  Value values;
+  /// Which are not beyond the tensor or the group.
+  Value present;
+};
+
+/// `first` is the tile's first row in the factor, and `rows` how many of its rows exist.
+Scales loadScales(const Context& c, const Factor& factor, const ScaleGrid& grid, Value group, Value first, Value rows,
+                  Value k) {
+  fuse::Builder& b = c.b;
+  const ArrayRef<int64_t> shape = grid.buffer.getContents().getShape();
+  auto along = [&](int64_t dim, int64_t step) { return b.mul(b.iota(shape, dim, b.getI32Type()), step); };
+  auto subscript = [&](int64_t dim, Value start, int64_t step, int64_t block) -> Subscript {
+    if (block == 0) return {};
+    if (shape[dim] == 1 || step == block) return {dim, c.i64(b.divUnsigned(start, block))};
+    return {.index = c.i64(b.divUnsigned(b.add(along(dim, step), start), block))};
+  };
+  Window window{.shape = llvm::to_vector(shape), .mask = b.less(along(0, grid.rows), rows)};
+  if (factor.blockK != 0 && c.plan.steps * c.plan.splitK * c.plan.tileK != c.problem.k)
+    window.mask = b.both(window.mask, b.less(along(1, grid.depth), b.sub(c.problem.k, k)));
+  if (fuse::rankOf(factor.scales->value) == 3) window.subscripts.push_back({.index = c.i64(group)});
+  window.subscripts.append(
+      {subscript(0, first, grid.rows, factor.blockRows), subscript(1, k, grid.depth, factor.blockK)});
+
+  const tile::Layout layout = defaultLayout(shape, {tile::kLanes, std::min(shape[1], tile::kLanes)});
+  const Value values = TensorAccess(c.host, TensorAccess::Strides::Any).load(b, *factor.scales, window);
+  return {c.laidOut(values, layout), c.laidOut(window.mask, layout)};
+}
+
+Scales loadWeightScales(const Context& c, const WorkItem& item, int64_t band, Value k) {
+  fuse::Builder& b = c.b;
+  const int64_t width = c.problem.bandWidth();
+  const bool hasTail = width % c.plan.weights() != 0 || c.plan.multicast == Multicast::Tokens;
+  Value rows = hasTail ? b.sub(width, item.column) : b.i32(c.plan.weights());
+  if (c.problem.scalesWeightsLast()) rows = b.select(b.less(item.group, 0), 0, rows);
+  return loadScales(c, c.problem.weights, ScaleGrid::ofWeights(c.problem, c.plan), item.group,
+                    b.add(item.column, band * width), rows, k);
+}
+
+Value bytesOf(fuse::Builder& b, const Scales& scales) {
+  return b.zeroExtend(b.bitcast(scales.values, b.getI8Type()), b.getI32Type());
+}
+
+class Loader {
+ public:
+  explicit Loader(const Context& context) : c_(&context), b_(&context.b) {}
+
+  void fill(const WorkItem& item, Value k, const Stage& stage) {
+    loadCodes(item, k, stage);
+    // All loads start before the first is used.
+    SmallVector<Scales> weights;
+    for (int64_t band = 0; band < std::ssize(stage.weightScales); ++band)
+      weights.push_back(loadWeightScales(*c_, item, band, k));
+    if (c_->plan.widens) {
+      for (auto [scales, buffer] : llvm::zip(weights, stage.weightScales))
+        tile::WriteOp::create(*b_, weightFactors(*c_, bytesOf(*b_, scales)), buffer);
+      return;
+    }
+    const Scales tokens = loadScales(*c_, c_->problem.tokens, ScaleGrid::ofTokens(c_->problem, c_->plan), item.group,
+                                     item.row, item.rows, k);
+    tile::WriteOp::create(*b_, b_->toF32(tokens.values), stage.tokenScales);
+    for (auto [scales, buffer] : llvm::zip(weights, stage.weightScales))
+      tile::WriteOp::create(*b_, b_->toF32(scales.values), buffer);
+    if (stage.extreme)
+      tile::WriteOp::create(*b_, b_->convert(areExtreme(tokens, weights), b_->getI32Type()), stage.extreme);
+  }
+
+ private:
+  Value tokenMap(tile::BufferType buffer, int64_t rows) {
+    const fuse::Port& port = *c_->problem.tokens.codes;
+    if (!c_->plan.widens) return c_->tensorMap(port, buffer, rows);
+    Values strides = {c_->host.i64(2 * c_->problem.k)};
+    if (fuse::rankOf(port.value) == 3) strides.push_back(c_->host.mul(strides.front(), c_->host.size(port.value, 1)));
+    return c_->tensorMap(c_->space.tokens, port.value, strides, buffer, rows);
+  }
+
+  void loadCodes(const WorkItem& item, Value k, const Stage& stage) {
+    fuse::Builder& b = *b_;
+    const Plan& plan = c_->plan;
+    const Problem& problem = c_->problem;
+    const bool pairsWeights = plan.multicast == Multicast::Weights;
+    const bool pairsTokens = plan.multicast == Multicast::Tokens;
+    const Value together = problem.grouping ? b.notEqual(item.together, 0) : b.truth(true);
+    const Value weightMap =
+        c_->tensorMap(*problem.weights.codes, cast<tile::BufferType>(stage.weights.front().getType()),
+                      plan.weights() / (pairsWeights ? 2 : 1));
+    for (auto [band, buffer] : llvm::enumerate(stage.weights))
+      tile::TmaLoadOp::create(b, weightMap,
+                              Context::coordinates(fuse::rankOf(problem.weights.codes->value), item.group,
+                                                   b.add(item.column, band * problem.bandWidth()), k),
+                              buffer, pairsWeights ? together : Value(), plan.streaming);
+    tile::TmaLoadOp::create(
+        b, tokenMap(cast<tile::BufferType>(stage.tokens.getType()), plan.tokens() / (pairsTokens ? 2 : 1)),
+        Context::coordinates(fuse::rankOf(problem.tokens.codes->value), item.group, item.row, k), stage.tokens,
+        pairsTokens ? b.truth(true) : Value());
+  }
+
+  Value areExtreme(const Scales& tokens, ArrayRef<Scales> weights) {
+    fuse::Builder& b = *b_;
+    auto extreme = [&](Combiner combiner, const Scales& scales) -> Value {
+      return extremeOf(b, combiner, b.select(scales.present, bytesOf(b, scales), kExponentBias));
+    };
+    Value largest = extreme(Combiner::Max, tokens);
+    Value smallestWeight = b.i32(kExponentBias);
+    for (const Scales& scales : weights) {
+      largest = b.max(largest, extreme(Combiner::Max, scales));
+      smallestWeight = b.min(smallestWeight, extreme(Combiner::Min, scales));
+    }
+    return b.bitOr(b.less(kLargestPlainByte, largest),
+                   b.less(b.add(smallestWeight, extreme(Combiner::Min, tokens)), kSmallestPlainSum));
+  }
+
+  const Context* c_;
+  fuse::Builder* b_;
+};
+
+}  // namespace
+
+void loadStages(const Context& c, Value loader, Value queue, Value ring) {
+  fuse::Builder& b = c.b;
+  const Plan& plan = c.plan;
+  const Value firstStep = plan.splitK > 1 ? b.mul(c.rank(), plan.steps) : b.i32(0);
+  // The turns run on from one tile into the next.
+  forEachWorkItem(c, queue, {cursorAt(b, loader), loader}, [&](const WorkItem& item, ValueRange, ValueRange turn) {
+    const Values end = loopWhile(
+        b, turn, [&](ValueRange now) { return b.less(now[1], plan.steps); },
+        [&](ValueRange now) {
+          auto acquire = tile::AcquireOp::create(b, tile::buffersOf(ring.getType()), tile::Side::Fill, ring, now[0]);
+          Loader(c).fill(item, b.mul(b.add(firstStep, now[1]), plan.tileK),
+                         nameBuffers(c.problem, plan, acquire.getBuffers()));
+          tile::ReleaseOp::create(b, tile::Side::Fill, ring, now[0]);
+          return Values{advance(b, ring, now[0], plan.loaders), b.add(now[1], plan.loaders)};
+        });
+    return Values{end[0], b.sub(end[1], plan.steps)};
+  });
+}
+
+void stageLastScales(const Context& c, const WorkItem& item, ValueRange buffers) {
+  for (auto [band, buffer] : llvm::enumerate(buffers))
+    tile::WriteOp::create(c.b, c.b.toF32(loadWeightScales(c, item, static_cast<int64_t>(band), c.b.i32(0)).values),
+                          buffer);
+}
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,15 @@
+// Operand and scale staging. The loaders are single warps that take turns at filling stages: TMA brings the codes, and
+// ordinary loads the scales, so that these may have any strides and storage.
+#pragma once
+
+#include "lowering/schedule/matmul/context.h"
+
+namespace warpsmith::matmul {
+
+/// The role of the loader with this number.
+void loadStages(const Context& context, Value loader, Value queue, Value ring);
+
+/// Fills a buffer for each band with the weight scales that cover all of k.
+void stageLastScales(const Context& context, const WorkItem& item, ValueRange buffers);
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,228 @@
+// The rows fall into segments, and these into tiles of tokens. The dispatcher takes the segments a batch at a time: it
+// numbers the batch's token tiles by a running sum, pairs them with the weight tiles, and takes every gridth of these.
+// So empty groups cost nothing, and the blocks' loads differ by one tile at most.
+#include "lowering/schedule/matmul/work.h"
+
+#include "lowering/schedule/matmul/staging.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+using fuse::Combiner;
+using tile::Axis;
+using tile::kLanes;
+
+constexpr int64_t kMostSegmentsALane = 8;
+constexpr std::array kItemFields = {&WorkItem::group, &WorkItem::row, &WorkItem::rows, &WorkItem::column,
+                                    &WorkItem::together};
+
+int64_t pairedIf(const Plan& plan, Multicast multicast) { return plan.multicast == multicast ? 2 : 1; }
+
+int64_t columnUnits(const Problem& problem, const Plan& plan) {
+  return llvm::divideCeilSigned(problem.bandWidth(), plan.weights() * pairedIf(plan, Multicast::Tokens));
+}
+
+/// Gives the segment that starts at a token tile, by the tile's number. It is cut to the tile later.
+using Locate = function_ref<Segment(Value)>;
+
+class Dispatcher {
+ public:
+  Dispatcher(const Context& context, Value queue) : c_(&context), b_(&context.b), queue_(queue) {}
+
+  /// Returns the queue's cursor.
+  Value run(Value cursor) {
+    fuse::Builder& b = *b_;
+    const Values start = {cursor, b.divUnsigned(blockIndex(b), c_->plan.cluster())};
+    if (c_->problem.layout == GroupLayout::Dense)
+      return takeTiles(tilesOf(c_->rowCount()), start,
+                       [&](Value tile) { return from({b.i32(0), b.i32(0), c_->rowCount()}, tile); })[0];
+
+    const bool contiguous = c_->problem.layout == GroupLayout::Contiguous;
+    const int64_t perLane = contiguous
+                                ? kMostSegmentsALane
+                                : std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostSegmentsALane);
+    const Value segments = contiguous ? tilesOf(c_->rowCount()) : b.i32(c_->problem.groups);
+    return loopFor(b, b.ceilDiv(segments, perLane * kLanes), start, [&](Value batch, ValueRange state) {
+      return takeBatch(b.mul(batch, perLane * kLanes), perLane, state);
+    })[0];
+  }
+
+  /// Returns the next cursor.
+  Value publish(Value cursor, const WorkItem& item) {
+    fuse::Builder& b = *b_;
+    const ValueRange buffers =
+        tile::AcquireOp::create(b, tile::buffersOf(queue_.getType()), tile::Side::Fill, queue_, cursor).getBuffers();
+    for (auto [word, field] : llvm::enumerate(kItemFields))
+      tile::WriteOp::create(b, item.*field, buffers.front(), ArrayRef<int64_t>{0, static_cast<int64_t>(word)});
+    stageLastScales(*c_, item, buffers.drop_front());
+    tile::ReleaseOp::create(b, tile::Side::Fill, queue_, cursor);
+    return advance(b, queue_, cursor, 1);
+  }
+
+ private:
+  Value tilesOf(Value rows) { return b_->divUnsigned(b_->add(rows, c_->plan.tokens() - 1), c_->plan.tokens()); }
+
+  Segment from(const Segment& whole, Value tile) {
+    const Value skipped = b_->mul(tile, c_->plan.tokens());
+    return {whole.group, b_->add(whole.first, skipped), b_->sub(whole.count, skipped)};
+  }
+
+  /// In the contiguous layout each token tile is a segment, which is empty or else taken to be full.
+  Segment segmentAt(Value index) {
+    fuse::Builder& b = *b_;
+    if (c_->problem.layout != GroupLayout::Contiguous) return segmentOfGroup(*c_, index);
+    const Value first = b.mul(index, c_->plan.tokens());
+    const Value group = loadGrouping(*c_, first, c_->rowCount());
+    const Value live = b.both(b.lessUnsigned(group, c_->problem.groups), b.lessUnsigned(first, c_->rowCount()));
+    return {group, first, b.select(live, c_->plan.tokens(), 0)};
+  }
+
+  Value extreme(Combiner combiner, Value tile, const tile::Layout& layout) {
+    return extremeOf(*b_, combiner, c_->laidOut(tile, layout));
+  }
+
+  /// How many rows at the start of a contiguous tile are of one group, and which.
+  Segment trimPadding(Value first) {
+    fuse::Builder& b = *b_;
+    const int64_t tokens = c_->plan.tokens();
+    const tile::Layout layout = tile::Layout({{Axis::Lane, kLanes, 0}}).resized(0, tokens);
+    const Value place = b.iota({tokens}, 0, b.getI32Type());
+    const Value groups = loadGrouping(*c_, b.add(place, first), c_->rowCount());
+    const Value group = loadGrouping(*c_, first, c_->rowCount());
+    const Value count = extreme(Combiner::Min, b.select(b.equal(groups, group), tokens, place), layout);
+    return {group, first, b.min(count, b.sub(c_->rowCount(), first))};
+  }
+
+  Values takeBatch(Value firstSegment, int64_t perLane, ValueRange state) {
+    fuse::Builder& b = *b_;
+    const tile::Layout layout({{Axis::Register, perLane, 0}, {Axis::Lane, kLanes, 0}});
+    const Value places = b.iota({perLane * kLanes}, 0, b.getI32Type());
+    const Value tiles = c_->laidOut(tilesOf(segmentAt(b.add(places, firstSegment)).count), layout);
+    const Value ends = tile::ScanOp::create(b, tiles.getType(), tiles);
+    return takeTiles(extremeOf(b, Combiner::Max, ends), state, [&](Value tile) {
+      const Value isPast = b.lessEqual(ends, tile);
+      const Value index =
+          b.add(firstSegment, extremeOf(b, Combiner::Max, b.select(isPast, c_->laidOut(b.add(places, 1), layout), 0)));
+      if (c_->problem.layout == GroupLayout::Contiguous) return trimPadding(b.mul(index, c_->plan.tokens()));
+      return from(segmentAt(index), b.sub(tile, extremeOf(b, Combiner::Max, b.select(isPast, ends, 0))));
+    });
+  }
+
+  /// The state is the queue's cursor, and the number of this block's next item.
+  Values takeTiles(Value tokenTiles, ValueRange state, Locate locate) {
+    fuse::Builder& b = *b_;
+    const Value rowUnits = b.ceilDiv(tokenTiles, pairedIf(c_->plan, Multicast::Weights));
+    const Value items = b.mul(rowUnits, columnUnits(c_->problem, c_->plan));
+    const Value stride = b.divUnsigned(tile::BlockCountOp::create(b, b.getI32Type(), 0), c_->plan.cluster());
+    const Values end = loopWhile(
+        b, state, [&](ValueRange now) { return b.less(now[1], items); },
+        [&](ValueRange now) {
+          auto [row, column] = raster(now[1], rowUnits);
+          return Values{publish(now[0], describe(row, column, tokenTiles, locate)), b.add(now[1], stride)};
+        });
+    return {end[0], b.sub(end[1], b.max(items, 0))};
+  }
+
+  /// Bands of a few row units go through the columns together, so that a wave of blocks shares what is in the cache.
+  std::pair<Value, Value> raster(Value item, Value rowUnits) {
+    fuse::Builder& b = *b_;
+    const int64_t band = llvm::divideCeilSigned(c_->plan.raster, pairedIf(c_->plan, Multicast::Weights));
+    const int64_t inBand = band * columnUnits(c_->problem, c_->plan);
+    const Value firstRow = b.mul(b.divUnsigned(item, inBand), band);
+    const Value inside = b.remUnsigned(item, inBand);
+    if (band == 1) return {firstRow, inside};
+    const Value height = b.min(b.sub(rowUnits, firstRow), band);
+    return {b.add(firstRow, b.remUnsigned(inside, height)), b.divUnsigned(inside, height)};
+  }
+
+  WorkItem describe(Value row, Value column, Value tokenTiles, Locate locate) {
+    fuse::Builder& b = *b_;
+    const Plan& plan = c_->plan;
+    if (plan.multicast == Multicast::Tokens) column = b.add(b.mul(column, 2), c_->rank());
+    auto item = [&](const Segment& segment, Value together) {
+      return WorkItem{segment.group, segment.first, b.min(b.max(segment.count, 0), plan.tokens()),
+                      b.mul(column, plan.weights()), together};
+    };
+    if (plan.multicast != Multicast::Weights) return item(locate(row), b.i32(1));
+    // A block without a tile repeats its partner's and stores nothing, since the two fill their stages in step.
+    const Value tile = b.add(b.mul(row, 2), c_->rank());
+    const Value last = b.sub(tokenTiles, 1);
+    Segment own = locate(b.min(tile, last));
+    own.count = b.select(b.lessEqual(tile, last), own.count, 0);
+    return item(own, b.convert(b.equal(own.group, locate(b.min(b.bitXor(tile, 1), last)).group), b.getI32Type()));
+  }
+
+  const Context* c_;
+  fuse::Builder* b_;
+  Value queue_;
+};
+
+Value anyFlagIsSet(const Context& c) {
+  constexpr int64_t kWords = WideningSpace::kFlags / 4;
+  const tile::Layout layout = tile::Layout({{Axis::Register, 4, 0}, {Axis::Lane, kLanes, 0}}).resized(0, kWords);
+  const Type type = tile::withLayout(RankedTensorType::get({kWords}, c.b.getI32Type()), layout);
+  const Value words = tile::LoadOp::create(c.b, type, c.space.flags, ValueRange(), ArrayRef<int64_t>{4}, Value(),
+                                           Value(), /*alignment=*/16);
+  return c.b.notEqual(extremeOf(c.b, Combiner::Max, words), 0);
+}
+
+}  // namespace
+
+Value loadGrouping(const Context& c, Value index, fuse::Operand limit) {
+  return TensorAccess(c.host, TensorAccess::Strides::Any)
+      .load(c.b, *c.problem.grouping,
+            {llvm::to_vector(fuse::shapeOf(index)), {{.index = c.i64(index)}}, c.b.lessUnsigned(index, limit)});
+}
+
+Segment segmentOfGroup(const Context& c, Value group) {
+  fuse::Builder& b = c.b;
+  const int64_t groups = c.problem.groups;
+  auto clamped = [&](Value row, fuse::Operand least) { return b.min(b.max(row, least), c.rowCount()); };
+  if (c.problem.layout == GroupLayout::Masked) return {group, b.i32(0), clamped(loadGrouping(c, group, groups), 0)};
+  const Value first = clamped(loadGrouping(c, group, groups), 0);
+  return {group, first, b.sub(clamped(loadGrouping(c, b.add(group, 1), groups + 1), first), first)};
+}
+
+Value mostWorkItems(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
+  const Value tokens = problem.tokens.codes->value;
+  const Value rows = host.size(tokens, fuse::rankOf(tokens) - 2);
+  Value tiles = host.ceilDiv(rows, plan.tokens());
+  if (problem.layout == GroupLayout::Masked) tiles = host.mul(tiles, problem.groups);
+  if (problem.layout == GroupLayout::Offsets) tiles = host.min(host.add(tiles, problem.groups - 1), rows);
+  return host.mul(host.ceilDiv(tiles, pairedIf(plan, Multicast::Weights)), columnUnits(problem, plan));
+}
+
+void dispatchWork(const Context& c, Value queue, bool isRepair) {
+  fuse::Builder& b = c.b;
+  Dispatcher dispatcher(c, queue);
+  const Value start = cursorAt(b, 0);
+  auto run = [&] { return Values{dispatcher.run(start)}; };
+  const Value end = (isRepair ? when(b, anyFlagIsSet(c), start, run) : run()).front();
+  const Value zero = b.i32(0);
+  dispatcher.publish(end, {b.i32(-1), zero, zero, zero, zero});
+}
+
+void forEachWorkItem(const Context& c, Value queue, ValueRange carried,
+                     function_ref<Values(const WorkItem&, ValueRange, ValueRange)> body) {
+  fuse::Builder& b = c.b;
+  Values start = {cursorAt(b, 0)};
+  llvm::append_range(start, carried);
+  doWhile(b, start, [&](ValueRange state) {
+    const ValueRange buffers = tile::AcquireOp::create(b, tile::buffersOf(queue.getType()), tile::Side::Drain, queue,
+                                                       state[0], /*shared=*/true)
+                                   .getBuffers();
+    WorkItem item;
+    for (auto [word, field] : llvm::enumerate(kItemFields))
+      item.*field =
+          tile::ReadOp::create(b, b.getI32Type(), buffers.front(), ArrayRef<int64_t>{0, static_cast<int64_t>(word)});
+    const Value isWork = b.lessEqual(0, item.group);
+    const Values after =
+        when(b, isWork, state.drop_front(), [&] { return body(item, buffers.drop_front(), state.drop_front()); });
+    tile::ReleaseOp::create(b, tile::Side::Drain, queue, state[0]);
+    Values next = {isWork, advance(b, queue, state[0], 1)};
+    next.append(after);
+    return next;
+  });
+}
+
+}  // namespace warpsmith::matmul

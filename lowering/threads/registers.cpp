@@ -1,0 +1,73 @@
+// The ops of pipelines that stay within the registers of a thread or a warp.
+#include "lowering/threads/pipeline.h"
+
+namespace warpsmith {
+namespace {
+
+LogicalResult emitPin(ThreadEmitter& e, tile::PinOp op) {
+  e.bind(op, pin(e, e.registersOf(op.getSource())));
+  return success();
+}
+
+LogicalResult emitReinterpret(ThreadEmitter& e, tile::ReinterpretOp op) {
+  const Registers held = e.registersOf(op.getSources());
+  const ArrayRef<int64_t> order = op.getOrder();
+  Registers result;
+  for (size_t i = 0; i < held.size(); ++i) result.push_back(held[i - i % order.size() + order[i % order.size()]]);
+  e.bind(op, result);
+  return success();
+}
+
+/// Hopper converts e4m3 only to f16. The upper half of an f32 holds any such value exactly, a NaN too.
+LogicalResult emitWiden(ThreadEmitter& e, tile::WidenOp op) {
+  const Registers codes = e.pack(e.registersOf(op.getCodes()), 16);
+  const Registers factors = e.pack(e.registersOf(op.getFactors()), 32);
+  Registers words;
+  for (auto [pair, factor] : llvm::zip(codes, factors)) {
+    const Registers halves = e.unpack(e.compute("cvt.rn.f16x2.e4m3x2", e.getI32Type(), pair), e.getI16Type(), 2);
+    auto wide = [&](Value half) { return e.bitcast(e.compute("cvt.f32.f16", e.getF32Type(), half), e.getI32Type()); };
+    const Value upper = e.compute("prmt.b32", e.getI32Type(), {wide(halves[0]), wide(halves[1]), e.i32(0x7632)});
+    words.push_back(e.compute("mul.rn.bf16x2", e.getI32Type(), {upper, factor}));
+  }
+  e.bind(op, e.unpack(words, e.getBF16Type(), 2 * words.size()));
+  return success();
+}
+
+LogicalResult emitScan(ThreadEmitter& e, tile::ScanOp op) {
+  Registers sums = e.registersOf(op.getSource());
+  for (size_t i = 1; i < sums.size(); ++i) sums[i] = e.add(sums[i - 1], sums[i]);
+  Value throughLane = sums.back();
+  for (int64_t distance = 1; distance < tile::kLanes; distance *= 2) {
+    const Value below = e.shuffleFrom(throughLane, e.bitAnd(e.sub(e.lane(), distance), tile::kLanes - 1));
+    throughLane = e.add(throughLane, e.select(e.less(e.lane(), distance), 0, below));
+  }
+  const Value beforeLane = e.sub(throughLane, sums.back());
+  for (Value& sum : sums) sum = e.add(sum, beforeLane);
+  e.bind(op, sums);
+  return success();
+}
+
+LogicalResult emitExtreme(ThreadEmitter& e, tile::ExtremeOp op) {
+  const Value none = e.i32(op.getCombiner() == fuse::Combiner::Max ? llvm::minIntN(32) : llvm::maxIntN(32));
+  Value own = none;
+  for (auto [value, isElement] : llvm::zip(e.registersOf(op.getSource()), e.elementPredicates(op.getSource())))
+    own = e.combine(op.getCombiner(), own, isElement ? e.select(isElement, value, none) : value);
+  e.bind(op, e.warpReduce((fuse::stringifyCombiner(op.getCombiner()) + ".s32").str(), own));
+  return success();
+}
+
+}  // namespace
+
+Registers pin(PtxBuilder& builder, ValueRange registers) {
+  return builder.ptx("", registers.getTypes(), registers, Effects::Ordered, registers.size());
+}
+
+void addRegisterRules(ThreadEmitter& emitter) {
+  emitter.addRule(emitPin);
+  emitter.addRule(emitReinterpret);
+  emitter.addRule(emitWiden);
+  emitter.addRule(emitScan);
+  emitter.addRule(emitExtreme);
+}
+
+}  // namespace warpsmith

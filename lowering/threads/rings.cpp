@@ -1,0 +1,188 @@
+// Rings. Each stage has two mbarriers: "full" completes when it is filled, and "free" when it is drained.
+//
+// A ring's registers are the address of each buffer's first stage, and then that of the barriers.
+#include "lowering/threads/pipeline.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace warpsmith {
+namespace {
+
+constexpr int64_t kBarrierBytes = 8;
+
+int64_t clusterOf(ThreadEmitter& emitter) { return emitter.kernel().getClusterAttr().getInt(); }
+
+/// One stage of a ring.
+struct Stage {
+  Stage(ThreadEmitter& emitter, TypedValue<tile::RingType> ring, Value cursor)
+      : index(emitter.registersOf(cursor)[0]),
+        parity(emitter.registersOf(cursor)[1]),
+        full(emitter.advance(emitter.registersOf(ring).back(), emitter.mul(index, kBarrierBytes))),
+        free(emitter.advance(full, ring.getType().getStages() * kBarrierBytes)) {}
+
+  Value index, parity, full, free;
+};
+
+void wait(PtxBuilder& builder, Value barrier, Value parity) {
+  builder.ptx("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again; }",
+              {}, {barrier, parity}, Effects::Memory);
+}
+
+void arrive(PtxBuilder& builder, Value condition, Value barrier, int64_t bytesToCome = 0) {
+  if (bytesToCome == 0)
+    builder.ptx("@$0 mbarrier.arrive.shared::cta.b64 _, [$1];", {}, {condition, barrier}, Effects::Memory);
+  else
+    builder.ptx("@$0 mbarrier.arrive.expect_tx.shared::cta.b64 _, [$1], " + Twine(bytesToCome) + ";", {},
+                {condition, barrier}, Effects::Memory);
+}
+
+Value inBlock(PtxBuilder& builder, Value pointer, Value rank) {
+  return builder.compute("mapa.shared::cluster.u32", pointer.getType(), {pointer, rank});
+}
+
+/// Lane r arrives in block r.
+void arriveInCluster(ThreadEmitter& e, Value barrier) {
+  e.ptx(
+      "{ .reg .b32 remote; @$0 mapa.shared::cluster.u32 remote, $1, $2; @$0 mbarrier.arrive.shared::cluster.b64 _, "
+      "[remote]; }",
+      {}, {e.less(e.lane(), clusterOf(e)), barrier, e.lane()}, Effects::Memory);
+}
+
+LogicalResult emitRing(ThreadEmitter& e, tile::RingOp op) {
+  const int64_t stages = op.getType().getStages();
+  Registers addresses;
+  for (const tile::BufferType buffer : op.getType().getBuffers())
+    addresses.push_back(e.sharedMemory(e.allocateShared(stages * buffer.alignedBytes(), buffer.alignment())));
+  addresses.push_back(e.sharedMemory(e.allocateShared(2 * stages * kBarrierBytes)));
+  e.bind(op, addresses);
+
+  const tile::RingTraffic traffic(op);
+  const int64_t releases = traffic.readers * (traffic.crossesBlocks ? clusterOf(e) : 1);
+  // The instruction takes one barrier a warp, so each ring has its own warp.
+  const int64_t rings = llvm::count_if(llvm::make_range(op->getBlock()->begin(), op->getIterator()),
+                                       [](Operation& other) { return isa<tile::RingOp>(other); });
+  emitIf(e, e.equal(e.threadIndex(), rings % e.team().warps * tile::kLanes), [&] {
+    for (int64_t i = 0; i < 2 * stages; ++i)
+      e.ptx(llvm::formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};", i * kBarrierBytes, i < stages ? 1 : releases),
+            {}, addresses.back(), Effects::Memory);
+  });
+  return success();
+}
+
+LogicalResult emitStart(ThreadEmitter& e, tile::StartOp op) {
+  e.bind(op, {e.scalarOf(op.getStage()), e.i32(0)});
+  return success();
+}
+
+LogicalResult emitAdvance(ThreadEmitter& e, tile::AdvanceOp op) {
+  const int64_t stages = op.getRing().getType().getStages();
+  const int64_t steps = op.getStepsAttr().getInt();
+  const Registers cursor = e.registersOf(op.getCursor());
+  const Value ahead = e.add(cursor[0], steps % stages);
+  const Value wraps = e.lessEqual(stages, ahead);
+  const Value parity = e.bitXor(cursor[1], steps / stages % 2);
+  e.bind(op, {e.select(wraps, e.sub(ahead, stages), ahead), e.bitXor(parity, e.convert(wraps, e.getI32Type()))});
+  return success();
+}
+
+LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
+  const Stage stage(e, op.getRing(), op.getCursor());
+  // A new barrier counts the phase before its first as complete, so on the first lap every stage is free.
+  if (op.getSide() == tile::Side::Fill)
+    wait(e, stage.free, e.bitXor(stage.parity, 1));
+  else
+    wait(e, stage.full, stage.parity);
+  for (auto [buffer, first] : llvm::zip(op.getBuffers(), e.registersOf(op.getRing()))) {
+    const int64_t bytes = cast<tile::BufferType>(buffer.getType()).alignedBytes();
+    // The upper bits of an address name the block in its cluster.
+    const Value firstChunk = e.divUnsigned(e.bitAnd(LLVM::PtrToIntOp::create(e, e.getI32Type(), first), 0x3FFFF), 16);
+    e.bind(buffer, {e.advance(first, e.mul(stage.index, bytes)), stage.full,
+                    e.add(firstChunk, e.mul(stage.index, bytes / 16))});
+  }
+  return success();
+}
+
+LogicalResult emitRelease(ThreadEmitter& e, tile::ReleaseOp op) {
+  const Stage stage(e, op.getRing(), op.getCursor());
+  const tile::RingTraffic traffic(op.getRing());
+  e.warpBarrier();  // One lane speaks for the accesses of all.
+  if (op.getSide() == tile::Side::Fill)
+    arrive(e, e.equal(e.lane(), 0), stage.full, traffic.bytes);
+  else if (traffic.crossesBlocks)
+    arriveInCluster(e, stage.free);
+  else
+    arrive(e, e.equal(e.lane(), 0), stage.free);
+  return success();
+}
+
+LogicalResult emitInvite(ThreadEmitter& e, tile::InviteOp op) {
+  const Stage stage(e, op.getRing(), op.getCursor());
+  arrive(e, e.equal(e.team().thread, 0), stage.full, tile::RingTraffic(op.getRing()).bytes);
+  e.warpBarrier();
+  arriveInCluster(e, stage.free);
+  return success();
+}
+
+/// Each row goes to the block that adds it up, into the sender's share of that block's buffer.
+void sendRows(ThreadEmitter& e, Value part, tile::BufferType type, Value buffer, Value full) {
+  const tile::Layout layout = tile::layoutOf(part);
+  const int64_t share = type.rows() / clusterOf(e);
+  const int64_t run = layout.run(1) % 2 == 0 ? 2 : 1;
+  const Value ownRows = e.mul(e.remUnsigned(e.blockIndex(0), clusterOf(e)), share);
+  const Registers values = e.registersOf(part);
+  DenseMap<int64_t, std::pair<Value, Value>> destinations;
+  for (auto [value, offset] : llvm::zip(values, layout.registerOffsets(2))) {
+    if (offset[1] % run != 0) continue;
+    auto& [address, barrier] = destinations[offset[0]];
+    if (!address) {
+      const Value row = e.add(e.threadOffset(layout, 0), offset[0]);
+      const Value owner = e.divUnsigned(row, share);
+      const Value element =
+          e.add(e.mul(e.add(ownRows, e.remUnsigned(row, share)), type.columns()), e.threadOffset(layout, 1));
+      address = inBlock(e, e.advance(buffer, e.mul(element, 4)), owner);
+      barrier = inBlock(e, full, owner);
+    }
+    Registers operands = {address, barrier, value};
+    if (run == 2) operands.push_back(values[*layout.registerAt({offset[0], offset[1] + 1})]);
+    e.ptx(llvm::formatv("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{0}.f32 [$0+{1}], {2}, [$1];",
+                        run == 2 ? ".v2" : "", offset[1] * 4, run == 2 ? "{$2, $3}" : "$2"),
+          {}, operands, Effects::Memory);
+  }
+}
+
+LogicalResult emitClusterSum(ThreadEmitter& e, tile::ClusterSumOp op) {
+  const Stage stage(e, op.getRing(), op.getCursor());
+  const ArrayRef<tile::BufferType> types = op.getRing().getType().getBuffers();
+  const Registers buffers = e.registersOf(op.getRing());
+  wait(e, stage.free, stage.parity);
+  for (auto [part, type, buffer] : llvm::zip(op.getParts(), types, buffers))
+    sendRows(e, part, type, buffer, stage.full);
+  wait(e, stage.full, stage.parity);
+
+  for (auto [result, type, buffer] : llvm::zip(op.getSums(), types, buffers)) {
+    BufferAccess access(e, type, buffer, tile::layoutOf(result));
+    Registers sums = access.read(matrixOffsets(result, {0, 0}));
+    for (int64_t rank = 1; rank < clusterOf(e); ++rank)
+      for (auto [sum, term] : llvm::zip(sums, access.read(matrixOffsets(result, {rank * fuse::shapeOf(result)[0], 0}))))
+        sum = e.add(sum, term);
+    e.bind(result, sums);
+  }
+  return success();
+}
+
+}  // namespace
+
+void addRingRules(ThreadEmitter& emitter) {
+  emitter.addTypeRule([](Type type) -> std::optional<SmallVector<Type>> {
+    if (!isa<tile::CursorType>(type)) return std::nullopt;
+    return SmallVector<Type>(2, IntegerType::get(type.getContext(), 32));
+  });
+  emitter.addRule(emitRing);
+  emitter.addRule(emitStart);
+  emitter.addRule(emitAdvance);
+  emitter.addRule(emitAcquire);
+  emitter.addRule(emitRelease);
+  emitter.addRule(emitInvite);
+  emitter.addRule(emitClusterSum);
+}
+
+}  // namespace warpsmith

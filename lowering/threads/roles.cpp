@@ -1,0 +1,124 @@
+// Roles: each warp branches once, to the code of its own role.
+#include "lowering/threads/pipeline.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace warpsmith {
+namespace {
+
+using tile::kLanes;
+using tile::RoleOp;
+
+int64_t warpsOf(RoleOp role) { return static_cast<int64_t>(role.getTeams() * role.getThreads()) / kLanes; }
+
+template <class Op>
+bool holds(Operation* outer, function_ref<bool(Op)> test = [](Op) { return true; }) {
+  return outer->walk([&](Op op) { return test(op) ? WalkResult::interrupt() : WalkResult::advance(); })
+      .wasInterrupted();
+}
+
+class RoleDispatch {
+ public:
+  RoleDispatch(ThreadEmitter& emitter, tile::RolesOp op)
+      : emitter_(&emitter),
+        op_(op),
+        inCluster_(emitter.kernel().getCluster() > 1),
+        multicasts_(holds<tile::TmaLoadOp>(op, [](tile::TmaLoadOp load) { return load.getMulticast() != nullptr; })),
+        warp_(emitter.shuffleFrom(emitter.warp(), emitter.i32(0))) {}
+
+  LogicalResult run() {
+    publishBarriers();
+    const Team block = emitter_->team();
+    dispatch(llvm::to_vector(op_.getOps<RoleOp>()), 0);
+    emitter_->setTeam(block);
+    // Until then, another block may still release a stage of this one.
+    if (multicasts_) instruction("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
+    return status_;
+  }
+
+ private:
+  void instruction(const Twine& text) { emitter_->ptx(text, {}, {}, Effects::Memory); }
+
+  /// Without multicast only a cluster sum reaches other blocks, so the loads need not wait for them to start.
+  void publishBarriers() {
+    if (inCluster_) instruction("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned;");
+    emitter_->synchronize(/*acrossWarps=*/true);
+    if (multicasts_) instruction("barrier.cluster.wait.aligned;");
+  }
+
+  void dispatch(ArrayRef<RoleOp> roles, int64_t firstWarp) {
+    if (roles.size() == 1) return emitRole(roles.front(), firstWarp);
+    const int64_t end = firstWarp + warpsOf(roles.front());
+    const bool movesRegisters = firstWarp == 0 && op_.getRegistersAttr();
+    auto branch = scf::IfOp::create(*emitter_, emitter_->less(warp_, end), /*withElseRegion=*/true);
+    const OpBuilder::InsertionGuard guard(*emitter_);
+    emitter_->setInsertionPoint(branch.thenYield());
+    if (movesRegisters) instruction("setmaxnreg.inc.sync.aligned.u32 " + Twine(op_.getRegistersAttr()[0]) + ";");
+    emitRole(roles.front(), firstWarp);
+    emitter_->setInsertionPoint(branch.elseYield());
+    if (movesRegisters) instruction("setmaxnreg.dec.sync.aligned.u32 " + Twine(op_.getRegistersAttr()[1]) + ";");
+    dispatch(roles.drop_front(), end);
+  }
+
+  void emitRole(RoleOp role, int64_t firstWarp) {
+    ThreadEmitter& e = *emitter_;
+    const int64_t warps = role.getThreadsAttr().getInt() / kLanes;
+    const Value warp = e.sub(warp_, firstWarp);
+    const Value number = role.getTeams() == 1 ? e.i32(0) : e.divUnsigned(warp, warps);
+    e.setTeam({e.remUnsigned(e.sub(e.threadIndex(), firstWarp * kLanes), warps * kLanes), warps,
+               e.add(number, nextBarrier_), number, e.remUnsigned(warp, warps)});
+    if (warps > 1) nextBarrier_ += role.getTeamsAttr().getInt();
+    e.bind(role.getBody()->getArgument(0), number);
+
+    const bool waitsLate = inCluster_ && !multicasts_;
+    const bool sums = holds<tile::ClusterSumOp>(role);
+    if (waitsLate && sums) instruction("barrier.cluster.wait.aligned;");
+    if (failed(e.emit(*role.getBody()))) status_ = failure();
+    if (waitsLate && !sums) instruction("barrier.cluster.wait.aligned;");
+    // Shared memory must outlive the stores that read it.
+    if (holds<tile::TmaStoreOp>(role)) emitElected(e, [&] { instruction("cp.async.bulk.wait_group.read 0;"); });
+  }
+
+  ThreadEmitter* emitter_;
+  tile::RolesOp op_;
+  bool inCluster_, multicasts_;
+  /// Broadcast by a shuffle, which tells ptxas that it is the same in all lanes.
+  Value warp_;
+  int64_t nextBarrier_ = 1;
+  LogicalResult status_ = success();
+};
+
+LogicalResult emitRoles(ThreadEmitter& emitter, tile::RolesOp op) {
+  if (emitter.target().sm < 90) return op.emitOpError() << "needs TMA, which " << emitter.target().name << " lacks";
+  emitIf(emitter, emitter.equal(emitter.threadIndex(), (emitter.team().warps - 1) * kLanes), [&] {
+    for (const Value argument : emitter.kernel().getBody()->getArguments())
+      if (isa<host::TensorMapType>(argument.getType()))
+        emitter.ptx("prefetch.tensormap [$0];", {}, emitter.scalarOf(argument), Effects::Ordered);
+  });
+  return RoleDispatch(emitter, op).run();
+}
+
+LogicalResult emitRoleBarrier(ThreadEmitter& emitter, tile::RoleBarrierOp op) {
+  emitter.barrier(emitter.i32(kRoleBarrier), warpsOf(op->getParentOfType<RoleOp>()) * kLanes);
+  return success();
+}
+
+}  // namespace
+
+void emitIf(PtxBuilder& builder, Value condition, function_ref<void()> body) {
+  if (!condition) return body();
+  auto branch = scf::IfOp::create(builder, condition, /*withElseRegion=*/false);
+  const OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(branch.thenYield());
+  body();
+}
+
+void emitElected(PtxBuilder& builder, function_ref<void()> body) {
+  emitIf(builder, builder.ptx("elect.sync _|$0, 0xffffffff;", builder.getI1Type(), {}, Effects::Ordered).front(), body);
+}
+
+void addRoleRules(ThreadEmitter& emitter) {
+  emitter.addRule(emitRoles);
+  emitter.addRule(emitRoleBarrier);
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,166 @@
+// Loads and stores by the tensor memory accelerator, one instruction for each box.
+#include <map>
+
+#include "lowering/threads/pipeline.h"
+
+namespace warpsmith {
+namespace {
+
+using tile::BufferType;
+
+// What createpolicy gives for evict_first on all accesses.
+constexpr int64_t kEvictFirst = 0x12F0000000000000;
+
+/// Adds a box's place to `operands`, and returns how the instruction refers to it.
+std::string addBox(ThreadEmitter& e, Registers& operands, Value map, ValueRange coordinates, fuse::Operand rows,
+                   fuse::Operand columns) {
+  const size_t first = operands.size();
+  operands.push_back(e.scalarOf(map));
+  llvm::append_range(operands, llvm::reverse(e.registersOf(coordinates)));
+  operands[first + 1] = e.add(operands[first + 1], columns);
+  operands[first + 2] = e.add(operands[first + 2], rows);
+  return "[$" + std::to_string(first) + ", {" + PtxBuilder::operandList(first + 1, coordinates.size()) + "}]";
+}
+
+/// The rows from `firstRow` that the map's box has, in every panel. `blocks` is how many get them.
+void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value firstRow, int64_t blocks) {
+  const BufferType type = op.getBuffer().getType();
+  const Registers buffer = e.registersOf(op.getBuffer());
+  for (int64_t column = 0; column < type.columns(); column += type.panelColumns()) {
+    const Value rows = e.advance(buffer[0], e.mul(firstRow, type.panelBytes()));
+    Registers operands = {e.advance(rows, column * type.elementBytes() * type.rows()), buffer[1]};
+    const std::string box = addBox(e, operands, op.getMap(), op.getCoordinates(), firstRow, column);
+    std::string qualifiers;
+    std::string extras;
+    auto add = [&](StringRef qualifier, Value operand) {
+      qualifiers += qualifier;
+      extras += ", $" + std::to_string(operands.size());
+      operands.push_back(operand);
+    };
+    if (blocks > 1) add(".multicast::cluster", e.as((1 << blocks) - 1, e.getI16Type()));
+    if (op.getStreaming()) add(".L2::cache_hint", e.i64(kEvictFirst));
+    e.ptx(llvm::formatv(
+              "cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{1} [$0], {2}, [$1]{3};",
+              op.getCoordinates().size(), qualifiers, box, extras),
+          {}, operands, Effects::Memory);
+  }
+}
+
+LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
+  emitElected(e, [&] {
+    if (!op.getMulticast()) return loadRows(e, op, e.i32(0), 1);
+    const int64_t blocks = e.kernel().getClusterAttr().getInt();
+    const int64_t share = op.getBuffer().getType().rows() / blocks;
+    const Value together = e.scalarOf(op.getMulticast());
+    emitIf(e, together, [&] { loadRows(e, op, e.mul(e.remUnsigned(e.blockIndex(0), blocks), share), blocks); });
+    emitIf(e, e.bitXor(together, 1), [&] {
+      for (int64_t rank = 0; rank < blocks; ++rank) loadRows(e, op, e.i32(rank * share), 1);
+    });
+  });
+  return success();
+}
+
+/// A crew is the warps that hold the same pieces. It fills some of its slots, and one lane sends them off.
+class PieceStore {
+ public:
+  PieceStore(ThreadEmitter& e, tile::TmaStoreOp op)
+      : emitter_(&e),
+        op_(op),
+        piece_(op.getPiece()),
+        layout_(tile::layoutOf(op.getValue())),
+        crewWarps_(tile::warpsOfPiece(layout_, piece_)),
+        crew_(e.divUnsigned(e.add(e.mul(e.team().number, e.team().warps), e.team().uniformWarp), crewWarps_)) {
+    const int64_t crews = op->getParentOfType<tile::RoleOp>().getTeamsAttr().getInt() * e.team().warps / crewWarps_;
+    const int64_t crewBytes = op.getSlotsAttr().getInt() * piece_.bytes();
+    slots_ =
+        e.advance(e.sharedMemory(e.allocateShared(crews * crewBytes, piece_.alignment())), e.mul(crew_, crewBytes));
+  }
+
+  LogicalResult run() {
+    const SmallVector<Piece> pieces = cut();
+    const int64_t count = std::ssize(pieces);
+    const int64_t slots = std::min(op_.getSlotsAttr().getInt(), count);
+    if (count % slots != 0) return op_.emitOpError() << "needs its slots to divide a crew's " << count << " pieces";
+    // With too few slots for the tile, half of them fill while the other half empties.
+    const int64_t batch = slots < count && slots % 2 == 0 ? slots / 2 : slots;
+    for (int64_t first = 0; first < count; first += batch)
+      store(ArrayRef(pieces).slice(first, batch), first % slots, slots / batch - 1);
+    return success();
+  }
+
+ private:
+  struct Piece {
+    tile::Coordinates origin;
+    SmallVector<tile::Coordinates> offsets;
+    Registers values;
+  };
+
+  SmallVector<Piece> cut() {
+    std::map<tile::Coordinates, Piece> pieces;
+    for (auto [value, offset] : llvm::zip(emitter_->registersOf(op_.getValue()), layout_.registerOffsets(2))) {
+      const tile::Coordinates inside = {offset[0] % piece_.rows(), offset[1] % piece_.columns()};
+      const tile::Coordinates origin = {offset[0] - inside[0], offset[1] - inside[1]};
+      Piece& piece = pieces.try_emplace(origin, Piece{origin}).first->second;
+      piece.offsets.push_back(inside);
+      piece.values.push_back(value);
+    }
+    return llvm::to_vector_of<Piece>(llvm::make_second_range(pieces));
+  }
+
+  void synchronize() {
+    if (crewWarps_ == 1) return emitter_->warpBarrier();
+    emitter_->barrier(emitter_->add(crew_, kFirstWarpgroupBarrier), crewWarps_ * tile::kLanes);
+  }
+
+  void asLeader(function_ref<void()> body) {
+    ThreadEmitter& e = *emitter_;
+    emitIf(e, e.equal(e.remUnsigned(e.team().uniformWarp, crewWarps_), 0), [&] { emitElected(e, body); });
+  }
+
+  void store(ArrayRef<Piece> pieces, int64_t firstSlot, int64_t batchesInFlight) {
+    ThreadEmitter& e = *emitter_;
+    auto slot = [&](size_t i) { return e.advance(slots_, (firstSlot + i) * piece_.bytes()); };
+    asLeader([&] { e.ptx("cp.async.bulk.wait_group.read " + Twine(batchesInFlight) + ";", {}, {}, Effects::Memory); });
+    synchronize();
+    for (auto [i, piece] : llvm::enumerate(pieces))
+      BufferAccess(e, piece_, slot(i), layout_).write(piece.offsets, piece.values, {});
+    e.ptx("fence.proxy.async.shared::cta;", {}, {}, Effects::Memory);
+    synchronize();
+    asLeader([&] {
+      for (auto [i, piece] : llvm::enumerate(pieces)) send(piece, slot(i));
+      e.ptx("cp.async.bulk.commit_group;", {}, {}, Effects::Memory);
+    });
+  }
+
+  void send(const Piece& piece, Value slot) {
+    ThreadEmitter& e = *emitter_;
+    const Value firstThread = e.mul(e.team().uniformWarp, tile::kLanes);
+    auto corner = [&](int64_t dim) { return e.add(e.threadOffset(layout_, dim, firstThread), piece.origin[dim]); };
+    for (int64_t column = 0; column < piece_.columns(); column += piece_.panelColumns()) {
+      Registers operands = {e.advance(slot, column * piece_.elementBytes() * piece_.rows())};
+      const std::string box =
+          addBox(e, operands, op_.getMap(), op_.getCoordinates(), corner(0), e.add(corner(1), column));
+      e.ptx(llvm::formatv("cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group {1}, [$0];",
+                          op_.getCoordinates().size(), box),
+            {}, operands, Effects::Memory);
+    }
+  }
+
+  ThreadEmitter* emitter_;
+  tile::TmaStoreOp op_;
+  BufferType piece_;
+  tile::Layout layout_;
+  int64_t crewWarps_;
+  Value crew_, slots_;
+};
+
+LogicalResult emitStore(ThreadEmitter& e, tile::TmaStoreOp op) { return PieceStore(e, op).run(); }
+
+}  // namespace
+
+void addTmaRules(ThreadEmitter& emitter) {
+  emitter.addRule(emitLoad);
+  emitter.addRule(emitStore);
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,133 @@
+// tile.mma as Hopper's warpgroup instructions. Each op is one commit group.
+//
+// The fence and the wait name no registers, so the accumulators are pinned on both sides to keep their uses outside.
+#include "lowering/threads/pipeline.h"
+
+namespace warpsmith {
+namespace {
+
+constexpr int64_t kStepBytes = 32;
+
+StringRef spelling(Type element) {
+  if (element.isBF16()) return "bf16";
+  return isa<Float8E4M3FNType>(element) ? "e4m3" : "e5m2";
+}
+
+/// Descriptors of the matrices in a buffer, whose rows run along k.
+class Descriptors {
+ public:
+  Descriptors(ThreadEmitter& e, Value buffer, Value firstRow)
+      : emitter_(&e), type_(cast<tile::BufferType>(buffer.getType())) {
+    low_ = e.add(e.registersOf(buffer)[2], e.mul(firstRow, type_.panelBytes() / 16));
+  }
+
+  Value at(int64_t row, int64_t column) {
+    ThreadEmitter& e = *emitter_;
+    const int64_t panel = type_.panelBytes();
+    const int64_t byte = column * type_.elementBytes();
+    const int64_t offset = (byte / panel * type_.rows() + row) * panel + byte % panel;
+    const int64_t mode = 8 - llvm::Log2_64(panel);
+    const int64_t high = mode << 30 | 8 * panel >> 4;
+    const int64_t leadingOffset = 1 << 16;  // Unused with a swizzle, where it is taken to be 1.
+    return e
+        .ptx("mov.b64 $0, {$1, $2};", e.getI64Type(), {e.add(low_, leadingOffset + (offset >> 4)), e.i32(high)},
+             Effects::None)
+        .front();
+  }
+
+ private:
+  ThreadEmitter* emitter_;
+  tile::BufferType type_;
+  Value low_;
+};
+
+/// The four words of each step of an `a` in registers.
+Registers fragmentWords(ThreadEmitter& e, tile::MmaOp op) {
+  const tile::Layout layout = tile::layoutOf(op.getA());
+  const Registers held = e.registersOf(op.getA());
+  Registers values;
+  for (int64_t column = 0; column < op.getDepthAttr().getInt(); column += 8)
+    for (const int64_t row : {0, 8})
+      for (const int64_t next : {0, 1})
+        values.push_back(held[*layout.registerAt({op.getAOrigin()[0] + row, op.getAOrigin()[1] + column + next})]);
+  return pin(e, e.pack(values, 32));
+}
+
+/// `a` is one descriptor or four words. Without `sums`, the result starts from zero.
+Registers multiply(ThreadEmitter& e, StringRef opcode, size_t count, ValueRange sums, ValueRange a, Value b) {
+  const std::string left = PtxBuilder::operandList(count, a.size());
+  const std::string text =
+      llvm::formatv("{0} {{{1}}, {2}, ${3}, {4}, 1, 1{5};", opcode, PtxBuilder::operandList(0, count),
+                    a.size() > 1 ? "{" + left + "}" : left, count + a.size(), sums.empty() ? 0 : 1,
+                    !opcode.ends_with("bf16") ? ""
+                    : a.size() > 1            ? ", 0"
+                                              : ", 0, 0");
+  Registers operands(sums);
+  llvm::append_range(operands, a);
+  operands.push_back(b);
+  return e.ptx(text, SmallVector<Type>(count, e.getF32Type()), operands, Effects::Memory, sums.size());
+}
+
+bool followsWait(Operation* op) {
+  do op = op->getPrevNode();
+  while (op && !isa<tile::MmaOp, tile::MmaWaitOp>(op));
+  return isa_and_present<tile::MmaWaitOp>(op);
+}
+
+LogicalResult emitMma(ThreadEmitter& e, tile::MmaOp op) {
+  const RankedTensorType product = op.getType().getTile();
+  if (e.target().sm != 90) return op.emitOpError() << "needs wgmma, which " << e.target().name << " lacks";
+  if (!e.team().uniformWarp || product.getDimSize(0) * tile::kWarpgroupWarps != e.team().warps * tile::kWarpgroupRows)
+    return op.emitOpError() << "needs a role with a warpgroup for each 64 rows";
+
+  const tile::BufferType right = op.getB().getType();
+  const auto left = dyn_cast<tile::BufferType>(op.getA().getType());
+  const int64_t step = kStepBytes / right.elementBytes();
+  const std::string opcode =
+      llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3}", product.getDimSize(1), step,
+                    spelling(getElementTypeOrSelf(left ? left.getContents() : op.getA().getType())),
+                    spelling(right.getContents().getElementType()));
+  // ptxas would start this product while the last is still being used, in other registers, and then spill. It moves
+  // nothing across a performance event, which does nothing else.
+  if (followsWait(op)) e.ptx("pmevent 0;", {}, {}, Effects::Memory);
+  std::optional<Descriptors> a;
+  if (left)
+    a.emplace(e, op.getA(), e.mul(e.divUnsigned(e.team().uniformWarp, tile::kWarpgroupWarps), tile::kWarpgroupRows));
+  Descriptors b(e, op.getB(), e.i32(0));
+  const Registers words = left ? Registers() : fragmentWords(e, op);
+
+  Registers sums = op.getAddend() ? pin(e, e.registersOf(op.getAddend())) : Registers();
+  e.ptx("wgmma.fence.sync.aligned;", {}, {}, Effects::Memory);
+  for (int64_t k = 0; k < op.getDepthAttr().getInt(); k += step) {
+    const Registers first = a ? Registers{a->at(op.getAOrigin()[0], op.getAOrigin()[1] + k)}
+                              : Registers(ArrayRef(words).slice(k / step * 4, 4));
+    sums =
+        multiply(e, opcode, product.getDimSize(1) / 2, sums, first, b.at(op.getBOrigin()[0], op.getBOrigin()[1] + k));
+  }
+  e.ptx("wgmma.commit_group.sync.aligned;", {}, {}, Effects::Memory);
+  e.bind(op, sums);
+  return success();
+}
+
+LogicalResult emitWait(ThreadEmitter& e, tile::MmaWaitOp op) {
+  Operation* own = op.getPending().getDefiningOp();
+  int64_t later = 0;
+  bool isDone = false;
+  for (Operation* between = own->getNextNode(); between != op; between = between->getNextNode()) {
+    if (isa<tile::MmaOp>(between)) ++later;
+    if (auto wait = dyn_cast<tile::MmaWaitOp>(between))
+      isDone |= own->isBeforeInBlock(wait.getPending().getDefiningOp());
+  }
+  if (!isDone) e.ptx("wgmma.wait_group.sync.aligned " + Twine(later) + ";", {}, {}, Effects::Memory);
+  e.bind(op, pin(e, e.registersOf(op.getPending())));
+  return success();
+}
+
+}  // namespace
+
+void addWgmmaRules(ThreadEmitter& emitter) {
+  emitter.addRule(emitMma);
+  emitter.addRule(emitWait);
+}
+
+}  // namespace warpsmith

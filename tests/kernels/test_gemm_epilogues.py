@@ -1,0 +1,89 @@
+"""The epilogues of `scaled_gemm`, and one that a user writes."""
+
+import numpy as np
+import pytest
+
+from tests.kernels.arrays import assert_unwritten, blank, normal, place
+from tests.kernels.gemm_oracle import FP8, MX, Product, gemm, operand, relative_error
+from tests.kernels.harness import case_id
+from tests.kernels.quantized import assert_quantized, blank_quantized, ceil_div, unpack_elements, unpack_scales
+
+SCHEDULES = [
+    {"tile_m": 128, "tile_n": 256},
+    {"swap_ab": True, "tile_m": 256, "tile_n": 32},
+    {"swap_ab": True, "tile_m": 256, "tile_n": 8, "split_k": 2},
+]
+
+
+def silu_mul(x):
+    gate, up = np.split(x, 2, axis=1)
+    return gate / (1 + np.exp(-gate)) * up
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES, ids=case_id)
+@pytest.mark.parametrize("layout", ["dense", "masked"])
+def test_alphas_bias_and_accumulating_in_place(device, layout, schedule):
+    groups = 1 if layout == "dense" else 3
+    spec = gemm(
+        264,
+        256,
+        layout=layout,
+        groups=groups,
+        alpha=0.5,
+        epilogue={"bias": True, "accumulate": True},
+        schedule=schedule,
+    )
+    kernel, product = device.compile(spec), Product(spec, 35 if layout == "dense" else [33, 0, 2])
+    bias, group_alpha = normal(1, product.codes["b"].shape[:-1], "bf16"), place([3, 5, -2][:groups], "f32")
+    out, live = product.blank(), product.groups >= 0
+    out[live] = before = normal(2, out[live].shape, "bf16")
+    kernel(**product.inputs(), bias=bias, group_alpha=group_alpha, c=out, out=out)
+    rows = product.groups[live]
+    added = bias.reshape(groups, -1)[rows].astype(np.float64) + before.astype(np.float64)
+    product.assert_close(out, 0.5 * group_alpha[rows, None] * product.exact() + added)
+
+
+@pytest.mark.parametrize("schedule", [*SCHEDULES, {"widen": True, "tile_m": 128, "tile_n": 64}], ids=case_id)
+def test_gating_with_a_bias(device, schedule):
+    recipe = MX if "widen" in schedule else FP8
+    spec = gemm(400, 256, recipe, layout="offsets", groups=2, epilogue={"bias": True, "gate": {}}, schedule=schedule)
+    kernel, product = device.compile(spec), Product(spec, [65, 3])
+    bias, out = normal(1, (2, 400), "bf16"), product.blank(200)
+    kernel(**product.inputs(), bias=bias, alpha=0.25, out=out)
+    product.assert_close(
+        out, silu_mul(0.25 * product.exact() + bias[product.groups[product.groups >= 0]].astype(np.float64))
+    )
+
+
+@pytest.mark.parametrize(
+    ("to", "schedule"),
+    [
+        *((operand(128, "f32"), schedule) for schedule in SCHEDULES),
+        (operand(32, scale_layout="packed_i32"), SCHEDULES[1]),
+    ],
+    ids=case_id,
+)
+def test_quantising_is_that_of_the_rounded_output(device, to, schedule):
+    spec = gemm(384, 256, layout="offsets", groups=2, epilogue={"gate": {}}, schedule=schedule)
+    plain, fused, product = (
+        device.compile(spec),
+        device.compile(spec | {"epilogue": {"gate": {}, "quantize": to}}),
+        Product(spec, [129, 3]),
+    )
+    out, live = product.blank(192), product.groups >= 0
+    plain(**product.inputs(), out=out)
+    outputs = blank_quantized(to, len(out), 192)
+    fused(**product.inputs(), **outputs)
+    assert_quantized(to, out[live], *(tensor[live] for tensor in outputs.values()))
+    for tensor in outputs.values():
+        assert_unwritten(tensor[~live])
+
+
+def test_a_users_own_fusion(device):
+    kernel = device.compile_mlir("kernels_spec/examples/gemm_silu_quantize.mlir", "gemm_silu_quantize")
+    product, to = Product(gemm(512, 512), 10), operand(128, "f32")
+    for variant in kernel.variants:
+        q, q_scale = blank((10, 256), "e4m3"), blank((10, ceil_div(256, 128)), "f32")
+        kernel(**product.inputs(), q=q, q_scale=q_scale, variant=variant)
+        got = unpack_elements(q, to) * unpack_scales(q_scale, to, 10, 2).repeat(128, 1)
+        assert relative_error(got, silu_mul(product.exact())) < 2.0**-5
