@@ -6,7 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import results
+from benchmarks import launch, results
 from benchmarks.suite import all_suites
 
 
@@ -14,7 +14,7 @@ def main() -> None:
     suites = all_suites()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("command", choices=("compile", "run", "page"))
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(suites)} [all]")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(suites)}, launch [all]")
     parser.add_argument("--arch", default="sm_90a")
     parser.add_argument("--bundles", type=Path, default=Path("build/benchmarks"), help="from compile, for run")
     parser.add_argument("--results", type=Path, default=results.FOLDER, help="the folder of SUITE.json")
@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--extra", type=Path, metavar="FILE", help='more specs: [{"cases": REGEX, "keys": {...}}]')
     parser.add_argument("--peers", type=Path, action="append", default=[], metavar="FILE", help="a peer plug-in")
     options = parser.parse_args()
-    if unknown := set(options.suites) - set(suites):
+    if unknown := set(options.suites) - {*suites, "launch"}:
         parser.error(f"no suite is called {', '.join(unknown)}")
 
     if options.command == "page":
@@ -34,7 +34,9 @@ def main() -> None:
 
     from benchmarks.runner import Runner
 
-    runner, chosen = Runner(options), options.suites or list(suites)
+    if not options.suites or "launch" in options.suites:
+        (launch.compile_kernels if options.command == "compile" else launch.run)(options)
+    runner, chosen = Runner(options), [name for name in options.suites or suites if name != "launch"]
     if options.command == "compile":
         for name in chosen:
             runner.compile(suites[name])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
+from benchmarks import launch
 from benchmarks.results import RECORDED, Row, peer_times, read_rows
 from benchmarks.suite import Comparison, Suite
 
@@ -85,6 +86,13 @@ def plot(tables: list[Table], path: Path) -> None:
         figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
+def launch_section(results: Path) -> str:
+    rows = read_rows(results / "launch.json").values()
+    lines = [[f"`{row['case']}`", *(f"{row[key]:.2f}" for key in launch.COLUMNS)] for row in rows]
+    table = markdown_table(["kernel", *launch.COLUMNS.values()], lines, 1)
+    return "## Time on the host\n\n" + (f"{launch.DESCRIPTION}\n{table}" if rows else "Not measured.\n")
+
+
 def write_page(suites: dict[str, Suite], results: Path, docs: Path) -> None:
     tables, sections = [], []
     for name, suite in suites.items():
@@ -101,6 +109,6 @@ def write_page(suites: dict[str, Suite], results: Path, docs: Path) -> None:
     gpus = ", ".join(sorted({row["gpu"] for table in tables for row in table.rows}))
     sources = ", ".join(RECORDED["sources"].values())
     footnote = f"† Not timed in the same run, but recorded on an {RECORDED['gpu']}, from: {sources}.\n"
-    page = [INTRODUCTION.format(gpus=gpus), summary_table(compared), footnote, *sections]
+    page = [INTRODUCTION.format(gpus=gpus), summary_table(compared), footnote, *sections, launch_section(results)]
     (docs / "performance.md").write_text("\n".join(page))
     plot(compared, docs / "performance.svg")

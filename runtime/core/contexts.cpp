@@ -15,6 +15,12 @@ absl::StatusOr<const cu::Driver*> Contexts::driverFor(DLDevice device) const {
 
 absl::StatusOr<DeviceCode*> Contexts::enter(DLDevice device, cu::ContextScope& scope) {
   WARPSMITH_TRY_ASSIGN(const cu::Driver* const driver, driverFor(device));
+  // The usual case asks the driver one thing. If that fails, the steps below find out why.
+  if (uint64_t id = 0;
+      newest_.load(std::memory_order_relaxed) != nullptr && driver->ctxGetId(nullptr, &id) == cu::Result::Success) {
+    DeviceCode* const known = find(*driver, id);
+    if (known != nullptr && known->facts().device == device.device_id) return known;
+  }
   cu::Context context = nullptr;
   WARPSMITH_TRY(check(*driver, driver->ctxGetCurrent(&context), "cuCtxGetCurrent"));
   if (context != nullptr) {

@@ -4,6 +4,7 @@
 #include <dlpack/dlpack.h>
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <string>
 
@@ -24,7 +25,7 @@ const DlpackTypes& dlpackTypes(fb::DType dtype);
 
 inline bool accepts(const DlpackTypes& types, DLDataType given) {
   for (const DLDataType& type : types) {
-    if (type.code == given.code && type.bits == given.bits && type.lanes == given.lanes) return true;
+    if (std::bit_cast<uint32_t>(type) == std::bit_cast<uint32_t>(given)) return true;
   }
   return false;
 }

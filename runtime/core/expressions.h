@@ -35,8 +35,14 @@ class Stage {
 
  private:
   struct Step {
-    uint16_t op, result, a, b, c;
+    uint16_t result, a, b, c;
   };
+  /// So many steps in a row have this operation.
+  struct Run {
+    fb::ExprOp op;
+    uint32_t count;
+  };
+  std::vector<Run> runs_;
   std::vector<Step> steps_;
 };
 

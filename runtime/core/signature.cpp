@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
+#include <cstring>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "runtime/core/overlap.h"
@@ -42,7 +43,8 @@ Argument decode(const fb::Kernel& kernel, const fb::Argument& stored) {
 }
 
 /// With a frame, named sizes are shown with their values.
-[[gnu::cold]] absl::Status wrongShape(const Argument& argument, const DLTensor& given, const Frame* frame) {
+[[gnu::cold, gnu::noinline]] absl::Status wrongShape(const Argument& argument, const DLTensor& given,
+                                                     const Frame* frame) {
   std::vector<std::string> expected = argument.axisLabels;
   for (size_t axis = 0; frame != nullptr && axis < expected.size(); ++axis) {
     const std::string name = textOf(argument.stored->shape()->Get(axis)->name());
@@ -78,42 +80,64 @@ absl::Status bindScalar(const Argument& argument, warpsmith_value value, BoundAr
   return absl::OkStatus();
 }
 
-/// Binds sizes and strides. A stride that no step ever takes reads as a compact tensor's.
-absl::Status bindLayout(const Argument& argument, const DLTensor& given, BoundArgument& bound) {
-  if (!accepts(argument.acceptedTypes, given.dtype)) {
-    return invalidArgument(argument.name, " has type ", dtypeName(given.dtype), ", expected ",
-                           acceptedNames(argument.dtype));
-  }
-  if (given.ndim != bound.rank || (given.shape == nullptr && given.ndim != 0)) {
-    return wrongShape(argument, given, nullptr);
-  }
-  const bool empty = std::find(given.shape, given.shape + bound.rank, 0) != given.shape + bound.rank;
-  int64_t compact = 1;
-  int64_t lastOffset = 0;
-  for (size_t axis = bound.rank; axis-- > 0;) {
-    const int64_t size = given.shape[axis];
-    const int64_t stride = given.strides == nullptr || size == 1 || empty ? compact : given.strides[axis];
-    if (size < 0) return wrongShape(argument, given, nullptr);
-    if (stride < 0) {
-      return invalidArgument(argument.name, " has strides ", listText(given.strides, bound.rank),
-                             ", but none may be negative");
-    }
-    int64_t reach = 0;
-    if (__builtin_mul_overflow(compact, std::max<int64_t>(size, 1), &compact) ||
-        __builtin_mul_overflow(size - 1, stride, &reach) || std::max(reach, compact) >= kAddressLimit / 64) {
-      return invalidArgument(argument.name, " has a shape or strides that no memory could hold");
-    }
+/// Copies sizes and strides, and says whether the tensor is of the usual kind: with elements, no negative stride, and
+/// not absurdly large. The stride of an axis of size 1 reads as a compact tensor's.
+bool copyLayout(const DLTensor& given, size_t rank, BoundArgument& bound) {
+  const int64_t* const sizes = given.shape;
+  const int64_t* const strides = given.strides;
+  uint64_t compact = 1;
+  uint64_t lastOffset = 0;
+  // Read as unsigned, a negative number is absurdly large too.
+  uint64_t allBits = 0;
+  for (size_t axis = rank; axis-- > 0;) {
+    const uint64_t size = sizes[axis];
+    const uint64_t stride = strides == nullptr || size == 1 ? compact : strides[axis];
+    bound.sizes[axis] = static_cast<int64_t>(size);
+    bound.strides[axis] = static_cast<int64_t>(stride);
+    uint64_t reach = 0;
+    if (__builtin_mul_overflow(compact, size, &compact) || __builtin_mul_overflow(size - 1, stride, &reach))
+      return false;
     lastOffset += reach;
-    bound.sizes[axis] = size;
-    bound.strides[axis] = stride;
+    allBits |= (size - 1) | compact | reach;
   }
-  bound.spanBytes = empty ? 0 : (lastOffset + 1) * bound.elementBytes;
-  return absl::OkStatus();
+  bound.spanBytes = static_cast<int64_t>((lastOffset + 1) * bound.elementBytes);
+  return allBits < kAddressLimit / 64;
+}
+
+/// Binds an empty tensor as a compact one, and refuses the other unusual ones.
+[[gnu::cold, gnu::noinline]] absl::Status bindUnusual(const Argument& argument, const DLTensor& given,
+                                                      BoundArgument& bound) {
+  const std::span sizes(given.shape, bound.rank);
+  const auto isNegative = [](int64_t number) { return number < 0; };
+  if (std::ranges::any_of(sizes, isNegative)) return wrongShape(argument, given, nullptr);
+  if (std::ranges::count(sizes, 0) != 0) {
+    std::array<int64_t, kMaxRank> atLeastOne{};
+    std::ranges::transform(sizes, atLeastOne.begin(), [](int64_t size) { return std::max<int64_t>(size, 1); });
+    if (copyLayout({.shape = atLeastOne.data()}, bound.rank, bound)) {
+      std::ranges::copy(sizes, bound.sizes.begin());
+      bound.spanBytes = 0;
+      return absl::OkStatus();
+    }
+  } else if (given.strides != nullptr && std::any_of(given.strides, given.strides + bound.rank, isNegative)) {
+    return invalidArgument(argument.name, " has strides ", listText(given.strides, bound.rank),
+                           ", but none may be negative");
+  }
+  return invalidArgument(argument.name, " has a shape or strides that no memory could hold");
+}
+
+[[gnu::cold, gnu::noinline]] absl::Status wrongType(const Argument& argument, DLDataType given) {
+  return invalidArgument(argument.name, " has type ", dtypeName(given), ", expected ", acceptedNames(argument.dtype));
+}
+
+[[gnu::cold, gnu::noinline]] absl::Status sharedElements(const Argument& argument, const BoundArgument& bound) {
+  return invalidArgument(argument.name, " has shape ", listText(bound.sizes.data(), bound.rank), " and strides ",
+                         listText(bound.strides.data(), bound.rank), ", so its elements may share memory");
 }
 
 absl::Status bindArgument(const Argument& argument, const warpsmith_value& value, BoundArgument& bound) {
+  const size_t rank = argument.sizeExprs.size();
   bound.word = bound.spanBytes = 0;
-  bound.rank = static_cast<uint8_t>(argument.sizeExprs.size());
+  bound.rank = static_cast<uint8_t>(rank);
   bound.elementBytes = argument.elementBytes;
   if (argument.role == fb::Role::Scalar) return bindScalar(argument, value, bound);
   if (!bound.present) {
@@ -121,7 +145,12 @@ absl::Status bindArgument(const Argument& argument, const warpsmith_value& value
     return absl::OkStatus();
   }
   if (value.kind != WARPSMITH_TENSOR) return invalidArgument(argument.name, " is a number, expected a tensor");
-  return bindLayout(argument, *value.as.tensor, bound);
+  const DLTensor& given = *value.as.tensor;
+  if (!accepts(argument.acceptedTypes, given.dtype)) return wrongType(argument, given.dtype);
+  if (std::cmp_not_equal(given.ndim, rank) || (given.shape == nullptr && rank != 0)) {
+    return wrongShape(argument, given, nullptr);
+  }
+  return copyLayout(given, rank, bound) ? absl::OkStatus() : bindUnusual(argument, given, bound);
 }
 
 absl::Status bindAddress(const Argument& argument, const DLTensor& given, BoundArgument& bound) {
@@ -148,6 +177,7 @@ Signature::Signature(const fb::Kernel& kernel, ExpressionSet& known) : constants
   std::vector<int32_t> sizeExprs;
   arguments_.reserve(kernel.arguments()->size());
   for (const fb::Argument* stored : *kernel.arguments()) {
+    if (stored->role() == fb::Role::Input) inputs_.push_back(arguments_.size());
     if (stored->role() == fb::Role::Output) outputs_.push_back(arguments_.size());
     Argument& argument = arguments_.emplace_back(decode(kernel, *stored));
     for (const std::string& label : argument.axisLabels) argument.axisLabelPointers.push_back(label.c_str());
@@ -184,14 +214,14 @@ absl::Status Signature::bindShapes(Values values, Outputs outputs, Frame& frame)
     WARPSMITH_TRY(bindArgument(argument, value, frame.arguments[i]));
   }
 
-  std::ranges::copy(constants_, frame.values.begin());
+  std::memcpy(frame.values.data(), constants_.data(), constants_.size() * sizeof(int64_t));
   shapes_.evaluate(frame);
   for (size_t i = 0; i < count; ++i) {
     const BoundArgument& bound = frame.arguments[i];
-    for (size_t axis = 0; bound.present && axis < bound.rank; ++axis) {
-      if (bound.sizes[axis] != frame.values[arguments_[i].sizeExprs[axis]]) {
-        return wrongShape(arguments_[i], *values[i].as.tensor, &frame);
-      }
+    if (!bound.present) continue;
+    const int64_t* size = bound.sizes.data();
+    for (const int32_t expr : arguments_[i].sizeExprs) {
+      if (*size++ != frame.values[expr]) return wrongShape(arguments_[i], *values[i].as.tensor, &frame);
     }
   }
   return absl::OkStatus();
@@ -221,24 +251,32 @@ absl::Status Signature::bindMemory(Values values, Frame& frame) const {
 }
 
 absl::Status Signature::checkOverlaps(const Frame& frame) const {
+  // Each output is held against the inputs, and against the outputs before it.
+  std::array<const BoundArgument*, kMaxArguments> others;
+  size_t count = 0;
+  for (const size_t index : inputs_) {
+    if (frame.arguments[index].spanBytes != 0) others[count++] = &frame.arguments[index];
+  }
   for (const size_t index : outputs_) {
-    const Argument& output = arguments_[index];
     const BoundArgument& written = frame.arguments[index];
     if (written.spanBytes == 0) continue;
-    if (!hasDistinctElements(written)) {
-      return invalidArgument(output.name, " has shape ", listText(written.sizes.data(), written.rank), " and strides ",
-                             listText(written.strides.data(), written.rank), ", so its elements may share memory");
+    if (!hasDistinctElements(written)) return sharedElements(arguments_[index], written);
+    for (const BoundArgument* other : std::span(others.data(), count)) {
+      if (spansIntersect(written, *other)) [[unlikely]] {
+        WARPSMITH_TRY(checkOverlap(frame, index, other - frame.arguments.data()));
+      }
     }
-    for (size_t i = 0; i < arguments_.size(); ++i) {
-      const BoundArgument& other = frame.arguments[i];
-      if (i == index || other.spanBytes == 0 || !spansIntersect(written, other)) continue;
-      const bool mayAlias = ((output.mayAlias >> i) & 1) != 0;
-      if ((mayAlias && sameView(written, other)) || !overlap(written, other)) continue;
-      return invalidArgument(output.name, " overlaps ", arguments_[i].name,
-                             mayAlias ? ", which it may do only as the very same view" : "");
-    }
+    others[count++] = &written;
   }
   return absl::OkStatus();
+}
+
+absl::Status Signature::checkOverlap(const Frame& frame, size_t output, size_t other) const {
+  const bool mayAlias = ((arguments_[output].mayAlias >> other) & 1) != 0;
+  if (mayAlias && sameView(frame.arguments[output], frame.arguments[other])) return absl::OkStatus();
+  if (!overlap(frame.arguments[output], frame.arguments[other])) return absl::OkStatus();
+  return invalidArgument(arguments_[output].name, " overlaps ", arguments_[other].name,
+                         mayAlias ? ", which it may do only as the very same view" : "");
 }
 
 bool Signature::hasWork(const Frame& frame) const {

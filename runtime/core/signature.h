@@ -54,9 +54,10 @@ class Signature {
   absl::Status bindShapes(Values values, Outputs outputs, Frame& frame) const;
   absl::Status bindMemory(Values values, Frame& frame) const;
   absl::Status checkOverlaps(const Frame& frame) const;
+  [[gnu::noinline]] absl::Status checkOverlap(const Frame& frame, size_t output, size_t other) const;
 
   std::vector<Argument> arguments_;
-  std::vector<size_t> outputs_;
+  std::vector<size_t> inputs_, outputs_;
   std::vector<int64_t> constants_;
   Stage shapes_;
 };

@@ -1,6 +1,7 @@
 """The shared library as a server's build and process meet it."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -19,8 +20,14 @@ def output_of(*command, **options):
 
 
 def test_the_abi_of_release_0_1_is_kept():
-    options = ("--no-added-syms", "--no-architecture", "--suppressions", HERE / "growth.abignore")
-    assert "[C]" not in output_of("abidiff", *options, HERE / "libwarpsmith.abi", LIBRARY)
+    """New functions are allowed, and so are new members that move no other."""
+    command = ["abidiff", "--no-architecture", "--leaf-changes-only", HERE / "libwarpsmith.abi", LIBRARY]
+    done = subprocess.run(command, capture_output=True, text=True)
+    only_compatible_changes = 4
+    assert done.returncode in (0, only_compatible_changes), done.stdout + done.stderr
+    # DLPack's structs have no tags, so libabigail may name them after any typedef.
+    ours = [change for change in done.stdout.split("\n\n") if not change.startswith("'struct DL")]
+    assert [change for change in ours if re.search(r"\[C\]|deletion|member change|enumerator change", change)] == []
 
 
 def test_only_the_c_api_is_exported():

@@ -1,4 +1,5 @@
 import json
+import sys
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal, NoReturn
@@ -52,14 +53,14 @@ class Kernel:
         #: The spec entry with every default filled in, or None for a kernel from a user's own IR.
         self.spec: dict[str, Any] | None = json.loads(spec) if spec else None
         self._default_keys = frozenset(self.spec.pop("$defaults", ()) if self.spec else ())
-        self.arguments: tuple[Argument, ...] = ()
+        self.arguments = tuple[Argument, ...]()
         self.variants: tuple[Variant, ...] = ()
         self._handle = handle
         # True asks the binding to allocate one.
         self._default_workspace = True if may_need_workspace else None
         _native.describe(handle, self._add_argument, self._add_variant)
 
-        names = [argument.name for argument in self.arguments]
+        names = [each.name for each in self.arguments]
         methods = {
             "__call__": make_method(name, names, _native.launch),
             "_plan": make_method(name, names, partial(_native.results_of, _native.plan)),
@@ -118,6 +119,8 @@ class Kernel:
         raise NotImplementedError
 
     def _add_argument(self, name: str, role: int, dtype: str, optional: int, default: float, *axes: str) -> None:
+        # Python matches a keyword quickly only if it is interned, and callers make theirs from these names.
+        name = sys.intern(name)
         shape = tuple(int(axis) if axis.isdecimal() else axis for axis in axes)
         has_default = optional and _ROLES[role] == "scalar"
         self.arguments += (

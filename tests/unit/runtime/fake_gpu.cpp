@@ -72,6 +72,7 @@ void addContexts(cu::Driver& driver) {
   };
   driver.ctxGetDevice = [](cu::Device* device) { return inContext([&] { *device = currentContext()->device; }); };
   driver.ctxGetId = [](cu::Context context, uint64_t* id) {
+    if (context == nullptr) return inContext([&] { *id = currentContext()->id; });
     return fallible([&] { *id = reinterpret_cast<FakeContext*>(context)->id; });
   };
   driver.threadExchangeStreamCaptureMode = [](cu::CaptureMode* mode) {

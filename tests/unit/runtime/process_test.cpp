@@ -98,14 +98,19 @@ TEST_F(Process, EachDriverCallMayFailWithoutALeakAndTheNextTrySucceeds) {
   ASSERT_OK(run());
   const int total = calls;
   EXPECT_GT(total, 25);
+  int survived = 0;
   for (int failing = 1; failing <= total; ++failing) {
     open();
     EXPECT_EQ(liveLibraries + liveRetains + liveAllocations, 0) << failing;
     calls = 0;
     failingCall = failing;
-    EXPECT_FAILS(run(), kDriverError, "failed with error 999: made to fail") << failing;
+    const absl::Status status = run().status();
+    survived += status.ok() ? 1 : 0;
+    if (!status.ok()) EXPECT_FAILS(status, kDriverError, "failed with error 999: made to fail") << failing;
     EXPECT_OK(run()) << failing;
   }
+  // The short cut to a known context has the long way to fall back on.
+  EXPECT_EQ(survived, 1);
 }
 
 TEST_F(Process, EachHostAllocationMayFailWithoutALeak) {
