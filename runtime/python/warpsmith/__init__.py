@@ -6,6 +6,7 @@ from warpsmith._errors import ArgumentError, BundleError, CompileError, DeviceEr
 from warpsmith._kernel import Argument, Kernel, Plan, Variant
 from warpsmith._lookup import find, supports
 from warpsmith._native import VERSION
+from warpsmith._prepack import prepack
 
 __version__ = VERSION
 __all__ = [
@@ -23,5 +24,6 @@ __all__ = [
     "compile",
     "find",
     "load",
+    "prepack",
     "supports",
 ]
