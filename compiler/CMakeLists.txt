@@ -1,7 +1,7 @@
 warpsmith_sources(sources interpreter/numeric)
 add_library(warpsmith_numeric STATIC ${sources})
 
-warpsmith_sources(sources . backend bundle commands interpreter verify)
+warpsmith_sources(sources . backend bundle commands interpreter tuning verify)
 add_library(warpsmith_compiler STATIC ${sources})
 warpsmith_use_mlir(warpsmith_compiler)
 target_link_libraries(warpsmith_compiler PUBLIC warpsmith_numeric warpsmith_spec warpsmith_lowering warpsmith_commands)

@@ -24,25 +24,6 @@ Key specKey(std::vector<Key> entryKeys) {
       "Kernels for warpsmith to compile.");
 }
 
-mlir::Attribute toAttribute(const Json& value, const Key& key, mlir::Builder& builder) {
-  switch (key.kind) {
-    case Key::Kind::Boolean: return builder.getBoolAttr(value.number != 0);
-    case Key::Kind::Integer: return builder.getI64IntegerAttr(static_cast<int64_t>(value.number));
-    case Key::Kind::Number: return builder.getF64FloatAttr(value.number);
-    case Key::Kind::List:
-      return builder.getArrayAttr(llvm::map_to_vector(
-          value.items, [&](const Json& item) { return toAttribute(item, key.fields.front(), builder); }));
-    case Key::Kind::Object: {
-      mlir::NamedAttrList attributes;
-      for (const Key& field : key.fields) {
-        if (const Json* given = value.find(field.name)) attributes.set(field.name, toAttribute(*given, field, builder));
-      }
-      return attributes.getDictionary(builder.getContext());
-    }
-    default: return builder.getStringAttr(value.text);
-  }
-}
-
 void listDefaults(const Json& object, llvm::ArrayRef<Key> keys, const std::string& prefix, Json& paths) {
   for (const Key& key : keys) {
     const Json* value = object.find(key.name);
@@ -86,13 +67,6 @@ class SpecBuilder {
   }
 
  private:
-  /// The op is read first and alone, since it decides which other keys exist.
-  static const Recipe* recipeOf(Json object, const JsonPath& path) {
-    std::erase_if(object.members, [](const JsonMember& member) { return member.key != "op"; });
-    const mlir::FailureOr<Entry> entry = Entry::parse(object, {opKey()}, path);
-    return failed(entry) ? nullptr : findRecipe(entry->text("op"));
-  }
-
   mlir::LogicalResult claimName(const Entry& entry, const JsonPath& path) {
     const llvm::StringRef name = entry.text("name");
     if (const std::string fault = kernelNameFault(name); !fault.empty()) return entry.error("name") << fault;
@@ -126,6 +100,31 @@ mlir::LogicalResult checkOutline(const Json& spec, const JsonPath& root) {
 }
 
 }  // namespace
+
+mlir::Attribute toAttribute(const Json& value, const Key& key, mlir::Builder& builder) {
+  switch (key.kind) {
+    case Key::Kind::Boolean: return builder.getBoolAttr(value.number != 0);
+    case Key::Kind::Integer: return builder.getI64IntegerAttr(static_cast<int64_t>(value.number));
+    case Key::Kind::Number: return builder.getF64FloatAttr(value.number);
+    case Key::Kind::List:
+      return builder.getArrayAttr(llvm::map_to_vector(
+          value.items, [&](const Json& item) { return toAttribute(item, key.fields.front(), builder); }));
+    case Key::Kind::Object: {
+      mlir::NamedAttrList attributes;
+      for (const Key& field : key.fields) {
+        if (const Json* given = value.find(field.name)) attributes.set(field.name, toAttribute(*given, field, builder));
+      }
+      return attributes.getDictionary(builder.getContext());
+    }
+    default: return builder.getStringAttr(value.text);
+  }
+}
+
+const Recipe* recipeOf(Json object, const JsonPath& path) {
+  std::erase_if(object.members, [](const JsonMember& member) { return member.key != "op"; });
+  const mlir::FailureOr<Entry> entry = Entry::parse(object, {opKey()}, path);
+  return failed(entry) ? nullptr : findRecipe(entry->text("op"));
+}
 
 std::string kernelNameFault(llvm::StringRef name) {
   if (name.empty()) return "a kernel's name cannot be empty";

@@ -1,7 +1,7 @@
 // A spec is `{"kernels": [{"name": ..., "op": ..., ...}]}`.
 #pragma once
 
-#include "kernels_spec/json.h"
+#include "kernels_spec/recipe.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace warpsmith {
@@ -12,6 +12,12 @@ inline constexpr llvm::StringLiteral kSpecAttribute = "spec";
 /// Builds a module with one `fuse.kernel` per entry, or reports each entry's faults and returns null. The context of
 /// `file` must have loaded the dialects that recipes use.
 mlir::OwningOpRef<mlir::ModuleOp> buildKernels(const Json& spec, mlir::StringAttr file);
+
+/// Reads an entry's op first and alone, since it decides which other keys exist. Null after an error.
+const Recipe* recipeOf(Json object, const JsonPath& path);
+
+/// A checked value, such as an entry's `schedule`, as a kernel holds it.
+mlir::Attribute toAttribute(const Json& value, const Key& key, mlir::Builder& builder);
 
 /// Why `name` cannot name a kernel; empty when it can.
 std::string kernelNameFault(llvm::StringRef name);

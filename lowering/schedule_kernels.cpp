@@ -6,12 +6,6 @@
 namespace warpsmith {
 namespace {
 
-LogicalResult schedule(ProgramBuilder& program) {
-  if (!program.kernel().getOps<fuse::CountingSortOp>().empty()) return scheduleSort(program);
-  if (!program.kernel().getOps<fuse::ScaledMatmulOp>().empty()) return scheduleMatmul(program);
-  return hasSegments(program.kernel()) ? scheduleSegments(program) : scheduleRows(program);
-}
-
 /// An op that no output depends on must not sway the schedule.
 void eraseDeadOps(fuse::KernelOp kernel) {
   for (Operation& op : llvm::make_early_inc_range(llvm::reverse(*kernel.getBody())))
@@ -24,7 +18,13 @@ LogicalResult addProgram(fuse::KernelOp kernel, const Target& target, SymbolTabl
   if (failed(sizes)) return failure();
   eraseDeadOps(kernel);
   ProgramBuilder program(kernel, std::move(*sizes), target, symbols);
-  if (kernel.getOps<fuse::StageOp>().empty()) return schedule(program);
+  switch (scheduleKindOf(kernel)) {
+    case ScheduleKind::Rows: return scheduleWithTuning(program, scheduleRows);
+    case ScheduleKind::Matmul: return scheduleWithTuning(program, scheduleMatmul);
+    case ScheduleKind::Segments: return scheduleSegments(program);
+    case ScheduleKind::Sort: return scheduleSort(program);
+    case ScheduleKind::Stages: break;
+  }
   return scheduleStages(program, [&](fuse::KernelOp stage) { return addProgram(stage, target, symbols); });
 }
 
@@ -51,6 +51,13 @@ class ScheduleKernels : public TargetPass<ScheduleKernels> {
 };
 
 }  // namespace
+
+ScheduleKind scheduleKindOf(fuse::KernelOp kernel) {
+  if (!kernel.getOps<fuse::StageOp>().empty()) return ScheduleKind::Stages;
+  if (!kernel.getOps<fuse::CountingSortOp>().empty()) return ScheduleKind::Sort;
+  if (!kernel.getOps<fuse::ScaledMatmulOp>().empty()) return ScheduleKind::Matmul;
+  return hasSegments(kernel) ? ScheduleKind::Segments : ScheduleKind::Rows;
+}
 
 std::unique_ptr<Pass> createScheduleKernelsPass(const Target& target) {
   return std::make_unique<ScheduleKernels>(target);

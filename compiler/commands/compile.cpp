@@ -5,6 +5,7 @@
 #include "compiler/pipeline.h"
 #include "compiler/session.h"
 #include "compiler/source.h"
+#include "compiler/tuning/tuning.h"
 #include "kernels_spec/spelling.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -117,6 +118,23 @@ absl::Status parseSource(const CommandArguments& arguments, std::string& source,
   return absl::OkStatus();
 }
 
+absl::Status addTuning(const CommandArguments& arguments, const CompileOptions& options, Session& session,
+                       ModuleOp kernels) {
+  LogicalResult result = success();
+  if (arguments.has("--candidates")) {
+    if (arguments.has("--tuning")) return usageError("give either --candidates or --tuning");
+    if (options.targets.size() != 1)
+      return usageError("--candidates needs one --arch: that of the GPU that will time them");
+    // Some candidates spill, and `tune` leaves those out.
+    session.context()->getDiagEngine().registerHandler(
+        [](Diagnostic& diagnostic) { return success(diagnostic.getSeverity() == DiagnosticSeverity::Warning); });
+    result = replaceByCandidates(kernels, options.targets.front());
+  } else if (arguments.has("--tuning")) {
+    result = applyTuningFile(kernels, session.text(arguments.get("--tuning")), options.targets);
+  }
+  return succeeded(result) ? absl::OkStatus() : alreadyReported();
+}
+
 absl::Status run(const CommandArguments& arguments) {
   CompileOptions options;
   std::string source;
@@ -140,6 +158,7 @@ absl::Status run(const CommandArguments& arguments) {
     kernels = kernelsFromFile(session.text(source));
   }
   if (!kernels) return alreadyReported();
+  WARPSMITH_TRY(addTuning(arguments, options, session, *kernels));
   if (options.level == Level::Bundle && !arguments.has("--no-cubin")) WARPSMITH_TRY(findPtxas(options));
   const FailureOr<std::string> bytes = compile(*kernels, options);
   if (failed(bytes)) return alreadyReported();
@@ -160,6 +179,8 @@ Command compileCommand() {
                     {"--tp", "N", "The model's tensor-parallel ranks; 1 by default."},
                     {"--ep", "N", "The ranks over which its experts are spread; 1 by default."},
                     {"--plan", "", "Print the derived spec instead of compiling it."},
+                    {"--candidates", "", "Compile other schedules of the kernels, for `tune` to time."},
+                    {"--tuning", "FILE", "Use the schedules that `tune` found faster."},
                     {"--emit", "LEVEL", "Stop early and print the fuse, tile, llvm or ptx level."},
                     {"--strict", "", "Fail on register spills, stack use, serialised wgmma or a missing cubin."},
                     {"--no-cubin", "", "Store only PTX, and do not run ptxas."},

@@ -13,6 +13,6 @@ int main(int argc, char** argv) {
       {"warpsmith",
        "An ahead-of-time kernel compiler for LLM serving",
        {warpsmith::compileCommand(), warpsmith::inspectCommand(), warpsmith::extractCommand(), warpsmith::runCommand(),
-        warpsmith::verifyCommand(), warpsmith::checkCommand(), warpsmith::schemaCommand()}},
+        warpsmith::verifyCommand(), warpsmith::checkCommand(), warpsmith::tuneCommand(), warpsmith::schemaCommand()}},
       argc, argv);
 }

@@ -5,6 +5,12 @@
 
 namespace warpsmith {
 
+enum class ScheduleKind : uint8_t { Rows, Segments, Sort, Matmul, Stages };
+ScheduleKind scheduleKindOf(fuse::KernelOp kernel);
+
+/// Calls `schedule` with the pins of each range in the kernel's `tuned` attribute, and then with the kernel's own.
+LogicalResult scheduleWithTuning(ProgramBuilder& program, function_ref<LogicalResult(ProgramBuilder&)> schedule);
+
 /// For kernels whose rows are independent: a row stays in the registers of a few lanes, a warp or a block.
 LogicalResult scheduleRows(ProgramBuilder& program);
 

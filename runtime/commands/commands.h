@@ -10,6 +10,7 @@ Command inspectCommand();
 Command extractCommand();
 Command runCommand();
 Command checkCommand();
+Command tuneCommand();
 
 /// `--device`, whose value goes to `chooseDevice`.
 Flag deviceFlag();

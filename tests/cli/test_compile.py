@@ -34,7 +34,7 @@ def fake_ptxas(folder, script):
     return {"WARPSMITH_PTXAS": str(path)}
 
 
-@pytest.mark.parametrize("command", ["compile", "inspect", "extract", "run", "verify", "check", "schema"])
+@pytest.mark.parametrize("command", ["compile", "inspect", "extract", "run", "verify", "check", "tune", "schema"])
 def test_every_command_has_help(command):
     assert f"warpsmith {command}" in warpsmith(command, "--help").stdout
 

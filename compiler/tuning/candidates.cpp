@@ -1,0 +1,122 @@
+// A candidate is an ordinary kernel: a copy of the user's, with more of its schedule pinned.
+#include "compiler/pipeline.h"
+#include "compiler/progress.h"
+#include "compiler/tuning/identity.h"
+#include "compiler/tuning/search_space.h"
+#include "compiler/tuning/tuning.h"
+#include "compiler/verify/sample.h"
+#include "dialects/fuse/size_analysis.h"
+#include "kernels_spec/spec.h"
+
+namespace warpsmith {
+namespace {
+
+/// How `tune` fills an integer input so that the work is spread evenly: element i is `from` + `step` * (i / `run`).
+FailureOr<Json> evenFill(const fuse::Port& port, const reference::Sizes& sizes) {
+  const FailureOr<reference::Distribution> drawn = distributionOf(port, sizes);
+  if (failed(drawn)) return failure();
+  const auto [low, high] = drawn->range.value_or(std::pair(0.0, 0.0));
+  const int64_t last = fuse::rankOf(port.value) - 1;
+  const int64_t known = fuse::shapeOf(port.value)[last];
+  const auto count = static_cast<double>(ShapedType::isDynamic(known) ? sizes.at(port.sizeName(last).symbol) : known);
+  if (drawn->sorted)
+    return Json::object({{"from", low}, {"step", (high - low) / std::max(count - 1, 1.0)}, {"run", 1}});
+  if (drawn->run == 1) return Json::object({{"from", high}, {"step", 0}, {"run", 1}});
+  return Json::object({{"from", low},
+                       {"step", (high - low + 1) / std::ceil(count / static_cast<double>(drawn->run))},
+                       {"run", drawn->run}});
+}
+
+FailureOr<Json> trialsOf(fuse::KernelOp kernel, ArrayRef<int64_t> sizes) {
+  const SmallVector<fuse::Port> ports = fuse::portsOf(kernel);
+  Json trials = Json::list();
+  for (const int64_t size : sizes) {
+    reference::Sizes named;
+    for (const fuse::Port& port : ports)
+      for (const int64_t dim : fuse::dynamicDims(port.value)) named[port.sizeName(dim).symbol] = size;
+    Json fills = Json::object();
+    for (const fuse::Port& port : ports) {
+      if (port.isOutput || port.isOptional() || !port.has("sample") || !getElementTypeOrSelf(port.type).isInteger(32))
+        continue;
+      const FailureOr<Json> fill = evenFill(port, named);
+      if (failed(fill)) return failure();
+      fills.set(port.name, *fill);
+    }
+    trials.items.push_back(Json::object({{"size", size}, {"fill", fills}}));
+  }
+  return trials;
+}
+
+Json toJson(ArrayRef<NamedAttribute> pins) {
+  Json object = Json::object();
+  for (const NamedAttribute pin : pins) {
+    const auto flag = dyn_cast<BoolAttr>(pin.getValue());
+    object.set(pin.getName(), flag ? Json(flag.getValue()) : Json(cast<IntegerAttr>(pin.getValue()).getInt()));
+  }
+  return object;
+}
+
+/// Null if the pins contradict the user's, or make no schedule on this target.
+OwningOpRef<fuse::KernelOp> withPins(fuse::KernelOp kernel, ArrayRef<NamedAttribute> pins, const Target& target) {
+  NamedAttrList all(kernel.getScheduleAttr());
+  for (const NamedAttribute pin : pins)
+    if (const Attribute own = all.set(pin.getName(), pin.getValue()); own && own != pin.getValue()) return nullptr;
+  OwningOpRef<fuse::KernelOp> pinned = kernel.clone();
+  pinned->setScheduleAttr(all.getDictionary(kernel.getContext()));
+
+  const ScopedDiagnosticHandler quiet(kernel.getContext(), [](Diagnostic&) { return success(); });
+  OwningOpRef<ModuleOp> trial = ModuleOp::create(kernel.getLoc());
+  trial->push_back(pinned->clone());
+  return succeeded(lower(*trial, target, Level::Tile)) ? std::move(pinned) : nullptr;
+}
+
+LogicalResult addCandidates(fuse::KernelOp kernel, const Json& identity, const SearchSpace& space,
+                            const Target& target) {
+  OpBuilder builder(kernel);
+  int64_t count = 0;
+  auto add = [&](fuse::KernelOp copy, ArrayRef<NamedAttribute> pins, ArrayRef<int64_t> sizes) {
+    const FailureOr<Json> trials = trialsOf(kernel, sizes);
+    if (failed(trials)) return failure();
+    const Json about = Json::object({{"op", "candidate"},
+                                     {"for", kernel.getSymName()},
+                                     {"spec", identity},
+                                     {"schedule", toJson(pins)},
+                                     {"trials", *trials}});
+    copy.setSymName((kernel.getSymName() + "#" + Twine(count++)).str());
+    copy->setAttr(kSpecAttribute, builder.getStringAttr(about.compact()));
+    builder.insert(copy);
+    return success();
+  };
+  if (failed(add(kernel.clone(), {}, space.sizes))) return failure();
+  for (const Candidate& candidate : space.candidates) {
+    const auto sizes = llvm::filter_to_vector(
+        space.sizes, [&](int64_t size) { return candidate.least <= size && size <= candidate.most; });
+    OwningOpRef<fuse::KernelOp> pinned = sizes.empty() ? nullptr : withPins(kernel, candidate.pins, target);
+    if (pinned && failed(add(pinned.release(), candidate.pins, sizes))) return failure();
+  }
+  return success();
+}
+
+}  // namespace
+
+LogicalResult replaceByCandidates(ModuleOp kernels, const Target& target) {
+  const auto originals = llvm::to_vector(kernels.getOps<fuse::KernelOp>());
+  Progress progress("listing candidates", originals.size());
+  SmallVector<Json> seen;
+  for (fuse::KernelOp kernel : originals) {
+    const std::optional<Json> identity = tuningIdentity(kernel);
+    const SearchSpace space = searchSpaceOf(kernel);
+    // Another schedule may add in another order.
+    if (identity && !space.candidates.empty() && !kernel.getBatchInvariant() && !llvm::is_contained(seen, *identity)) {
+      seen.push_back(*identity);
+      if (failed(addCandidates(kernel, *identity, space, target))) return failure();
+    }
+    kernel.erase();
+    progress.advance();
+  }
+  if (!seen.empty()) return success();
+  return emitError(kernels.getLoc())
+         << "no kernel here can be tuned: only a spec's row-wise ops and GEMMs can, unless they are batch_invariant";
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,81 @@
+import json
+
+import numpy as np
+import pytest
+
+import warpsmith as runtime
+from tests.cli.tool import warpsmith, write_spec
+
+QUANTIZE = {"op": "quantize", "width": 512, "dtype": "f32", "to": {"type": "e4m3", "block": [1, 128], "scale": "f32"}}
+RANGES = [{"from": 3, "to": 8, "schedule": {"row_threads": 8}}, {"from": 20, "schedule": {"streaming": True}}]
+
+
+def compile_with(folder, *flags, spec=QUANTIZE, status=0):
+    source = write_spec(folder, {"name": "k", **spec})
+    return warpsmith("compile", source, "--arch", "sm_90a", "--no-cubin", "-o", folder / "k.wsb", *flags, status=status)
+
+
+def write_tuning(folder, *, version=1, **changes):
+    entry = {"arch": "sm_90a", "spec": QUANTIZE, "ranges": RANGES} | changes
+    (folder / "tuning.json").write_text(json.dumps({"format": version, "kernels": [entry]}))
+    return folder / "tuning.json"
+
+
+def chosen(folder, rows):
+    kernel = runtime.load(folder / "k.wsb")["k"]
+    x = np.ones((rows, 512), np.float32)
+    outputs = kernel.run(x=x)
+    assert (outputs["q"].astype(float) == 448).all()
+    return kernel.plan(x=x, **outputs).variant.name
+
+
+def test_ranges_choose_the_tuned_variants(tmp_path):
+    compile_with(tmp_path, "--tuning", write_tuning(tmp_path))
+    tuned = [rows for rows in (1, 2, 3, 8, 9, 19, 20, 300) if chosen(tmp_path, rows).startswith("tuned_")]
+    assert tuned == [3, 8, 20, 300]
+
+
+def test_tune_writes_a_file_that_compile_reads(tmp_path):
+    # The pin is the worst for the simulator, whose clock counts instructions, so some candidate must win.
+    spec = QUANTIZE | {"schedule": {"run": 1}}
+    compile_with(tmp_path, "--candidates", spec=spec)
+    report = warpsmith("tune", tmp_path / "k.wsb", "-o", tmp_path / "t.json", "--device", "sim", "--up-to", "16").stdout
+    [entry] = json.loads((tmp_path / "t.json").read_text())["kernels"]
+    [winner] = entry["ranges"]
+    assert (winner["from"], winner["to"]) == (1, 16)
+    assert json.dumps(winner["schedule"], separators=(",", ":")) in report
+
+    assert not compile_with(tmp_path, "--tuning", tmp_path / "t.json", spec=spec).stderr
+    assert [chosen(tmp_path, rows).startswith("tuned_") for rows in (16, 17)] == [True, False]
+
+
+@pytest.mark.parametrize("changes", [{"arch": "sm_120a"}, {"spec": QUANTIZE | {"width": 256}}])
+def test_a_file_for_other_kernels_is_reported(tmp_path, changes):
+    assert "has no entry for any" in compile_with(tmp_path, "--tuning", write_tuning(tmp_path, **changes)).stderr
+    assert not chosen(tmp_path, 4).startswith("tuned_")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": 2}, "has format 2, but this warpsmith reads up to format 1"),
+        ({"version": "one"}, "a tuning file has the form"),
+        ({"arch": "sm_75"}, "kernels[0].arch: there is no architecture sm_75"),
+        ({"ranges": [{"from": 9, "to": 8}]}, "kernels[0].ranges[0].to: 8 is less than `from`"),
+        ({"ranges": [{"schedule": {"row_thread": 8}}]}, "row_threads"),
+        ({"ranges": [{"schedule": {"row_threads": 24}}]}, "schedule.row_threads is 24"),
+    ],
+)
+def test_a_wrong_file_names_its_fault(tmp_path, changes, message):
+    assert message in compile_with(tmp_path, "--tuning", write_tuning(tmp_path, **changes), status=1).stderr
+
+
+def test_tune_refuses_an_ordinary_bundle(tmp_path):
+    compile_with(tmp_path)
+    refusal = warpsmith("tune", tmp_path / "k.wsb", "-o", tmp_path / "t.json", "--device", "sim", status=1)
+    assert "compile --candidates" in refusal.stderr
+
+
+def test_batch_invariant_kernels_have_no_candidates(tmp_path):
+    refusal = compile_with(tmp_path, "--candidates", spec=QUANTIZE | {"batch_invariant": True}, status=1)
+    assert "no kernel here can be tuned" in refusal.stderr
