@@ -3,7 +3,7 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-.PHONY: build test test-sanitizers test-wheels demo lint
+.PHONY: build test test-torch test-sanitizers test-wheels demo lint
 
 build:
 	@scripts/install
@@ -25,6 +25,11 @@ test-sanitizers:
 
 test-wheels: build
 	pytest -q tests/wheels
+
+test-torch: build
+	@test -x .venv-torch/bin/pip || python3 -m venv .venv-torch
+	.venv-torch/bin/pip install -q --disable-pip-version-check --no-compile -r requirements-dev.txt -r requirements-torch.txt
+	.venv-torch/bin/pytest -q --numprocesses auto $$(grep -rlE 'importorskip\("(torch|transformers)"|def test.*[( ]torch[,)]' tests --include 'test_*.py')
 
 demo: build
 	build/bin/warpsmith compile kernels_spec/examples/demo.json --arch sm_80,sm_89,sm_90a,sm_100a,sm_120a -o build/demo.wsb

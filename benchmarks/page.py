@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,6 +65,23 @@ def summary_table(tables: list[Table]) -> str:
     return markdown_table(["cases", "against", "geometric mean", "worst", "best"], lines, 2)
 
 
+def accuracy_section(path: Path) -> list[str]:
+    if not path.exists():
+        return []
+    rows = json.loads(path.read_text())
+    header = ["model", "tokens", "tokens with other experts", "error", "error, activations quantised alike"]
+    keys = ("model", "tokens", "other_experts", "error", "error_quantized_alike")
+    about = (
+        f"The relative Frobenius error of `moe_layer` against the f32 MoE blocks of `transformers` "
+        f"{rows[0]['transformers']}, on the same dequantised random weights.\n"
+    )
+    return [
+        "## MoE layer accuracy\n",
+        about,
+        markdown_table(header, [[str(row[key]) for key in keys] for row in rows], 1),
+    ]
+
+
 def plot(tables: list[Table], path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -102,6 +120,7 @@ def write_page(suites: dict[str, Suite], results: Path, docs: Path) -> None:
             if matching := [row for row in rows if re.fullmatch(comparison.pattern, row["case"])]:
                 tables.append(Table(comparison, matching))
                 sections += [f"### {comparison.title}\n", case_table(tables[-1])]
+    sections += accuracy_section(results / "accuracy/transformers.json")
     compared = [table for table in tables if table.ratios]
     if not compared:
         raise SystemExit(f"{results} holds no results")

@@ -63,4 +63,11 @@ fuse::ScaledMatmulOp addScaledMatmul(fuse::Builder& builder, fuse::GroupLayout l
                                       ArrayRef<int64_t>{b.blockRows, b.blockK});
 }
 
+Value ofGroup(fuse::Builder& builder, fuse::ScaledMatmulOp product, Value table) {
+  SmallVector<int64_t> shape(fuse::shapeOf(product.getGroups()));
+  llvm::append_range(shape, fuse::shapeOf(table).drop_front());
+  return fuse::GatherOp::create(builder, RankedTensorType::get(shape, getElementTypeOrSelf(table)), table,
+                                product.getGroups());
+}
+
 }  // namespace warpsmith

@@ -24,4 +24,7 @@ ScaledInput addScaledInput(fuse::KernelBuilder& kernel, StringRef name, const Op
 fuse::ScaledMatmulOp addScaledMatmul(fuse::Builder& builder, fuse::GroupLayout layout, const ScaledInput& a,
                                      const ScaledInput& b, Value grouping = {}, Value expectedRows = {});
 
+/// Each row's entry of a table with one for each of the product's groups.
+Value ofGroup(fuse::Builder& builder, fuse::ScaledMatmulOp product, Value table);
+
 }  // namespace warpsmith

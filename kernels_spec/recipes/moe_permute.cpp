@@ -18,8 +18,8 @@ class Permutation : public fuse::KernelBuilder {
   LogicalResult build() {
     const FailureOr<SmallVector<Output>> rows = addRows();
     if (failed(rows)) return failure();
-    const FailureOr<ExpertOrder> order =
-        ExpertOrder::add(*this, addIds(), entry_.integer("experts"), isContiguous_ ? kGroupRows : 1, entry_);
+    const FailureOr<ExpertOrder> order = ExpertOrder::add(*this, addExpertIds(*this, entry_), entry_.integer("experts"),
+                                                          isContiguous_ ? kGroupRows : 1, entry_);
     if (failed(order)) return failure();
 
     SmallVector<Output> outputs = *rows;
@@ -65,14 +65,6 @@ class Permutation : public fuse::KernelBuilder {
     return SmallVector<Output>{{"q", x}, {"q_scale", scales, attrs}};
   }
 
-  Value addIds() {
-    const int64_t experts = entry_.integer("experts");
-    const Value ids =
-        input("ids", {kRows, entry_.integer("top_k")}, entry_.type("index_type"), sampleRange(*this, -1, experts - 1));
-    return getElementTypeOrSelf(ids).isInteger(32) ? ids
-                                                   : convert(select(lessUnsigned(ids, experts), ids, -1), getI32Type());
-  }
-
   /// A second stage finds the group of each row. The outputs end with the offsets and the counts.
   void addGroupIds(SmallVector<Output>& outputs, const ExpertOrder& order) {
     outputs[outputs.size() - 2].attrs.push_back(flag("optional"));
@@ -95,21 +87,25 @@ class Permutation : public fuse::KernelBuilder {
 
 LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) { return Permutation(entry, builder).build(); }
 
+std::vector<Key> keys() {
+  std::vector<Key> keys = expertIdKeys();
+  keys.insert(
+      keys.end(),
+      {Key::integer("hidden", 1, 32768, "The width of a row."),
+       Key::type("dtype", {"bf16", "f16", "f32"}, "The type of `x`, unless `operand` gives it.").orElse("bf16"),
+       localExpertsKey(),
+       Key::choice("layout", {"offsets", "contiguous"}, "The layout of the GEMM that follows.").orElse("offsets"),
+       operandKey("quantize", "Write the rows quantised, as `q` and `q_scale`.").optional(),
+       operandKey("operand", "`x` is quantised already, and comes with `x_scale`.").optional()});
+  return keys;
+}
+
 const RecipeRegistration kRegistration([] {
-  return Recipe{
-      .op = "moe_permute",
-      .doc = "Copies each token's row to the groups of its experts, as the operand of a grouped GEMM.",
-      .keys =
-          {Key::integer("experts", 1, kMostExperts, "The ids run from 0 up to this."),
-           Key::integer("top_k", 1, kMostExpertsPerToken, "How many ids a token has."),
-           Key::integer("hidden", 1, 32768, "The width of a row."),
-           Key::type("dtype", {"bf16", "f16", "f32"}, "The type of `x`, unless `operand` gives it.").orElse("bf16"),
-           Key::type("index_type", {"i32", "i64"}, "The type of `ids`.").orElse("i32"), localExpertsKey(),
-           Key::choice("layout", {"offsets", "contiguous"}, "The layout of the GEMM that follows.").orElse("offsets"),
-           operandKey("quantize", "Write the rows quantised, as `q` and `q_scale`.").optional(),
-           operandKey("operand", "`x` is quantised already, and comes with `x_scale`.").optional()},
-      .scheduleKeys = rowScheduleKeys(),
-      .build = build};
+  return Recipe{.op = "moe_permute",
+                .doc = "Copies each token's row to the groups of its experts, as the operand of a grouped GEMM.",
+                .keys = keys(),
+                .scheduleKeys = rowScheduleKeys(),
+                .build = build};
 });
 
 }  // namespace

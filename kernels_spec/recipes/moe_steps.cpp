@@ -2,6 +2,20 @@
 
 namespace warpsmith {
 
+std::vector<Key> expertIdKeys() {
+  return {Key::integer("experts", 1, kMostExperts, "The ids run from 0 up to this."),
+          Key::integer("top_k", 1, kMostExpertsPerToken, "How many ids a token has."),
+          Key::type("index_type", {"i32", "i64"}, "The type of `ids`.").orElse("i32")};
+}
+
+Value addExpertIds(fuse::KernelBuilder& kernel, const Entry& entry) {
+  const int64_t experts = entry.integer("experts");
+  const Value ids = kernel.input("ids", {kRows, entry.integer("top_k")}, entry.type("index_type"),
+                                 sampleRange(kernel, -1, experts - 1));
+  if (entry.type("index_type").isInteger(32)) return ids;
+  return kernel.convert(kernel.select(kernel.lessUnsigned(ids, experts), ids, -1), kernel.getI32Type());
+}
+
 SmallVector<Value> addStage(fuse::Builder& builder, StringRef name, ValueRange values) {
   return fuse::StageOp::create(builder, values.getTypes(), name, values).getStored();
 }

@@ -92,19 +92,12 @@ class GemmRecipe {
 
     const Value groupAlpha =
         kernel_.input("group_alpha", {groups_}, kernel_.getF32Type(), {{"default", kernel_.getF64FloatAttr(1)}});
-    const Value x = kernel_.mul(product_.getProduct(),
-                                kernel_.mul(ofGroup(groupAlpha), kernel_.scalar("alpha", entry_->number("alpha"))));
+    const Value x = kernel_.mul(product_.getProduct(), kernel_.mul(ofGroup(kernel_, product_, groupAlpha),
+                                                                   kernel_.scalar("alpha", entry_->number("alpha"))));
     if (!epilogue_.boolean("bias")) return x;
     const Value bias = kernel_.input("bias", weights, entry_->type("out"));
-    return kernel_.add(x, kernel_.broadcastTrailing(kernel_.toF32(isGrouped() ? ofGroup(bias) : bias), x));
-  }
-
-  /// Each row's entry of a table with one for each group.
-  Value ofGroup(Value table) {
-    SmallVector<int64_t> shape(fuse::shapeOf(product_.getGroups()));
-    llvm::append_range(shape, fuse::shapeOf(table).drop_front());
-    return fuse::GatherOp::create(kernel_, RankedTensorType::get(shape, getElementTypeOrSelf(table)), table,
-                                  product_.getGroups());
+    return kernel_.add(
+        x, kernel_.broadcastTrailing(kernel_.toF32(isGrouped() ? ofGroup(kernel_, product_, bias) : bias), x));
   }
 
   const Entry* entry_;

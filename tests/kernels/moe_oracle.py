@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 
+from tests.kernels.arrays import round_to
+from tests.kernels.quantized import block_scales
+
 GATES = {
     "silu": lambda g, alpha: g / (1 + np.exp(-alpha * g)),
     "gelu": lambda g, _: g / 2 * np.vectorize(math.erfc, otypes=[float])(-g / math.sqrt(2)),
@@ -44,3 +47,23 @@ def combine(y, places, weights, shared=0):
     terms = np.where(live[..., None], y[places % len(y)].astype(np.float64) * weights[..., None], 0)
     shared = np.asarray(shared, np.float64)
     return terms.sum(1) + shared, 1e-6 * (np.abs(terms).sum(1) + np.abs(shared))
+
+
+def requantize(x, operand):
+    """`x` as a GEMM sees it after quantising."""
+    scales = np.repeat(block_scales(x, operand), operand["block"][1], 1)[:, : x.shape[1]].astype(np.float32)
+    return round_to(x.astype(np.float32) * (1 / scales), operand["type"]) * scales
+
+
+def layer(spec, x, weights, ids, matrices, expert_map=None):
+    """The routed experts' sum in f64. `matrices(group)` gives one's dequantised `gate_up` and `down`."""
+    dtype, tokens = spec.get("dtype", "bf16"), requantize(x.astype(np.float64), spec["a"])
+    groups = ids if expert_map is None else np.where(ids < 0, -1, expert_map[ids])
+    out = np.zeros(x.shape)
+    for group in np.unique(groups[groups >= 0]):
+        rows, slots = np.nonzero(groups == group)
+        gate_up, down = matrices(group)
+        activated, _ = gated_activation(spec, tokens[rows] @ gate_up.T)
+        y = round_to(requantize(round_to(activated, dtype), spec["a"]) @ down.T, dtype)
+        np.add.at(out, rows, y * weights[rows, slots, None])
+    return out

@@ -1,0 +1,137 @@
+// moe_layer: from router logits and hidden states to the combined output, as a chain of four stages.
+#include "kernels_spec/recipe.h"
+#include "kernels_spec/recipes/activation_steps.h"
+#include "kernels_spec/recipes/matmul_steps.h"
+#include "kernels_spec/recipes/moe_steps.h"
+
+namespace warpsmith {
+namespace {
+
+class Layer : public fuse::KernelBuilder {
+ public:
+  Layer(const Entry& entry, ImplicitLocOpBuilder& builder)
+      : KernelBuilder(builder, builder.getLoc(), entry.text("name")),
+        entry_(entry),
+        route_(entry.object(entry.has("route") ? "route" : "routed")),
+        hidden_(entry.integer("hidden")),
+        width_(entry.integer("intermediate")),
+        dtype_(entry.type("dtype")) {}
+
+  LogicalResult build() {
+    if (failed(verifyFactorKeys(entry_)) || failed(permute()) || failed(expand())) return failure();
+    const Value y = addStage(*this, "down", convert(product("down", hidden_), dtype_)).front();
+    output("out", addCombination(*this, y, places_, routing_.weights, dtype_),
+           {{"may_alias", getStrArrayAttr({"x", "shared"})}});
+    if (entry_.has("route")) {
+      output("ids", routing_.ids, flag("optional"));
+      output("weights", routing_.weights, flag("optional"));
+    }
+    finish();
+    return success();
+  }
+
+ private:
+  /// The rows at hand times their experts' matrices, which it declares as the input `name`.
+  Value product(StringRef name, int64_t n) {
+    const Operand b(entry_.object("b"));
+    const ScaledInput rows{rows_.values, rows_.scales, 1, Operand(entry_.object("a")).blockK};
+    const ScaledInput weights = addScaledInput(*this, name, b, {groups_, n}, fuse::shapeOf(rows.codes).back());
+    fuse::ScaledMatmulOp op = addScaledMatmul(*this, fuse::GroupLayout::Offsets, rows, weights, offsets_);
+    // Only scales this narrow come with a global one.
+    if (!isa<Float8E4M3FNType>(b.scale)) return op.getProduct();
+    const Value alphas = input((name + "_alpha").str(), {groups_}, getF32Type(), {{"default", getF64FloatAttr(1)}});
+    return mul(op.getProduct(), ofGroup(*this, op, alphas));
+  }
+
+  FailureOr<Routing> addOrTakeRouting() {
+    if (entry_.has("route")) return addRouting(*this, route_);
+    const Value ids = addExpertIds(*this, route_);
+    return Routing{input("weights", fuse::shapeOf(ids), getF32Type()), ids};
+  }
+
+  /// Routes the tokens, quantises them and groups them by expert.
+  LogicalResult permute() {
+    const FailureOr<Routing> routing = addOrTakeRouting();
+    if (failed(routing)) return failure();
+    const FailureOr<Quantized> tokens = quantize(*this, input("x", {kRows, hidden_}, dtype_), entry_, "a");
+    if (failed(tokens)) return failure();
+    const int64_t experts = route_.integer("experts") + (entry_.has("route") ? route_.integer("shared_experts") : 0);
+    const FailureOr<ExpertOrder> order = ExpertOrder::add(*this, routing->ids, experts, /*align=*/1, entry_);
+    if (failed(order)) return failure();
+
+    const SmallVector<Value> stored =
+        addStage(*this, "permute",
+                 {order->scatter(*this, tokens->values), order->scatter(*this, tokens->scales), order->offsets,
+                  order->places, routing->weights, convert(routing->ids, route_.type("index_type"))});
+    rows_ = {stored[0], stored[1]};
+    offsets_ = stored[2];
+    places_ = stored[3];
+    routing_ = {stored[4], stored[5]};
+    groups_ = order->groups;
+    return success();
+  }
+
+  /// The first product, whose epilogue activates and quantises.
+  LogicalResult expand() {
+    const FailureOr<Value> activated = gatedActivation(*this, product("gate_up", 2 * width_), entry_);
+    if (failed(activated)) return failure();
+    const FailureOr<Quantized> rows = quantize(*this, convert(*activated, dtype_), entry_, "a");
+    if (failed(rows)) return failure();
+    const SmallVector<Value> stored = addStage(*this, "gate_up", {rows->values, rows->scales});
+    rows_ = {stored[0], stored[1]};
+    return success();
+  }
+
+  const Entry& entry_;
+  Entry route_;
+  int64_t hidden_, width_, groups_ = 0;
+  Type dtype_;
+  // What the stages so far have left in the workspace.
+  Routing routing_;
+  Quantized rows_;
+  Value offsets_, places_;
+};
+
+LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
+  if (entry.has("route") && entry.has("routed")) return entry.error("routed") << "cannot go with `route`";
+  if (!entry.has("route") && !entry.has("routed"))
+    return emitError(entry.location()) << "moe_layer needs `route`, or `routed` if the caller chooses the experts";
+  return Layer(entry, builder).build();
+}
+
+std::vector<Key> keys() {
+  std::vector<Key> keys = {
+      Key::object("route", routeKeys(), "How experts are chosen: the keys of moe_route.").optional(),
+      Key::object("routed", expertIdKeys(), "In place of `route`: the inputs `ids` and `weights` are given.")
+          .optional(),
+      Key::integer("hidden", 32, 32768, "The width of a token.").multipleOf(32),
+      Key::integer("intermediate", 32, 1 << 19, "The width of an expert on this rank.").multipleOf(32),
+      Key::type("dtype", {"bf16", "f16"}, "The type of `x`, `shared` and `out`.").orElse("bf16"),
+      operandKey("a", "How activations are quantised."),
+      operandKey("b", "The weights."),
+      localExpertsKey()};
+  llvm::append_range(keys, activationKeys());
+  return keys;
+}
+
+std::vector<Key> scheduleKeys() {
+  const auto ofStage = [](std::string name, std::vector<Key> keys) {
+    for (Key& key : keys) key.required = false;
+    return Key::object(std::move(name), std::move(keys), "Pins the choices of this stage.");
+  };
+  std::vector<Key> keys = {ofStage("permute", rowScheduleKeys()), ofStage("gate_up", matmulScheduleKeys()),
+                           ofStage("down", matmulScheduleKeys())};
+  llvm::append_range(keys, segmentScheduleKeys());
+  return keys;
+}
+
+const RecipeRegistration kRegistration([] {
+  return Recipe{.op = "moe_layer",
+                .doc = "A whole mixture-of-experts layer: router logits and hidden states in, the combined output out.",
+                .keys = keys(),
+                .scheduleKeys = scheduleKeys(),
+                .build = build};
+});
+
+}  // namespace
+}  // namespace warpsmith

@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+
+from tests.kernels import moe_oracle
+from tests.kernels.arrays import assert_same_bits, blank, normal, place
+from tests.kernels.gemm_oracle import FP8, MX, Product, dequantize, relative_error
+from tests.kernels.route_oracle import assert_routed, route
+
+SOFTMAX = {"experts": 6, "top_k": 2, "dtype": "bf16", "renormalize": True}
+GROUPED = {
+    "experts": 8,
+    "top_k": 3,
+    "dtype": "f32",
+    "scoring": "sigmoid",
+    "bias": "select",
+    "groups": 4,
+    "top_groups": 2,
+}
+SMALL = {"op": "moe_layer", "route": SOFTMAX, "hidden": 256, "intermediate": 128, **FP8}
+PARALLEL = SMALL | {"route": GROUPED | {"scale": 2.5, "shared_experts": 1}, "local_experts": 4, "hidden": 128}
+CLAMPED = SMALL | MX | {"hidden": 96, "intermediate": 160, "dtype": "f16", "limit": 1, "alpha": 1.702, "up_offset": 1}
+# A product's last bit can move an activation by a whole step of e4m3.
+TOLERANCE = 1e-2
+
+
+class Layer:
+    """A kernel with random weights."""
+
+    def __init__(self, device, spec):
+        self.spec, self.kernel, self.constants, self.matrices = spec, device.compile(spec), {}, []
+        experts = spec["route"]["experts"] + spec["route"].get("shared_experts", 0)
+        groups, hidden, width = spec.get("local_experts", experts), spec["hidden"], spec["intermediate"]
+        for seed, (name, n, k) in enumerate([("gate_up", 2 * width, hidden), ("down", hidden, width)]):
+            drawn = Product(spec | {"layout": "offsets", "groups": groups, "n": n, "k": k}, [0] * groups, seed)
+            codes, scales = drawn.codes["b"], drawn.scales["b"]
+            self.constants |= {name: place(codes), f"{name}_scale": place(scales)}
+            self.matrices.append(dequantize(codes, scales, spec["b"]["block"]))
+        if "bias" in spec["route"]:
+            self.constants["bias"] = normal(2, (spec["route"]["experts"],), "f32", spread=0.1)
+        if "local_experts" in spec:
+            self.constants["expert_map"] = place([-1] * (experts - groups) + list(range(groups))[::-1], "i32")
+
+    def inputs(self, tokens, seed=0):
+        logits = normal(seed, (tokens, self.spec["route"]["experts"]), self.spec["route"]["dtype"])
+        return {
+            "logits": logits,
+            "x": normal(seed + 1, (tokens, self.spec["hidden"]), self.spec.get("dtype", "bf16"), 0.3),
+        }
+
+    def __call__(self, x, **arguments):
+        out = blank(x.shape, x.dtype)
+        self.kernel(x=x, out=out, **self.constants, **arguments)
+        return out
+
+    def expected(self, logits, x):
+        weights, ids, _ = route(self.spec["route"], logits, self.constants.get("bias"))
+        return moe_oracle.layer(
+            self.spec, x, weights, ids, lambda g: [m[g] for m in self.matrices], self.constants.get("expert_map")
+        )
+
+
+@pytest.mark.parametrize(
+    ("spec", "batches"),
+    [(SMALL, (1, 7, 40)), (PARALLEL, (2, 19)), (CLAMPED, (5,))],
+    ids=["small", "parallel", "clamped"],
+)
+def test_against_the_oracle(device, spec, batches):
+    layer = Layer(device, spec)
+    for tokens in batches:
+        inputs, shape = layer.inputs(tokens), (tokens, spec["route"]["top_k"] + spec["route"].get("shared_experts", 0))
+        weights, ids = blank(shape, "f32"), blank(shape, "i32")
+        out = layer(**inputs, weights=weights, ids=ids)
+        assert_routed(spec["route"], weights, ids, inputs["logits"], layer.constants.get("bias"))
+        assert relative_error(out, layer.expected(**inputs)) <= TOLERANCE
+
+
+def test_the_result_does_not_depend_on_the_workspace_or_the_strides(device):
+    layer = Layer(device, SMALL)
+    inputs = layer.inputs(3)
+    want = layer(**inputs)
+    size = layer.kernel.raw.workspace_bytes(**inputs, **layer.constants, out=want) if device.name == "sim" else 1 << 20
+    assert_same_bits(layer(**inputs, workspace=place(np.full(size, 0xFF), "u8")), want)
+    assert_same_bits(layer(**{name: place(array, shift=1, pad=1) for name, array in inputs.items()}), want)
+
+
+def test_padding_rows_and_a_nan_stay_out_of_the_others(device):
+    layer = Layer(device, SMALL)
+    inputs = layer.inputs(5)
+    want = layer(**inputs)
+    inputs["x"][[0, 3, 4]] = np.nan
+    out = layer(**inputs, valid_rows=place([3], "i32"))
+    assert np.isnan(out[0].astype(np.float32)).all()
+    assert_same_bits(out[1:3], want[1:3])
+    np.testing.assert_array_equal(out[3:], 0)
+
+
+def test_the_shared_expert_is_added_and_the_output_may_overwrite_x(device):
+    layer = Layer(device, SMALL)
+    inputs, shared = layer.inputs(2), normal(5, (2, SMALL["hidden"]), "bf16", spread=10)
+    want = layer.expected(**inputs) + shared.astype(np.float64)
+    layer.kernel(**inputs, **layer.constants, shared=shared, out=inputs["x"])
+    assert relative_error(inputs["x"], want) <= TOLERANCE
+
+
+def test_the_caller_may_route(device):
+    given = {"routed": {"experts": 6, "top_k": 2, "index_type": "i64"}}
+    routed = device.compile({key: value for key, value in SMALL.items() if key != "route"} | given)
+    layer = Layer(device, SMALL)
+    inputs, weights, ids = layer.inputs(3), blank((3, 2), "f32"), blank((3, 2), "i32")
+    want, out = layer(**inputs, weights=weights, ids=ids), blank((3, SMALL["hidden"]), "bf16")
+    routed(x=inputs["x"], weights=weights, ids=place(ids, "i64"), out=out, **layer.constants)
+    assert_same_bits(out, want)
+
+
+def test_no_tokens_and_no_local_expert(device):
+    layer = Layer(device, PARALLEL)
+    assert layer(**layer.inputs(0)).shape == (0, PARALLEL["hidden"])
+    layer.constants["expert_map"][:] = -1
+    np.testing.assert_array_equal(layer(**layer.inputs(2)), 0)
+
+
+@pytest.mark.gpu
+def test_batch_invariant_rows_have_the_same_bits_in_any_batch(device):
+    layer = Layer(device, SMALL | {"hidden": 2048, "intermediate": 768, "batch_invariant": True})
+    inputs = layer.inputs(3000)
+    whole = layer(**inputs)
+    assert relative_error(whole, layer.expected(**inputs)) <= TOLERANCE
+    for tokens in (1, 16, 100, 400):
+        assert_same_bits(layer(**{name: place(array[:tokens]) for name, array in inputs.items()}), whole[:tokens])
