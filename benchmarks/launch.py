@@ -18,6 +18,7 @@ SPECS: dict[str, dict[str, Any]] = {
     "route": {"op": "moe_route", "experts": 128, "top_k": 8, "dtype": "bf16", "renormalize": True},
     "norm": {"op": "add_rmsnorm", "hidden": 7168, "dtype": "bf16"},
     "norm_and_quantize": {"op": "add_rmsnorm", "hidden": 7168, "dtype": "bf16", "quantize": FP8},
+    "gemm": {"op": "scaled_gemm", "n": 4096, "k": 512, "a": FP8, "b": FP8 | {"block": [128, 128]}},
 }
 DESCRIPTION = """\
 The median time to queue a call with one row and every output. The bare launch has its parameters and tensor maps ready.

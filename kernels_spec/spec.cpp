@@ -24,17 +24,22 @@ Key specKey(std::vector<Key> entryKeys) {
       "Kernels for warpsmith to compile.");
 }
 
-void listDefaults(const Json& object, llvm::ArrayRef<Key> keys, const std::string& prefix, Json& paths) {
+/// Returns whether every key of the object has its default.
+bool listDefaults(const Json& object, llvm::ArrayRef<Key> keys, const std::string& prefix, Json& paths) {
+  bool all = true;
   for (const Key& key : keys) {
     const Json* value = object.find(key.name);
     if (value == nullptr) continue;
     const Json* usual = key.defaultKey.empty() ? &key.defaultValue : object.find(key.defaultKey);
-    if (usual != nullptr && *value == *usual) {
-      paths.items.emplace_back(prefix + key.name);
-    } else if (key.kind == Key::Kind::Object) {
-      listDefaults(*value, key.fields, prefix + key.name + ".", paths);
-    }
+    // An object's default is written as {}, which stands for the defaults of its keys.
+    const bool isDefault = key.kind == Key::Kind::Object
+                               ? listDefaults(*value, key.fields, prefix + key.name + ".", paths) &&
+                                     key.defaultValue.is(Json::Kind::Object)
+                               : usual != nullptr && *value == *usual;
+    if (isDefault) paths.items.emplace_back(prefix + key.name);
+    all &= isDefault;
   }
+  return all;
 }
 
 /// Names the keys that have their default, so that a host with no compiler can match a spec that leaves them out.

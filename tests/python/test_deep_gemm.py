@@ -1,0 +1,106 @@
+"""DeepGEMM's calls, against products of the dequantised operands."""
+
+import pytest
+import warpsmith
+
+pytest.importorskip("torch")
+from warpsmith.compat import deep_gemm, supports
+
+N, K, GROUPS = 24, 256, 2
+FP8 = {"type": "e4m3", "scale": "f32"}
+MX = {"type": "e4m3", "scale": "ue8m0"}
+GEMM = {"op": "scaled_gemm", "n": N, "k": K, "a": FP8 | {"block": [1, 128]}, "b": FP8 | {"block": [128, 128]}}
+GEMM |= {"schedule": {"swap_ab": True, "tile_n": 16}}
+PACKED = {"a": MX | {"block": [1, 128], "scale_layout": "packed_i32"}, "b": MX | {"block": [1, 32]}}
+SPECS = [
+    GEMM | {"alpha": 3},
+    GEMM | {"out": "f32", "epilogue": {"accumulate": True}},
+    GEMM | {"out": "f16", "epilogue": {"bias": True}},
+    *(
+        GEMM | {"groups": GROUPS, "layout": layout} | keys
+        for layout in ("contiguous", "masked")
+        for keys in ({}, PACKED)
+    ),
+]
+
+
+@pytest.fixture(autouse=True)
+def _kernels(device):
+    for spec in SPECS:
+        device.compile(spec)
+    if device.name == "none":
+        pytest.skip("compiled")
+
+
+def operand(torch, shape, block, form="f32"):
+    """Small integers under power-of-two scales, so that sums are exact. Returns the pair and what it stands for."""
+    data = torch.randint(-2, 3, (*shape, K)).to(torch.float8_e4m3fn)
+    exponents = torch.randint(-1, 2, (*shape[:-1], -(-shape[-1] // block[0]), K // block[1]))
+    spread = (2.0**exponents).repeat_interleave(block[0], -2)[..., : shape[-1], :].repeat_interleave(block[1], -1)
+    scales = 2.0**exponents if form == "f32" else (exponents + 127).to(torch.uint8)
+    if form == "packed":
+        scales = torch.nn.functional.pad(scales, (0, -scales.shape[-1] % 4)).view(torch.int32)
+    return (data, scales), data.double() * spread
+
+
+def test_dense_with_and_without_c(torch):
+    (a, a_value), (b, b_value) = operand(torch, (5,), (1, 128)), operand(torch, (N,), (128, 128))
+    scales = deep_gemm.get_mn_major_tma_aligned_tensor(a[1])
+    assert scales.stride() == (1, 8)
+    assert deep_gemm.get_mn_major_tma_aligned_tensor(scales) is scales
+    d = torch.empty(5, N, dtype=torch.bfloat16)
+    deep_gemm.set_num_sms(2)
+    deep_gemm.fp8_gemm_nt((a[0], scales), b, d)
+    deep_gemm.set_num_sms(0)
+    assert torch.equal(d, (a_value @ b_value.t()).bfloat16())
+
+    total = torch.ones(5, N)
+    deep_gemm.fp8_gemm_nt(a, b, total, c=total, recipe=(1, 128, 128))
+    assert torch.equal(total, (a_value @ b_value.t() + 1).float())
+
+
+def test_a_kernel_with_another_epilogue_is_no_match(torch):
+    (a, _), (b, _) = operand(torch, (5,), (1, 128)), operand(torch, (N,), (128, 128))
+    assert supports(deep_gemm.fp8_gemm_nt, a, b, torch.empty(5, N, dtype=torch.bfloat16))
+    assert not supports(deep_gemm.fp8_gemm_nt, a, b, torch.empty(5, N))
+    with pytest.raises(warpsmith.MissingKernelError, match='"n": 24, "k": 256, "layout": "dense", "out": "f16"'):
+        deep_gemm.fp8_gemm_nt(a, b, torch.empty(5, N, dtype=torch.float16))
+    with pytest.raises(warpsmith.ArgumentError, match="a's scales have 1 columns, not K = 256 in blocks"):
+        deep_gemm.fp8_gemm_nt((a[0], a[1][:, :1]), b, torch.empty(5, N))
+
+
+FORMATS = {"fp8": ("f32", (128, 128), "f32"), "mxfp8_fp8": ("packed", (1, 32), "bytes")}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_contiguous(torch, name):
+    a_form, *of_b = FORMATS[name]
+    step = deep_gemm.get_mk_alignment_for_contiguous_layout()
+    (a, a_value), (b, b_value) = operand(torch, (step + 3,), (1, 128), a_form), operand(torch, (GROUPS, N), *of_b)
+    layout = torch.tensor([1] * 5 + [-1] * (step - 5) + [0] * 3, dtype=torch.int32)
+    d = torch.zeros(step + 3, N, dtype=torch.bfloat16)
+    getattr(deep_gemm, f"m_grouped_{name}_gemm_nt_contiguous")(a, b, d, layout)
+    want = torch.einsum("mk,mnk->mn", a_value, b_value[layout]) * (layout >= 0)[:, None]
+    assert torch.equal(d, want.bfloat16())
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_masked_in_one_graph(torch, name):
+    a_form, *of_b = FORMATS[name]
+    (a, a_value), (b, b_value) = operand(torch, (GROUPS, 6), (1, 128), a_form), operand(torch, (GROUPS, N), *of_b)
+    counts = torch.tensor([2, 6], dtype=torch.int32)
+    d = torch.zeros(GROUPS, 6, N, dtype=torch.bfloat16)
+    call = getattr(deep_gemm, f"m_grouped_{name}_gemm_nt_masked")
+    torch.compile(call, fullgraph=True, dynamic=True, backend="aot_eager")(a, b, d, counts, 4)
+    want = a_value @ b_value.mT * (torch.arange(6) < counts[:, None])[..., None]
+    assert torch.equal(d, want.bfloat16())
+
+
+def test_the_op_passes_opcheck(torch):
+    (a, _), (b, _) = operand(torch, (5,), (1, 128)), operand(torch, (N,), (128, 128))
+    arguments = ("dense", *a, *b, torch.zeros(5, N, dtype=torch.bfloat16), None, 0, None, [128, 128])
+    # Its test of the schema multiplies the inputs, which torch cannot do in FP8.
+    tests = ("test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic")
+    assert set(torch.library.opcheck(torch.ops.warpsmith.deep_gemm_gemm, arguments, test_utils=tests).values()) == {
+        "SUCCESS"
+    }
