@@ -193,6 +193,8 @@ class Formulas::Evaluator {
       count(first);
       return first;
     }
+    if (function == "number") return {number(first)};
+    if (function == "flag") return {truth(first)};
     if (function == "split") return split(first, second);
     if (function == "contains") return {llvm::is_contained(first.value.items, second.value)};
     if (function == "per_layer") return perLayer(first);
