@@ -16,18 +16,21 @@ from pathlib import Path
 from random import Random
 
 from tests.cli.tool import warpsmith
-from tests.generated.programs import random_program
+from tests.generated.programs import random_program, random_segment_program
 from tests.generated.specs import random_entry
 
 ARCHS = ("sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a")
 
 
 def write_case(seed, folder):
-    """One seed in three is a spec."""
+    """Of six seeds, two give a spec and one a program over segments."""
     if seed % 3 == 0:
         path, text = folder / f"{seed}.json", json.dumps({"kernels": [random_entry(Random(seed), f"seed{seed}")]})
     else:
-        path, text = folder / f"{seed}.mlir", random_program(Random(seed), f"seed{seed}")
+        path, text = (
+            folder / f"{seed}.mlir",
+            (random_segment_program if seed % 6 == 1 else random_program)(Random(seed), f"seed{seed}"),
+        )
     path.write_text(text)
     return path
 
@@ -43,7 +46,7 @@ def try_case(seed, folder, arch=None, device="sim", cubins=False):
             r"'(tile|llvm|host)\.|ptxas", done.stderr
         )
         return "refused" if done.returncode == 1 and source.suffix == ".mlir" and is_clean else "failed", done.stderr
-    special = ("--special-values",) if seed % 2 else ()
+    special = ("--special-values",) if seed // 6 % 2 else ()
     done = warpsmith("verify", bundle, "--device", device, "--seed", seed, *special, status=None)
     return "failed" if done.returncode else "agrees", done.stdout + done.stderr
 

@@ -1,5 +1,6 @@
-"""Writes random `fuse` programs over rows: odd widths, every element type, and ops in orders that no recipe has."""
+"""Writes random `fuse` programs: odd widths, every element type, and ops in orders that no recipe has."""
 
+import json
 import math
 from dataclasses import dataclass, replace
 
@@ -26,26 +27,31 @@ BY_CONSTANT = ("divsi", "divui", "remsi", "remui", "shli", "shrsi", "shrui")
 
 @dataclass(frozen=True)
 class Value:
-    """`shape` follows the dynamic row dimension."""
+    """`shape` follows the dynamic dimensions, which `rows` names."""
 
     name: str
     shape: tuple
     element: str
+    rows: tuple
 
     @property
     def type(self):
-        return "tensor<" + "x".join(("?", *map(str, self.shape), self.element)) + ">"
+        return "tensor<" + "x".join((*"?" * len(self.rows), *map(str, self.shape), self.element)) + ">"
+
+    @property
+    def port(self):
+        return f"{self.type} {{dims = {json.dumps(self.rows)}}}"
 
 
 class Program:
-    def __init__(self, random):
-        self.random, self.inputs, self.lines = random, [], []
+    def __init__(self, random, rows):
+        self.random, self.rows, self.inputs, self.lines = random, rows, [], []
         self.latest = self.input((random.choice(WIDTHS),))
         self.values = [self.latest]
 
     def emit(self, text, shape, element="f32"):
         """`{out}` stands for the result's type."""
-        value = Value(f"%v{len(self.lines)}", tuple(shape), element)
+        value = Value(f"%v{len(self.lines)}", tuple(shape), element, self.rows)
         self.lines.append(f"{value.name} = " + text.replace("{out}", value.type))
         return value
 
@@ -78,8 +84,8 @@ class Program:
         return self.random.choice([e for e in elements if whole_bytes or not e.startswith(("f4", "f6"))])
 
     def input(self, shape):
-        value = Value("", tuple(shape), self.storable(shape, FLOATS * 5 + NARROW + INTEGERS))
-        return self.convert(replace(value, name=self.declare(value.type)), "f32")
+        value = Value("", tuple(shape), self.storable(shape, FLOATS * 5 + NARROW + INTEGERS), self.rows)
+        return self.convert(replace(value, name=self.declare(value.port)), "f32")
 
     def constant(self, number, like, element=None):
         element = element or like.element
@@ -105,12 +111,17 @@ class Program:
             return self.emit(f"fuse.broadcast {self.declare('f32')} : f32 -> {{out}}", x.shape)
         if kind == "iota":
             return self.convert(
-                self.emit(f"fuse.iota {self.random.randint(0, len(x.shape))} : {{out}}", x.shape, "i32"), "f32"
+                self.emit(
+                    f"fuse.iota {self.random.randrange(len(self.rows) + len(x.shape))} : {{out}}", x.shape, "i32"
+                ),
+                "f32",
             )
         dim, element = self.random.randrange(len(x.shape)), self.random.choice(FLOATS)
         weight = f"tensor<{x.shape[dim]}x{element}>"
         rows = self.emit(
-            f"fuse.broadcast {self.declare(weight)} dims [{dim + 1}] : {weight} -> {{out}}", x.shape, element
+            f"fuse.broadcast {self.declare(weight)} dims [{dim + len(self.rows)}] : {weight} -> {{out}}",
+            x.shape,
+            element,
         )
         return self.convert(rows, "f32")
 
@@ -158,11 +169,15 @@ class Program:
     def reduce(self, x):
         dim = self.random.randrange(len(x.shape))
         combiner = self.random.choice(("add", "max", "min"))
-        total = self.cast(f"fuse.reduce {combiner}", x, x.shape[:dim] + x.shape[dim + 1 :], details=f" dim {dim + 1}")
+        total = self.cast(
+            f"fuse.reduce {combiner}", x, x.shape[:dim] + x.shape[dim + 1 :], details=f" dim {dim + len(self.rows)}"
+        )
         if self.random.random() < 0.3:
             return total
         self.values.append(total)
-        again = self.spread(total, x.shape, (d for d in range(len(x.shape) + 1) if d != dim + 1))
+        again = self.spread(
+            total, x.shape, (d for d in range(len(x.shape) + len(self.rows)) if d != dim + len(self.rows))
+        )
         return self.apply(self.random.choice(("arith.subf", "arith.mulf")), x, again)
 
     def reshape(self, x):
@@ -175,9 +190,12 @@ class Program:
         size = self.random.randint(1, x.shape[dim] * 3 // 2 + 1)
         shape = (*x.shape[:dim], size, *x.shape[dim + 1 :])
         if size > x.shape[dim]:
-            return self.cast("fuse.pad", x, shape, details=f" dim {dim + 1}")
+            return self.cast("fuse.pad", x, shape, details=f" dim {dim + len(self.rows)}")
         return self.cast(
-            "fuse.slice", x, shape, details=f" dim {dim + 1} from {self.random.randint(0, x.shape[dim] - size)}"
+            "fuse.slice",
+            x,
+            shape,
+            details=f" dim {dim + len(self.rows)} from {self.random.randint(0, x.shape[dim] - size)}",
         )
 
     def rank(self, x):
@@ -188,33 +206,56 @@ class Program:
             return self.choose(mask, x, self.constant(0.0, x))
         where = f" where {self.compare(x).name}" if self.random.random() < 0.3 else ""
         best = self.cast("fuse.topk", keys, (*x.shape[:-1], k), details=where)
-        indices = Value(best.name + "_at", best.shape, "i32")
+        indices = Value(best.name + "_at", best.shape, "i32", self.rows)
         self.lines[-1] = self.lines[-1].replace(" = ", f", {indices.name} = ", 1)
         self.values += [self.convert(best, "f32"), self.convert(indices, "f32")]
         source = self.partner(x)
         return self.emit(f"fuse.take {source.name}[{indices.name}] : {source.type} -> {{out}}", best.shape)
 
-    def step(self):
+    def step(self, elementwise=False):
         x = self.latest if self.random.random() < 0.8 else self.random.choice(self.values)
         steps = [self.unary, self.binary, self.binary, self.select, self.round_trip, self.integers]
-        if x.shape:
+        if x.shape and not elementwise:
             steps += [self.reduce, self.reduce, self.reshape, self.reshape, self.resize] + [self.rank] * (
                 x.shape[-1] <= 1024
             )
         self.latest = self.random.choice(steps)(x)
         self.values.append(self.latest)
 
+    def reduce_rows(self):
+        """Combines segments of the rows, or else the second of two dynamic dimensions."""
+        x, combiner = self.latest, self.random.choice(("add", "add", "max", "min"))
+        self.rows = ("T",)
+        if len(x.rows) == 2:
+            self.latest = self.cast(f"fuse.reduce {combiner}", x, x.shape, details=" dim 1")
+        else:
+            indptr = self.declare('tensor<?xi32> {dims = ["T+1"], sample = {low = 0, high = "N", sorted}}')
+            self.latest = self.emit(
+                f"fuse.segment_reduce {combiner} {x.name} by {indptr} : {x.type}, tensor<?xi32> -> {{out}}", x.shape
+            )
+        self.values = [self.latest]
+
     def text(self, name):
-        chosen = [self.latest, *self.random.sample(self.values, self.random.randint(0, 2))]
+        chosen = [self.latest, *self.random.sample(self.values, self.random.randint(0, min(2, len(self.values))))]
         results = [self.convert(x, self.storable(x.shape, ("f32",) * 8 + FLOATS * 2 + NARROW)) for x in chosen]
-        outputs = ", ".join(f"out{i}: {x.type}" for i, x in enumerate(results))
+        outputs = ", ".join(f"out{i}: {x.port}" for i, x in enumerate(results))
         last = f"fuse.return {', '.join(x.name for x in results)} : {', '.join(x.type for x in results)}"
         body = "".join(f"  {line}\n" for line in (*self.lines, last))
         return f"fuse.kernel @{name}({', '.join(self.inputs)}) -> ({outputs}) {{\n{body}}}\n"
 
 
 def random_program(random, name):
-    program = Program(random)
-    for _ in range(random.randint(1, 7)):
+    program = Program(random, random.choice((("T",), ("T",), ("T", "H"))))
+    for _ in range(random.randint(1, 9)):
         program.step()
+    return program.text(name)
+
+
+def random_segment_program(random, name):
+    program = Program(random, random.choice((("N",), ("T", "N"))))
+    for _ in range(random.randint(0, 3)):
+        program.step(elementwise=True)
+    program.reduce_rows()
+    for _ in range(random.randint(0, 2)):
+        program.step(elementwise=True)
     return program.text(name)

@@ -43,7 +43,19 @@ def _quantize(random):
     return {"width": width, "dtype": random.choice(("f32", "bf16", "f16")), "to": _operand(random, width)}
 
 
-OPS = {"moe_route": _moe_route, "add_rmsnorm": _add_rmsnorm, "quantize": _quantize}
+def _merge_states(random):
+    form = random.choice(("pair", "stacked", "ragged"))
+    return {
+        "form": form,
+        "head_dim": 8 * random.randint(1, random.choice((16, 128))),
+        "dtype": random.choice(("f32", "bf16", "f16")),
+        "out_dtype": random.choice((None, None, "f32", "bf16", "f16", "e4m3")),
+        "lse_base": random.choice(("e", "2")),
+        "write_through": form == "ragged" and random.random() < 0.3,
+    }
+
+
+OPS = {"merge_states": _merge_states, "moe_route": _moe_route, "add_rmsnorm": _add_rmsnorm, "quantize": _quantize}
 
 
 def random_entry(random, name):

@@ -27,7 +27,7 @@ def test_strides_and_alignment_change_no_bit(device, seed, tmp_path):
         if argument.role == "scalar":
             compact[argument.name] = strided[argument.name] = 1.25
             continue
-        shape = tuple(rows if size == "T" else size for size in argument.shape)
+        shape = tuple({"T": rows, "H": 3}.get(size, size) for size in argument.shape)
         dtype = argument.dtype if argument.dtype in DTYPES.keys() - {"e2m1", "e3m2", "e2m3"} else "u8"
         layout = {"pad": random.randint(0, 5), "shift": random.randint(0, 3)}
         if argument.role == "input":
