@@ -83,7 +83,7 @@ mlir::FailureOr<std::string> decodeText(llvm::StringRef bytes, mlir::StringAttr 
   }
   std::optional<std::string> text = toUtf8(bytes);
   if (!text) return mlir::emitError(fileLocation(file)) << "the file starts as UTF-16 or UTF-32, but is damaged";
-  unifyLineEndings(*text);
+  if (llvm::StringRef(*text).contains('\r')) unifyLineEndings(*text);
   if (size_t offset = 0; !llvm::json::isUTF8(*text, &offset)) {
     const llvm::StringRef before = llvm::StringRef(*text).take_front(offset);
     const size_t lineStart = before.rfind('\n') + 1;
