@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/JSON.h"
 

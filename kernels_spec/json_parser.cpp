@@ -5,6 +5,7 @@
 #include "kernels_spec/json.h"
 #include "kernels_spec/limits.h"
 #include "kernels_spec/text_file.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/JSON.h"

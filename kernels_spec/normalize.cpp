@@ -2,6 +2,7 @@
 
 #include "kernels_spec/entry.h"
 #include "kernels_spec/spelling.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace warpsmith {
 namespace {
