@@ -19,3 +19,8 @@ set(WARPSMITH_FUZZ_RUNS 2000 CACHE STRING "How many inputs each fuzzer tries as 
 warpsmith_fuzzer(bundle ../compatibility/*.wsb warpsmith_core)
 warpsmith_fuzzer(ptx seeds/*.ptx warpsmith_simulator)
 warpsmith_fuzzer(safetensors seeds/*.safetensors warpsmith_commands)
+
+if(WARPSMITH_BUILD_COMPILER)
+  warpsmith_fuzzer(spec ${PROJECT_SOURCE_DIR}/kernels_spec/examples/demo.json warpsmith_spec)
+  warpsmith_fuzzer(config ${PROJECT_SOURCE_DIR}/kernels_spec/examples/tiny_moe.json warpsmith_spec)
+endif()

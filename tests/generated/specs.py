@@ -55,9 +55,43 @@ def _merge_states(random):
     }
 
 
-OPS = {"merge_states": _merge_states, "moe_route": _moe_route, "add_rmsnorm": _add_rmsnorm, "quantize": _quantize}
+def _gated_activation(random):
+    width = _width(random, random.choice((1, 8)))
+    return {
+        "width": width,
+        "dtype": random.choice(("f32", "bf16", "f16")),
+        "activation": random.choice(("silu", "gelu", "gelu_tanh")),
+        "limit": random.choice((0, 1.5)),
+        "up_offset": random.choice((0, 1)),
+        "interleaved": random.random() < 0.3,
+        "quantize": random.choice((None, _operand(random, width))),
+    }
+
+
+def _moe_permute(random):
+    experts, hidden = random.randint(1, random.choice((8, 300))), 4 * random.randint(1, 80)
+    return {
+        "experts": experts,
+        "top_k": random.randint(1, min(experts, 8)),
+        "hidden": hidden,
+        "index_type": random.choice(("i32", "i64")),
+        "local_experts": random.choice((None, random.randint(1, experts))),
+        "layout": random.choice(("offsets", "contiguous")) if experts < 20 else "offsets",
+        random.choice(("quantize", "operand")): random.choice((None, _operand(random, hidden))),
+    }
+
+
+def _moe_combine(random):
+    return {
+        "top_k": random.randint(1, 10),
+        "hidden": _width(random, random.choice((1, 8))),
+        "dtype": random.choice(("f32", "bf16", "f16")),
+    }
+
+
+OPS = (_moe_route, _moe_route, _add_rmsnorm, _quantize, _merge_states, _gated_activation, _moe_permute, _moe_combine)
 
 
 def random_entry(random, name):
-    op = random.choice(sorted(OPS))
-    return {"name": name, "op": op, "batch_invariant": random.random() < 0.2} | OPS[op](random)
+    keys = random.choice(OPS)
+    return {"name": name, "op": keys.__name__.lstrip("_"), "batch_invariant": random.random() < 0.2} | keys(random)
