@@ -13,6 +13,7 @@ file(CONFIGURE OUTPUT ${WARPSMITH_GENERATED_DIR}/kernels_spec/families.inc CONTE
 warpsmith_sources(sources . models recipes)
 add_library(warpsmith_spec_objects STATIC ${sources})
 warpsmith_use_mlir(warpsmith_spec_objects)
+target_link_libraries(warpsmith_spec_objects PUBLIC warpsmith_dialects)
 
 add_library(warpsmith_spec INTERFACE)
 target_link_libraries(warpsmith_spec INTERFACE "$<LINK_LIBRARY:WHOLE_ARCHIVE,warpsmith_spec_objects>")

@@ -50,10 +50,10 @@ class Planner {
     }
     if (formulas_.fault()) return;
     layers_ = static_cast<int64_t>(layers.number);
+    for (const Json& linear : family.find("linears")->items) addLinear(linear);
     for (const Json& pattern : family.find("kernels")->items) {
       if (!layersWith(pattern).empty()) groups_.push_back(formulas_.expand(Json::list({pattern})).items);
     }
-    for (const Json& linear : family.find("linears")->items) addLinear(linear);
   }
 
   const std::optional<ConfigFault>& fault() const { return formulas_.fault(); }

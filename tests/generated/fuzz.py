@@ -2,7 +2,7 @@
 
     python -m tests.generated.fuzz 0 2000 --keep failures/
 
-A seed always gives the same case.
+A seed and an architecture always give the same case.
 """
 
 import argparse
@@ -22,10 +22,10 @@ from tests.generated.specs import random_entry
 ARCHS = ("sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a")
 
 
-def write_case(seed, folder):
+def write_case(seed, folder, arch):
     """Of six seeds, two give a spec and one a program over segments."""
     if seed % 3 == 0:
-        path, text = folder / f"{seed}.json", json.dumps({"kernels": [random_entry(Random(seed), f"seed{seed}")]})
+        path, text = folder / f"{seed}.json", json.dumps({"kernels": [random_entry(Random(seed), f"seed{seed}", arch)]})
     else:
         path, text = (
             folder / f"{seed}.mlir",
@@ -37,8 +37,9 @@ def write_case(seed, folder):
 
 def try_case(seed, folder, arch=None, device="sim", cubins=False):
     """Returns "agrees", "refused" or "failed", and what was printed."""
-    source, bundle = write_case(seed, folder), folder / f"{seed}.wsb"
-    flags = ("--arch", arch or ARCHS[seed % len(ARCHS)], *(() if cubins else ("--no-cubin",)))
+    arch = arch or ARCHS[seed % len(ARCHS)]
+    source, bundle = write_case(seed, folder, arch), folder / f"{seed}.wsb"
+    flags = ("--arch", arch, *(() if cubins else ("--no-cubin",)))
     done = warpsmith("compile", source, "-o", bundle, *flags, status=None)
     if done.returncode:
         # A program may have no schedule. It is then told so at one of its ops, and no verifier of ours trips.

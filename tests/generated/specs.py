@@ -89,9 +89,44 @@ def _moe_combine(random):
     }
 
 
-OPS = (_moe_route, _moe_route, _add_rmsnorm, _quantize, _merge_states, _gated_activation, _moe_permute, _moe_combine)
+def _scaled_gemm(random):
+    layout = random.choice(("dense", "dense", "contiguous", "masked", "offsets"))
+    scale, block = random.choice((("f32", 128), ("ue8m0", 32), ("ue8m0", 128)))
+
+    def operand(rows):
+        storage = "strided" if scale == "f32" else random.choice(("strided", "packed_i32", "swizzled_128x4"))
+        return {
+            "type": random.choice(("e4m3", "e4m3", "e5m2")),
+            "block": [rows, block],
+            "scale": scale,
+            "scale_layout": storage,
+        }
+
+    return {
+        "n": 8 * random.randint(1, 40),
+        "k": 32 * random.randint(1, 14),
+        "layout": layout,
+        "groups": 1 if layout == "dense" else random.randint(1, 4),
+        "a": operand(1),
+        "b": operand(random.choice((1, 128)) if block == 128 else 1),
+        "out": random.choice(("bf16", "f16", "f32")),
+        "epilogue": {"bias": random.random() < 0.3, "accumulate": random.random() < 0.3},
+    }
 
 
-def random_entry(random, name):
-    keys = random.choice(OPS)
+OPS = (
+    _moe_route,
+    _moe_route,
+    _add_rmsnorm,
+    _quantize,
+    _merge_states,
+    _gated_activation,
+    _moe_permute,
+    _moe_combine,
+    _scaled_gemm,
+)
+
+
+def random_entry(random, name, arch):
+    keys = random.choice([op for op in OPS if op is not _scaled_gemm or arch == "sm_90a"])
     return {"name": name, "op": keys.__name__.lstrip("_"), "batch_invariant": random.random() < 0.2} | keys(random)
