@@ -88,7 +88,7 @@ LogicalResult addCandidates(fuse::KernelOp kernel, const Json& identity, const S
     return success();
   };
   if (failed(add(kernel.clone(), {}, space.sizes))) return failure();
-  for (const Candidate& candidate : space.candidates) {
+  for (const ScheduleCandidate& candidate : space.candidates) {
     const auto sizes = llvm::filter_to_vector(
         space.sizes, [&](int64_t size) { return candidate.least <= size && size <= candidate.most; });
     OwningOpRef<fuse::KernelOp> pinned = sizes.empty() ? nullptr : withPins(kernel, candidate.pins, target);

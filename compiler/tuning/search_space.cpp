@@ -35,7 +35,7 @@ class SpaceBuilder : public mlir::Builder {
                std::max<int64_t>(tokens, 2 * tokens - 16) * groups});
     for (const auto [m, n] : {std::pair(64, 128), {128, 64}, {128, 128}, {128, 192}, {128, 256}, {256, 64}, {256, 128}})
       for (const StringRef shared : {"", "multicast_a", "multicast_b"}) {
-        Candidate candidate{{flag("swap_ab", false), number("tile_m", m), number("tile_n", n)}, m * groups};
+        ScheduleCandidate candidate{{flag("swap_ab", false), number("tile_m", m), number("tile_n", n)}, m * groups};
         if (!shared.empty()) candidate.pins.push_back(flag(shared));
         space.candidates.push_back(candidate);
       }

@@ -7,7 +7,7 @@
 namespace warpsmith {
 
 /// Keys of `schedule`, and the sizes at which they have a chance.
-struct Candidate {
+struct ScheduleCandidate {
   SmallVector<NamedAttribute> pins;
   int64_t least = 1;
   int64_t most = std::numeric_limits<int64_t>::max();
@@ -17,7 +17,7 @@ struct SearchSpace {
   /// The values of the kernel's one dynamic size at which it is timed, rising.
   SmallVector<int64_t> sizes;
   /// Some may not fit the kernel or the target. Empty for a kernel that is not tuned.
-  SmallVector<Candidate> candidates;
+  SmallVector<ScheduleCandidate> candidates;
 };
 
 SearchSpace searchSpaceOf(fuse::KernelOp kernel);
