@@ -50,6 +50,7 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   addRoleRules(emitter);
   addTmaRules(emitter);
   addTopKRules(emitter);
+  addWarpMmaRules(emitter);
   addWgmmaRules(emitter);
   emitter.bindAll(kernel.getBody()->getArguments(), entry.getArguments());
   if (failed(emitter.emit(*kernel.getBody()))) return failure();

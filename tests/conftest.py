@@ -16,6 +16,7 @@ def pytest_addoption(parser):
         help="where kernels run; `none` only compiles their bundles into --bundles",
     )
     group.addoption("--bundles", type=Path, help="a folder that `--device none` fills, for a host with no compiler")
+    group.addoption("--exhaustive", action="store_true", help="take all combinations where a test samples them")
     group.addoption("--ptx-only", action="store_true", help="ignore cubins, so that the driver compiles the PTX")
 
 

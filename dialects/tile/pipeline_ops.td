@@ -237,3 +237,5 @@ def Tile_ExtremeOp : Tile_CheckedOp<"extreme", [Pure]> {
   let results = (outs I32:$result);
   let assemblyFormat = "$combiner $source attr-dict `:` type($source)";
 }
+
+include "dialects/tile/warp_mma_ops.td"

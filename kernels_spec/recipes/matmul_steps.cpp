@@ -13,6 +13,7 @@ std::vector<Key> matmulScheduleKeys() {
           Key::integer("split_k", 1, 8, "Blocks of a cluster that share the k of a tile."),
           Key::boolean("pingpong", "Two teams of consumers take alternate tiles."),
           Key::boolean("widen", "Fold ue8m0 scales into bf16 operands."),
+          Key::boolean("emulate_sm120", "On sm_90a, run the plans of SM120 with its instruction emulated. For tests."),
           Key::integer("warpgroups", 1, 4, "Warpgroups of one team of consumers."),
           Key::integer("pass_n", 8, 256, "The N side of one instruction."),
           Key::integer("in_flight", 1, 64, "Sums that a consumer starts before it waits."),

@@ -136,6 +136,12 @@ Value TensorAccess::load(fuse::Builder& device, const Port& port, const Window& 
   return device.select(device.notEqual(program_->address(port), 0), loaded, *port.defaultValue());
 }
 
+Value TensorAccess::loadWords(fuse::Builder& device, const Port& port, const Window& window) {
+  const Addressing at = address(device, port, window);
+  return tile::LoadOp::create(device, windowType(window, device.getI32Type()), at.address, at.dynamicStrides,
+                              at.strides, at.offsets, at.mask, /*alignment=*/4, window.access);
+}
+
 void TensorAccess::store(fuse::Builder& device, const Port& port, const Window& window, Value value) {
   const Addressing at = address(device, port, window);
   tile::StoreOp::create(device, value, at.address, at.dynamicStrides, at.strides, at.offsets, at.mask, at.alignment,

@@ -45,6 +45,8 @@ class TensorAccess {
 
   /// Elements that are masked off are zero, and those of an input that was left out are its default.
   Value load(fuse::Builder& device, const fuse::Port& port, const Window& window);
+  /// An i32 at each element of the window: that byte and the next three, which the caller knows to be an aligned word.
+  Value loadWords(fuse::Builder& device, const fuse::Port& port, const Window& window);
   void store(fuse::Builder& device, const fuse::Port& port, const Window& window, Value value);
 
  private:

@@ -21,7 +21,8 @@ constexpr int64_t kMatrixRows = 8;
 int64_t scrambledBits(tile::BufferType type) { return type.getSwizzle() == 0 ? 0 : type.getSwizzle() - kChunkBytes; }
 
 bool startsWith(const tile::Layout& layout, ArrayRef<Factor> factors) {
-  return layout.factors().take_front(factors.size()) == factors;
+  const tile::Layout start(factors);
+  return layout.factors().take_front(start.factors().size()) == start.factors();
 }
 
 /// Whether each group of `count` matrices lies as the first does, which is a parallelogram if there are four.
@@ -107,7 +108,7 @@ int64_t BufferAccess::alignment(ArrayRef<int64_t> offset) {
 BufferAccess::Matrices BufferAccess::findMatrices(ArrayRef<Coordinates> offsets) {
   ThreadEmitter& e = *emitter_;
   const int64_t inWord = 4 / type_.elementBytes();
-  if (type_.getSwizzle() == 0 || inWord < 2 || repeat_[0] * repeat_[1] != 1) return {};
+  if (type_.getSwizzle() == 0 || inWord < 1 || repeat_[0] * repeat_[1] != 1) return {};
   auto holdsMatrices = [&](int64_t along) {
     return startsWith(layout_,
                       {{Axis::Register, inWord, along}, {Axis::Lane, 4, along}, {Axis::Lane, kMatrixRows, 1 - along}});

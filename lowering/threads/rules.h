@@ -17,6 +17,7 @@ void addRingRules(ThreadEmitter& emitter);
 void addRoleRules(ThreadEmitter& emitter);
 void addTmaRules(ThreadEmitter& emitter);
 void addTopKRules(ThreadEmitter& emitter);
+void addWarpMmaRules(ThreadEmitter& emitter);
 void addWgmmaRules(ThreadEmitter& emitter);
 
 /// Converts between floating-point types as fuse.convert does, two at a time where the target can.

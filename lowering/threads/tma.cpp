@@ -26,6 +26,8 @@ std::string addBox(ThreadEmitter& e, Registers& operands, Value map, ValueRange 
 void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value firstRow, int64_t blocks) {
   const BufferType type = op.getBuffer().getType();
   const Registers buffer = e.registersOf(op.getBuffer());
+  // On SM120 a load that might go to another block is a call into the driver. Elsewhere it needs an older PTX.
+  const StringRef space = e.target().hasBlockScaledMma() && blocks == 1 ? "cta" : "cluster";
   for (int64_t column = 0; column < type.columns(); column += type.panelColumns()) {
     const Value rows = e.advance(buffer[0], e.mul(firstRow, type.panelBytes()));
     Registers operands = {e.advance(rows, column * type.elementBytes() * type.rows()), buffer[1]};
@@ -40,8 +42,8 @@ void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value firstRow, int64_t bloc
     if (blocks > 1) add(".multicast::cluster", e.as((1 << blocks) - 1, e.getI16Type()));
     if (op.getStreaming()) add(".L2::cache_hint", e.i64(kEvictFirst));
     e.ptx(llvm::formatv(
-              "cp.async.bulk.tensor.{0}d.shared::cluster.global.mbarrier::complete_tx::bytes{1} [$0], {2}, [$1]{3};",
-              op.getCoordinates().size(), qualifiers, box, extras),
+              "cp.async.bulk.tensor.{0}d.shared::{4}.global.mbarrier::complete_tx::bytes{1} [$0], {2}, [$1]{3};",
+              op.getCoordinates().size(), qualifiers, box, extras, space),
           {}, operands, Effects::Memory);
   }
 }

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "lowering/schedule/matmul/warp_mma.h"
+
 namespace warpsmith::matmul {
 namespace {
 
@@ -29,11 +31,21 @@ ScaleGrid gridOf(const Factor& factor, const Plan& plan, int64_t tileRows, int64
           plain(tileRows / rows, plan.tileK / depth, plan.widens ? types.getBF16Type() : types.getF32Type())};
 }
 
+BufferType codesOf(const Problem& problem, const Plan& plan, int64_t rows, Type code) {
+  if (!problem.warpMma) return swizzled(rows, plan.tileK, code);
+  return swizzled(rows, wordsOfCodes(code, plan.tileK), IntegerType::get(contextOf(problem), 32));
+}
+
 StageOf<BufferType> stageTypes(const Problem& problem, const Plan& plan) {
   Builder types(contextOf(problem));
   StageOf<BufferType> stage;
-  stage.tokens = swizzled(plan.tokens(), plan.tileK, plan.widens ? types.getBF16Type() : problem.tokens.codeType());
-  stage.weights.assign(plan.bands, swizzled(plan.weights(), plan.tileK, problem.weights.codeType()));
+  stage.tokens = codesOf(problem, plan, plan.tokens(), plan.widens ? types.getBF16Type() : problem.tokens.codeType());
+  stage.weights.assign(plan.bands, codesOf(problem, plan, plan.weights(), problem.weights.codeType()));
+  if (scalesInInstruction(problem)) {
+    stage.tokenScales = plain(plan.tokens(), scaleWords(problem, plan), types.getI32Type());
+    stage.weightScales.assign(plan.bands, plain(plan.weights(), scaleWords(problem, plan), types.getI32Type()));
+    return stage;
+  }
   if (!problem.scalesWeightsLast()) stage.weightScales.assign(plan.bands, ScaleGrid::ofWeights(problem, plan).buffer);
   if (plan.widens) return stage;
   stage.tokenScales = ScaleGrid::ofTokens(problem, plan).buffer;

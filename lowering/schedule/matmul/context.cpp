@@ -1,5 +1,7 @@
 #include "lowering/schedule/matmul/context.h"
 
+#include "lowering/schedule/matmul/warp_mma.h"
+
 namespace warpsmith::matmul {
 
 Value blockIndex(fuse::Builder& b) { return tile::BlockIndexOp::create(b, b.getI32Type(), 0); }
@@ -16,6 +18,13 @@ Value extremeOf(fuse::Builder& b, fuse::Combiner combiner, Value tile) {
   return tile::ExtremeOp::create(b, b.getI32Type(), combiner, tile);
 }
 
+Value tmaStride(ProgramBuilder& host, const fuse::Port& port, int64_t axis) {
+  const Value stride = host.strideBytes(port, axis);
+  if (fuse::elementBits(port.type) != 6) return stride;
+  return host.select(host.lessEqual(host.size(port.value, axis), 1),
+                     host.mul(host.ceilDiv(stride, kTmaAlignment), kTmaAlignment), stride);
+}
+
 Value Context::rowCount() const {
   const Value tokens = problem.tokens.codes->value;
   return b.convert(host.size(tokens, fuse::rankOf(tokens) - 2), b.getI32Type());
@@ -23,7 +32,7 @@ Value Context::rowCount() const {
 
 Value Context::tensorMap(const fuse::Port& port, tile::BufferType buffer, int64_t rows) const {
   Values strides;
-  for (int64_t axis = fuse::rankOf(port.value) - 2; axis >= 0; --axis) strides.push_back(host.strideBytes(port, axis));
+  for (int64_t axis = fuse::rankOf(port.value) - 2; axis >= 0; --axis) strides.push_back(tmaStride(host, port, axis));
   return tensorMap(host.address(port), port.value, strides, buffer, rows);
 }
 
@@ -31,6 +40,8 @@ Value Context::tensorMap(Value address, Value like, ValueRange strides, tile::Bu
   constexpr int64_t kL2Promotion = 256;
   Values sizes;
   for (int64_t axis = fuse::rankOf(like) - 1; axis >= 0; --axis) sizes.push_back(host.size(like, axis));
+  if (buffer.getContents().getElementType() != getElementTypeOrSelf(like) && problem.warpMma)
+    sizes.front() = host.i64(wordsOfCodes(getElementTypeOrSelf(like), problem.k));
   SmallVector<int64_t> box = {buffer.panelColumns(), rows};
   box.resize(sizes.size(), 1);
   return host::TensorMapOp::create(host, host.getType<host::TensorMapType>(), address, sizes, strides, box,

@@ -32,6 +32,11 @@ Value cursorAt(fuse::Builder& b, fuse::Operand stage);
 Value advance(fuse::Builder& b, Value ring, Value cursor, int64_t steps);
 Value extremeOf(fuse::Builder& b, fuse::Combiner combiner, Value tile);
 
+inline constexpr int64_t kTmaAlignment = 16;
+
+/// A port's stride in bytes. A single row of FP6 may have any length, so there it is rounded up to one that TMA takes.
+Value tmaStride(ProgramBuilder& host, const fuse::Port& port, int64_t axis);
+
 struct Context {
   Value i64(Value index) const { return b.zeroExtend(index, b.getI64Type()); }
   /// M, as an i32.

@@ -1,5 +1,6 @@
 // Which plans a kernel gets. For each of a few sizes of a group, the candidate with the lowest estimated time wins.
 #include "lowering/schedule/matmul/plan.h"
+#include "lowering/schedule/matmul/warp_mma.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -82,6 +83,7 @@ FailureOr<SmallVector<Rung>> choosePlans(ProgramBuilder& program, const Problem&
   Choices pins;
   for (const StringRef key : Plan::keys())
     if (const std::optional<int64_t> value = program.pinned(key)) pins[key.str()] = *value;
+  if (problem.warpMma) return chooseWarpMmaPlans(program, problem, pins);
 
   SmallVector<Rung> ladder;
   std::string refusal;

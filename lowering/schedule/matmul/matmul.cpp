@@ -11,7 +11,6 @@
 namespace warpsmith::matmul {
 namespace {
 
-constexpr int64_t kTmaAlignment = 16;
 constexpr int64_t kMostRows = (int64_t{1} << 31) - (1 << 17);
 
 struct Rings {
@@ -116,7 +115,7 @@ void requireTmaCanTake(ProgramBuilder& host, const fuse::Port& port) {
   };
   requireAligned(host.address(port), " must have an address that is");
   for (int64_t axis = 0; axis < last; ++axis)
-    requireAligned(host.strideBytes(port, axis), " must have a stride along axis " + Twine(axis) + " that is");
+    requireAligned(tmaStride(host, port, axis), " must have a stride along axis " + Twine(axis) + " that is");
 }
 
 /// The host's best guess at the rows of a group that has any.

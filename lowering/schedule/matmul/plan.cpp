@@ -3,6 +3,7 @@
 
 #include "llvm/Support/FormatVariadic.h"
 #include "lowering/schedule/matmul/buffers.h"
+#include "lowering/schedule/matmul/warp_mma.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -76,7 +77,7 @@ class Planner {
       return refuse("the epilogue needs {0} columns together, but a tile has {1}", problem_->stripWidth, p.weights());
     if (problem_->layout == GroupLayout::Contiguous && kGroupAlignment % p.tokens() != 0)
       return refuse("a tile of {0} tokens could hold two groups, which start at multiples of 128", p.tokens());
-    const int64_t least = p.widens ? 64 : 128;
+    const int64_t least = problem_->warpMma ? leastTileK(*problem_) : p.widens ? 64 : 128;
     if (p.tileK < least || p.tileK > 1024 || !llvm::isPowerOf2_64(p.tileK))
       return refuse("tile_k must be a power of two from {0} to 1024, not {1}", least, p.tileK);
     return llvm::Error::success();
@@ -103,6 +104,7 @@ class Planner {
   [[nodiscard]] int64_t consumerRegisters() const {
     const Plan& p = plan_;
     const int64_t totals = p.passes() * p.passN / 2;
+    if (problem_->warpMma) return totals + p.passN + kSpareRegisters;
     if (p.widens) return totals + p.tileM / p.passM() * p.tileK / 4 + kSpareRegisters;
     const int64_t sharing = p.swapped                       ? 1
                             : problem_->scalesWeightsLast() ? p.passN
@@ -116,7 +118,7 @@ class Planner {
     Plan& p = plan_;
     const int64_t even = kSmRegisters / p.blocksPerSm / llvm::alignTo(p.threads(), tile::kWarpgroupThreads) / 8 * 8;
     const int64_t consumers = p.teams() * p.teamThreads();
-    const int64_t others = p.widens ? 56 : 40;
+    const int64_t others = problem_->warpMma ? 88 : p.widens ? 56 : 40;
     p.consumerRegisters = p.otherRegisters = 0;
     if (consumerRegisters() + kSpareRegisters <= even || even >= kMostRegisters || even <= others ||
         p.threads() % tile::kWarpgroupThreads != 0)
@@ -182,9 +184,10 @@ llvm::Expected<Plan> Plan::make(const Problem& problem, const Target& target, co
 }
 
 ArrayRef<StringRef> Plan::keys() {
-  static constexpr auto kKeys = std::to_array<StringRef>(
-      {"swap_ab", "tile_m", "tile_n", "tile_k", "stages", "split_k", "pingpong", "widen", "warpgroups", "pass_n",
-       "in_flight", "loaders", "blocks_per_sm", "multicast_a", "multicast_b", "raster", "streaming", "tma_store"});
+  static constexpr auto kKeys =
+      std::to_array<StringRef>({"swap_ab", "tile_m", "tile_n", "tile_k", "stages", "split_k", "pingpong", "widen",
+                                "warpgroups", "pass_n", "in_flight", "loaders", "blocks_per_sm", "multicast_a",
+                                "multicast_b", "raster", "streaming", "tma_store", "emulate_sm120"});
   return kKeys;
 }
 

@@ -1,5 +1,6 @@
 #include "lowering/schedule/matmul/problem.h"
 
+#include "lowering/schedule/matmul/warp_mma.h"
 #include "lowering/schedule/tile_body.h"
 
 namespace warpsmith::matmul {
@@ -16,8 +17,10 @@ LogicalResult verifyFactor(const ProgramBuilder& program, const Factor& factor) 
   auto error = [&] { return emitError(program.getLoc()) << factor.codes->name.getValue() << ": "; };
   if (factor.codes->isOptional() || factor.scales->isOptional() || factor.codes->storage() != fuse::Storage::Strided)
     return error() << "a factor and its scales cannot be optional, and only scales have a `storage`";
+  if (usesWarpMma(program)) return success();
   if (fuse::elementBits(factor.codeType()) != 8)
-    return error() << program.target().name << " multiplies e4m3 and e5m2, not " << factor.codeType();
+    return error() << program.target().name << " multiplies e4m3 and e5m2, not " << tile::codeName(factor.codeType())
+                   << "; FP6 and FP4 need sm_120a or sm_121a";
   if (factor.blockK % kLongestSum != 0 && factor.blockK != 32 && factor.blockK != 64)
     return error() << "a scale covers 32, 64, a multiple of 128 or all of k, not " << factor.blockK;
   return success();
@@ -108,14 +111,18 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
                   .tokens = factorOf(program, op.getA(), op.getAScale(), 1, op.getABlockAttr().getInt()),
                   .weights = factorOf(program, op.getB(), op.getBScale(), op.getBBlock()[0], op.getBBlock()[1]),
                   .grouping = op.getGrouping() ? &program.inputPort(op.getGrouping()) : nullptr,
-                  .batchInvariant = program.kernel().getBatchInvariant()};
-  if (program.target().sm != 90)
-    return emitError(program.getLoc()) << "a block-scaled matmul needs sm_90a, not " << program.target().name;
+                  .batchInvariant = program.kernel().getBatchInvariant(),
+                  .warpMma = usesWarpMma(program)};
+  if (program.target().sm != 90 && !problem.warpMma)
+    return emitError(program.getLoc())
+           << "a block-scaled matmul needs sm_90a (e4m3, e5m2), or sm_120a or sm_121a (also e3m2, e2m3, e2m1), not "
+           << program.target().name;
   if (problem.k % 32 != 0 || std::max({problem.n, problem.k, problem.groups}) > 1 << 24)
     return op.emitOpError() << "needs k to be a multiple of 32, and no size of b above 2^24, but has "
                             << op.getB().getType();
   if (failed(verifyFactor(program, problem.tokens)) || failed(verifyFactor(program, problem.weights)) ||
-      failed(findSources(program, problem)) || failed(analyseEpilogue(program, problem)))
+      (problem.warpMma && failed(verifyWarpMmaFormats(program, problem))) || failed(findSources(program, problem)) ||
+      failed(analyseEpilogue(program, problem)))
     return failure();
   return problem;
 }

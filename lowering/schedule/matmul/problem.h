@@ -62,6 +62,8 @@ struct Problem {
   const fuse::Port* mainOutput = nullptr;
   bool updatesInPlace = false;
   bool batchInvariant = false;
+  /// The instruction is SM120's mma.sync, and not Hopper's wgmma.
+  bool warpMma = false;
 };
 
 }  // namespace warpsmith::matmul

@@ -1,5 +1,6 @@
 #include "lowering/schedule/matmul/product.h"
 
+#include "lowering/schedule/matmul/warp_mma.h"
 #include "lowering/schedule/matmul/widening.h"
 
 namespace warpsmith::matmul {
@@ -7,7 +8,10 @@ namespace {
 
 using tile::Axis;
 
-StepRule stepRuleOf(const Plan& plan) { return plan.widens ? widenStep : promoteStep; }
+StepRule stepRuleOf(const Context& c) {
+  if (c.problem.warpMma) return warpMmaStep;
+  return c.plan.widens ? widenStep : promoteStep;
+}
 
 /// The registers of a band's passes, in their order, as tokens by weights.
 RankedTensorType bandType(const Context& c) {
@@ -55,8 +59,8 @@ Values multiplyTile(const Context& c, Value ring, Value& cursor, ValueRange last
   Values totals = loopFor(b, c.plan.steps, state, [&](Value /*step*/, ValueRange now) {
     Values next(now.drop_back());
     auto acquire = tile::AcquireOp::create(b, tile::buffersOf(ring.getType()), tile::Side::Drain, ring, now.back());
-    stepRuleOf(c.plan)(c, nameBuffers(c.problem, c.plan, acquire.getBuffers()), next,
-                       [&] { tile::ReleaseOp::create(b, tile::Side::Drain, ring, now.back()); });
+    stepRuleOf(c)(c, nameBuffers(c.problem, c.plan, acquire.getBuffers()), next,
+                  [&] { tile::ReleaseOp::create(b, tile::Side::Drain, ring, now.back()); });
     next.push_back(advance(b, ring, now.back(), 1));
     return next;
   });

@@ -1,6 +1,7 @@
 #include "lowering/schedule/matmul/staging.h"
 
 #include "lowering/default_layout.h"
+#include "lowering/schedule/matmul/warp_mma.h"
 #include "lowering/schedule/matmul/widening.h"
 #include "lowering/schedule/matmul/work.h"
 
@@ -65,6 +66,7 @@ class Loader {
 
   void fill(const WorkItem& item, Value k, const Stage& stage) {
     loadCodes(item, k, stage);
+    if (scalesInInstruction(c_->problem)) return stageScaleWords(*c_, item, k, stage);
     // All loads start before the first is used.
     SmallVector<Scales> weights;
     for (int64_t band = 0; band < std::ssize(stage.weightScales); ++band)
@@ -92,6 +94,11 @@ class Loader {
     return c_->tensorMap(c_->space.tokens, port.value, strides, buffer, rows);
   }
 
+  /// Where `k` is in the factor's tensor map.
+  Value columnOf(const Factor& factor, Value k) {
+    return c_->problem.warpMma ? b_->mul(b_->divUnsigned(k, 32), wordsOfCodes(factor.codeType(), 32)) : k;
+  }
+
   void loadCodes(const WorkItem& item, Value k, const Stage& stage) {
     fuse::Builder& b = *b_;
     const Plan& plan = c_->plan;
@@ -103,14 +110,16 @@ class Loader {
         c_->tensorMap(*problem.weights.codes, cast<tile::BufferType>(stage.weights.front().getType()),
                       plan.weights() / (pairsWeights ? 2 : 1));
     for (auto [band, buffer] : llvm::enumerate(stage.weights))
-      tile::TmaLoadOp::create(b, weightMap,
-                              Context::coordinates(fuse::rankOf(problem.weights.codes->value), item.group,
-                                                   b.add(item.column, band * problem.bandWidth()), k),
-                              buffer, pairsWeights ? together : Value(), plan.streaming);
+      tile::TmaLoadOp::create(
+          b, weightMap,
+          Context::coordinates(fuse::rankOf(problem.weights.codes->value), item.group,
+                               b.add(item.column, band * problem.bandWidth()), columnOf(problem.weights, k)),
+          buffer, pairsWeights ? together : Value(), plan.streaming);
     tile::TmaLoadOp::create(
         b, tokenMap(cast<tile::BufferType>(stage.tokens.getType()), plan.tokens() / (pairsTokens ? 2 : 1)),
-        Context::coordinates(fuse::rankOf(problem.tokens.codes->value), item.group, item.row, k), stage.tokens,
-        pairsTokens ? b.truth(true) : Value());
+        Context::coordinates(fuse::rankOf(problem.tokens.codes->value), item.group, item.row,
+                             columnOf(problem.tokens, k)),
+        stage.tokens, pairsTokens ? b.truth(true) : Value());
   }
 
   Value areExtreme(const Scales& tokens, ArrayRef<Scales> weights) {

@@ -1,0 +1,125 @@
+// Stages the scales that the instruction applies. Each row gets one byte for each block that the instruction scales, so
+// a coarser scale is repeated. Scales beyond the tensor or the group are 0, since padding may hold NaN.
+#include <numeric>
+
+#include "lowering/schedule/matmul/warp_mma.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+using fuse::Storage;
+
+/// Loads the scales of one factor's tile: a vector of words, one a row, for each column of its buffer.
+class ScaleLoader {
+ public:
+  /// `first` is the tile's first row in the factor, and `live` how many of its `rows` exist.
+  ScaleLoader(const Context& context, const Factor& factor, Value group, Value first, Value live, int64_t rows)
+      : c_(&context),
+        b_(&context.b),
+        factor_(&factor),
+        access_(context.host, TensorAccess::Strides::Any),
+        depth_(warpMmaFormat(context.problem).scaleDepth()),
+        span_(std::min(kScalesInWord * depth_, context.plan.tileK)),
+        layout_(tile::Layout({{tile::Axis::Lane, tile::kLanes, 0}}).resized(0, rows)) {
+    const Value place = b_->iota({rows}, 0, b_->getI32Type());
+    rows_ = {.shape = {rows}, .mask = b_->less(place, live)};
+    if (fuse::rankOf(factor.scales->value) == 3) rows_.subscripts.push_back({.index = context.i64(group)});
+    rows_.subscripts.push_back(factor.blockRows == 1 ? Subscript{0, context.i64(first)}
+                                                     : Subscript{.index = context.i64(b_->divUnsigned(
+                                                                     b_->add(place, first), factor.blockRows))});
+  }
+
+  Values load(Value k) {
+    auto columns = [&](Value (ScaleLoader::*loadColumn)(Value)) {
+      Values words;
+      for (int64_t ahead = 0; ahead < c_->plan.tileK; ahead += span_)
+        words.push_back(c_->laidOut((this->*loadColumn)(b_->add(k, ahead)), layout_));
+      return words;
+    };
+    auto byWords = [&] { return columns(&ScaleLoader::loadWord); };
+    auto byBytes = [&] { return columns(&ScaleLoader::gatherWord); };
+    const fuse::Port& port = *factor_->scales;
+    const bool endsInsideWord =
+        port.storage() == Storage::Strided && fuse::shapeOf(port.type).back() % kScalesInWord != 0;
+    if (factor_->blockK != depth_ || endsInsideWord) return byBytes();
+    if (port.storage() == Storage::PackedI32) return byWords();
+    return branch(*b_, b_->equal(misalignment(port), 0), byWords, byBytes);
+  }
+
+ private:
+  /// A host value that is 0 if each four scales of a row are an aligned word.
+  Value misalignment(const fuse::Port& port) {
+    ProgramBuilder& host = c_->host;
+    Value lowBits = host.address(port);
+    if (port.storage() != Storage::Strided) return host.bitAnd(lowBits, kScalesInWord - 1);
+    const int64_t last = fuse::rankOf(port.value) - 1;
+    for (int64_t axis = 0; axis < last; ++axis) lowBits = host.bitOr(lowBits, host.strideBytes(port, axis));
+    return host.bitOr(host.bitAnd(lowBits, kScalesInWord - 1), host.sub(host.strideBytes(port, last), 1));
+  }
+
+  /// The scale of each row that covers `k`.
+  Window at(Value k) {
+    const Plan& plan = c_->plan;
+    Window window = rows_;
+    window.subscripts.push_back(
+        {.index = factor_->blockK == 0 ? Value() : c_->i64(b_->divUnsigned(k, factor_->blockK))});
+    if (plan.steps * plan.splitK * plan.tileK != c_->problem.k)
+      window.mask = b_->both(window.mask, b_->less(k, c_->problem.k));
+    return window;
+  }
+
+  Value loadWord(Value k) {
+    fuse::Builder& b = *b_;
+    const int64_t wordDepth = kScalesInWord * depth_;
+    const Value start = span_ == wordDepth ? k : b.bitAnd(k, -wordDepth);
+    Value word = access_.loadWords(b, *factor_->scales, at(start));
+    if (const int64_t inLastWord = c_->problem.k % wordDepth / depth_; inLastWord != 0) {
+      const Value isLast = b.less(c_->problem.k - wordDepth, start);
+      word = b.bitAnd(word, b.select(isLast, b.i32(llvm::maxIntN(8 * inLastWord + 1)), -1));
+    }
+    return span_ == wordDepth ? word : b.shiftRightUnsigned(word, b.mul(b.divUnsigned(b.sub(k, start), depth_), 8));
+  }
+
+  Value gatherWord(Value k) {
+    fuse::Builder& b = *b_;
+    const int64_t step = std::gcd(factor_->blockK, span_);
+    Value word;
+    for (int64_t ahead = 0; ahead < span_; ahead += step) {
+      const Value scale = access_.load(b, *factor_->scales, at(b.add(k, ahead)));
+      const Value byte = b.shiftLeft(b.zeroExtend(b.bitcast(scale, b.getI8Type()), b.getI32Type()), ahead / depth_ * 8);
+      word = word ? b.bitOr(word, byte) : byte;
+    }
+    const auto repeats = static_cast<int64_t>(llvm::maxUIntN(step / depth_ * 8) / 0xFF);
+    return b.mul(word, repeats);
+  }
+
+  const Context* c_;
+  fuse::Builder* b_;
+  const Factor* factor_;
+  TensorAccess access_;
+  /// The k of one byte, and of the bytes that a stage uses of one word.
+  int64_t depth_, span_;
+  tile::Layout layout_;
+  Window rows_;
+};
+
+}  // namespace
+
+void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stage& stage) {
+  fuse::Builder& b = c.b;
+  // All loads start before the first is stored.
+  SmallVector<std::pair<Value, Values>> loaded;
+  loaded.emplace_back(stage.tokenScales,
+                      ScaleLoader(c, c.problem.tokens, item.group, item.row, item.rows, c.plan.tokens()).load(k));
+  const int64_t width = c.problem.bandWidth();
+  const Value live = width % c.plan.weights() == 0 ? b.i32(c.plan.weights()) : b.sub(width, item.column);
+  for (auto [band, buffer] : llvm::enumerate(stage.weightScales)) {
+    const Value first = b.add(item.column, band * width);
+    loaded.emplace_back(buffer, ScaleLoader(c, c.problem.weights, item.group, first, live, c.plan.weights()).load(k));
+  }
+  for (const auto& [buffer, columns] : loaded)
+    for (auto [column, words] : llvm::enumerate(columns))
+      tile::WriteOp::create(b, words, buffer, ArrayRef<int64_t>{0, static_cast<int64_t>(column)});
+}
+
+}  // namespace warpsmith::matmul
