@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 
-# pip does not read the presets, and the compiler's sources need Clang.
-if(SKBUILD AND NOT DEFINED ENV{CXX})
+# pip does not read the presets, and sets CXX to whatever built Python. The compiler's sources need Clang.
+if(SKBUILD AND NOT CMAKE_CXX_COMPILER)
   find_program(CLANG_PROGRAM clang++-22)
   if(CLANG_PROGRAM)
     set(CMAKE_C_COMPILER clang-22)
