@@ -3,12 +3,12 @@
 if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
   set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
 endif()
-find_package(Python COMPONENTS Interpreter)
+find_package(Python COMPONENTS Interpreter Development.Module)
 execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('tvm_ffi').submodule_search_locations[0])"
   OUTPUT_VARIABLE tvm_ffi OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-if(NOT EXISTS "${tvm_ffi}/include/tvm/ffi/c_api.h")
-  message(STATUS "Leaving out the Python package: apache-tvm-ffi is not installed for ${Python_EXECUTABLE}")
+if(NOT EXISTS "${tvm_ffi}/include/tvm/ffi/c_api.h" OR NOT Python_Development.Module_FOUND)
+  message(STATUS "Leaving out the Python package: ${Python_EXECUTABLE} lacks apache-tvm-ffi or its own headers")
   return()
 endif()
 
@@ -20,6 +20,15 @@ target_include_directories(warpsmith_ffi SYSTEM PRIVATE ${tvm_ffi}/include)
 target_link_libraries(warpsmith_ffi PRIVATE warpsmith_runtime)
 set_target_properties(warpsmith_ffi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package}/lib CXX_VISIBILITY_PRESET hidden)
 warpsmith_relocatable(warpsmith_ffi)
+
+# It keeps to Python's stable ABI, so one build serves every version.
+add_library(warpsmith_direct_call MODULE direct_call.cpp)
+target_include_directories(warpsmith_direct_call SYSTEM PRIVATE ${tvm_ffi}/include ${Python_INCLUDE_DIRS})
+target_link_libraries(warpsmith_direct_call PRIVATE warpsmith_runtime)
+warpsmith_relocatable(warpsmith_direct_call)
+set_target_properties(warpsmith_direct_call PROPERTIES PREFIX "" OUTPUT_NAME _direct_call.abi3 INSTALL_RPATH "$ORIGIN/lib"
+                                                       LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
+
 warpsmith_copy_abseil(warpsmith_core ${package}/lib package_libraries)
 
 set(copies ${package}/lib/libwarpsmith.so.1)
@@ -34,11 +43,12 @@ foreach(module ${modules})
     DEPENDS warpsmith/${module})
   list(APPEND copies ${package}/${module})
 endforeach()
-add_custom_target(warpsmith_python ALL DEPENDS ${copies} warpsmith_ffi)
+add_custom_target(warpsmith_python ALL DEPENDS ${copies} warpsmith_ffi warpsmith_direct_call)
 
 # In a wheel, the package's folder is the installation prefix.
 if(SKBUILD)
   install(TARGETS warpsmith_ffi DESTINATION lib)
+  install(TARGETS warpsmith_direct_call DESTINATION .)
   install(DIRECTORY warpsmith/ DESTINATION . PATTERN __pycache__ EXCLUDE)
   install(FILES _warpsmith_programs.py DESTINATION ${SKBUILD_PLATLIB_DIR})
 endif()

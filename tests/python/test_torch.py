@@ -15,6 +15,35 @@ def test_views_parameters_and_narrow_types(sample, torch):
         assert torch.equal(y.float(), narrow.float())
 
 
+def test_the_short_cut_takes_and_refuses_what_the_general_way_does(sample, torch):
+    axpy, (x, y) = sample["axpy"], torch.randn(2, 3, 8)
+    axpy(alpha=3, sm_limit=1, y=y, pdl=False, bias=None, x=x)
+    assert torch.equal(y, 3 * x)
+    axpy(x, None, y, **{"".join(("al", "pha")): 0.5})
+    assert torch.equal(y, x / 2)
+    for arguments, keywords, message in (
+        ((x, None, y[:2]), {}, "y has shape"),
+        ((x, None, y, 1, 2), {}, "1 too many"),
+        ((x, None, y), {"beta": 1}, 'no argument "beta"'),
+        ((x, None, y), {"sm_limit": -1}, "sm_limit must be"),
+        ((x, None, y, x), {}, "alpha is a tensor"),
+    ):
+        with pytest.raises(warpsmith.ArgumentError, match=message):
+            axpy(*arguments, **keywords)
+    with pytest.raises(TypeError, match="multiple values for argument 'x'"):
+        axpy(x, x=x, y=y)
+    call = axpy.__call__
+    sample.close()
+    with pytest.raises(warpsmith.ArgumentError, match="closed"):
+        call(x=x, y=y)
+
+
+def test_a_device_error_keeps_its_kind(sample_path, torch):
+    x = torch.zeros(1, 8, device="cpu")
+    with warpsmith.load(sample_path, simulated_arch="sm_75") as bundle, pytest.raises(warpsmith.DeviceError):
+        bundle["axpy"](x=x, y=x)
+
+
 def test_a_kernel_is_a_torch_op(sample, torch):
     op = sample["axpy"].torch_op
     x, bias = torch.randn(3, 8), torch.randn(8)

@@ -34,7 +34,7 @@ def test_one_host_compiles_and_another_runs(tmp_path):
 
     runtime_only = "--config-settings=cmake.define.WARPSMITH_BUILD_COMPILER=OFF"
     run(tmp_path, builder / "pip", "wheel", "--no-deps", runtime_only, ROOT)
-    (wheel,) = tmp_path.glob("warpsmith-*-py3-none-*.whl")
+    (wheel,) = tmp_path.glob("warpsmith-*-cp310-abi3-*.whl")
     assert wheel.stat().st_size < 5_000_000
     server = environment_with(tmp_path, "server", wheel)
     assert run(tmp_path, server / "python", "-c", CALL) == "[[7, 6]]\n"

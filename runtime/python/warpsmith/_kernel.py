@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Literal, NoReturn
 
-from warpsmith import _native
+from warpsmith import _direct_call, _native
 from warpsmith._arrays import describe_numpy, empty_beside, is_numpy, is_torch, parse_device
 from warpsmith._binder import OPTIONS, make_method
-from warpsmith._errors import ArgumentError
+from warpsmith._errors import ArgumentError, DeviceError
 
 Role = Literal["input", "output", "scalar"]
 _ROLES: tuple[Role, ...] = ("input", "output", "scalar")
@@ -66,8 +66,10 @@ class Kernel:
             "_plan": make_method(name, names, partial(_native.results_of, _native.plan)),
             "_bind": make_method(name, names, lambda *call: call),
         }
+        by_keyword = tuple("" if each in OPTIONS else each for each in names)
+        direct = _direct_call.bind(self, by_keyword, partial(methods["__call__"], self), DeviceError)
         # Python looks for __call__ on the class, so each kernel gets a class of its own.
-        self.__class__ = type("Kernel", (Kernel,), methods)
+        self.__class__ = type("Kernel", (Kernel,), {**methods, "__call__": direct})
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
         raise NotImplementedError
