@@ -38,7 +38,9 @@ LogicalResult verifyCoordinates(Operation* op, ValueRange coordinates) {
 }
 
 LogicalResult verifyWarpIntegers(Operation* op, Value tile) {
-  if (getElementTypeOrSelf(tile).isInteger(32) && layoutOf(tile).count(Axis::Warp) == 1) return success();
+  const Layout layout = layoutOf(tile);
+  const bool eachWarpHasAll = layout.count(Axis::Warp) == layout.count(Axis::Warp, Factor::kCopy);
+  if (getElementTypeOrSelf(tile).isInteger(32) && eachWarpHasAll) return success();
   return op->emitOpError() << "needs i32 elements in one warp, not " << tile.getType();
 }
 

@@ -2,6 +2,7 @@
 #include "kernels_spec/recipe.h"
 #include "kernels_spec/recipes/row_steps.h"
 #include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace warpsmith {
 namespace {
@@ -123,7 +124,9 @@ class Merge : public fuse::KernelBuilder {
     // An empty state adds -0, which changes no sum. If all are empty, they add up to +0.
     const Value nothing = select(isPeak, as(0.0, entry_->type("dtype")), -0.0);
     const Value values = toF32(select(equal(lse, -kInfinity), nothing, in.values));
-    const Value sum = reduceStates(Combiner::Add, mul(values, weights));
+    const Value terms =
+        arith::MulFOp::create(*this, values, as(weights, values.getType()), arith::FastMathFlags::contract);
+    const Value sum = reduceStates(Combiner::Add, terms);
     const Value isAlone = lessEqual(total, 1.0);
     return {toOutput(mul(sum, select(isAlone, 1.0, approximate(div(1.0, total))))),
             select(isAlone, peak, add(peak, logarithm(total)))};

@@ -26,10 +26,14 @@ std::vector<Key> rowScheduleKeys() {
 
 std::vector<Key> segmentScheduleKeys() {
   return {Key::integer("warps", 1, 16, "The warps of a block."),
+          Key::integer("item_lanes", 1, 32, "The lanes of a warp that take different items."),
           Key::integer("runs", 1, 4, "The 16-byte pieces of an item that one lane takes."),
-          Key::integer("unroll", 1, 16, "The items that a warp reads at once."),
-          Key::integer("blocks_per_sm", 1, 1024, "The blocks a multiprocessor gets before rows are packed."),
-          Key::integer("share_above", 1, 2'000'000'000, "The most items that one warp combines alone.")};
+          Key::integer("unroll", 1, 16, "The items that a lane reads at once."),
+          Key::integer("warp_rows", 1, 64, "The rows that a warp takes in turn."),
+          Key::integer("long_above", 1, 2'000'000'000, "The most items of a row that one warp takes alone."),
+          Key::integer("long_unroll", 1, 16, "The items of a longer row that a lane reads at once."),
+          Key::integer("long_warps", 1, 64, "The warps of each multiprocessor that look for such rows."),
+          Key::integer("registers", 32, 255, "The most registers of a thread.")};
 }
 
 NamedAttribute sampleRange(OpBuilder& builder, int64_t low, int64_t high) {

@@ -29,6 +29,12 @@ SmallVector<Operation*> dependencies(Block& body, ArrayRef<Value> roots, functio
 
 }  // namespace
 
+std::optional<int64_t> SegmentPlan::fewItems() const {
+  constexpr int64_t kMostUnrolled = 16;
+  const int64_t count = extent(Item) ? extent(Item).size() : 0;
+  return !indptr_ && ShapedType::isStatic(count) && count <= kMostUnrolled ? std::optional(count) : std::nullopt;
+}
+
 std::string SegmentPlan::sizeText(ValueDim dim) const {
   return ShapedType::isDynamic(dim.size()) ? sizes_->nameOf(dim.value, dim.dim).str() : std::to_string(dim.size());
 }
@@ -152,6 +158,10 @@ FailureOr<SegmentPlan> SegmentPlan::make(fuse::KernelOp kernel, const fuse::Size
     if (isUsed && failed(plan.assignOperands(&op))) return failure();
   }
   if (failed(plan.orderStages(kernel))) return failure();
+  llvm::copy_if(kernel.getBody()->getArguments(), std::back_inserter(plan.reads_),
+                [&](Value input) { return plan.uses(input); });
+  for (fuse::GatherOp gather : kernel.getOps<fuse::GatherOp>())
+    if (plan.uses(gather)) plan.reads_.push_back(gather);
   return plan;
 }
 

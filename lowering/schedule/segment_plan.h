@@ -61,6 +61,11 @@ class SegmentPlan {
   /// Null if every row has the whole Item dimension.
   [[nodiscard]] Value indptr() const { return indptr_; }
 
+  /// How many items every row has, if that is known and small enough to unroll.
+  [[nodiscard]] std::optional<int64_t> fewItems() const;
+
+  /// The inputs and gathers whose elements are used, in order.
+  [[nodiscard]] ArrayRef<Value> reads() const { return reads_; }
   [[nodiscard]] ArrayRef<Output> outputs() const { return outputs_; }
   /// What decides which rows are written. It needs no item.
   [[nodiscard]] ArrayRef<Operation*> maskOps() const { return maskOps_; }
@@ -82,6 +87,7 @@ class SegmentPlan {
   DenseMap<Value, SegmentAxes> axes_;
   std::array<ValueDim, 5> extents_;
   Value indptr_;
+  SmallVector<Value> reads_;
   SmallVector<Output> outputs_;
   SmallVector<Operation*> maskOps_;
   SmallVector<Stage> stages_;

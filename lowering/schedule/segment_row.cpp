@@ -9,8 +9,8 @@ namespace {
 
 using enum SegmentAxis;
 
-// A pass that reads no columns needs one register an item, and would otherwise spend its time waiting.
-constexpr int64_t kUnrollWithoutColumns = 16;
+/// A pass without columns reads about this many items at once, each into one register.
+constexpr int64_t kItemsWithoutColumns = 64;
 
 fuse::Combiner combinerOf(Operation* reduction) {
   auto reduce = dyn_cast<fuse::ReduceOp>(reduction);
@@ -28,34 +28,40 @@ Value startingValue(fuse::Builder& device, Operation* reduction, double zero) {
   }
 }
 
-}  // namespace
-
-SegmentRow::SegmentRow(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SegmentPlan& plan,
-                       const SegmentTiling& tiling, const Options& options, const SegmentPlace& place)
-    : device_(&device),
-      program_(&program),
-      access_(&access),
-      plan_(&plan),
-      options_(options),
-      tiles_(device, program, access, plan, tiling, options.itemWarps),
-      row_{place} {
-  if (plan.extent(Item)) readBounds();
-  computeAll(plan.maskOps(), row_);
+/// A product that allows it joins a sum unrounded.
+Value combined(fuse::Builder& device, fuse::Combiner combiner, Value total, Value next) {
+  auto product = next.getDefiningOp<arith::MulFOp>();
+  if (combiner == fuse::Combiner::Add && product &&
+      arith::bitEnumContainsAll(product.getFastmath(), arith::FastMathFlags::contract))
+    return device.fma(product.getLhs(), product.getRhs(), total);
+  return device.combine(combiner, total, next);
 }
 
-void SegmentRow::readBounds() {
-  const ValueDim items = plan_->extent(Item);
-  const Value count = program_->convert(program_->size(items.value, items.dim), program_->getI32Type());
-  start_ = device_->i64(0);
-  length_ = count;
-  if (!plan_->indptr()) return;
+}  // namespace
+
+Segment readSegment(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SegmentPlan& plan,
+                    Value rows, Value mask) {
+  const Value count = program.convert(extentOf(program, plan, Item), program.getI32Type());
+  if (!plan.indptr()) return {device.i32(0), count};
   const auto bound = [&](int64_t which) {
-    const Window window{.subscripts = {{.index = row_.place.row, .origin = which}}};
-    return access_->load(*device_, program_->inputPort(plan_->indptr()), window);
+    const Window window{
+        .shape = llvm::to_vector(fuse::shapeOf(rows)), .subscripts = {{.index = rows, .origin = which}}, .mask = mask};
+    return access.load(device, program.inputPort(plan.indptr()), window);
   };
-  const Value start = device_->min(device_->max(bound(0), 0), count);
-  start_ = device_->zeroExtend(start, device_->getI64Type());
-  length_ = device_->sub(device_->min(device_->max(bound(1), start), count), start);
+  const Value start = device.min(device.max(bound(0), 0), count);
+  return {start, device.sub(device.min(device.max(bound(1), start), count), start)};
+}
+
+SegmentRow::SegmentRow(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SegmentPlan& plan,
+                       const SegmentTiling& tiling, const SegmentPlace& place)
+    : device_(&device),
+      program_(&program),
+      plan_(&plan),
+      unroll_(tiling.unroll),
+      tiles_(device, program, access, plan, tiling),
+      row_{place} {
+  if (plan.extent(Item)) segment_ = readSegment(device, program, access, plan, place.row);
+  computeAll(plan.maskOps(), row_);
 }
 
 Value SegmentRow::isWanted() {
@@ -68,10 +74,11 @@ Value SegmentRow::isWanted() {
 
 SegmentRow::Scope SegmentRow::itemScope(Value item, bool mayBeMissing) {
   Scope scope{row_.place};
-  scope.place.item = device_->add(start_, device_->zeroExtend(item, device_->getI64Type()));
+  scope.place.item = device_->add(device_->zeroExtend(segment_.start, device_->getI64Type()),
+                                  device_->zeroExtend(item, device_->getI64Type()));
   if (mayBeMissing) {
     const SegmentTile items = tiles_.coordinates(Item, item);
-    scope.place.itemMask = {device_->less(items.value, length_), items.axes};
+    scope.place.itemMask = {device_->less(items.value, segment_.length), items.axes};
   }
   return scope;
 }
@@ -85,7 +92,7 @@ SegmentTile SegmentRow::tileOf(Value value, Scope& scope) {
 
 SegmentTile SegmentRow::compute(Operation* op, Scope& scope) {
   if (isa<arith::ConstantOp>(op)) return {device_->clone(*op)->getResult(0)};
-  if (isa<fuse::SegmentLengthOp>(op)) return {length_};
+  if (isa<fuse::SegmentLengthOp>(op)) return {segment_.length};
   if (isa<fuse::BroadcastOp, fuse::SegmentBroadcastOp, fuse::ReshapeOp>(op)) return tileOf(op->getOperand(0), scope);
   if (auto gather = dyn_cast<fuse::GatherOp>(op))
     return tiles_.gather(gather, tileOf(gather.getIndices(), scope), scope.place);
@@ -106,14 +113,19 @@ void SegmentRow::computeAll(ArrayRef<Operation*> ops, MutableArrayRef<Scope> sco
 }
 
 void SegmentRow::loadInputs(bool ofItems, MutableArrayRef<Scope> scopes) {
-  for (const Value input : program_->kernel().getBody()->getArguments())
-    if (plan_->uses(input) && plan_->has(input, Item) == ofItems)
+  for (const Value input : plan_->reads())
+    if (isa<BlockArgument>(input) && plan_->has(input, Item) == ofItems)
       for (Scope& scope : scopes) tileOf(input, scope);
 }
 
-/// Heads are always among them, so that combining the warps' totals leaves a tile.
+/// Heads are always among them, so that `finish` leaves a tile.
 SegmentAxes SegmentRow::totalAxes(Operation* reduction) const {
   return tiles_.tileAxes(plan_->axesOf(reduction->getOperand(0)), Head);
+}
+
+Value SegmentRow::startingFrom(const SegmentTile& total, Operation* reduction) {
+  return tiles_.expand(total.value ? total : SegmentTile{startingValue(*device_, reduction, -0.0)},
+                       totalAxes(reduction));
 }
 
 /// Adds the items to `total`, which is null before the first.
@@ -126,51 +138,69 @@ SegmentTile SegmentRow::accumulate(Operation* reduction, SegmentTile total, Muta
       total = next;
       continue;
     }
-    const Value before =
-        tiles_.expand(total.value ? total : SegmentTile{startingValue(*device_, reduction, -0.0)}, axes);
+    const Value before = startingFrom(total, reduction);
     Value after = tiles_.expand(next, axes);
-    if (total.value) after = device_->combine(combinerOf(reduction), before, after);
+    if (total.value) after = combined(*device_, combinerOf(reduction), before, after);
     total = {mask.value ? device_->select(tiles_.expand(mask, axes), after, before) : after, axes};
   }
   return total;
 }
 
-void SegmentRow::accumulateRest(const SegmentPlan::Stage& stage, int64_t first, MutableArrayRef<SegmentTile> totals) {
-  const bool readsColumns =
-      llvm::any_of(stage.reductions, [&](Operation* op) { return plan_->has(op->getOperand(0), Column); });
-  const int64_t unroll = readsColumns ? options_.unroll : kUnrollWithoutColumns;
+void SegmentRow::accumulateInLoop(const SegmentPlan::Stage& stage, int64_t first, int64_t unroll,
+                                  MutableArrayRef<SegmentTile> totals) {
   for (auto [reduction, total] : llvm::zip(stage.reductions, totals)) {
     const SegmentAxes axes = totalAxes(reduction);
-    total = {tiles_.pin(tiles_.expand(total, axes), axes), axes};
+    total = {layOut(*device_, startingFrom(total, reduction), tiles_.layout(axes)), axes};
   }
   const auto initial = llvm::map_to_vector(totals, [](const SegmentTile& total) { return total.value; });
-  auto loop =
-      scf::ForOp::create(*device_, device_->i32(first), length_, device_->i32(unroll * options_.itemWarps), initial);
+  auto loop = scf::ForOp::create(*device_, device_->i32(first), segment_.length, device_->i32(unroll * tiles_.items()),
+                                 initial);
 
   device_->setInsertionPointToStart(loop.getBody());
   SmallVector<Scope> items;
   for (const int64_t slot : llvm::seq(unroll)) {
-    const Value item = device_->add(loop.getInductionVar(), slot * options_.itemWarps);
-    items.push_back(itemScope(item, slot > 0 || options_.itemWarps > 1));
+    const Value item = device_->add(loop.getInductionVar(), slot * tiles_.items());
+    items.push_back(itemScope(item, slot > 0 || tiles_.items() > 1));
   }
+  loadInputs(/*ofItems=*/true, items);
+  // Without this, ptxas saves registers by putting off each load until the one before it has been used.
+  tile::BarrierOp::create(*device_, /*warp=*/true);
   computeAll(stage.itemOps, items);
   SmallVector<Value> yielded;
   for (auto [index, total] : llvm::enumerate(totals)) {
-    const SegmentTile before{tiles_.unpin(loop.getRegionIterArg(index)), total.axes};
-    yielded.push_back(tiles_.pin(accumulate(stage.reductions[index], before, items).value, total.axes));
+    const SegmentTile before{hideLayout(*device_, loop.getRegionIterArg(index)), total.axes};
+    yielded.push_back(
+        layOut(*device_, accumulate(stage.reductions[index], before, items).value, tiles_.layout(total.axes)));
   }
   scf::YieldOp::create(*device_, yielded);
   device_->setInsertionPointAfter(loop);
-  for (auto [total, result] : llvm::zip(totals, loop.getResults())) total.value = tiles_.unpin(result);
+  for (auto [total, result] : llvm::zip(totals, loop.getResults())) total.value = hideLayout(*device_, result);
 }
 
-/// Combines the warps' totals.
+/// Combines the totals of a tile's items.
 SegmentTile SegmentRow::finish(Operation* reduction, const SegmentTile& total) {
   if (!total.value) return {startingValue(*device_, reduction, 0.0)};
-  if (options_.itemWarps == 1) return total;
+  if (tiles_.items() == 1) return total;
   const auto type = RankedTensorType::get(fuse::shapeOf(total.value).drop_front(), getElementTypeOrSelf(total.value));
-  return {fuse::ReduceOp::create(*device_, type, combinerOf(reduction), total.value, 0),
+  const Value source = hideLayout(*device_, layOut(*device_, total.value, tiles_.layout(total.axes)));
+  return {fuse::ReduceOp::create(*device_, type, combinerOf(reduction), source, 0),
           SegmentAxes(llvm::drop_begin(total.axes))};
+}
+
+void SegmentRow::reduce(const SegmentPlan::Stage& stage, MutableArrayRef<Scope> firstItems, bool mayHaveMore) {
+  const bool readsColumns =
+      llvm::any_of(stage.reductions, [&](Operation* op) { return plan_->has(op->getOperand(0), Column); });
+  // A pass with no columns to keep the lanes busy starts afresh, with an item in each lane.
+  const bool onLanes = mayHaveMore && !readsColumns;
+  const llvm::SaveAndRestore tiles(tiles_, onLanes ? tiles_.withoutColumns() : tiles_);
+  if (onLanes) firstItems = {};
+
+  computeAll(stage.itemOps, firstItems);
+  auto totals = llvm::map_to_vector(stage.reductions, [&](Operation* op) { return accumulate(op, {}, firstItems); });
+  const int64_t unroll = onLanes ? std::clamp<int64_t>(kItemsWithoutColumns / tiles_.items(), 1, 4) : unroll_;
+  if (mayHaveMore) accumulateInLoop(stage, std::ssize(firstItems) * tiles_.items(), unroll, totals);
+  for (auto [reduction, total] : llvm::zip(stage.reductions, totals))
+    row_.tiles.insert({reduction->getResult(0), finish(reduction, total)});
 }
 
 /// The first items are read once, all at the start, and stay in registers through every pass.
@@ -180,11 +210,7 @@ void SegmentRow::emit(MutableArrayRef<Scope> firstItems, bool mayHaveMore) {
   loadInputs(/*ofItems=*/false, row_);
   for (const SegmentPlan::Stage& stage : plan_->stages()) {
     computeAll(stage.rowOps, row_);
-    computeAll(stage.itemOps, firstItems);
-    auto totals = llvm::map_to_vector(stage.reductions, [&](Operation* op) { return accumulate(op, {}, firstItems); });
-    if (mayHaveMore && !totals.empty()) accumulateRest(stage, std::ssize(firstItems) * options_.itemWarps, totals);
-    for (auto [reduction, total] : llvm::zip(stage.reductions, totals))
-      row_.tiles.insert({reduction->getResult(0), finish(reduction, total)});
+    if (!stage.reductions.empty()) reduce(stage, firstItems, mayHaveMore);
   }
 
   // Lanes that hold copies of an input must all have read it before one of them overwrites it.
@@ -196,15 +222,21 @@ void SegmentRow::emit(MutableArrayRef<Scope> firstItems, bool mayHaveMore) {
 }
 
 void SegmentRow::emitExactly(int64_t count) {
-  const llvm::SaveAndRestore length(length_, device_->i32(count));
+  const llvm::SaveAndRestore length(segment_.length, device_->i32(count));
+  const llvm::SaveAndRestore tiles(tiles_, tiles_.withoutItems());
   auto items =
       llvm::map_to_vector(llvm::seq(count), [&](int64_t item) { return itemScope(device_->i32(item), false); });
   emit(items, /*mayHaveMore=*/false);
 }
 
+void SegmentRow::emitOneTile() {
+  Scope items = itemScope(device_->i32(0), /*mayBeMissing=*/true);
+  emit(items, /*mayHaveMore=*/false);
+}
+
 void SegmentRow::emitAtLeast(int64_t least) {
-  auto items = llvm::map_to_vector(llvm::seq(options_.unroll), [&](int64_t slot) {
-    return itemScope(device_->i32(slot * options_.itemWarps), (slot + 1) * options_.itemWarps > least);
+  auto items = llvm::map_to_vector(llvm::seq(unroll_), [&](int64_t slot) {
+    return itemScope(device_->i32(slot * tiles_.items()), (slot + 1) * tiles_.items() > least);
   });
   emit(items, /*mayHaveMore=*/true);
 }

@@ -50,19 +50,43 @@ Value firstCoordinate(const SegmentPlace& place, SegmentAxis axis) {
   }
 }
 
-int64_t SegmentTiles::size(SegmentAxis axis) const {
-  if (axis == Item) return itemWarps_;
-  return axis == Head ? tiling_.heads : tiling_.columns;
+Value layOut(fuse::Builder& device, Value tile, const tile::Layout& layout) {
+  return tile::RelayoutOp::create(device, tile::withLayout(tile.getType(), layout), tile);
+}
+
+Value hideLayout(fuse::Builder& device, Value tile) {
+  return tile::RelayoutOp::create(device, cast<RankedTensorType>(tile.getType()).dropEncoding(), tile);
+}
+
+Value extentOf(ProgramBuilder& program, const SegmentPlan& plan, SegmentAxis axis) {
+  const ValueDim extent = plan.extent(axis);
+  return extent ? program.size(extent.value, extent.dim) : program.i64(1);
+}
+
+Value tilesAlong(ProgramBuilder& program, const SegmentPlan& plan, const SegmentTiling& tiling, SegmentAxis axis) {
+  return program.ceilDiv(extentOf(program, plan, axis), tiling.size(axis));
+}
+
+SegmentTiles SegmentTiles::withoutColumns() const {
+  SegmentTiles tiles = *this;
+  tiles.tiling_.itemLanes *= std::exchange(tiles.tiling_.columnLanes, 1);
+  return tiles;
+}
+
+SegmentTiles SegmentTiles::withoutItems() const {
+  SegmentTiles tiles = *this;
+  tiles.spansItems_ = false;
+  return tiles;
 }
 
 SmallVector<int64_t> SegmentTiles::shape(const SegmentAxes& axes) const {
-  return llvm::map_to_vector(axes, [&](SegmentAxis axis) { return size(axis); });
+  return llvm::map_to_vector(axes, [&](SegmentAxis axis) { return tiling_.size(axis); });
 }
 
 SegmentAxes SegmentTiles::tileAxes(ArrayRef<SegmentAxis> axes, ArrayRef<SegmentAxis> more) const {
   SegmentAxes kept;
   for (const SegmentAxis axis : {Item, Head, Column})
-    if ((llvm::is_contained(axes, axis) || llvm::is_contained(more, axis)) && (axis != Item || itemWarps_ > 1))
+    if ((llvm::is_contained(axes, axis) || llvm::is_contained(more, axis)) && (axis != Item || items() > 1))
       kept.push_back(axis);
   return kept;
 }
@@ -70,21 +94,12 @@ SegmentAxes SegmentTiles::tileAxes(ArrayRef<SegmentAxis> axes, ArrayRef<SegmentA
 tile::Layout SegmentTiles::layout(const SegmentAxes& axes) const {
   const auto dim = [](SegmentAxis axis) { return static_cast<int64_t>(axis); };
   const tile::Layout whole({{tile::Axis::Register, tiling_.run, dim(Column)},
-                            {tile::Axis::Lane, tiling_.lanes, dim(Column)},
-                            {tile::Axis::Lane, tile::kLanes / tiling_.lanes, dim(Head)},
+                            {tile::Axis::Lane, tiling_.columnLanes, dim(Column)},
+                            {tile::Axis::Lane, tiling_.itemLanes, dim(Item)},
+                            {tile::Axis::Lane, tiling_.size(Head), dim(Head)},
                             {tile::Axis::Register, tiling_.runs, dim(Column)},
-                            {tile::Axis::Warp, itemWarps_, dim(Item)}});
+                            {tile::Axis::Warp, tiling_.itemWarps, dim(Item)}});
   return whole.keep(llvm::map_to_vector(axes, dim));
-}
-
-Value SegmentTiles::pin(Value value, const SegmentAxes& axes) {
-  return axes.empty() ? value
-                      : tile::RelayoutOp::create(*device_, tile::withLayout(value.getType(), layout(axes)), value);
-}
-
-Value SegmentTiles::unpin(Value value) {
-  auto pinned = dyn_cast<RankedTensorType>(value.getType());
-  return pinned ? tile::RelayoutOp::create(*device_, pinned.dropEncoding(), value) : value;
 }
 
 Value SegmentTiles::expand(const SegmentTile& tile, const SegmentAxes& axes) {
@@ -124,11 +139,11 @@ Window SegmentTiles::window(const SegmentAxes& portAxes, const SegmentAxes& axes
   if (place.itemMask.value && llvm::is_contained(portAxes, Item)) restrict(place.itemMask);
   for (const SegmentAxis axis : {Head, Column}) {
     const ValueDim whole = plan_->extent(axis);
-    if (!llvm::is_contained(axes, axis) || size(axis) == 1) continue;
-    if (ShapedType::isStatic(whole.size()) && whole.size() % size(axis) == 0) continue;
+    if (!llvm::is_contained(axes, axis) || tiling_.size(axis) == 1) continue;
+    if (ShapedType::isStatic(whole.size()) && whole.size() % tiling_.size(axis) == 0) continue;
     const Type i32 = device_->getI32Type();
     const SegmentTile at = coordinates(axis, device_->convert(firstCoordinate(place, axis), i32));
-    restrict({device_->less(at.value, device_->convert(program_->size(whole.value, whole.dim), i32)), at.axes});
+    restrict({device_->less(at.value, device_->convert(extentOf(*program_, *plan_, axis), i32)), at.axes});
   }
   return window;
 }
@@ -159,7 +174,9 @@ void SegmentTiles::store(const fuse::Port& port, const SegmentAxes& axes, const 
   const SegmentAxes kept = tileAxes(axes, tile.axes);
   Window written = window(axes, kept, place);
   written.mask = device_->both(written.mask, mask);
-  access_->store(*device_, port, written, unpin(pin(expand(tile, kept), kept)));
+  const Value value = expand(tile, kept);
+  access_->store(*device_, port, written,
+                 kept.empty() ? value : hideLayout(*device_, layOut(*device_, value, layout(kept))));
 }
 
 }  // namespace warpsmith

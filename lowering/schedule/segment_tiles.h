@@ -1,22 +1,9 @@
 #pragma once
 
-#include "lowering/schedule/segment_plan.h"
+#include "lowering/schedule/segment_tiling.h"
 #include "lowering/schedule/tensor_access.h"
 
 namespace warpsmith {
-
-/// How the heads and columns of one row are dealt to warps, and to the lanes and registers of each.
-struct SegmentTiling {
-  /// Neighbouring columns that a lane takes at a time.
-  int64_t run = 1;
-  /// The lanes that share a head.
-  int64_t lanes = 1;
-  /// How many runs each of them holds.
-  int64_t runs = 1;
-  /// What one warp takes.
-  int64_t heads = 1;
-  int64_t columns = 1;
-};
 
 /// A warp's part of a value. It is stored only along the axes that it varies along, so a scalar if there are none.
 struct SegmentTile {
@@ -36,10 +23,16 @@ struct SegmentPlace {
 /// Computes with the tiles of a segments kernel, and folds what a known number of items makes needless.
 class SegmentTiles {
  public:
-  /// With `itemWarps` > 1, tiles have an Item axis, which gives each warp of the block an item of its own.
   SegmentTiles(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SegmentPlan& plan,
-               const SegmentTiling& tiling, int64_t itemWarps)
-      : device_(&device), program_(&program), access_(&access), plan_(&plan), tiling_(tiling), itemWarps_(itemWarps) {}
+               const SegmentTiling& tiling)
+      : device_(&device), program_(&program), access_(&access), plan_(&plan), tiling_(tiling) {}
+
+  /// For work that has no columns: the lanes that would differ in them take an item each.
+  [[nodiscard]] SegmentTiles withoutColumns() const;
+  /// For one item at a time: the threads that would differ in it hold copies.
+  [[nodiscard]] SegmentTiles withoutItems() const;
+  /// How many items a tile spans. Only if they are several does it have an Item axis.
+  [[nodiscard]] int64_t items() const { return spansItems_ ? tiling_.size(SegmentAxis::Item) : 1; }
 
   /// Those of `axes` and `more` that tiles have.
   [[nodiscard]] SegmentAxes tileAxes(ArrayRef<SegmentAxis> axes, ArrayRef<SegmentAxis> more = {}) const;
@@ -47,10 +40,7 @@ class SegmentTiles {
   Value expand(const SegmentTile& tile, const SegmentAxes& axes);
   /// `first` plus each element's own coordinate along `axis`.
   SegmentTile coordinates(SegmentAxis axis, Value first);
-  /// Gives a tile its layout, from which layout assignment derives those of all that it is made of.
-  Value pin(Value value, const SegmentAxes& axes);
-  /// Lets a pinned tile meet tiles that have no layout yet.
-  Value unpin(Value value);
+  [[nodiscard]] tile::Layout layout(const SegmentAxes& axes) const;
 
   SegmentTile elementwise(Operation* op, ArrayRef<SegmentTile> operands);
   /// `axes` are those of the port's dimensions.
@@ -60,9 +50,7 @@ class SegmentTiles {
              Value mask);
 
  private:
-  [[nodiscard]] int64_t size(SegmentAxis axis) const;
   [[nodiscard]] SmallVector<int64_t> shape(const SegmentAxes& axes) const;
-  [[nodiscard]] tile::Layout layout(const SegmentAxes& axes) const;
   Window window(const SegmentAxes& portAxes, const SegmentAxes& axes, const SegmentPlace& place);
 
   fuse::Builder* device_;
@@ -70,8 +58,17 @@ class SegmentTiles {
   TensorAccess* access_;
   const SegmentPlan* plan_;
   SegmentTiling tiling_;
-  int64_t itemWarps_;
+  bool spansItems_ = true;
 };
+
+/// Gives a tile a layout, from which layout assignment derives those of all that it is made of.
+Value layOut(fuse::Builder& device, Value tile, const tile::Layout& layout);
+/// Lets such a tile meet those that have no layout yet, and still keep its own.
+Value hideLayout(fuse::Builder& device, Value tile);
+
+/// As host i64 values, which are 1 for an axis that the kernel does not have.
+Value extentOf(ProgramBuilder& program, const SegmentPlan& plan, SegmentAxis axis);
+Value tilesAlong(ProgramBuilder& program, const SegmentPlan& plan, const SegmentTiling& tiling, SegmentAxis axis);
 
 /// Null along the Unit axis.
 Value firstCoordinate(const SegmentPlace& place, SegmentAxis axis);

@@ -1,213 +1,206 @@
-// The segments schedule. A block takes the same heads and columns of a few rows, one row a warp. A warp finishes a
-// short row on its own, by code that is specialised for the shortest lengths. Then the whole block shares each long
-// row.
+// The segments schedule. Most blocks give each warp a few short rows to finish on its own, in code that is specialised
+// for the shortest lengths. Other blocks, which start first, look for the long rows and share each among their warps.
 #include "lowering/schedule/schedules.h"
-#include "lowering/schedule/segment_row.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/Matchers.h"
+#include "lowering/schedule/segment_blocks.h"
 
 namespace warpsmith {
 namespace {
 
 using enum SegmentAxis;
 
-constexpr int64_t kVectorBits = 128;
-constexpr int64_t kMostColumnsOfWarp = 1024;
 constexpr int64_t kMostGridY = 65535;
 // Coordinates are i32, with room to step past the end.
 constexpr int64_t kMostCoordinates = 2'000'000'000;
-// The lengths that get code of their own, the likeliest first.
-constexpr std::array<int64_t, 3> kSpecialisedLengths{1, 2, 0};
+constexpr int64_t kRegistersPerSm = 65536;
+/// What a thread needs beside its data: addresses, bounds and masks.
+constexpr int64_t kOtherRegisters = 32;
 
-constexpr int64_t kWarps = 8;
-/// The 16-byte loads that a lane keeps in flight.
-constexpr int64_t kLoadsInFlight = 8;
-/// Rows are packed into fewer blocks only once each multiprocessor has this many.
-constexpr int64_t kBlocksPerSm = 4;
-/// Up to this many warps a multiprocessor, a launch waits on latency and not on bandwidth.
+/// Up to this many warps a multiprocessor, a launch takes as long as one warp does.
+constexpr int64_t kFewWarpsPerSm = 4;
+/// Up to this many, it still waits on latency rather than bandwidth, so all but the shortest rows count as long.
 constexpr int64_t kIdleWarpsPerSm = 16;
-/// Otherwise a row is shared if it is over twice the mean length, within these bounds.
-constexpr int64_t kLeastSharedLength = 16;
-constexpr int64_t kMostUnsharedLength = 128;
+constexpr int64_t kBusyWarpsPerSm = 32;
+constexpr int64_t kLongAboveWhenIdle = 8;
+/// Otherwise a row is long if it is over twice the mean length, within these bounds.
+constexpr int64_t kLeastLongAbove = 16;
+constexpr int64_t kMostLongAbove = 128;
+/// A warp takes several rows while they have about this many items in all, and the grid stays this many waves.
+constexpr int64_t kItemsOfWarp = 8;
+constexpr int64_t kLeastWaves = 2;
 
-void branch(fuse::Builder& device, Value condition, function_ref<void()> yes, function_ref<void()> no = {}) {
-  if (!condition || matchPattern(condition, m_One())) return yes();
-  if (matchPattern(condition, m_Zero())) return no ? no() : void();
-  auto op = scf::IfOp::create(device, condition, /*withElseRegion=*/static_cast<bool>(no));
-  const OpBuilder::InsertionGuard guard(device);
-  device.setInsertionPointToStart(op.thenBlock());
-  yes();
-  if (!no) return;
-  device.setInsertionPointToStart(op.elseBlock());
-  no();
-}
+struct Choices {
+  /// With 1, no row counts as long.
+  int64_t warps;
+  int64_t itemLanes;
+  int64_t runs;
+  int64_t unroll;
+  /// The same, in the blocks of long rows.
+  int64_t longUnroll;
+  /// A limit, if the data leaves room for it. 0 leaves the choice to ptxas.
+  int64_t registers;
+};
 
-/// `runs` is how many a lane should hold; it gets up to twice that, so that few lanes are idle.
-SegmentTiling chooseTiling(ProgramBuilder& program, const SegmentPlan& plan, int64_t runs) {
-  SegmentTiling tiling;
-  if (const ValueDim columns = plan.extent(Column)) {
-    int64_t bits = 16;
-    for (const fuse::Port& port : program.ports())
-      if (fuse::rankOf(port.value) > 1 && fuse::shapeOf(port.value).back() == columns.size())
-        bits = std::max(bits, fuse::elementBits(port.type));
-    tiling.run = kVectorBits / bits;
-    tiling.columns = columns.size() <= kMostColumnsOfWarp ? columns.size() : tile::kLanes * runs * tiling.run;
-    const int64_t allRuns = llvm::divideCeilSigned(tiling.columns, tiling.run);
-    const int64_t fullLanes = llvm::bit_floor<uint64_t>(std::clamp<int64_t>(allRuns / runs, 1, tile::kLanes));
-    tiling.lanes = plan.extent(Head) ? fullLanes : tile::kLanes;
-    tiling.runs = llvm::divideCeilSigned(allRuns, tiling.lanes);
-  } else if (!plan.extent(Head)) {
-    tiling.lanes = tile::kLanes;
-  }
-  tiling.heads = tile::kLanes / tiling.lanes;
-  return tiling;
+constexpr Choices kFewRows{.warps = 1, .itemLanes = 8, .runs = 1, .unroll = 8, .longUnroll = 1, .registers = 255};
+constexpr Choices kManyRows{.warps = 8, .itemLanes = 1, .runs = 2, .unroll = 2, .longUnroll = 4, .registers = 64};
+
+// Rows of a few items are never shared, and small blocks spread best.
+constexpr Choices kFewUnrolledRows{.warps = 1, .itemLanes = 1, .runs = 1, .unroll = 1, .longUnroll = 1};
+constexpr Choices kManyUnrolledRows{.warps = 1, .itemLanes = 1, .runs = 2, .unroll = 1, .longUnroll = 1};
+
+Choices pinnedChoices(const ProgramBuilder& program, const Choices& usual) {
+  return {program.pinned("warps").value_or(usual.warps),
+          program.pinned("item_lanes").value_or(usual.itemLanes),
+          program.pinned("runs").value_or(usual.runs),
+          program.pinned("unroll").value_or(usual.unroll),
+          program.pinned("long_unroll").value_or(usual.longUnroll),
+          program.pinned("registers").value_or(usual.registers)};
 }
 
 class SegmentVariant {
  public:
-  SegmentVariant(ProgramBuilder& program, const SegmentPlan& plan, TensorAccess::Strides strides, int64_t runs)
-      : program_(&program),
+  SegmentVariant(ProgramBuilder& host, const SegmentPlan& plan, TensorAccess::Strides strides, const Choices& choices)
+      : host_(&host),
         plan_(&plan),
-        access_(program, strides),
-        tiling_(chooseTiling(program, plan, runs)),
-        warps_(program.pinned("warps").value_or(kWarps)),
-        rows_(size(Row)),
-        columnChunks_(program.ceilDiv(size(Column), tiling_.columns)),
-        chunks_(program.mul(program.ceilDiv(size(Head), tiling_.heads), columnChunks_)) {
-    // Unaligned runs are read an element at a time, each into a register of its own.
-    const int64_t loads = strides == TensorAccess::Strides::Aligned ? kLoadsInFlight : 2;
-    unroll_ = program.pinned("unroll").value_or(std::max<int64_t>(loads / tiling_.runs, 1));
-  }
+        access_(host, strides),
+        choices_(choices),
+        short_(fitTiling(plan, {.runs = choices.runs, .itemLanes = choices.itemLanes, .unroll = choices.unroll})),
+        long_(fitTiling(plan, {.itemWarps = choices.warps, .unroll = choices.longUnroll})),
+        rows_(extentOf(host, plan, Row)),
+        chunks_(chunksOf(short_)),
+        meanLength_(plan.indptr() ? host.div(extentOf(host, plan, Item), host.max(rows_, 1))
+                                  : extentOf(host, plan, Item)) {}
 
-  /// Whether one warp for each row and chunk leaves the GPU mostly idle.
-  Value isSmall() {
-    return program_->lessEqual(program_->mul(rows_, chunks_), program_->mul(program_->smCount(), kIdleWarpsPerSm));
+  /// Whether a warp for each row and chunk makes at most so many a multiprocessor.
+  Value hasAtMost(int64_t warpsPerSm) {
+    return host_->lessEqual(host_->mul(rows_, chunks_), host_->mul(host_->smCount(), warpsPerSm));
   }
 
   LogicalResult add(const Twine& name, Value preferred) {
-    ProgramBuilder& host = *program_;
-    const Value spread = host.ceilDiv(host.mul(host.smCount(), host.pinned("blocks_per_sm").value_or(kBlocksPerSm)),
-                                      host.max(chunks_, 1));
-    const Value groups = host.min(rows_, host.max(spread, host.ceilDiv(rows_, warps_)));
-    const Value gridZ = host.ceilDiv(groups, kMostGridY);
-    const Value gridY = host.ceilDiv(groups, host.max(gridZ, 1));
-    groups_ = narrow(host.mul(gridY, gridZ));
-    if (plan_->stages().size() > 1 && warps_ > 1) sharedAbove_ = narrow(longestUnshared());
+    ProgramBuilder& host = *host_;
+    const Split split = splitRows();
+    // A line of the grid holds the chunks of some short rows. The first lines hold the blocks of long rows instead.
+    const Value lines = host.add(split.longLines, split.shortLines);
+    const Value gridZ = host.ceilDiv(lines, kMostGridY);
     host.addVariant(name, access_.guard(), preferred);
-    return host.addLaunch({.grid = {chunks_, gridY, gridZ}, .threads = warps_ * tile::kLanes},
-                          [&](fuse::Builder& device) {
-                            emitBlock(device);
-                            return success();
-                          });
+    const LaunchShape shape{{chunks_, host.ceilDiv(lines, host.max(gridZ, 1)), gridZ}, choices_.warps * tile::kLanes};
+    FailureOr<tile::KernelOp> entry = host.addLaunch(shape, [&](fuse::Builder& device) {
+      emitBlock(device, split);
+      return success();
+    });
+    if (failed(entry)) return failure();
+    if (choices_.registers == 0) return success();
+    const int64_t needed = std::max(short_.dataRegisters(*plan_), long_.dataRegisters(*plan_)) + kOtherRegisters;
+    const bool limits = host.pinned("registers") || needed <= choices_.registers;
+    entry->setMinBlocks(limits ? std::clamp<int64_t>(kRegistersPerSm / (choices_.registers * shape.threads), 1, 16)
+                               : 1);
+    return success();
   }
 
  private:
-  Value size(SegmentAxis axis) {
-    const ValueDim extent = plan_->extent(axis);
-    return extent ? program_->size(extent.value, extent.dim) : program_->i64(1);
+  /// How the rows are dealt to blocks. All are host values.
+  struct Split {
+    Value rowsOfWarp, shortLines;
+    /// Null if no row is ever long.
+    Value longAbove;
+    /// Each group of blocks looks at every `longGroups`th row, so that a run of long rows is spread over the groups.
+    Value longGroups, longLines;
+  };
+
+  Value narrow(Value value) { return value ? host_->convert(value, host_->getI32Type()) : value; }
+
+  Value chunksOf(const SegmentTiling& tiling) {
+    return host_->mul(tilesAlong(*host_, *plan_, tiling, Head), tilesAlong(*host_, *plan_, tiling, Column));
   }
 
-  Value narrow(Value hostValue) { return program_->convert(hostValue, program_->getI32Type()); }
-
-  Value longestUnshared() {
-    ProgramBuilder& host = *program_;
-    if (const std::optional<int64_t> pinned = host.pinned("share_above")) return host.i64(*pinned);
+  Value longAbove() {
+    ProgramBuilder& host = *host_;
+    if (const std::optional<int64_t> pinned = host.pinned("long_above")) return host.i64(*pinned);
     // Sharing changes the order of a sum, so it must then depend on nothing but the row.
-    if (host.kernel().getBatchInvariant()) return host.i64(kLeastSharedLength);
-    const Value mean = plan_->indptr() ? host.div(size(Item), host.max(rows_, 1)) : size(Item);
-    const Value busy = host.min(host.max(host.mul(mean, 2), kLeastSharedLength), kMostUnsharedLength);
-    return host.select(isSmall(), std::max<int64_t>(unroll_, 2), busy);
+    if (host.kernel().getBatchInvariant()) return host.i64(kLeastLongAbove);
+    const Value whenBusy = host.min(host.max(host.mul(meanLength_, 2), kLeastLongAbove), kMostLongAbove);
+    return host.select(hasAtMost(kIdleWarpsPerSm), kLongAboveWhenIdle, whenBusy);
   }
 
-  /// A block's rows lie far apart, so that a run of long rows does not fall to one block.
-  Value rowOf(fuse::Builder& device, Value index) {
-    const Value group = device.add(device.mul(tile::BlockIndexOp::create(device, device.getI32Type(), 2),
-                                              tile::BlockCountOp::create(device, device.getI32Type(), 1)),
-                                   tile::BlockIndexOp::create(device, device.getI32Type(), 1));
-    return device.add(group, device.mul(index, groups_));
+  Value rowsOfWarp() {
+    ProgramBuilder& host = *host_;
+    if (const std::optional<int64_t> pinned = host.pinned("warp_rows")) return host.i64(*pinned);
+    // What a further row saves is the wait for its bounds.
+    if (!plan_->indptr() || choices_.warps == 1) return host.i64(1);
+    const Value spare = host.div(host.mul(rows_, chunks_), host.mul(host.smCount(), kBusyWarpsPerSm * kLeastWaves));
+    return host.max(host.min(spare, host.div(kItemsOfWarp, host.max(meanLength_, 1))), 1);
   }
 
-  SegmentRow openRow(fuse::Builder& device, Value row, int64_t itemWarps) {
-    const Value chunk = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
-    const auto wide = [&](Value value) { return device.zeroExtend(value, device.getI64Type()); };
-    const SegmentPlace place{
-        .row = wide(row),
-        .head = wide(device.mul(device.divUnsigned(chunk, narrow(columnChunks_)), tiling_.heads)),
-        .column = wide(device.mul(device.remUnsigned(chunk, narrow(columnChunks_)), tiling_.columns))};
-    return {device, *program_, access_, *plan_, tiling_, {itemWarps, unroll_}, place};
+  Split splitRows() {
+    ProgramBuilder& host = *host_;
+    Split split{.rowsOfWarp = rowsOfWarp(), .longLines = host.i64(0)};
+    split.shortLines = host.ceilDiv(rows_, host.mul(split.rowsOfWarp, choices_.warps));
+    if (plan_->stages().size() == 1 || choices_.warps == 1 || plan_->fewItems()) return split;
+
+    split.longAbove = longAbove();
+    // While they look, these blocks keep others waiting. So they fill the GPU only if most rows are theirs.
+    const Value mostlyLong = host.less(split.longAbove, meanLength_);
+    const Value warpsPerSm =
+        host.select(mostlyLong, host.i64(kBusyWarpsPerSm), host.pinned("long_warps").value_or(kIdleWarpsPerSm));
+    const Value groups =
+        host.div(host.mul(host.smCount(), warpsPerSm), host.mul(host.max(chunksOf(long_), 1), choices_.warps));
+    split.longGroups = plan_->indptr() ? host.min(host.max(groups, 1), rows_) : rows_;
+    const Value lines = host.ceilDiv(host.mul(split.longGroups, chunksOf(long_)), host.max(chunks_, 1));
+    split.longLines = host.select(host.less(split.longAbove, extentOf(host, *plan_, Item)), lines, 0);
+    if (!plan_->indptr()) split.shortLines = host.select(mostlyLong, 0, split.shortLines);
+    return split;
   }
 
-  void emitShortRow(fuse::Builder& device, SegmentRow& row, ArrayRef<int64_t> lengths) {
-    if (!row.length()) return row.emitExactly(0);
-    if (APInt known; matchPattern(row.length(), m_ConstantInt(&known)) && known.sle(kLoadsInFlight))
-      return row.emitExactly(known.getSExtValue());
-    if (lengths.empty()) return row.emitAtLeast(std::ssize(kSpecialisedLengths));
-    branch(
-        device, device.equal(row.length(), lengths.front()), [&] { row.emitExactly(lengths.front()); },
-        [&] { emitShortRow(device, row, lengths.drop_front()); });
-  }
-
-  /// Returns whether some warp left its row to the block.
-  Value emitShortRows(fuse::Builder& device) {
-    auto eachWarp = tile::EachWarpOp::create(device, device.getI1Type());
-    eachWarp->setAttr("threads", device.getI64IntegerAttr(tile::kLanes));
-    const OpBuilder::InsertionGuard guard(device);
-    Block* body = device.createBlock(&eachWarp.getBodyRegion(), {}, {device.getI32Type()}, {device.getLoc()});
-    const Value index = rowOf(device, body->getArgument(0));
-    const Value rows = narrow(rows_);
-    SegmentRow row = openRow(device, device.minUnsigned(index, device.sub(rows, 1)), 1);
-    const Value wanted = device.both(device.lessUnsigned(index, rows), row.isWanted());
-    const Value isLong =
-        sharedAbove_ ? device.both(wanted, device.less(sharedAbove_, row.length())) : device.truth(false);
-    branch(device, device.bitXor(wanted, isLong), [&] { emitShortRow(device, row, kSpecialisedLengths); });
-    tile::VoteOp::create(device, isLong);
-    return eachWarp;
-  }
-
-  void emitLongRows(fuse::Builder& device) {
-    auto loop = scf::ForOp::create(device, rowOf(device, device.i32(0)), narrow(rows_), groups_, ValueRange(), nullptr,
-                                   /*unsignedCmp=*/true);
-    const OpBuilder::InsertionGuard guard(device);
-    device.setInsertionPointToStart(loop.getBody());
-    SegmentRow row = openRow(device, loop.getInductionVar(), warps_);
-    branch(device, device.both(device.less(sharedAbove_, row.length()), row.isWanted()), [&] { row.emitAtLeast(1); });
-  }
-
-  void emitBlock(fuse::Builder& device) {
+  void emitBlock(fuse::Builder& device, const Split& split) {
     tile::WaitForPredecessorOp::create(device);
     tile::StartSuccessorOp::create(device);
-    const Value anyLong = emitShortRows(device);
-    if (sharedAbove_) branch(device, anyLong, [&] { emitLongRows(device); });
+    const Type i32 = device.getI32Type();
+    const auto index = [&](int64_t axis) -> Value { return tile::BlockIndexOp::create(device, i32, axis); };
+    const Value line = device.add(device.mul(index(2), tile::BlockCountOp::create(device, i32, 1)), index(1));
+    SegmentBlocks blocks(device, *host_, access_, *plan_, narrow(split.longAbove));
+    const auto shortRows = [&] {
+      const Value firstWarp = device.mul(device.sub(line, narrow(split.longLines)), choices_.warps);
+      blocks.emitShortRows(short_, index(0), firstWarp, narrow(split.rowsOfWarp));
+    };
+    if (!split.longAbove) return shortRows();
+    ifElse(device, device.lessEqual(narrow(split.longLines), line), shortRows, [&] {
+      const Value block = device.add(device.mul(line, narrow(chunks_)), index(0));
+      const Value chunks = narrow(chunksOf(long_));
+      const Value group = device.divUnsigned(block, chunks);
+      const Value chunk = device.remUnsigned(block, chunks);
+      if (!plan_->indptr()) return blocks.emitLongRow(long_, chunk, group);
+      const Value groups = narrow(split.longGroups);
+      ifElse(device, device.less(group, groups), [&] { blocks.emitLongRows(long_, chunk, group, groups); });
+    });
   }
 
-  ProgramBuilder* program_;
+  ProgramBuilder* host_;
   const SegmentPlan* plan_;
   TensorAccess access_;
-  SegmentTiling tiling_;
-  int64_t warps_;
-  int64_t unroll_ = 1;
-  // Host values. A chunk is the heads and columns that one warp takes, and a group the rows of one block.
-  Value rows_, columnChunks_, chunks_, groups_, sharedAbove_;
+  Choices choices_;
+  SegmentTiling short_, long_;
+  // Host values. A chunk is the heads and columns of one tile.
+  Value rows_, chunks_, meanLength_;
 };
 
 LogicalResult verifyPins(ProgramBuilder& program) {
-  constexpr std::array<std::pair<StringLiteral, int64_t>, 5> kLimits{
-      {{"warps", 16}, {"runs", 4}, {"unroll", 16}, {"blocks_per_sm", 1024}, {"share_above", kMostCoordinates}}};
-  for (const auto& [key, most] : kLimits)
+  const std::vector<std::pair<StringRef, int64_t>> limits{
+      {"warps", 16},       {"item_lanes", tile::kLanes},     {"runs", 4},        {"unroll", 16},    {"warp_rows", 64},
+      {"long_unroll", 16}, {"long_above", kMostCoordinates}, {"long_warps", 64}, {"registers", 255}};
+  for (const auto& [key, most] : limits)
     if (const int64_t value = program.pinned(key).value_or(1); value < 1 || value > most)
       return program.kernel().emitError() << "schedule." << key << " is " << value << ", but must be 1 to " << most;
-  return program.verifyScheduleKeys(llvm::to_vector_of<StringRef>(llvm::make_first_range(kLimits)));
+  if (!llvm::isPowerOf2_64(program.pinned("item_lanes").value_or(1)))
+    return program.kernel().emitError() << "schedule.item_lanes must be a power of two";
+  return program.verifyScheduleKeys(llvm::to_vector(llvm::make_first_range(limits)));
 }
 
 /// An output may overwrite only what the warp that writes it alone has read.
 LogicalResult verifyAliases(ProgramBuilder& program, const SegmentPlan& plan) {
-  const bool columnsAreSplit = plan.extent(Column) && plan.extent(Column).size() > kMostColumnsOfWarp;
   for (const SegmentPlan::Output& output : plan.outputs())
     for (const fuse::Port& input : program.ports()) {
       if (!llvm::is_contained(output.port.mayAlias(), input.name.getValue())) continue;
       const bool isGathered = llvm::any_of(input.value.getUsers(), llvm::IsaPred<fuse::GatherOp>);
-      if (isGathered || input.value == plan.indptr() || (columnsAreSplit && !plan.has(output.value, Column)) ||
+      if (isGathered || input.value == plan.indptr() || (plan.extent(Column) && !plan.has(output.value, Column)) ||
           (plan.uses(input.value) && plan.axesOf(input.value) != plan.axesOf(output.value)))
         return program.kernel().emitOpError()
                << "cannot let " << output.port.name << " overwrite " << input.name << ", which other blocks read";
@@ -238,14 +231,20 @@ LogicalResult scheduleSegments(ProgramBuilder& program) {
     }
 
   using enum TensorAccess::Strides;
-  const std::optional<int64_t> pinnedRuns = program.pinned("runs");
-  const int64_t runs = pinnedRuns.value_or(2);
-  if (!pinnedRuns && chooseTiling(program, *plan, 1).runs != chooseTiling(program, *plan, runs).runs) {
-    SegmentVariant small(program, *plan, Aligned, 1);
-    if (failed(small.add("few_rows", small.isSmall()))) return failure();
+  const bool isUnrolled = plan->fewItems().has_value();
+  // With items on the lanes, a sum has another order.
+  if (!program.kernel().getSchedule() && (isUnrolled || !program.kernel().getBatchInvariant())) {
+    SegmentVariant few(program, *plan, Aligned, isUnrolled ? kFewUnrolledRows : kFewRows);
+    if (failed(few.add("few_rows", few.hasAtMost(isUnrolled ? kIdleWarpsPerSm : kFewWarpsPerSm)))) return failure();
   }
-  if (failed(SegmentVariant(program, *plan, Aligned, runs).add("many_rows", {}))) return failure();
-  return SegmentVariant(program, *plan, Any, 1).add("any_strides", {});
+  const Choices many = pinnedChoices(program, isUnrolled ? kManyUnrolledRows : kManyRows);
+  if (failed(SegmentVariant(program, *plan, Aligned, many).add("many_rows", {}))) return failure();
+  // Each element is then a load and a register of its own.
+  Choices any = many;
+  any.runs = 1;
+  any.unroll = any.longUnroll = 2;
+  any.registers = 128;
+  return SegmentVariant(program, *plan, Any, any).add("any_strides", {});
 }
 
 }  // namespace warpsmith

@@ -94,6 +94,13 @@ def test_a_few_long_rows_among_many_short_ones(device, spec):
         check(kernel, spec, inputs, variant=variant)
 
 
+def test_long_rows_are_found_wherever_they_lie_in_a_large_batch(device):
+    """On the simulator's few multiprocessors, a warp takes several rows, and the search for long ones several steps."""
+    lengths = np.arange(4500) % 3
+    lengths[[0, 1, 16, 32, 2000, 4080, 4096, 4499]] = 40
+    check(compile_merge(device, NARROW), NARROW, random_inputs(NARROW, lengths, heads=1))
+
+
 @pytest.mark.parametrize("arch", [arch for arch in ARCHS if arch != "sm_90a"])
 def test_other_archs(device, arch):
     spec = RAGGED | {"out_dtype": "e4m3"}
@@ -294,9 +301,10 @@ def test_past_2_to_the_32_elements(device, spec):
         "stacked": {"v_in": v_in.unfold(0, 2, 1).movedim(-1, 1), "s_in": s_in.unfold(0, 2, 1).movedim(-1, 1)},
         "ragged": {"v_in": v_in, "s_in": s_in, "indptr": indptr},
     }[spec["form"]]
-    kernel.raw(**inputs, v=v, s=s)
     last = {"v_in": to_numpy(v_in[None, -2:]), "s_in": to_numpy(s_in[None, -2:])}
-    assert_merged(spec, last, to_numpy(v[-1:]), to_numpy(s[-1:]))
+    for variant in kernel.variants:
+        kernel.raw(**inputs, v=v.zero_(), s=s.zero_(), variant=variant)
+        assert_merged(spec, last, to_numpy(v[-1:]), to_numpy(s[-1:]))
 
 
 @pytest.mark.gpu

@@ -10,7 +10,7 @@
 // CHECK: host.variant "any_strides" guard %true
 // CHECK: tile.kernel @entry_0
 // CHECK: tile.wait_for_predecessor
-// CHECK: %[[LONG:.*]] = tile.each_warp
+// CHECK: tile.each_warp
 
 // One item is a copy, with no trip through f32.
 // CHECK: %[[ITEM:.*]] = tile.load {{.*}} : tensor<256xbf16>
@@ -28,10 +28,11 @@
 // CHECK: tile.store
 // CHECK: } else {
 // CHECK: scf.for
-// CHECK: tile.vote
 
-// The block shares a long row, an item a warp.
-// CHECK: scf.if %[[LONG]]
+
+// Other blocks look at a row a thread, and share a long one, an item a warp.
+// CHECK: fuse.reduce min {{.*}} : tensor<128xi32>
+// CHECK: tile.extreme min
 // CHECK: tile.load {{.*}} : tensor<4x256xbf16>
 // CHECK: fuse.reduce add {{.*}} dim 0
 fuse.kernel @sums(%x: tensor<?x256xbf16> {dims = ["nnz"]}, %indptr: tensor<?xi32> {dims = ["T+1"]})
@@ -50,7 +51,7 @@ fuse.kernel @sums(%x: tensor<?x256xbf16> {dims = ["nnz"]}, %indptr: tensor<?xi32
 // CHECK-COUNT-2: tile.load {{.*}} : i32
 // CHECK-NOT: tile.load
 // CHECK: scf.if
-// CHECK: tile.load {{.*}} : tensor<128xf32>
+// CHECK: tile.load {{.*}} : tensor<{{.*}}xf32>
 fuse.kernel @long_rows(%x: tensor<?x128xf32> {dims = ["nnz"]}, %indptr: tensor<?xi32> {dims = ["T+1"]})
     -> (out: tensor<?x128xf32>) {
   %c1 = arith.constant 1 : i32

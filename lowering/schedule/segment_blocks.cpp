@@ -1,0 +1,127 @@
+#include "lowering/schedule/segment_blocks.h"
+
+#include "dialects/tile/pipeline_ops.h"
+#include "lowering/schedule/control_flow.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+
+namespace warpsmith {
+namespace {
+
+using enum SegmentAxis;
+
+// The lengths that get code of their own.
+constexpr std::array<int64_t, 3> kSpecialisedLengths{1, 2, 0};
+
+/// Runs `body` for as long as an index is below `end`. It returns the next index.
+void loopBelow(fuse::Builder& device, Value first, Value end, function_ref<Value(Value)> body) {
+  loopWhile(
+      device, first, [&](ValueRange index) { return device.lessUnsigned(index.front(), end); },
+      [&](ValueRange index) { return Values{body(index.front())}; });
+}
+
+/// The least element of an i32 tile of which each of the block's warps has a copy.
+Value leastOf(fuse::Builder& device, Value tile, const tile::Layout& layout) {
+  return tile::ExtremeOp::create(device, device.getI32Type(), fuse::Combiner::Min, layOut(device, tile, layout));
+}
+
+tile::Layout elementPerThread(int64_t warps) {
+  return tile::Layout({{tile::Axis::Lane, tile::kLanes, 0}, {tile::Axis::Warp, warps, 0}});
+}
+
+}  // namespace
+
+void ifElse(fuse::Builder& device, Value condition, function_ref<void()> yes, function_ref<void()> no) {
+  if (!condition || matchPattern(condition, m_One())) return yes();
+  if (matchPattern(condition, m_Zero())) return no ? no() : void();
+  auto op = scf::IfOp::create(device, condition, /*withElseRegion=*/static_cast<bool>(no));
+  const OpBuilder::InsertionGuard guard(device);
+  device.setInsertionPointToStart(op.thenBlock());
+  yes();
+  if (!no) return;
+  device.setInsertionPointToStart(op.elseBlock());
+  no();
+}
+
+Value SegmentBlocks::rowCount() { return program_->convert(extentOf(*program_, *plan_, Row), program_->getI32Type()); }
+
+SegmentRow SegmentBlocks::openRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex) {
+  const Value columnChunks = program_->convert(tilesAlong(*program_, *plan_, tiling, Column), program_->getI32Type());
+  const auto wide = [&](Value value) { return device_->zeroExtend(value, device_->getI64Type()); };
+  const SegmentPlace place{
+      .row = wide(rowIndex),
+      .head = wide(device_->mul(device_->divUnsigned(chunkIndex, columnChunks), tiling.size(Head))),
+      .column = wide(device_->mul(device_->remUnsigned(chunkIndex, columnChunks), tiling.size(Column)))};
+  return {*device_, *program_, *access_, *plan_, tiling, place};
+}
+
+void SegmentBlocks::emitShortRow(SegmentRow& row, const SegmentTiling& tiling, ArrayRef<int64_t> lengths) {
+  if (const std::optional<int64_t> known = plan_->fewItems()) return row.emitExactly(*known);
+  if (!lengths.empty())
+    return ifElse(
+        *device_, device_->equal(row.length(), lengths.front()), [&] { row.emitExactly(lengths.front()); },
+        [&] { emitShortRow(row, tiling, lengths.drop_front()); });
+  const int64_t least = std::ssize(kSpecialisedLengths);
+  if (tiling.size(Item) < least) return row.emitAtLeast(least);
+  ifElse(
+      *device_, device_->lessEqual(row.length(), tiling.size(Item)), [&] { row.emitOneTile(); },
+      [&] { row.emitAtLeast(tiling.size(Item) + 1); });
+}
+
+void SegmentBlocks::emitShortRows(const SegmentTiling& tiling, Value chunkIndex, Value firstWarpIndex,
+                                  Value rowsOfWarp) {
+  auto eachWarp = tile::EachWarpOp::create(*device_, device_->getI1Type());
+  eachWarp->setAttr("threads", device_->getI64IntegerAttr(tile::kLanes));
+  const OpBuilder::InsertionGuard guard(*device_);
+  const Value warp =
+      device_->createBlock(&eachWarp.getBodyRegion(), {}, device_->getI32Type(), device_->getLoc())->getArgument(0);
+  device_->setInsertionPoint(tile::VoteOp::create(*device_, device_->truth(false)));
+  const auto emitRow = [&](Value rowIndex) {
+    SegmentRow row = openRow(tiling, chunkIndex, rowIndex);
+    const Value isShort = longAbove_ ? device_->lessEqual(row.length(), longAbove_) : Value();
+    ifElse(*device_, device_->both(row.isWanted(), isShort), [&] { emitShortRow(row, tiling, kSpecialisedLengths); });
+  };
+  const Value first = device_->mul(device_->add(firstWarpIndex, warp), rowsOfWarp);
+  if (matchPattern(rowsOfWarp, m_One()))
+    return ifElse(*device_, device_->lessUnsigned(first, rowCount()), [&] { emitRow(first); });
+  loopBelow(*device_, first, device_->minUnsigned(device_->add(first, rowsOfWarp), rowCount()), [&](Value rowIndex) {
+    emitRow(rowIndex);
+    return device_->add(rowIndex, 1);
+  });
+}
+
+/// Each thread looks at one row. If none is long, the result is the last of those rows, or one past the batch.
+Value SegmentBlocks::nextLongRow(Value rowIndex, Value step, int64_t warps) {
+  const int64_t threads = warps * tile::kLanes;
+  const Value turns = device_->iota({threads}, 0, device_->getI32Type());
+  const Value rows = device_->add(device_->mul(turns, step), rowIndex);
+  const Value inside = device_->lessUnsigned(rows, rowCount());
+  const Value length =
+      readSegment(*device_, *program_, *access_, *plan_, device_->zeroExtend(rows, device_->getI64Type()), inside)
+          .length;
+  const Value candidates = device_->select(device_->less(longAbove_, length), turns, threads - 1);
+  const tile::Layout layout = elementPerThread(warps);
+  const Value first = device_->reduce(fuse::Combiner::Min, hideLayout(*device_, layOut(*device_, candidates, layout)));
+  return device_->add(device_->mul(leastOf(*device_, first, layout.keep({})), step), rowIndex);
+}
+
+void SegmentBlocks::emitLongRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex) {
+  ifElse(*device_, device_->lessUnsigned(rowIndex, rowCount()), [&] {
+    SegmentRow row = openRow(tiling, chunkIndex, rowIndex);
+    ifElse(*device_, device_->both(device_->less(longAbove_, row.length()), row.isWanted()),
+           [&] { row.emitAtLeast(1); });
+  });
+}
+
+void SegmentBlocks::emitLongRows(const SegmentTiling& tiling, Value chunkIndex, Value firstRowIndex, Value step) {
+  loopBelow(*device_, firstRowIndex, rowCount(), [&](Value from) {
+    const Value rowIndex = nextLongRow(from, step, tiling.itemWarps);
+    // The optimiser cannot see through this. It would work out every address ahead of the loop, and spill them.
+    const Value chunk =
+        leastOf(*device_, device_->broadcast(chunkIndex, {}, {}), elementPerThread(tiling.itemWarps).keep({}));
+    emitLongRow(tiling, chunk, rowIndex);
+    return device_->add(rowIndex, step);
+  });
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "lowering/schedule/segment_row.h"
+
+namespace warpsmith {
+
+/// Writes the two kinds of block of a segments kernel. A block works on one chunk of its rows: the heads and columns of
+/// one tile. Values are i32, of the host unless they are named as an index.
+class SegmentBlocks {
+ public:
+  /// Rows of more than `longAbove` items are long. If it is null, none is.
+  SegmentBlocks(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SegmentPlan& plan,
+                Value longAbove)
+      : device_(&device), program_(&program), access_(&access), plan_(&plan), longAbove_(longAbove) {}
+
+  /// Each warp goes through `rowsOfWarp` neighbouring rows on its own, and leaves out the long ones.
+  void emitShortRows(const SegmentTiling& tiling, Value chunkIndex, Value firstWarpIndex, Value rowsOfWarp);
+
+  /// The warps share the row, if it is in the batch and long.
+  void emitLongRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex);
+  /// The same for each long row among `firstRowIndex` and every `step`th row after it.
+  void emitLongRows(const SegmentTiling& tiling, Value chunkIndex, Value firstRowIndex, Value step);
+
+ private:
+  Value rowCount();
+  SegmentRow openRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex);
+  void emitShortRow(SegmentRow& row, const SegmentTiling& tiling, ArrayRef<int64_t> lengths);
+  Value nextLongRow(Value rowIndex, Value step, int64_t warps);
+
+  fuse::Builder* device_;
+  ProgramBuilder* program_;
+  TensorAccess* access_;
+  const SegmentPlan* plan_;
+  Value longAbove_;
+};
+
+/// An `scf.if`, or just the side that is taken if the condition is a constant. A null condition holds.
+void ifElse(fuse::Builder& device, Value condition, function_ref<void()> yes, function_ref<void()> no = {});
+
+}  // namespace warpsmith

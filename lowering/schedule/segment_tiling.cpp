@@ -1,0 +1,46 @@
+#include "lowering/schedule/segment_tiling.h"
+
+#include "dialects/tile/layout.h"
+
+namespace warpsmith {
+namespace {
+
+using enum SegmentAxis;
+
+constexpr int64_t kVectorBits = 128;
+
+/// Whether tiles of `width` cover `size` with at most a quarter to spare.
+bool coversWell(int64_t width, int64_t size) { return 4 * size >= 3 * width * llvm::divideCeilSigned(size, width); }
+
+}  // namespace
+
+int64_t SegmentTiling::size(SegmentAxis axis) const {
+  if (axis == Item) return itemLanes * itemWarps;
+  return axis == Head ? tile::kLanes / (columnLanes * itemLanes) : run * runs * columnLanes;
+}
+
+int64_t SegmentTiling::dataRegisters(const SegmentPlan& plan) const {
+  int64_t bits = 0;
+  for (const Value read : plan.reads())
+    if (plan.has(read, Column)) bits += fuse::elementBits(read.getType()) * (plan.has(read, Item) ? unroll : 1);
+  for (const SegmentPlan::Stage& stage : plan.stages())
+    bits += 32 * llvm::count_if(stage.reductions, [&](Operation* op) { return plan.has(op->getResult(0), Column); });
+  return run * runs * bits / 32;
+}
+
+SegmentTiling fitTiling(const SegmentPlan& plan, SegmentTiling wanted) {
+  const int64_t columns = plan.extent(Column) ? plan.extent(Column).size() : 1;
+  int64_t widest = 16;
+  for (const Value read : plan.reads())
+    if (plan.has(read, Column)) widest = std::max(widest, fuse::elementBits(read.getType()));
+  wanted.run = plan.extent(Column) ? kVectorBits / widest : 1;
+  const int64_t allRuns = llvm::divideCeilSigned(columns, wanted.run);
+  wanted.runs = std::min(wanted.runs, allRuns);
+  wanted.columnLanes = tile::kLanes / wanted.itemLanes;
+  // Lanes that the columns cannot keep busy go to further heads, if there are any.
+  while (plan.extent(Head) && wanted.columnLanes > 1 && !coversWell(wanted.columnLanes * wanted.runs, allRuns))
+    wanted.columnLanes /= 2;
+  return wanted;
+}
+
+}  // namespace warpsmith

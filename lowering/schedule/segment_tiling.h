@@ -1,0 +1,28 @@
+#pragma once
+
+#include "lowering/schedule/segment_plan.h"
+
+namespace warpsmith {
+
+/// How the items, heads and columns of one row are dealt to warps, lanes and registers.
+struct SegmentTiling {
+  /// Neighbouring columns that a lane takes at a time, and how many such runs it holds.
+  int64_t run = 1;
+  int64_t runs = 1;
+  /// The lanes that differ in their columns, and those that differ in their item. The rest differ in their head.
+  int64_t columnLanes = 1;
+  int64_t itemLanes = 1;
+  int64_t itemWarps = 1;
+  /// How many items a lane reads at once.
+  int64_t unroll = 1;
+
+  /// The size of a tile along Item, Head or Column.
+  [[nodiscard]] int64_t size(SegmentAxis axis) const;
+  /// About how many registers the loads in flight and the totals take.
+  [[nodiscard]] int64_t dataRegisters(const SegmentPlan& plan) const;
+};
+
+/// Completes `wanted` with the run and the column lanes. It may get fewer runs.
+SegmentTiling fitTiling(const SegmentPlan& plan, SegmentTiling wanted);
+
+}  // namespace warpsmith
