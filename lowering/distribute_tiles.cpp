@@ -1,6 +1,7 @@
 // distribute-tiles: each tile.kernel becomes an llvm.func that holds the scalar code of one thread.
 #include "dialects/host/ops.h"
 #include "lowering/passes.h"
+#include "lowering/threads/histogram.h"
 #include "lowering/threads/rules.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -42,6 +43,7 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   addControlRules(emitter);
   addConversionRules(emitter);
   addGlobalMemoryRules(emitter);
+  addHistogramRules(emitter);
   addMovementRules(emitter);
   addPrefixSumRules(emitter);
   addReductionRules(emitter);

@@ -20,33 +20,37 @@ constexpr int64_t kChunkKeys = 160;
 constexpr int64_t kSmallChunkRows = 4;
 /// A key and its rank in its chunk travel as one word.
 constexpr int64_t kRankBits = 8;
-/// The chunks whose counts a lane adds at a time.
-constexpr int64_t kChunksPerLane = 8;
+/// The warps that add up the counts of some buckets, and the chunks that each takes at a time.
+constexpr int64_t kAddingWarps = 16;
+constexpr int64_t kChunksPerWarp = 16;
 constexpr int64_t kMostElementsPerThread = 64;
 /// Places and block numbers are i32, with room to step past the end.
 constexpr int64_t kMostPlaces = 2'000'000'000;
 
-/// A tile of one row of words in the workspace.
+/// A tile of words in the workspace.
 struct Words {
   Value address;
-  int64_t count;
-  int64_t stride = kWord;
+  std::array<int64_t, 2> shape;
+  std::array<int64_t, 2> strides = {0, kWord};
   Value mask;
 
   Value load(fuse::Builder& b) const {
-    return tile::LoadOp::create(b, RankedTensorType::get({1, count}, b.getI32Type()), address, ValueRange(),
-                                ArrayRef<int64_t>{0, stride}, Value(), mask, kWord, tile::Access::Plain);
+    return tile::LoadOp::create(b, RankedTensorType::get(shape, b.getI32Type()), address, ValueRange(),
+                                ArrayRef(strides), Value(), mask, kWord, tile::Access::Plain);
   }
   void store(fuse::Builder& b, Value tile) const {
-    tile::StoreOp::create(b, tile, address, ValueRange(), ArrayRef<int64_t>{0, stride}, Value(), mask, kWord,
-                          tile::Access::Plain);
+    tile::StoreOp::create(b, tile, address, ValueRange(), ArrayRef(strides), Value(), mask, kWord, tile::Access::Plain);
   }
 };
 
 /// Row `index` (an i32) of a table of words.
 Words rowOf(fuse::Builder& device, Value table, Value index, int64_t count) {
-  return {device.add(table, device.mul(device.zeroExtend(index, device.getI64Type()), count * kWord)), count};
+  return {device.add(table, device.mul(device.zeroExtend(index, device.getI64Type()), count * kWord)), {1, count}};
 }
+
+/// When the next kernel may start. Its blocks go to the multiprocessors that are free at that time, and after a long
+/// launch that order is a poor one for a kernel whose blocks stay.
+enum class Handover : uint8_t { Early, AtEnd };
 
 class SortSchedule {
  public:
@@ -84,10 +88,11 @@ class SortSchedule {
   [[nodiscard]] int64_t keyRun() const { return llvm::divideCeilSigned(plan_.keyWidth, kLanes); }
   Value narrow(Value hostValue) { return program_.convert(hostValue, program_.getI32Type()); }
 
-  void addLaunch(Value blocks, int64_t threads, int64_t rowThreads, int64_t run, Emit emit) {
+  void addLaunch(Value blocks, int64_t threads, int64_t rowThreads, int64_t run, Emit emit,
+                 Handover handover = Handover::Early) {
     FailureOr<tile::KernelOp> entry = program_.addLaunch({{blocks}, threads}, [&](fuse::Builder& device) {
       tile::WaitForPredecessorOp::create(device);
-      tile::StartSuccessorOp::create(device);
+      if (handover == Handover::Early) tile::StartSuccessorOp::create(device);
       emit(device);
       return success();
     });
@@ -112,14 +117,16 @@ class SortSchedule {
     device.setInsertionPointToStart(scope.elseBlock());
     scf::YieldOp::create(device, device.as(0, held));
     device.setInsertionPointAfter(scope);
-    return tile::RelayoutOp::create(device, places, scope.getResult(0));
+    return withoutLayout(device, scope.getResult(0));
   }
 
-  /// `make` gives a tile over all buckets and one more.
-  void storeBuckets(fuse::Builder& device, TensorAccess& access, Value result, function_ref<Value()> make) {
-    const int64_t count = fuse::shapeOf(result).front();
-    for (const fuse::Port& port : program_.ports())
-      if (port.value == result) access.store(device, port, {{1, count}, {{1}}}, device.slice(make(), 0, count));
+  void storeBuckets(fuse::Builder& device, TensorAccess& access, Value counts, int64_t threads) {
+    for (const fuse::Port& port : program_.ports()) {
+      if (port.value != plan_.sort.getCounts() && port.value != plan_.sort.getOffsets()) continue;
+      const int64_t size = fuse::shapeOf(port.value).front();
+      const Value tile = size == plan_.buckets ? counts : bucketStarts(device, counts, plan_.align, threads);
+      access.store(device, port, {{1, size}, {{1}}}, device.slice(tile, 0, size));
+    }
   }
 
   void scatterRow(fuse::Builder& device, TensorAccess& access, const RowPlan& plan, PlacesOf placesOf) {
@@ -142,7 +149,15 @@ class SortSchedule {
     body.loadInputs(plan_.rowValues);
     const Value places = placesOf(device, row);
     body.bind(plan_.sort.getPlaces(), places);
-    for (const fuse::Port* port : plan_.scattered) body.store(*port);
+    for (const fuse::Port* port : plan_.scattered) {
+      // A reduction leaves its few results far apart. Bringing them together once saves many stores for each copy.
+      const Value source = port->value.getDefiningOp<fuse::ScatterOp>().getSource();
+      const SmallVector<int64_t> shape = body.tileShape(source);
+      if (plan.elementsPerThread(work_) > plan.run && shape.size() == 2 && shape[1] <= plan.rowThreads &&
+          fuse::elementBits(source.getType()) >= 8)
+        body.bind(source, inLayout(device, body.tileOf(source), sharedOut(shape[1], plan.rowThreads)));
+      body.store(*port);
+    }
 
     TileBody wholeRow(program_, access, device, firstPiece);
     wholeRow.bind(plan_.sort.getPlaces(), places);
@@ -150,19 +165,23 @@ class SortSchedule {
       if (port.value == plan_.sort.getPlaces()) wholeRow.store(port);
   }
 
-  void addScatterLaunch(TensorAccess& access, const RowPlan& plan, PlacesOf placesOf, Emit storeRest) {
+  void addScatterLaunch(TensorAccess& access, const RowPlan& plan, Handover handover, PlacesOf placesOf,
+                        Emit storeRest) {
     const Value rowBlocks = program_.mul(rows_, plan.blocksPerRow(work_));
-    addLaunch(program_.add(rowBlocks, 1), plan.rowThreads, plan.rowThreads, plan.run, [&](fuse::Builder& device) {
-      const Value block = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
-      auto hasRow = scf::IfOp::create(device, device.less(block, narrow(rowBlocks)), /*withElseRegion=*/true);
-      device.setInsertionPointToStart(hasRow.thenBlock());
-      scatterRow(device, access, plan, placesOf);
-      device.setInsertionPointToStart(hasRow.elseBlock());
-      auto scope = scf::IfOp::create(device, device.truth(true), /*withElseRegion=*/false);
-      spreadAsKeys(device, scope);
-      device.setInsertionPointToStart(scope.thenBlock());
-      storeRest(device);
-    });
+    addLaunch(
+        program_.add(rowBlocks, 1), plan.rowThreads, plan.rowThreads, plan.run,
+        [&](fuse::Builder& device) {
+          const Value block = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
+          auto hasRow = scf::IfOp::create(device, device.less(block, narrow(rowBlocks)), /*withElseRegion=*/true);
+          device.setInsertionPointToStart(hasRow.thenBlock());
+          scatterRow(device, access, plan, placesOf);
+          device.setInsertionPointToStart(hasRow.elseBlock());
+          auto scope = scf::IfOp::create(device, device.truth(true), /*withElseRegion=*/false);
+          spreadAsKeys(device, scope);
+          device.setInsertionPointToStart(scope.thenBlock());
+          storeRest(device);
+        },
+        handover);
   }
 
   void addFewRows(TensorAccess& access, RowPlan plan, int64_t rows) {
@@ -177,13 +196,14 @@ class SortSchedule {
         const bool hasGaps = plan_.align > 1;
         const auto [keys, ranks] = chunk.rank(b.mul(row, plan_.keysPerRow), plan_.keysPerRow,
                                               hasGaps ? KeyChunk::Among::Equal : KeyChunk::Among::All);
-        return b.select(b.less(keys, 0), -1, hasGaps ? b.add(ranks, b.take(chunk.starts(), keys)) : ranks);
+        if (!hasGaps) return b.select(b.less(keys, 0), -1, ranks);
+        const Value starts = bucketStarts(b, chunk.counts(), plan_.align, plan.rowThreads);
+        return b.select(b.less(keys, 0), -1, b.add(ranks, b.take(starts, keys)));
       });
     };
-    addScatterLaunch(access, plan, placesOf, [&](fuse::Builder& b) {
+    addScatterLaunch(access, plan, Handover::Early, placesOf, [&](fuse::Builder& b) {
       KeyChunk chunk(b, program_, access, plan_, rows, b.i32(0), /*storesOutputs=*/true);
-      storeBuckets(b, access, plan_.sort.getOffsets(), [&] { return chunk.starts(); });
-      storeBuckets(b, access, plan_.sort.getCounts(), [&] { return chunk.counts(); });
+      storeBuckets(b, access, chunk.counts(), plan.rowThreads);
     });
   }
 
@@ -196,23 +216,37 @@ class SortSchedule {
     rowOf(b, chunkCounts_, index, plan_.buckets + 1).store(b, chunk.counts());
   }
 
-  /// Each of one bucket's counts becomes the sum of those of the earlier chunks.
-  void addUpBucket(fuse::Builder& b) {
-    constexpr int64_t kStep = kChunksPerLane * kLanes;
-    const Value bucket = tile::BlockIndexOp::create(b, b.getI32Type(), 0);
-    const Value column = rowOf(b, chunkCounts_, bucket, 1).address;
-    const Value none = b.broadcast(b.i32(0), {1}, {});
-    auto loop = scf::ForOp::create(b, b.i32(0), narrow(chunks_), b.i32(kStep), none);
+  /// Each count becomes the sum of its bucket's counts in the earlier chunks. A lane takes a bucket.
+  void addUpBuckets(fuse::Builder& b) {
+    constexpr std::array kShape = {kLanes, kAddingWarps * kChunksPerWarp};
+    const tile::Layout layout({{tile::Axis::Register, kChunksPerWarp, 1},
+                               {tile::Axis::Lane, kLanes, 0},
+                               {tile::Axis::Warp, kAddingWarps, 1}});
+    const Type i32 = b.getI32Type();
+    const Type countsType = tile::withLayout(RankedTensorType::get(kShape, i32), layout);
+    const Type totalsType = tile::withLayout(RankedTensorType::get(kLanes, i32), layout.keep({0}));
+    const int64_t width = plan_.buckets + 1;
+    const Value block = tile::BlockIndexOp::create(b, i32, 0);
+    const Value isBucket = b.less(b.add(b.iota({kLanes}, 0, i32), b.mul(block, kLanes)), width);
+    const Value columns = rowOf(b, chunkCounts_, block, kLanes).address;
+
+    auto loop = scf::ForOp::create(b, b.i32(0), narrow(chunks_), b.i32(kShape[1]), b.as(0, totalsType));
     b.setInsertionPointToStart(loop.getBody());
-    const Value chunk = b.add(b.iota({1, kStep}, 1, b.getI32Type()), loop.getInductionVar());
-    const Words words{rowOf(b, column, loop.getInductionVar(), plan_.buckets + 1).address, kStep,
-                      (plan_.buckets + 1) * kWord, b.less(chunk, narrow(chunks_))};
-    const Value counts = words.load(b);
+    const Value isChunk = b.less(b.add(b.iota(kShape, 1, i32), loop.getInductionVar()), narrow(chunks_));
+    const Words words{rowOf(b, columns, loop.getInductionVar(), width).address,
+                      kShape,
+                      {kWord, width * kWord},
+                      b.both(isChunk, isBucket)};
+    const Value counts = tile::RelayoutOp::create(b, countsType, words.load(b));
     const Value earlier = loop.getRegionIterArg(0);
-    words.store(b, b.add(tile::PrefixSumOp::create(b, counts.getType(), counts), earlier));
-    scf::YieldOp::create(b, b.add(earlier, b.reduce(fuse::Combiner::Add, counts)));
+    words.store(b, withoutLayout(b, b.add(tile::PrefixSumOp::create(b, countsType, counts), earlier)));
+    const Value sums = fuse::ReduceOp::create(b, totalsType, fuse::Combiner::Add, counts, 1);
+    scf::YieldOp::create(b, b.add(earlier, sums));
     b.setInsertionPointAfter(loop);
-    rowOf(b, totals_, bucket, 1).store(b, b.reshape(loop.getResult(0), {1, 1}));
+
+    Words totals = rowOf(b, totals_, block, kLanes);
+    totals.mask = b.broadcast(isBucket, totals.shape, {1});
+    totals.store(b, b.reshape(withoutLayout(b, loop.getResult(0)), totals.shape));
   }
 
   void addManyRows(StringRef name, TensorAccess& access, RowPlan plan) {
@@ -226,22 +260,22 @@ class SortSchedule {
     host.addVariant(name, access.guard(), {}, host.add(host.add(keyBytes, countBytes), width * kWord));
 
     addLaunch(chunks_, chunkRows_ * kLanes, kLanes, keyRun(), [&](fuse::Builder& b) { countChunk(b, access); });
-    addLaunch(host.i64(width), kLanes, kLanes, kChunksPerLane, [&](fuse::Builder& b) { addUpBucket(b); });
+    addLaunch(host.ceilDiv(host.i64(width), kLanes), kAddingWarps * kLanes, kLanes, 1,
+              [&](fuse::Builder& b) { addUpBuckets(b); });
 
+    plan.rows = 1;
     plan.rowThreads = std::max(plan.rowThreads, kLanes);
-    const auto totals = [&](fuse::Builder& b) { return Words{totals_, width}.load(b); };
+    const auto totals = [&](fuse::Builder& b) { return Words{totals_, {1, width}}.load(b); };
     const auto placesOf = [&](fuse::Builder& b, Value row) {
       const Value ranked = inLayout(b, rowOf(b, rankedKeys_, row, plan_.keysPerRow).load(b),
                                     heldByAll(plan_.keysPerRow, plan.rowThreads));
       const Value earlier = rowOf(b, chunkCounts_, b.divUnsigned(row, chunkRows_), width).load(b);
-      const Value starts = b.add(bucketStarts(b, totals(b), plan_.align), earlier);
+      const Value starts = b.add(bucketStarts(b, totals(b), plan_.align, plan.rowThreads), earlier);
       const Value first = b.take(starts, b.shiftRight(ranked, kRankBits));
       return b.select(b.less(ranked, 0), -1, b.add(first, b.bitAnd(ranked, (1 << kRankBits) - 1)));
     };
-    addScatterLaunch(access, plan, placesOf, [&](fuse::Builder& b) {
-      storeBuckets(b, access, plan_.sort.getOffsets(), [&] { return bucketStarts(b, totals(b), plan_.align); });
-      storeBuckets(b, access, plan_.sort.getCounts(), [&] { return totals(b); });
-    });
+    addScatterLaunch(access, plan, Handover::AtEnd, placesOf,
+                     [&](fuse::Builder& b) { storeBuckets(b, access, totals(b), plan.rowThreads); });
   }
 
   ProgramBuilder& program_;

@@ -1,5 +1,6 @@
 #include "lowering/schedule/sort_tiles.h"
 
+#include "dialects/tile/histogram_op.h"
 #include "lowering/default_layout.h"
 #include "lowering/schedule/tile_body.h"
 
@@ -8,8 +9,11 @@ namespace warpsmith {
 using tile::kLanes;
 
 Value inLayout(fuse::Builder& device, Value tile, const tile::Layout& layout) {
-  const Value pinned = tile::RelayoutOp::create(device, tile::withLayout(tile.getType(), layout), tile);
-  return tile::RelayoutOp::create(device, tile.getType(), pinned);
+  return withoutLayout(device, tile::RelayoutOp::create(device, tile::withLayout(tile.getType(), layout), tile));
+}
+
+Value withoutLayout(fuse::Builder& device, Value tile) {
+  return tile::RelayoutOp::create(device, cast<RankedTensorType>(tile.getType()).dropEncoding(), tile);
 }
 
 tile::Layout heldByAll(int64_t columns, int64_t threads) {
@@ -18,9 +22,15 @@ tile::Layout heldByAll(int64_t columns, int64_t threads) {
                        {tile::Axis::Warp, threads / kLanes, tile::Factor::kCopy}});
 }
 
-Value bucketStarts(fuse::Builder& device, Value counts, int64_t align) {
+tile::Layout sharedOut(int64_t columns, int64_t threads) {
+  return defaultLayout({1, columns}, {threads, threads, llvm::divideCeilSigned(columns, threads)});
+}
+
+Value bucketStarts(fuse::Builder& device, Value counts, int64_t align, int64_t threads) {
   if (align > 1) counts = device.mul(device.divUnsigned(device.add(counts, align - 1), align), align);
-  return tile::PrefixSumOp::create(device, counts.getType(), counts);
+  const Type laidOut = tile::withLayout(counts.getType(), sharedOut(fuse::shapeOf(counts).back(), threads));
+  const Value starts = tile::PrefixSumOp::create(device, laidOut, tile::RelayoutOp::create(device, laidOut, counts));
+  return withoutLayout(device, starts);
 }
 
 KeyChunk::KeyChunk(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SortPlan& plan,
@@ -40,44 +50,33 @@ KeyChunk::KeyChunk(fuse::Builder& device, ProgramBuilder& program, TensorAccess&
   for (const fuse::Port* port : plan.keyOutputs) body.store(*port);
 }
 
-/// Of a tile [comparisons, rows, keys of a row]. Lanes that no comparison needs share out the rows.
-tile::Layout KeyChunk::comparisonLayout(int64_t count) const {
-  const int64_t threads = rows_ * kLanes;
-  const int64_t lanes = std::clamp<int64_t>(llvm::bit_floor<uint64_t>(threads / count), 1, rows_);
-  return defaultLayout({count, rows_, plan_->keysPerRow}, {threads, lanes, plan_->keysPerRow});
-}
-
-Value KeyChunk::countKeys(int64_t count, function_ref<Value(Value)> passes) {
-  fuse::Builder& b = *device_;
-  const Value passed = b.convert(passes(b.broadcast(keys_, {count, rows_, plan_->keysPerRow}, {1, 2})), b.getI32Type());
-  const Value perRow = b.reduce(fuse::Combiner::Add, inLayout(b, passed, comparisonLayout(count)));
-  return b.reshape(b.reduce(fuse::Combiner::Add, perRow), {1, count});
-}
-
-Value KeyChunk::eachBucket() { return device_->iota({plan_->buckets + 1}, 0, device_->getI32Type()); }
-
 Value KeyChunk::counts() {
-  return countKeys(plan_->buckets + 1, [&](Value keys) { return device_->equal(keys, eachBucket()); });
-}
-
-Value KeyChunk::starts() {
-  if (plan_->align > 1) return bucketStarts(*device_, counts(), plan_->align);
-  return countKeys(plan_->buckets + 1, [&](Value keys) { return device_->lessUnsigned(keys, eachBucket()); });
+  fuse::Builder& b = *device_;
+  const int64_t threads = rows_ * kLanes;
+  const Type keys = tile::withLayout(keys_.getType(), defaultLayout(fuse::shapeOf(keys_), {threads, kLanes}));
+  const auto counts = RankedTensorType::get({1, plan_->buckets + 1}, b.getI32Type());
+  const Value histogram = tile::HistogramOp::create(b, tile::withLayout(counts, sharedOut(plan_->buckets + 1, threads)),
+                                                    tile::RelayoutOp::create(b, keys, keys_));
+  return withoutLayout(b, histogram);
 }
 
 KeyChunk::Ranked KeyChunk::rank(Value first, int64_t count, Among among) {
   fuse::Builder& b = *device_;
   const Type i32 = b.getI32Type();
-  const int64_t all = rows_ * plan_->keysPerRow;
-  const Value index = inLayout(b, b.add(b.iota({count}, 0, i32), first), comparisonLayout(count).keep({0}));
-  const Value own = b.take(b.reshape(keys_, {all}), index);
-  const Value ranks = countKeys(count, [&](Value keys) {
-    const ArrayRef<int64_t> shape = fuse::shapeOf(keys);
-    const Value theirIndex = b.add(b.mul(b.iota(shape, 1, i32), plan_->keysPerRow), b.iota(shape, 2, i32));
-    const Value earlier = b.both(b.equal(keys, own), b.less(theirIndex, index));
-    return among == Among::Equal ? earlier : b.bitOr(earlier, b.lessUnsigned(keys, own));
-  });
-  return {b.reshape(own, {1, count}), ranks};
+  // A tile of comparisons. Lanes that none of the `count` keys needs share out the rows.
+  const std::array shape = {count, rows_, plan_->keysPerRow};
+  const int64_t threads = rows_ * kLanes;
+  const auto lanes = std::clamp(static_cast<int64_t>(llvm::bit_floor<uint64_t>(threads / count)), int64_t{1}, rows_);
+  const tile::Layout layout = defaultLayout(shape, {threads, lanes, plan_->keysPerRow});
+
+  const Value index = inLayout(b, b.add(b.iota({count}, 0, i32), first), layout.keep({0}));
+  const Value own = b.take(b.reshape(keys_, {rows_ * plan_->keysPerRow}), index);
+  const Value others = b.broadcast(keys_, shape, {1, 2});
+  const Value otherIndex = b.add(b.mul(b.iota(shape, 1, i32), plan_->keysPerRow), b.iota(shape, 2, i32));
+  Value comesFirst = b.both(b.equal(others, own), b.less(otherIndex, index));
+  if (among == Among::All) comesFirst = b.bitOr(comesFirst, b.lessUnsigned(others, own));
+  const Value perRow = b.reduce(fuse::Combiner::Add, inLayout(b, b.convert(comesFirst, i32), layout));
+  return {b.reshape(own, {1, count}), b.reshape(b.reduce(fuse::Combiner::Add, perRow), {1, count})};
 }
 
 }  // namespace warpsmith

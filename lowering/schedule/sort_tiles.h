@@ -8,23 +8,27 @@ namespace warpsmith {
 /// Gives a tile its layout, from which layout assignment derives those of what it is made of and used for.
 Value inLayout(fuse::Builder& device, Value tile, const tile::Layout& layout);
 
+/// Lets a tile that has its layout meet those that have none yet.
+Value withoutLayout(fuse::Builder& device, Value tile);
+
 /// Every thread holds all of a tile of one row.
 tile::Layout heldByAll(int64_t columns, int64_t threads);
 
-/// From the counts of the buckets, as a tile of one row, to where each starts.
-Value bucketStarts(fuse::Builder& device, Value counts, int64_t align);
+/// The threads share out a tile of one row, each taking one run.
+tile::Layout sharedOut(int64_t columns, int64_t threads);
 
-/// The keys of the few rows that one block sorts, a warp to a row. They are so few that comparing each with every other
-/// is the quickest way, and it needs no atomics.
+/// From the counts of the buckets, as a tile of one row, to where each starts.
+Value bucketStarts(fuse::Builder& device, Value counts, int64_t align, int64_t threads);
+
+/// The keys of the few rows that one block sorts, a warp to a row.
 class KeyChunk {
  public:
   /// Computes the keys of `rows` rows from `firstRow` (an i32) on, and can write the outputs that go with them.
   KeyChunk(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SortPlan& plan, int64_t rows,
            Value firstRow, bool storesOutputs);
 
-  /// The results are tiles of one row. Those over buckets have one more at the end, which is empty.
+  /// A tile of one row, with one more bucket at the end, which is empty.
   Value counts();
-  Value starts();
 
   struct Ranked {
     /// -1 where there is no bucket.
@@ -33,15 +37,10 @@ class KeyChunk {
     Value ranks;
   };
   enum class Among : uint8_t { Equal, All };
-  /// Of `count` keys in row-major order, from `first` (an i32) on.
+  /// Of `count` keys in row-major order, from `first` (an i32) on. Each is compared with all, as they are few.
   Ranked rank(Value first, int64_t count, Among among);
 
  private:
-  [[nodiscard]] tile::Layout comparisonLayout(int64_t count) const;
-  /// For each of `count` comparisons, how many keys pass it.
-  Value countKeys(int64_t count, function_ref<Value(Value keys)> passes);
-  Value eachBucket();
-
   fuse::Builder* device_;
   const SortPlan* plan_;
   int64_t rows_;

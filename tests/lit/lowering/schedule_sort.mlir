@@ -12,6 +12,7 @@
 // CHECK: host.variant "many_rows"
 // CHECK-COUNT-3: host.launch
 // CHECK: host.variant "any_strides"
+// CHECK: tile.histogram
 // CHECK: tile.prefix_sum
 fuse.kernel @group(%x: tensor<?x64xf32>, %ids: tensor<?x2xi32>) -> (out: tensor<?x64xf32> {dims = ["T*2+24"]}) {
   %places, %offsets, %counts = fuse.counting_sort %ids align 4 : tensor<?x2xi32> -> tensor<9xi32>, tensor<8xi32>

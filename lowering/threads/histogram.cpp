@@ -1,0 +1,42 @@
+#include "lowering/threads/histogram.h"
+
+#include "dialects/tile/histogram_op.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace warpsmith {
+namespace {
+
+/// Integers add up alike in any order, so atomics in shared memory give the same result on every run.
+LogicalResult emitHistogram(ThreadEmitter& b, tile::HistogramOp op) {
+  constexpr int64_t kWord = 4;
+  const int64_t bins = op.getType().getNumElements();
+  const int64_t threads = b.team().warps * tile::kLanes;
+  const bool acrossWarps = b.team().warps > 1;
+  const Value base = b.scratch(op, llvm::alignTo(bins, threads) * kWord, acrossWarps);
+  const auto at = [&](Value bin) { return b.advance(base, b.mul(bin, kWord)); };
+  for (int64_t first = 0; first < bins; first += threads) b.store(b.i32(0), at(b.add(b.team().thread, first)), kWord);
+  b.synchronize(acrossWarps);
+
+  const Value firstCopy = b.holdsFirstCopy(tile::layoutOf(op.getKeys()));
+  for (auto [key, isElement] : llvm::zip(b.registersOf(op.getKeys()), b.elementPredicates(op.getKeys())))
+    b.ptx("@$1 red.shared.add.u32 [$0], 1;", {},
+          {at(key), b.both(b.lessUnsigned(key, bins), b.both(isElement, firstCopy))}, Effects::Memory);
+  b.synchronize(acrossWarps);
+
+  const tile::Layout layout = tile::layoutOf(op);
+  const SmallVector<int64_t> strides = computeSuffixProduct(op.getType().getShape());
+  Value own = b.i32(0);
+  for (auto [dim, stride] : llvm::enumerate(strides))
+    own = b.add(own, b.mul(b.threadOffset(layout, static_cast<int64_t>(dim)), stride));
+  b.bind(op, llvm::map_to_vector(layout.registerOffsets(std::ssize(strides)), [&](const tile::Coordinates& offset) {
+           const Value bin = b.add(own, offset.empty() ? 0 : linearize(offset, strides));
+           return b.load(b.getI32Type(), at(b.minUnsigned(bin, bins - 1)), kWord);
+         }));
+  return success();
+}
+
+}  // namespace
+
+void addHistogramRules(ThreadEmitter& emitter) { emitter.addRule(emitHistogram); }
+
+}  // namespace warpsmith
