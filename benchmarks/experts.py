@@ -27,8 +27,8 @@ def dequantize(codes: Any, scales: Any) -> Any:
 
 
 def requantize(x: Any) -> Any:
-    """Activations as a GEMM sees them: rounded to bf16, then quantised."""
-    return dequantize(*quantize(x.bfloat16(), 1))
+    """Activations as a GEMM sees them."""
+    return dequantize(*quantize(x, 1))
 
 
 def random_matrices(count: int, n: int, k: int, device: str = "cuda") -> tuple[Any, Any]:

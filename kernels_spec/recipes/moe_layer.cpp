@@ -75,7 +75,7 @@ class Layer : public fuse::KernelBuilder {
   LogicalResult expand() {
     const FailureOr<Value> activated = gatedActivation(*this, product("gate_up", 2 * width_), entry_);
     if (failed(activated)) return failure();
-    const FailureOr<Quantized> rows = quantize(*this, convert(*activated, dtype_), entry_, "a");
+    const FailureOr<Quantized> rows = quantize(*this, *activated, entry_, "a");
     if (failed(rows)) return failure();
     const SmallVector<Value> stored = addStage(*this, "gate_up", {rows->values, rows->scales});
     rows_ = {stored[0], stored[1]};

@@ -64,6 +64,6 @@ def layer(spec, x, weights, ids, matrices, expert_map=None):
         rows, slots = np.nonzero(groups == group)
         gate_up, down = matrices(group)
         activated, _ = gated_activation(spec, tokens[rows] @ gate_up.T)
-        y = round_to(requantize(round_to(activated, dtype), spec["a"]) @ down.T, dtype)
+        y = round_to(requantize(activated, spec["a"]) @ down.T, dtype)
         np.add.at(out, rows, y * weights[rows, slots, None])
     return out
