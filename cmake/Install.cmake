@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS warpsmith_runtime EXPORT warpsmith DESTINATION lib)
 install(TARGETS warpsmith-run DESTINATION bin)
-install(FILES runtime/include/warpsmith.h DESTINATION include)
+install(FILES runtime/include/warpsmith.h runtime/include/warpsmith_simulator.h DESTINATION include)
 
 install(EXPORT warpsmith NAMESPACE warpsmith:: FILE warpsmithConfig.cmake DESTINATION lib/cmake/warpsmith)
 write_basic_package_version_file(warpsmithConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

@@ -20,7 +20,7 @@ target_link_libraries(warpsmith_commands PUBLIC warpsmith_core absl::str_format)
 add_executable(warpsmith-run tool/main.cpp)
 target_link_libraries(warpsmith-run PRIVATE warpsmith_commands)
 
-add_library(warpsmith_runtime SHARED api/c_api.cpp)
+add_library(warpsmith_runtime SHARED api/c_api.cpp api/simulator_api.cpp)
 target_link_libraries(warpsmith_runtime PRIVATE warpsmith_core)
 target_include_directories(warpsmith_runtime INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                                        $<INSTALL_INTERFACE:include>)

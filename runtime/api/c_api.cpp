@@ -1,8 +1,9 @@
 // The C API over runtime/core. It checks pointers and struct sizes, and lets no exception out.
 #include <cstring>
-#include <new>
 
+#include "runtime/api/guarded.h"
 #include "runtime/core/bundle.h"
+#include "runtime/core/group.h"
 #include "runtime/core/stored.h"
 #include "runtime/include/warpsmith.h"
 
@@ -23,24 +24,8 @@ warpsmith_status toC(absl::StatusCode code) {
     case kNoDriver: return WARPSMITH_NO_DRIVER;
     case kUnsupportedDevice: return WARPSMITH_UNSUPPORTED_DEVICE;
     case kDriverError: return WARPSMITH_DRIVER_ERROR;
+    case kGroupFailed: return WARPSMITH_GROUP_FAILED;
     default: return WARPSMITH_INTERNAL_ERROR;
-  }
-}
-
-template <typename Body>
-warpsmith_status guarded(const Body& body) noexcept {
-  try {
-    const absl::Status status = body();
-    if (status.ok()) return WARPSMITH_OK;
-    lastMessage = std::string(status.message());
-    lastError = lastMessage.c_str();
-    return toC(status.code());
-  } catch (const std::bad_alloc&) {
-    lastError = "out of host memory";
-    return WARPSMITH_OUT_OF_MEMORY;
-  } catch (...) {
-    lastError = "internal error: an exception reached the C API";
-    return WARPSMITH_INTERNAL_ERROR;
   }
 }
 
@@ -150,7 +135,25 @@ warpsmith_status openBundle(const void* source, const warpsmith_open_options* gi
   });
 }
 
+std::span<const Kernel* const> unwrap(const warpsmith_kernel* const* kernels, size_t count) {
+  return {reinterpret_cast<const Kernel* const*>(kernels), kernels != nullptr ? count : 0};
+}
+
+warpsmith_status withGroup(const warpsmith_group* group, absl::Status (Group::*method)() const) {
+  return guarded([&] { return group != nullptr ? (Group::of(group)->*method)() : invalidArgument("group is null"); });
+}
+
 }  // namespace
+
+warpsmith_status recordFailure(const absl::Status& status) {
+  lastMessage = std::string(status.message());
+  return recordFailure(toC(status.code()), lastMessage.c_str());
+}
+
+warpsmith_status recordFailure(warpsmith_status code, const char* literal) {
+  lastError = literal;
+  return code;
+}
 
 extern "C" {
 
@@ -197,7 +200,7 @@ warpsmith_status warpsmith_kernel_describe(const warpsmith_kernel* kernel, warps
     const fb::Kernel& stored = self.stored();
     const char* const spec = textOf(stored.spec());
     return writeResult({0, self.name(), *spec != '\0' ? spec : nullptr, stored.arguments()->size(),
-                        stored.variants()->size(), self.mayNeedWorkspace() ? 1U : 0U},
+                        stored.variants()->size(), self.mayNeedWorkspace() ? 1U : 0U, self.world()},
                        info);
   });
 }
@@ -230,6 +233,35 @@ warpsmith_status warpsmith_kernel_find_argument(const warpsmith_kernel* kernel, 
     return absl::OkStatus();
   });
 }
+
+warpsmith_status warpsmith_group_workspace_bytes(const warpsmith_kernel* const* kernels, size_t count,
+                                                 int64_t max_tokens, size_t* bytes) {
+  return guarded([&]() -> absl::Status {
+    WARPSMITH_TRY(notNull(bytes, "bytes"));
+    WARPSMITH_TRY_ASSIGN(*bytes, Group::workspaceBytes(unwrap(kernels, count), max_tokens));
+    return absl::OkStatus();
+  });
+}
+
+warpsmith_status warpsmith_group_create(const warpsmith_kernel* const* kernels, size_t count,
+                                        const warpsmith_group_options* options, warpsmith_group** group) {
+  return guarded([&]() -> absl::Status {
+    WARPSMITH_TRY(notNull(group, "group"));
+    *group = nullptr;
+    WARPSMITH_TRY(notNull(options, "options"));
+    GroupOptions read{};
+    WARPSMITH_TRY(readOptions(options, read));
+    WARPSMITH_TRY_ASSIGN(std::unique_ptr<Group> made, Group::create(unwrap(kernels, count), read));
+    *group = reinterpret_cast<warpsmith_group*>(made.release());
+    return absl::OkStatus();
+  });
+}
+
+void warpsmith_group_destroy(warpsmith_group* group) { delete Group::of(group); }
+
+warpsmith_status warpsmith_group_check(const warpsmith_group* group) { return withGroup(group, &Group::check); }
+
+warpsmith_status warpsmith_group_reset(const warpsmith_group* group) { return withGroup(group, &Group::reset); }
 
 warpsmith_status warpsmith_prepare(const warpsmith_kernel* kernel, DLDevice device) {
   return withKernel(kernel, [&](const Kernel& self) { return self.prepare(device); });

@@ -2,7 +2,7 @@
 
 #include "absl/strings/numbers.h"
 #include "runtime/commands/command_line.h"
-#include "runtime/commands/device_memory.h"
+#include "runtime/commands/rank_run.h"
 
 namespace warpsmith {
 namespace {
@@ -42,10 +42,11 @@ absl::StatusOr<HostRunResult> runOnHostTensors(const Kernel& kernel, const HostT
   WARPSMITH_TRY_ASSIGN(const cu::Driver* const driver, kernel.contexts().driverFor(device));
   DeviceSession session(*driver, device);
   WARPSMITH_TRY(session.open());
+  LaunchOptions options{.flags = variant ? WARPSMITH_LAUNCH_FORCE_VARIANT : 0U, .variant = variant.value_or(0)};
+  if (kernel.world() != 0) return runRanks(kernel, inputs, session, options);
+
   DeviceArguments arguments(kernel, session);
   WARPSMITH_TRY(arguments.upload(inputs));
-
-  LaunchOptions options{.flags = variant ? WARPSMITH_LAUNCH_FORCE_VARIANT : 0U, .variant = variant.value_or(0)};
   WARPSMITH_TRY_ASSIGN(const LaunchPlan plan, kernel.plan(arguments.values(), options));
   options.workspace_bytes = plan.workspaceBytes;
   WARPSMITH_TRY_ASSIGN(options.workspace, session.allocate(plan.workspaceBytes));

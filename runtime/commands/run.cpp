@@ -54,7 +54,8 @@ absl::StatusOr<std::unique_ptr<Bundle>> openBundleOperand(const CommandArguments
 Command runCommand() {
   return {"run",
           "Run one kernel on tensors from a file.\n"
-          "A scalar is a tensor of one element. A tensor with an output's name gives that output's first contents.",
+          "A scalar is a tensor of one element. A tensor with an output's name gives that output's first contents.\n"
+          "For a collective every tensor has a leading rank dimension, and the ranks share the device.",
           {"BUNDLE", "KERNEL"},
           {{"--inputs", "IN.safetensors", "The tensors, by argument name.", true},
            {"--outputs", "OUT.safetensors", "Where to write every output.", true},

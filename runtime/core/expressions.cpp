@@ -91,6 +91,8 @@ void Stage::evaluate(Frame& frame) const {
       case ExprOp::Scalar: each([&](Step s) { return frame.arguments[s.a].word; }); break;
       case ExprOp::SmCount: each([&](Step) { return frame.smCount; }); break;
       case ExprOp::Workspace: each([&](Step) { return frame.workspace; }); break;
+      case ExprOp::Group: each([&](Step s) { return frame.group->fields[s.a]; }); break;
+      case ExprOp::Peer: each([&](Step s) { return frame.group->peers[s.a]; }); break;
       case ExprOp::Add: pairs([](int64_t a, int64_t b) { return wrap(bits(a) + bits(b)); }); break;
       case ExprOp::Sub: pairs([](int64_t a, int64_t b) { return wrap(bits(a) - bits(b)); }); break;
       case ExprOp::Mul: pairs([](int64_t a, int64_t b) { return wrap(bits(a) * bits(b)); }); break;

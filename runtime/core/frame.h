@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "runtime/core/limits.h"
+#include "runtime/schema/bundle_generated.h"
 
 namespace warpsmith {
 
@@ -22,11 +23,22 @@ struct BoundArgument {
   std::array<int64_t, kMaxRank> strides;
 };
 
+/// What expressions can ask about a group of ranks.
+struct GroupNumbers {
+  std::array<int64_t, static_cast<size_t>(fb::GroupField::MAX) + 1> fields{};
+  std::array<int64_t, kMaxWorld> peers{};
+
+  int64_t& operator[](fb::GroupField field) { return fields[static_cast<size_t>(field)]; }
+  int64_t operator[](fb::GroupField field) const { return fields[static_cast<size_t>(field)]; }
+};
+
 struct Frame {
   std::array<BoundArgument, kMaxArguments> arguments;
   DLDevice device;
   int64_t smCount;
   int64_t workspace;
+  /// Set only for a collective.
+  const GroupNumbers* group;
   /// By expression.
   std::array<int64_t, kMaxExpressions> values;
 };

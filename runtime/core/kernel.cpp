@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/core/group.h"
 #include "runtime/core/stored.h"
 
 namespace warpsmith {
@@ -35,6 +36,11 @@ struct Kernel::Call {
 
 Kernel::Kernel(const fb::Kernel& stored, size_t index, Contexts& contexts, ExpressionSet known)
     : stored_(stored), name_(stored.name()->c_str()), index_(index), contexts_(contexts), signature_(stored, known) {
+  if (const fb::Collective* const collective = stored.collective()) {
+    world_ = collective->world();
+    ExpressionSet none;
+    groupSizes_ = Stage(stored, std::array{collective->state_bytes_expr(), collective->staging_bytes_expr()}, none);
+  }
   std::vector<int32_t> messageExprs;
   for (const fb::Precondition* precondition : *stored.preconditions()) {
     preconditionExprs_.push_back(precondition->holds_expr());
@@ -65,6 +71,20 @@ bool Kernel::mayNeedWorkspace() const {
     const fb::Expr& bytes = *stored_.exprs()->Get(variant.workspaceExpr);
     return bytes.op() != fb::ExprOp::Constant || bytes.value() > 0;
   });
+}
+
+GroupSizes Kernel::groupSizes(int64_t maxRows) const {
+  GroupNumbers group;
+  group[fb::GroupField::MaxRows] = maxRows;
+  Frame frame{.group = &group};
+  std::ranges::copy(constantValues(stored_), frame.values.begin());
+  return groupSizes(frame);
+}
+
+GroupSizes Kernel::groupSizes(Frame& frame) const {
+  groupSizes_.evaluate(frame);
+  const fb::Collective& collective = *stored_.collective();
+  return {frame.values[collective.state_bytes_expr()], frame.values[collective.staging_bytes_expr()]};
 }
 
 absl::Status Kernel::prepare(DLDevice device) const {
@@ -111,10 +131,21 @@ absl::Status Kernel::resolve(Values values, const LaunchOptions& options, Call& 
   WARPSMITH_TRY_ASSIGN(call.code, contexts_.enter(frame.device, call.scope));
   frame.smCount = call.code->facts().smCount;
   if (options.sm_limit != 0) frame.smCount = std::min<int64_t>(frame.smCount, options.sm_limit);
+  if (world_ != 0) WARPSMITH_TRY(joinGroup(options, frame));
   WARPSMITH_TRY(checkPreconditions(frame));
   WARPSMITH_TRY(select(options, call));
   call.variant->body.evaluate(frame);
   return absl::OkStatus();
+}
+
+absl::Status Kernel::joinGroup(const LaunchOptions& options, Frame& frame) const {
+  const Group* const group = Group::of(options.group);
+  if (group == nullptr) return invalidArgument("it runs on ", world_, " ranks, and needs the workspace of their group");
+  WARPSMITH_TRY(group->admit(world_, frame.device));
+  frame.group = &group->numbers();
+  if (group->smLimit() != 0) frame.smCount = std::min<int64_t>(frame.smCount, group->smLimit());
+  WARPSMITH_TRY(group->admit(groupSizes(frame)));
+  return signature_.checkWorkspace(frame, group->local(), group->workspaceBytes());
 }
 
 absl::Status Kernel::checkPreconditions(Frame& frame) const {
@@ -173,7 +204,7 @@ absl::Status Kernel::checkWorkspace(const LaunchOptions& options, const Call& ca
     return invalidArgument("the workspace is at address 0x", absl::Hex(call.frame.workspace),
                            ", which is not aligned to ", kWorkspaceAlignment, " bytes");
   }
-  return signature_.checkWorkspace(call.frame, needed);
+  return signature_.checkWorkspace(call.frame, call.frame.workspace, needed);
 }
 
 absl::Status Kernel::load(const Variant& variant, DeviceCode& code) {

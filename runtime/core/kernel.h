@@ -14,6 +14,12 @@ struct LaunchPlan {
   size_t workspaceBytes = 0;
 };
 
+/// The two parts of a group's workspace.
+struct GroupSizes {
+  int64_t stateBytes = 0;
+  int64_t stagingBytes = 0;
+};
+
 /// Every method may be called from any thread. Errors name the kernel.
 class Kernel {
  public:
@@ -25,6 +31,10 @@ class Kernel {
   Contexts& contexts() const { return contexts_; }
 
   bool mayNeedWorkspace() const;
+  /// The ranks of a collective, and 0 for any other kernel.
+  uint32_t world() const { return world_; }
+  /// What a collective needs for calls of up to so many rows.
+  GroupSizes groupSizes(int64_t maxRows) const;
 
   /// Loads every variant that a launch on `device` might choose.
   absl::Status prepare(DLDevice device) const;
@@ -48,6 +58,8 @@ class Kernel {
   Kernel(const fb::Kernel& stored, size_t index, Contexts& contexts, ExpressionSet known);
 
   absl::Status resolve(Values values, const LaunchOptions& options, Call& call) const;
+  absl::Status joinGroup(const LaunchOptions& options, Frame& frame) const;
+  GroupSizes groupSizes(Frame& frame) const;
   absl::Status checkPreconditions(Frame& frame) const;
   absl::Status select(const LaunchOptions& options, Call& call) const;
   absl::Status selectForced(uint32_t index, Call& call) const;
@@ -61,6 +73,8 @@ class Kernel {
   size_t index_;
   Contexts& contexts_;
   Signature signature_;
+  uint32_t world_ = 0;
+  Stage groupSizes_;
   std::vector<int32_t> preconditionExprs_;
   Stage preconditions_;
   /// The numbers in the preconditions' messages, which only a failure needs.

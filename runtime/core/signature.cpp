@@ -283,11 +283,11 @@ bool Signature::hasWork(const Frame& frame) const {
   return std::ranges::any_of(outputs_, [&](size_t index) { return frame.arguments[index].spanBytes != 0; });
 }
 
-absl::Status Signature::checkWorkspace(const Frame& frame, int64_t bytes) const {
-  if (frame.workspace <= 0 || frame.workspace >= kAddressLimit || bytes >= kAddressLimit) {
+absl::Status Signature::checkWorkspace(const Frame& frame, int64_t address, int64_t bytes) const {
+  if (address <= 0 || address >= kAddressLimit || bytes >= kAddressLimit) {
     return invalidArgument("the workspace has no valid address");
   }
-  const BoundArgument workspace{frame.workspace, bytes, 1, 1, true, {bytes}, {1}};
+  const BoundArgument workspace{address, bytes, 1, 1, true, {bytes}, {1}};
   for (size_t i = 0; i < arguments_.size(); ++i) {
     if (overlap(workspace, frame.arguments[i])) return invalidArgument("the workspace overlaps ", arguments_[i].name);
   }

@@ -43,7 +43,7 @@ class Signature {
   /// Whether any output that was given has an element.
   bool hasWork(const Frame& frame) const;
   /// Refuses a workspace that shares memory with a tensor.
-  absl::Status checkWorkspace(const Frame& frame, int64_t bytes) const;
+  absl::Status checkWorkspace(const Frame& frame, int64_t address, int64_t bytes) const;
 
   /// The shape that a tensor must have. Outputs may be absent, and addresses and devices are ignored.
   absl::StatusOr<std::vector<int64_t>> inferShape(Values values, size_t index) const;

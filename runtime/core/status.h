@@ -45,6 +45,7 @@ inline constexpr auto kBadBundle = absl::StatusCode::kDataLoss;
 inline constexpr auto kNewerFormat = absl::StatusCode::kUnimplemented;
 inline constexpr auto kNoDriver = absl::StatusCode::kUnavailable;
 inline constexpr auto kUnsupportedDevice = absl::StatusCode::kFailedPrecondition;
+inline constexpr auto kGroupFailed = absl::StatusCode::kDeadlineExceeded;
 inline constexpr auto kDriverError = absl::StatusCode::kAborted;
 
 /// Puts "context: " before an error's message.

@@ -60,6 +60,11 @@ class KernelValidator {
       WARPSMITH_TRY(reference(precondition->holds_expr()));
       WARPSMITH_TRY(references(precondition->value_exprs()));
     }
+    if (const fb::Collective* const collective = kernel_.collective()) {
+      WARPSMITH_TRY(require(collective->world() >= 2 && collective->world() <= kMaxWorld, "a world has 2 to 64 ranks"));
+      WARPSMITH_TRY(reference(collective->state_bytes_expr()));
+      WARPSMITH_TRY(reference(collective->staging_bytes_expr()));
+    }
     return validateNamed(*kernel_.variants(), "variant", false, [&](auto& each) { return variant(each); });
   }
 
@@ -90,6 +95,13 @@ class KernelValidator {
       case fb::ExprOp::Scalar: return require(read != nullptr && !readsTensor, "no such scalar");
       case fb::ExprOp::SmCount:
       case fb::ExprOp::Workspace: needsDevice_[index] = true; break;
+      case fb::ExprOp::Group:
+      case fb::ExprOp::Peer:
+        needsDevice_[index] = true;
+        return require(kernel_.collective() != nullptr &&
+                           isIndex(expr.a(), expr.op() == fb::ExprOp::Peer ? kernel_.collective()->world()
+                                                                           : GroupNumbers().fields.size()),
+                       "no such number of a group");
       default: break;
     }
     for (const int32_t operand : Operands(expr)) {

@@ -29,7 +29,8 @@ typedef enum warpsmith_status {
   WARPSMITH_UNSUPPORTED_DEVICE = 7, /* The bundle has no code that this GPU and its driver can run. */
   WARPSMITH_DRIVER_ERROR = 8,       /* A driver call failed, or a simulated kernel faulted. */
   WARPSMITH_OUT_OF_MEMORY = 9,
-  WARPSMITH_INTERNAL_ERROR = 10
+  WARPSMITH_INTERNAL_ERROR = 10,
+  WARPSMITH_GROUP_FAILED = 11 /* A rank never came, or the ranks disagreed. Reset the group. */
 } warpsmith_status;
 
 /* The message of this thread's latest failure. Valid until its next one. */
@@ -79,6 +80,7 @@ typedef struct warpsmith_kernel_info {
   size_t argument_count;
   size_t variant_count;
   size_t may_need_workspace; /* 0 when no call needs one. */
+  size_t world;              /* The ranks of a collective, which is launched on a group. 0 for any other kernel. */
 } warpsmith_kernel_info;
 
 typedef enum warpsmith_role { WARPSMITH_INPUT = 0, WARPSMITH_OUTPUT = 1, WARPSMITH_SCALAR = 2 } warpsmith_role;
@@ -109,6 +111,41 @@ WARPSMITH_API warpsmith_status warpsmith_kernel_variant(const warpsmith_kernel* 
                                                         warpsmith_variant_info* info);
 WARPSMITH_API warpsmith_status warpsmith_kernel_find_argument(const warpsmith_kernel* kernel, const char* name,
                                                               size_t* index);
+
+/* ---- Groups of ranks, for collectives. See docs/collectives.md. ---- */
+
+/* One rank's view of symmetric memory: an allocation of one size on every rank, each mapped on all of them. It starts
+ * with the kernels' workspace. Tensors that lie in the rest, at the same place on every rank, are used without a copy.
+ */
+typedef struct warpsmith_group warpsmith_group;
+
+typedef struct warpsmith_group_options {
+  size_t struct_size;
+  DLDevice device;
+  int32_t rank;
+  int32_t world;
+  void* const* peers; /* A host array: where each rank's memory is mapped here, aligned to 256 bytes. */
+  void* multicast;    /* The multicast address of all of them. Null on every rank if there is none. */
+  size_t bytes;       /* Of each. */
+  int64_t max_tokens;
+  uint32_t timeout_ms; /* How long a kernel waits for another rank. 0 is a minute. */
+  uint32_t sm_limit;   /* As for a launch, and the same on every rank. Ranks that share a GPU must divide it. */
+} warpsmith_group_options;
+
+/* The size of a workspace that serves each of these kernels, for up to `max_tokens` rows. A multiple of 256. */
+WARPSMITH_API warpsmith_status warpsmith_group_workspace_bytes(const warpsmith_kernel* const* kernels, size_t count,
+                                                               int64_t max_tokens, size_t* bytes);
+/* Prepares the kernels, and resets this rank's workspace. Every rank must give the same kernels and `max_tokens`, and
+ * must have returned from this before any rank launches. The memory stays the caller's. */
+WARPSMITH_API warpsmith_status warpsmith_group_create(const warpsmith_kernel* const* kernels, size_t count,
+                                                      const warpsmith_group_options* options, warpsmith_group** group);
+/* Takes null. */
+WARPSMITH_API void warpsmith_group_destroy(warpsmith_group* group);
+/* Gives WARPSMITH_GROUP_FAILED if a kernel of any rank has given up since the last reset. It reads the device, but does
+ * not wait for the stream. */
+WARPSMITH_API warpsmith_status warpsmith_group_check(const warpsmith_group* group);
+/* Makes the workspace as new. No rank may have a launch under way, or start one until every rank has done this. */
+WARPSMITH_API warpsmith_status warpsmith_group_reset(const warpsmith_group* group);
 
 /* ---- Launching ---- */
 
@@ -144,6 +181,8 @@ typedef struct warpsmith_launch_options {
   size_t workspace_bytes;
   uint32_t sm_limit; /* Size the grid for at most this many multiprocessors. 0 is all. */
   uint32_t variant;
+  /* For a collective. Its launches must follow each other, in the same order on every rank. */
+  const warpsmith_group* group;
 } warpsmith_launch_options;
 
 /* Loads the kernel's code for a device: into the current context if it is on that device, else the primary one.

@@ -4,6 +4,7 @@
 #include <tvm/ffi/extra/c_env_api.h>
 #include <warpsmith.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <memory>
@@ -45,6 +46,7 @@ void check(warpsmith_status status) {
     case WARPSMITH_NO_DRIVER:
     case WARPSMITH_UNSUPPORTED_DEVICE:
     case WARPSMITH_DRIVER_ERROR: raise("warpsmith.DeviceError", warpsmith_last_error());
+    case WARPSMITH_GROUP_FAILED: raise("warpsmith.GroupError", warpsmith_last_error());
     default: raise("warpsmith.Error", warpsmith_last_error());
   }
 }
@@ -101,7 +103,11 @@ class Call {
     if (anys[5].type_index != kTVMFFINone) options_.sm_limit = countOf(anys[5], "sm_limit");
     setStream(anys[4]);
     wantsScratch_ = anys[1].type_index == kTVMFFIBool && anys[4].type_index == kTVMFFINone;
-    if (anys[1].type_index != kTVMFFINone && anys[1].type_index != kTVMFFIBool) setWorkspace(tensorOf(anys[1]));
+    if (anys[1].type_index == kTVMFFIInt) {
+      options_.group = handleOf<const warpsmith_group>(anys[1]);
+    } else if (anys[1].type_index != kTVMFFINone && anys[1].type_index != kTVMFFIBool) {
+      setWorkspace(tensorOf(anys[1]));
+    }
   }
 
   warpsmith_launch_plan plan() const {
@@ -234,7 +240,7 @@ TVMFFIAny kernels(Anys anys) {
   return {};
 }
 
-/// (kernel, on_argument, on_variant)
+/// (kernel, on_argument, on_variant) -> world
 TVMFFIAny describe(Anys anys) {
   const auto* const kernel = handleOf<const warpsmith_kernel>(anys[0]);
   warpsmith_kernel_info info{sizeof info};
@@ -252,7 +258,7 @@ TVMFFIAny describe(Anys anys) {
     check(warpsmith_kernel_variant(kernel, i, &variant));
     report(anys[2], {toAny(i), toAny(variant.name), toAny(variant.arch), toAny(variant.launch_count)});
   }
-  return {};
+  return toAny(info.world);
 }
 
 /// (kernel, device type, device index)
@@ -278,6 +284,62 @@ TVMFFIAny plan(Anys anys) {
 /// (on_shape, argument index, call...)
 TVMFFIAny shape(Anys anys) {
   report(anys[0], Call(anys.subspan(2)).shapeOf(anys[1].v_int64));
+  return {};
+}
+
+int64_t integerOf(const TVMFFIAny& any) {
+  if (any.type_index != kTVMFFIInt) refuse("a workspace's rank, sizes and addresses must be integers");
+  return any.v_int64;
+}
+
+std::vector<const warpsmith_kernel*> kernelsOf(Anys anys) {
+  std::vector<const warpsmith_kernel*> all;
+  for (const TVMFFIAny& any : anys) all.push_back(handleOf<const warpsmith_kernel>(any));
+  return all;
+}
+
+/// (max_tokens, kernels...) -> bytes
+TVMFFIAny groupBytes(Anys anys) {
+  size_t bytes = 0;
+  check(
+      warpsmith_group_workspace_bytes(kernelsOf(anys.subspan(1)).data(), anys.size() - 1, integerOf(anys[0]), &bytes));
+  return toAny(bytes);
+}
+
+/// (device type, device index, rank, multicast, bytes, max_tokens, timeout_ms, sm_limit, world, peers..., kernels...)
+TVMFFIAny groupCreate(Anys anys) {
+  std::vector<void*> peers;
+  for (const TVMFFIAny& any : anys.subspan(9, anys[8].v_int64)) peers.push_back(std::bit_cast<void*>(integerOf(any)));
+  const warpsmith_group_options options{
+      .struct_size = sizeof options,
+      .device = {static_cast<DLDeviceType>(anys[0].v_int64), static_cast<int32_t>(anys[1].v_int64)},
+      .rank = static_cast<int32_t>(std::clamp<int64_t>(integerOf(anys[2]), INT32_MIN, INT32_MAX)),
+      .world = static_cast<int32_t>(peers.size()),
+      .peers = peers.data(),
+      .multicast = std::bit_cast<void*>(integerOf(anys[3])),
+      .bytes = static_cast<size_t>(integerOf(anys[4])),
+      .max_tokens = integerOf(anys[5]),
+      .timeout_ms = countOf(anys[6], "timeout"),
+      .sm_limit = countOf(anys[7], "sm_limit")};
+  const std::vector<const warpsmith_kernel*> served = kernelsOf(anys.subspan(9 + peers.size()));
+  warpsmith_group* group = nullptr;
+  check(warpsmith_group_create(served.data(), served.size(), &options, &group));
+  return toAny(std::bit_cast<int64_t>(group));
+}
+
+/// Each takes (group).
+TVMFFIAny groupCheck(Anys anys) {
+  check(warpsmith_group_check(handleOf<warpsmith_group>(anys[0])));
+  return {};
+}
+
+TVMFFIAny groupReset(Anys anys) {
+  check(warpsmith_group_reset(handleOf<warpsmith_group>(anys[0])));
+  return {};
+}
+
+TVMFFIAny groupDestroy(Anys anys) {
+  warpsmith_group_destroy(handleOf<warpsmith_group>(anys[0]));
   return {};
 }
 
@@ -313,6 +375,11 @@ WARPSMITH_EXPORT(prepare)
 WARPSMITH_EXPORT(launch)
 WARPSMITH_EXPORT(plan)
 WARPSMITH_EXPORT(shape)
+WARPSMITH_EXPORT(groupBytes)
+WARPSMITH_EXPORT(groupCreate)
+WARPSMITH_EXPORT(groupCheck)
+WARPSMITH_EXPORT(groupReset)
+WARPSMITH_EXPORT(groupDestroy)
 WARPSMITH_EXPORT(version)
 
 }  // namespace warpsmith

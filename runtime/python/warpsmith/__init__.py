@@ -2,11 +2,20 @@
 
 from warpsmith._bundle import Bundle, load
 from warpsmith._compile import compile
-from warpsmith._errors import ArgumentError, BundleError, CompileError, DeviceError, Error, MissingKernelError
+from warpsmith._errors import (
+    ArgumentError,
+    BundleError,
+    CompileError,
+    DeviceError,
+    Error,
+    GroupError,
+    MissingKernelError,
+)
 from warpsmith._kernel import Argument, Kernel, Plan, Variant
 from warpsmith._lookup import find, supports
 from warpsmith._native import VERSION
 from warpsmith._prepack import prepack
+from warpsmith._workspace import Workspace
 
 __version__ = VERSION
 __all__ = [
@@ -17,10 +26,12 @@ __all__ = [
     "CompileError",
     "DeviceError",
     "Error",
+    "GroupError",
     "Kernel",
     "MissingKernelError",
     "Plan",
     "Variant",
+    "Workspace",
     "compile",
     "find",
     "load",

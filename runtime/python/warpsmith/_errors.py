@@ -18,6 +18,10 @@ class DeviceError(Error):
     """No driver, a GPU that the bundle does not fit, a failed driver call or a fault on the simulator."""
 
 
+class GroupError(Error):
+    """A rank never came to a collective, or the ranks disagreed. Every rank must reset its workspace."""
+
+
 class MissingKernelError(Error, KeyError):
     """No kernel has that name or does that job."""
 

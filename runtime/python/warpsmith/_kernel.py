@@ -8,6 +8,7 @@ from warpsmith import _direct_call, _native
 from warpsmith._arrays import describe_numpy, empty_beside, is_numpy, is_torch, parse_device
 from warpsmith._binder import OPTIONS, make_method
 from warpsmith._errors import ArgumentError, DeviceError
+from warpsmith._workspace import on_group
 
 Role = Literal["input", "output", "scalar"]
 _ROLES: tuple[Role, ...] = ("input", "output", "scalar")
@@ -58,12 +59,14 @@ class Kernel:
         self._handle = handle
         # True asks the binding to allocate one.
         self._default_workspace = True if may_need_workspace else None
-        _native.describe(handle, self._add_argument, self._add_variant)
+        #: The ranks of a collective, which takes a `Workspace`. 0 for any other kernel.
+        self.world: int = _native.describe(handle, self._add_argument, self._add_variant)
 
         names = [each.name for each in self.arguments]
+        launch, plan = _native.launch, partial(_native.results_of, _native.plan)
         methods = {
-            "__call__": make_method(name, names, _native.launch),
-            "_plan": make_method(name, names, partial(_native.results_of, _native.plan)),
+            "__call__": make_method(name, names, on_group(launch) if self.world else launch),
+            "_plan": make_method(name, names, on_group(plan) if self.world else plan),
             "_bind": make_method(name, names, lambda *call: call),
         }
         by_keyword = tuple("" if each in OPTIONS else each for each in names)
@@ -84,7 +87,7 @@ class Kernel:
         example = next((value for value in values if is_torch(value) or is_numpy(value)), None)
         if example is None:
             raise ArgumentError(f'run "{self.name}": it needs a torch or NumPy input, to make outputs like it')
-        described = self._with_numpy_described(*call)
+        described = self._with_numpy_described(None, *call[1:])
         outputs = {}
         for index, argument in enumerate(self.arguments):
             if argument.role == "output":

@@ -6,9 +6,9 @@ from typing import Any
 
 import tvm_ffi
 
-from warpsmith._errors import ArgumentError, BundleError, DeviceError, Error
+from warpsmith._errors import ArgumentError, BundleError, DeviceError, Error, GroupError
 
-for _error in (Error, ArgumentError, BundleError, DeviceError):
+for _error in (Error, ArgumentError, BundleError, DeviceError, GroupError):
     tvm_ffi.register_error(f"warpsmith.{_error.__name__}", _error)
 
 _library = tvm_ffi.load_module(str(Path(__file__).parent / "lib" / "libwarpsmith_ffi.so"))
@@ -20,6 +20,11 @@ prepare = _library["prepare"]
 launch = _library["launch"]
 plan = _library["plan"]
 shape = _library["shape"]
+group_bytes = _library["groupBytes"]
+group_create = _library["groupCreate"]
+group_check = _library["groupCheck"]
+group_reset = _library["groupReset"]
+group_destroy = _library["groupDestroy"]
 
 
 def results_of(function: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
