@@ -140,9 +140,7 @@ class LayoutAssignment {
           for (const Value operand : op->getOperands())
             if (const Result home = homeOf(operand)) return load ? accessLayout(result, *home) : home;
           // Only memory that nobody writes meanwhile reads the same twice.
-          const bool repeatable =
-              !load || llvm::is_contained({tile::Access::Plain, tile::Access::Streaming}, load.getAccess());
-          return repeatable ? std::nullopt : Result(fallback(result));
+          return !load || tile::isLocal(load.getAccess()) ? std::nullopt : Result(fallback(result));
         });
   }
 
@@ -215,7 +213,9 @@ class LayoutAssignment {
 
   void supplyOperands(Operation* op) {
     std::optional<Layout> wanted;
-    if (auto store = dyn_cast<tile::StoreOp>(op); store && needsLayout(store.getValue()))
+    // A store to other ranks keeps the default layout, whose run the schedule has made wide enough for it.
+    if (auto store = dyn_cast<tile::StoreOp>(op);
+        store && needsLayout(store.getValue()) && tile::isLocal(store.getAccess()))
       wanted = accessLayout(store.getValue(), homeOrFallback(store.getValue()));
     if (auto demand = dyn_cast<tile::RelayoutOp>(op))
       wanted = homeOf(demand.getSource()).value_or(tile::layoutOf(demand));

@@ -45,6 +45,7 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   addGlobalMemoryRules(emitter);
   addHistogramRules(emitter);
   addMovementRules(emitter);
+  addPeerRules(emitter);
   addPrefixSumRules(emitter);
   addReductionRules(emitter);
   addRegisterRules(emitter);

@@ -1,4 +1,5 @@
 // schedule-kernels: each fuse.kernel becomes a host.program, and a tile.kernel for each of its launches.
+#include "dialects/fuse/collective.h"
 #include "lowering/passes.h"
 #include "lowering/schedule/schedules.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -23,6 +24,7 @@ LogicalResult addProgram(fuse::KernelOp kernel, const Target& target, SymbolTabl
     case ScheduleKind::Matmul: return scheduleWithTuning(program, scheduleMatmul);
     case ScheduleKind::Segments: return scheduleSegments(program);
     case ScheduleKind::Sort: return scheduleSort(program);
+    case ScheduleKind::Collective: return scheduleCollective(program);
     case ScheduleKind::Stages: break;
   }
   return scheduleStages(program, [&](fuse::KernelOp stage) { return addProgram(stage, target, symbols); });
@@ -53,6 +55,7 @@ class ScheduleKernels : public TargetPass<ScheduleKernels> {
 }  // namespace
 
 ScheduleKind scheduleKindOf(fuse::KernelOp kernel) {
+  if (kernel->hasAttr(fuse::Collective::kAttribute)) return ScheduleKind::Collective;
   if (!kernel.getOps<fuse::StageOp>().empty()) return ScheduleKind::Stages;
   if (!kernel.getOps<fuse::CountingSortOp>().empty()) return ScheduleKind::Sort;
   if (!kernel.getOps<fuse::ScaledMatmulOp>().empty()) return ScheduleKind::Matmul;

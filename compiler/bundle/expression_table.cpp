@@ -64,6 +64,8 @@ int32_t ExpressionTable::translate(Operation* op) {
       .Case([&](host::ScalarOp scalar) { return intern(ExprOp::Scalar, argument(scalar.getArgument())); })
       .Case([&](host::SmCountOp) { return intern(ExprOp::SmCount); })
       .Case([&](host::WorkspaceOp) { return intern(ExprOp::Workspace); })
+      .Case([&](host::GroupOp group) { return intern(ExprOp::Group, static_cast<int32_t>(group.getField())); })
+      .Case([&](host::PeerOp peer) { return intern(ExprOp::Peer, static_cast<int32_t>(peer.getRank())); })
       .Case<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>([&](Operation* cast) { return translateCast(cast); })
       .Case([&](arith::CmpIOp comparison) { return translateComparison(comparison); })
       .Default([&](Operation*) {

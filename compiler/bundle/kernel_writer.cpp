@@ -2,6 +2,7 @@
 
 #include "compiler/bundle/dtype.h"
 #include "compiler/bundle/expression_table.h"
+#include "dialects/tile/peer_state.h"
 #include "kernels_spec/spec.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -90,6 +91,18 @@ void writeVariant(host::VariantOp op, const ArchProgram& owner, ExpressionTable&
   }
 }
 
+// The dialects and the schema number these alike.
+static_assert(host::getMaxEnumValForGroupField() == static_cast<unsigned>(fb::GroupField::MAX));
+static_assert(static_cast<int>(tile::peer_state::Fault::Overlap) == static_cast<int>(fb::GroupFault::MAX));
+
+std::unique_ptr<fb::CollectiveT> writeCollective(host::CollectiveOp op, ExpressionTable& table) {
+  auto collective = std::make_unique<fb::CollectiveT>();
+  collective->world = op.getWorld();
+  collective->state_bytes_expr = table.add(op.getStateBytes());
+  collective->staging_bytes_expr = table.add(op.getStagingBytes());
+  return collective;
+}
+
 /// Without locations, so that the bundle does not depend on where its source lay.
 std::string printedIr(fuse::KernelOp kernel) {
   OwningOpRef<fuse::KernelOp> copy = kernel.clone();
@@ -112,6 +125,8 @@ std::unique_ptr<fb::KernelT> writeKernel(fuse::KernelOp kernel, ArrayRef<ArchPro
   ExpressionTable table(first);
   for (const host::ArgumentOp op : first.getOps<host::ArgumentOp>())
     writeArgument(op, table, append(record->arguments));
+  for (const host::CollectiveOp op : first.getOps<host::CollectiveOp>())
+    record->collective = writeCollective(op, table);
   for (const ArchProgram& each : programs) {
     host::ProgramOp program = each.program.get();
     for (const host::RequireOp op : program.getOps<host::RequireOp>()) addPrecondition(op, table, *record);

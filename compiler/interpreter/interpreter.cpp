@@ -30,14 +30,17 @@ Shape Evaluation::shapeOf(Value value) const {
   return shape;
 }
 
-LogicalResult interpret(fuse::KernelOp kernel, Evaluation& values) {
+LogicalResult interpret(fuse::KernelOp kernel, MutableArrayRef<Evaluation> ranks) {
   for (Operation& op : kernel.getBody()->without_terminator()) {
-    if (llvm::none_of(kFamilies, [&](auto evaluate) { return evaluate(&op, values); })) {
+    const auto evaluateAlone = [&](Evaluation& values) {
+      return llvm::any_of(kFamilies, [&](auto evaluate) { return evaluate(&op, values); });
+    };
+    if (!evaluateCollectiveOp(&op, ranks) && !llvm::all_of(ranks, evaluateAlone)) {
       return op.emitOpError("is unknown to the reference interpreter");
     }
     for (const Value operand : op.getOperands()) {
       if (llvm::none_of(operand.getUsers(), [&](Operation* user) { return op.isBeforeInBlock(user); }))
-        values.forget(operand);
+        for (Evaluation& values : ranks) values.forget(operand);
     }
   }
   return success();

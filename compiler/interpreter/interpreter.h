@@ -38,8 +38,13 @@ bool evaluateMatmulOp(Operation* op, Evaluation& values);
 bool evaluateSegmentOp(Operation* op, Evaluation& values);
 bool evaluateSortOp(Operation* op, Evaluation& values);
 bool evaluateTensorOp(Operation* op, Evaluation& values);
+bool evaluateCollectiveOp(Operation* op, MutableArrayRef<Evaluation> ranks);
 
-/// Runs the body. `values` holds its arguments before, and the values that it returns after.
-LogicalResult interpret(fuse::KernelOp kernel, Evaluation& values);
+/// What one rank writes of a sharded value. The other rows are zero bits.
+Tensor ownedRows(const Tensor& sharded, int64_t rank, int64_t world);
+
+/// Runs the body on each rank; an ordinary kernel has one. Each holds its arguments before, and the values that it
+/// returns after.
+LogicalResult interpret(fuse::KernelOp kernel, MutableArrayRef<Evaluation> ranks);
 
 }  // namespace warpsmith::reference

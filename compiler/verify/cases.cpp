@@ -6,9 +6,11 @@
 #include "compiler/bundle/dtype.h"
 #include "compiler/interpreter/numeric/storage.h"
 #include "compiler/verify/sample.h"
+#include "dialects/fuse/collective.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/xxhash.h"
+#include "runtime/commands/rank_run.h"
 
 namespace warpsmith {
 namespace {
@@ -43,7 +45,8 @@ double largestTensor(fuse::KernelOp kernel, const reference::Evaluation& shapes,
     for (const int64_t size : shapes.shapeOf(value)) count *= static_cast<double>(size);
     largest = std::max(largest, count);
   }
-  return largest;
+  const std::optional<fuse::Collective> collective = fuse::Collective::of(kernel);
+  return largest * static_cast<double>(collective ? collective->world : 1);
 }
 
 /// The elements in the order of the caller's memory.
@@ -111,12 +114,18 @@ FailureOr<CheckCase> makeCase(fuse::KernelOp kernel, const fuse::SizeAnalysis& a
                               bool withOptionalInputs, const CaseOptions& options) {
   CheckCase check{kernel.getSymName().str(), labelOf(kernel, sizes)};
   std::mt19937_64 generator(options.seed + llvm::xxh3_64bits(check.label));
-  reference::Evaluation values(analysis, sizes);
+  const std::optional<fuse::Collective> collective = fuse::Collective::of(kernel);
+  std::vector ranks(collective ? collective->world : 1, reference::Evaluation(analysis, sizes));
+  const auto record = [&](HostTensors& tensors, const fuse::Port& port, HostTensor tensor) {
+    if (collective) return appendRank(tensors, {{port.name.str(), std::move(tensor)}});
+    tensors[port.name.str()] = std::move(tensor);
+  };
   const SmallVector<fuse::Port> ports = fuse::portsOf(kernel);
   for (const fuse::Port& port : ArrayRef(ports).take_front(kernel.getSignature().getNumInputs())) {
     const reference::Format format = reference::formatOf(port.type);
+    const reference::Shape shape = ranks.front().shapeOf(port.value);
     if (const std::optional<double> usual = port.defaultValue(); usual && !withOptionalInputs) {
-      values.define(port.value, filled(format, values.shapeOf(port.value), *usual));
+      for (reference::Evaluation& values : ranks) values.define(port.value, filled(format, shape, *usual));
       continue;
     }
     FailureOr<reference::Distribution> distribution = distributionOf(port, sizes);
@@ -124,14 +133,22 @@ FailureOr<CheckCase> makeCase(fuse::KernelOp kernel, const fuse::SizeAnalysis& a
     if (options.specialValues && !distribution->range && !fuse::dynamicDims(port.value).empty()) {
       llvm::append_range(distribution->rare, specialValues(format));
     }
-    values.define(port.value, reference::randomTensor(format, values.shapeOf(port.value), *distribution, generator));
-    check.inputs[port.name.str()] = toHost(asStored(values[port.value], port), port);
+    for (reference::Evaluation& values : ranks) {
+      const bool isCopy = &values != &ranks.front() && port.has("replicated");
+      values.define(port.value, isCopy ? ranks.front()[port.value]
+                                       : reference::randomTensor(format, shape, *distribution, generator));
+      record(check.inputs, port, toHost(asStored(values[port.value], port), port));
+    }
   }
-  if (failed(reference::interpret(kernel, values))) return failure();
+  if (failed(reference::interpret(kernel, ranks))) return failure();
   for (const fuse::Port& port : ArrayRef(ports).take_back(kernel.getSignature().getNumResults())) {
-    const Tensor stored = asStored(values[port.value], port);
-    check.expected[port.name.str()] = toHost(stored, port);
-    check.bounds[port.name.str()] = boundsOf(stored);
+    for (int64_t rank = 0; rank < std::ssize(ranks); ++rank) {
+      const Tensor& value = ranks[rank][port.value];
+      const bool isSharded = collective && collective->isSharded(port.value);
+      const Tensor stored = asStored(isSharded ? reference::ownedRows(value, rank, collective->world) : value, port);
+      record(check.expected, port, toHost(stored, port));
+      record(check.bounds, port, boundsOf(stored));
+    }
   }
   return check;
 }

@@ -127,6 +127,12 @@ Value Builder::select(Value condition, Operand yes, Operand no) {
   return make<arith::SelectOp>(mask, mask, values[0], values[1]);
 }
 
+Value Builder::pick(Value number, ArrayRef<Value> choices) {
+  Value picked = choices.front();
+  for (size_t i = 1; i < choices.size(); ++i) picked = select(equal(number, i), choices[i], picked);
+  return picked;
+}
+
 Value Builder::neg(Value x) { return isFloat(x) ? elementwise<arith::NegFOp>({x}) : sub(0, x); }
 Value Builder::abs(Value x) { return elementwise<math::AbsFOp>({x}); }
 Value Builder::exp(Value x) { return elementwise<math::ExpOp>({x}); }

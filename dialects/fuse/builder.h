@@ -70,6 +70,8 @@ class Builder : public ImplicitLocOpBuilder {
   Value lessEqual(Operand a, Operand b);
   Value lessUnsigned(Operand a, Operand b);
   Value select(Value condition, Operand yes, Operand no);
+  /// The choice with this number, or the first if there is none.
+  Value pick(Value number, ArrayRef<Value> choices);
 
   Value neg(Value x);
   Value abs(Value x);

@@ -1,4 +1,5 @@
 // The syntax and the verifiers of fuse.kernel and fuse.return.
+#include "dialects/fuse/collective.h"
 #include "dialects/fuse/ops.h"
 #include "dialects/fuse/port.h"
 #include "dialects/fuse/size_analysis.h"
@@ -123,7 +124,7 @@ LogicalResult KernelOp::verify() {
 LogicalResult KernelOp::verifyRegions() {
   for (Operation& op : *getBody())
     if (failed(verifyBodyOp(&op))) return failure();
-  return SizeAnalysis::run(*this);
+  return failure(failed(SizeAnalysis::run(*this)) || failed(Collective::verify(*this)));
 }
 
 LogicalResult ReturnOp::verify() {

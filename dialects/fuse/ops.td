@@ -146,6 +146,7 @@ def Fuse_TakeOp : Fuse_Op<"take", [Pure, AllElementTypesMatch<["source", "result
 }
 
 include "dialects/fuse/segment_ops.td"
+include "dialects/fuse/collective_ops.td"
 include "dialects/fuse/sort_ops.td"
 include "dialects/fuse/stage_op.td"
 include "dialects/fuse/matmul_ops.td"

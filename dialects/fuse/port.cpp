@@ -86,6 +86,7 @@ Fault attributeFault(const Port& port, NamedAttribute attribute, ArrayRef<Port> 
   if (key == "optional") return port.isOutput ? "" : "is an input, which a `default` makes optional";
   if (key == "unsigned") return isa<Float8E4M3FNType>(getElementTypeOrSelf(port.type)) ? "" : "is not f8E4M3FN";
   if (key == "note") return isa<StringAttr>(value) ? "" : "needs text as its `note`";
+  if (key == "replicated") return port.isOutput ? "is an output, which cannot be declared replicated" : "";
   if (key == "any_strides" || key == "sample") return "";
   return "has an unknown attribute";
 }

@@ -35,6 +35,7 @@ struct NamedSize {
 ///   any_strides         no stride is favoured, so that none takes the slower variant.
 ///   storage = "..."     "packed_i32" or "swizzled_128x4".
 ///   unsigned            f8E4M3FN elements that are ue4m3 scales.
+///   replicated          an input of a collective that the caller makes the same on every rank.
 ///   note = "..."        explains the shape in the runtime's messages.
 ///   sample = ...        tells `warpsmith verify` what values to draw.
 struct Port {

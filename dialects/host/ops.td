@@ -28,6 +28,14 @@ def Host_Role : I32EnumAttr<"Role", "how a kernel uses an argument", [
   let cppNamespace = "::warpsmith::host";
 }
 
+def Host_GroupField : I32EnumAttr<"GroupField", "a number that describes the caller's group of ranks", [
+    I32EnumAttrCase<"Rank", 0, "rank">, I32EnumAttrCase<"Local", 1, "local">,
+    I32EnumAttrCase<"Multicast", 2, "multicast">, I32EnumAttrCase<"Bytes", 3, "bytes">,
+    I32EnumAttrCase<"MaxRows", 4, "max_rows">, I32EnumAttrCase<"StateBytes", 5, "state_bytes">,
+    I32EnumAttrCase<"Patience", 6, "patience">]> {
+  let cppNamespace = "::warpsmith::host";
+}
+
 class Host_Op<string mnemonic, list<Trait> traits = []> : Op<Host_Dialect, mnemonic, traits>;
 
 def Host_ProgramOp : Host_Op<"program", [IsolatedFromAbove, SingleBlock, NoTerminator, NoRegionArguments]> {
@@ -83,6 +91,26 @@ class Host_QueryOp<string mnemonic> : Host_Op<mnemonic, [Pure]> {
 
 def Host_SmCountOp : Host_QueryOp<"sm_count"> { let summary = "The multiprocessors that the launch may use"; }
 def Host_WorkspaceOp : Host_QueryOp<"workspace"> { let summary = "The address of the caller's workspace"; }
+
+def Host_GroupOp : Host_Op<"group", [Pure]> {
+  let summary = "A number of the caller's group; GroupField in the bundle's schema says what each means";
+  let arguments = (ins Host_GroupField:$field);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$field attr-dict";
+}
+
+def Host_PeerOp : Host_Op<"peer", [Pure]> {
+  let summary = "Where the symmetric memory of one rank of the group is mapped";
+  let arguments = (ins I64Attr:$rank);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$rank attr-dict";
+}
+
+def Host_CollectiveOp : Host_Op<"collective", [HasParent<"ProgramOp">]> {
+  let summary = "Declares that the kernel runs on a group, and the workspace that it needs for the group's `max_rows`";
+  let arguments = (ins I64Attr:$world, I64:$state_bytes, I64:$staging_bytes);
+  let assemblyFormat = "`world` $world `state` $state_bytes `staging` $staging_bytes attr-dict";
+}
 
 def Host_TensorMapOp : Host_Op<"tensor_map", [Pure, AttrSizedOperandSegments]> {
   let summary = "Encodes a tensor map. Axes are innermost first; strides are in bytes and leave out the innermost";

@@ -36,7 +36,12 @@ def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout", [DeclareAttrInterfaceMetho
 def Tile_Access : I32EnumAttr<"Access", "how a load or store reaches memory", [
     I32EnumAttrCase<"Plain", 0, "plain">,
     // Touched once, so not worth a place in the first-level cache.
-    I32EnumAttrCase<"Streaming", 1, "streaming">]> {
+    I32EnumAttrCase<"Streaming", 1, "streaming">,
+    // Through a multicast address: a load adds what all ranks hold, and a store writes to all of them.
+    I32EnumAttrCase<"Multicast", 2, "multicast">,
+    // A store for a tile.poll, on one rank or on all. It needs no barrier, and may change the payload of a NaN.
+    I32EnumAttrCase<"Posted", 3, "posted">,
+    I32EnumAttrCase<"PostedMulticast", 4, "posted_multicast">]> {
   let cppNamespace = "::warpsmith::tile";
 }
 

@@ -18,6 +18,11 @@ LogicalResult verifyAccess(Op op) {
   const int64_t bits = fuse::elementBits(type);
   if (bits == 1 || (bits < 8 && (op.getStrides().empty() || fuse::shapeOf(type).back() * bits % 8 != 0)))
     return op.emitOpError() << "moves whole bytes, which the lines of " << type << " do not fill";
+  const bool crossesRanks = isa<PollOp>(op) || !isLocal(op.getAccess());
+  if (crossesRanks &&
+      (!isa<Float32Type, Float16Type, BFloat16Type>(getElementTypeOrSelf(type)) || op.getAlignment() < 16))
+    return op.emitOpError() << "moves f32, f16 or bf16 between ranks, aligned to 16 bytes";
+  if (!isa<StoreOp>(op) && isPosted(op.getAccess())) return op.emitOpError() << "cannot be posted; only a store can";
   return success();
 }
 
@@ -69,6 +74,8 @@ LogicalResult EachWarpOp::verify() {
 }
 
 LogicalResult LoadOp::verify() { return verifyAccess(*this); }
+
+LogicalResult PollOp::verify() { return verifyAccess(*this); }
 
 LogicalResult StoreOp::verify() { return verifyAccess(*this); }
 

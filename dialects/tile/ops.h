@@ -13,6 +13,10 @@
 
 namespace warpsmith::tile {
 
+inline bool isLocal(Access access) { return access == Access::Plain || access == Access::Streaming; }
+inline bool isPosted(Access access) { return access == Access::Posted || access == Access::PostedMulticast; }
+inline bool isMulticast(Access access) { return access == Access::Multicast || access == Access::PostedMulticast; }
+
 /// A tensor that has not been given a layout yet.
 bool needsLayout(Type type);
 

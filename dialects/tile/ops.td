@@ -132,3 +132,5 @@ def Tile_VoteOp : Tile_Op<"vote", [Pure, Terminator, HasParent<"EachWarpOp">]> {
   let arguments = (ins I1:$flag);
   let assemblyFormat = "$flag attr-dict";
 }
+
+include "dialects/tile/peer_ops.td"

@@ -7,14 +7,8 @@ namespace {
 LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
   fuse::KernelBuilder kernel(builder, builder.getLoc(), entry.text("name"));
   const Value x = kernel.input("x", {kRows, entry.integer("hidden")}, entry.type("dtype"));
-  const NormResults norm = addResidualAndNormalize(kernel, x, entry);
-
-  const NamedAttribute inPlace("may_alias", kernel.getStrArrayAttr({"x", "residual"}));
-  SmallVector<NamedAttribute> outAttrs = {inPlace};
-  if (entry.has("quantize")) outAttrs.push_back(kernel.flag("optional"));
-  kernel.output("out", norm.out, outAttrs);
-  kernel.output("residual_out", norm.residualOut, inPlace);
-  if (entry.has("quantize") && failed(addQuantizedOutputs(kernel, norm.out, entry, "quantize"))) return failure();
+  const Value residualOut = addResidual(kernel, x);
+  if (failed(addNormOutputs(kernel, normalize(kernel, residualOut, entry), residualOut, entry))) return failure();
   kernel.finish();
   return success();
 }

@@ -94,21 +94,33 @@ std::vector<Key> normKeys() {
           operandKey("quantize", "Also write `out` quantised, as `q` and `q_scale`.").optional()};
 }
 
-NormResults addResidualAndNormalize(fuse::KernelBuilder& kernel, Value sum, const Entry& entry) {
+Value addResidual(fuse::KernelBuilder& kernel, Value sum, ArrayRef<NamedAttribute> attrs) {
+  const Value residual = kernel.input("residual", sum.getType(), attrs);
+  return kernel.convert(kernel.add(kernel.toF32(sum), kernel.toF32(residual)), getElementTypeOrSelf(sum));
+}
+
+Value normalize(fuse::KernelBuilder& kernel, Value residualOut, const Entry& entry, ArrayRef<NamedAttribute> attrs) {
   const int64_t hidden = entry.integer("hidden");
   const Type dtype = entry.type("dtype");
-  const Value residual = kernel.input("residual", sum.getType());
-  Value weight = kernel.toF32(kernel.input("weight", {hidden}, dtype));
+  Value weight = kernel.toF32(kernel.input("weight", {hidden}, dtype, attrs));
   const Value eps = kernel.scalar("eps", entry.number("eps"));
 
-  const Value residualOut = kernel.convert(kernel.add(kernel.toF32(sum), kernel.toF32(residual)), dtype);
   const Value x = kernel.toF32(residualOut);
   const Value meanSquare =
       kernel.mul(kernel.reduce(Combiner::Add, kernel.mul(x, x)), 1.0 / static_cast<double>(hidden));
   if (entry.number("weight_offset") != 0) weight = kernel.add(weight, entry.number("weight_offset"));
   const Value out =
       kernel.mul(kernel.mul(x, kernel.rsqrt(kernel.add(meanSquare, eps))), kernel.broadcastTrailing(weight, x));
-  return {kernel.convert(out, dtype), residualOut};
+  return kernel.convert(out, dtype);
+}
+
+LogicalResult addNormOutputs(fuse::KernelBuilder& kernel, Value out, Value residualOut, const Entry& entry) {
+  const NamedAttribute inPlace("may_alias", kernel.getStrArrayAttr({"x", "residual"}));
+  SmallVector<NamedAttribute> outAttrs = {inPlace};
+  if (entry.has("quantize")) outAttrs.push_back(kernel.flag("optional"));
+  kernel.output("out", out, outAttrs);
+  kernel.output("residual_out", residualOut, inPlace);
+  return entry.has("quantize") ? addQuantizedOutputs(kernel, out, entry, "quantize") : success();
 }
 
 }  // namespace warpsmith

@@ -37,10 +37,12 @@ LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const En
 /// The keys of a residual add and an RMSNorm.
 std::vector<Key> normKeys();
 
-/// Declares `residual`, `weight` and `eps`, adds the residual to `sum`, and normalises.
-struct NormResults {
-  Value out, residualOut;
-};
-NormResults addResidualAndNormalize(fuse::KernelBuilder& kernel, Value sum, const Entry& entry);
+/// Declares `residual` with these attributes, and adds it to `sum`.
+Value addResidual(fuse::KernelBuilder& kernel, Value sum, ArrayRef<NamedAttribute> attrs = {});
+/// Declares `weight` with these attributes, and `eps`.
+Value normalize(fuse::KernelBuilder& kernel, Value residualOut, const Entry& entry,
+                ArrayRef<NamedAttribute> attrs = {});
+/// Declares `out`, `residual_out` and what the key `quantize` asks for.
+LogicalResult addNormOutputs(fuse::KernelBuilder& kernel, Value out, Value residualOut, const Entry& entry);
 
 }  // namespace warpsmith

@@ -31,7 +31,9 @@ fuse::SliceOp asInputSlice(Value value) {
 
 bool ColumnSplit::keepsStrips(Operation* op) const {
   const Value result = op->getResult(0);
-  if (fuse::isElementwise(op) || isa<fuse::IotaOp>(op) || op->getNumOperands() == 0) return true;
+  if (fuse::isElementwise(op) || isa<fuse::IotaOp, fuse::ReduceScatterOp, fuse::AllGatherOp>(op) ||
+      op->getNumOperands() == 0)
+    return true;
   const Value source = op->getOperand(0);
   if (auto broadcast = dyn_cast<fuse::BroadcastOp>(op))
     return rowShape(source).empty() || broadcast.getDims()[rowRank(source)] == rowRank(result);

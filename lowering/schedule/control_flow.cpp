@@ -62,4 +62,22 @@ Values when(fuse::Builder& b, Value condition, ValueRange unchanged, function_re
   return branch(b, condition, body, [&] { return Values(unchanged); });
 }
 
+void emitLoop(fuse::Builder& b, fuse::Operand first, fuse::Operand end, fuse::Operand step,
+              function_ref<void(Value)> body) {
+  const Type i32 = b.getI32Type();
+  const std::array bounds = {b.as(first, i32), b.as(end, i32), b.as(step, i32)};
+  auto loop = scf::ForOp::create(b, bounds[0], bounds[1], bounds[2]);
+  const OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  body(loop.getInductionVar());
+}
+
+void emitIf(fuse::Builder& b, Value condition, function_ref<void()> body) {
+  if (!condition) return body();
+  auto branch = scf::IfOp::create(b, condition, /*withElseRegion=*/false);
+  const OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.thenBlock());
+  body();
+}
+
 }  // namespace warpsmith

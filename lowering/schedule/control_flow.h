@@ -21,4 +21,10 @@ Values branch(fuse::Builder& b, Value condition, function_ref<Values()> yes, fun
 /// Gives `unchanged` where the condition does not hold.
 Values when(fuse::Builder& b, Value condition, ValueRange unchanged, function_ref<Values()> body);
 
+/// The same for bodies that carry no values. The loop takes each i32 from `first` up to `end`.
+void emitLoop(fuse::Builder& b, fuse::Operand first, fuse::Operand end, fuse::Operand step,
+              function_ref<void(Value)> body);
+/// A null condition always holds.
+void emitIf(fuse::Builder& b, Value condition, function_ref<void()> body);
+
 }  // namespace warpsmith

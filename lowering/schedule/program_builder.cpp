@@ -143,6 +143,11 @@ Value ProgramBuilder::workspace() {
   return value ? value : value = host::WorkspaceOp::create(*this);
 }
 
+Value ProgramBuilder::group(host::GroupField field) {
+  Value& value = queries_[("group " + stringifyGroupField(field)).str()];
+  return value ? value : value = host::GroupOp::create(*this, field);
+}
+
 void ProgramBuilder::require(Value condition, const Twine& message, ValueRange values) {
   host::RequireOp::create(*this, condition, message.str(), values);
 }

@@ -47,6 +47,7 @@ class ProgramBuilder : public fuse::Builder {
   Value scalar(const fuse::Port& port);
   Value smCount();
   Value workspace();
+  Value group(host::GroupField field);
 
   /// Each "{}" in the message is the next value.
   void require(Value condition, const Twine& message, ValueRange values = {});

@@ -49,14 +49,6 @@ void spreadStream(const RowWork& work, RowGoal goal, RowPlan& plan) {
                             : threadsFor(runs, goal == RowGoal::Latency ? 2 : 4, kMostThreads / 2);
 }
 
-/// Cuts a row into equal pieces of at most about `elements`.
-int64_t stripsFor(const RowWork& work, int64_t elements) {
-  if (!work.split || work.width <= elements) return 0;
-  const int64_t strips = divideCeilSigned(work.split->strips(), divideCeilSigned(work.width, elements));
-  const int64_t rounded = divideCeilSigned(strips, work.stripMultiple) * work.stripMultiple;
-  return rounded < work.split->strips() ? rounded : 0;
-}
-
 LogicalResult verifyPlan(const ProgramBuilder& program, const RowWork& work, const RowPlan& plan) {
   auto error = [&] { return emitError(program.getLoc()); };
   if (plan.rowThreads < 1 || plan.rowThreads > kMostThreads ||
@@ -77,7 +69,37 @@ LogicalResult verifyPlan(const ProgramBuilder& program, const RowWork& work, con
 
 }  // namespace
 
-RowWork::RowWork(const ProgramBuilder& program, ArrayRef<Value> values) : split(ColumnSplit::find(values)) {
+SmallVector<fuse::NamedSize> rowSizesOf(const ProgramBuilder& program, Value value) {
+  if (auto scatter = value.getDefiningOp<fuse::ScatterOp>()) value = scatter.getSource();
+  return llvm::map_to_vector(fuse::dynamicDims(value), [&](int64_t dim) { return program.sizes().nameOf(value, dim); });
+}
+
+LogicalResult verifyRowsAreIndependent(const ProgramBuilder& program, ArrayRef<Value> values) {
+  for (const Value value : values) {
+    if (rowRank(value) != std::ssize(fuse::dynamicDims(value)))
+      return emitError(value.getLoc()) << "the dynamic dimensions of " << value.getType()
+                                       << " must come first, as its rows";
+    auto reduce = value.getDefiningOp<fuse::ReduceOp>();
+    if (reduce && reduce.getDimAttr().getInt() < rowRank(reduce.getSource()))
+      return reduce.emitOpError() << "combines different rows, which run in different blocks";
+    const SmallVector<fuse::NamedSize> sizes = rowSizesOf(program, value);
+    for (const fuse::NamedSize size : sizes)
+      if (llvm::count_if(sizes, [&](fuse::NamedSize other) { return other.symbol == size.symbol; }) > 1)
+        return emitError(value.getLoc()) << "two dynamic dimensions of " << value.getType() << " are named "
+                                         << size.symbol << "; give each its own name";
+  }
+  return success();
+}
+
+int64_t stripsFor(const RowWork& work, int64_t elements) {
+  if (!work.split || work.width <= elements) return 0;
+  const int64_t strips = divideCeilSigned(work.split->strips(), divideCeilSigned(work.width, elements));
+  const int64_t rounded = divideCeilSigned(strips, work.stripMultiple) * work.stripMultiple;
+  return rounded < work.split->strips() ? rounded : 0;
+}
+
+RowWork::RowWork(const ProgramBuilder& program, ArrayRef<Value> values, ArrayRef<Value> given)
+    : split(ColumnSplit::find(values, given)) {
   for (const Value value : values) {
     width = std::max(width, rowElements(value));
     if (isa_and_present<fuse::TopKOp, fuse::TopKMaskOp>(value.getDefiningOp()))

@@ -68,36 +68,17 @@ class RowsSchedule {
     });
   }
 
-  [[nodiscard]] SmallVector<NamedSize> rowSizesOf(Value value) const {
-    if (auto scatter = value.getDefiningOp<fuse::ScatterOp>()) value = scatter.getSource();
-    return llvm::map_to_vector(fuse::dynamicDims(value),
-                               [&](int64_t dim) { return program_.sizes().nameOf(value, dim); });
-  }
-
   /// The rows are the dynamic dimensions of the outputs.
   LogicalResult findRows() {
-    rowSizes_ = rowSizesOf(outputs_.front()->value);
+    rowSizes_ = rowSizesOf(program_, outputs_.front()->value);
     for (const Port* port : outputs_)
       if (port->value.getDefiningOp<fuse::ScatterOp>() && port->has("may_alias"))
         return emitError(port->value.getLoc()) << port->name << " is scattered, so it cannot alias an input";
     for (const Port* port : outputs_)
-      if (rowSizesOf(port->value) != rowSizes_)
+      if (rowSizesOf(program_, port->value) != rowSizes_)
         return emitError(port->value.getLoc()) << "the outputs " << outputs_.front()->name << " and " << port->name
                                                << " have different dynamic dimensions, so they cannot share rows";
-    for (const Value value : values_) {
-      if (rowRank(value) != std::ssize(fuse::dynamicDims(value)))
-        return emitError(value.getLoc()) << "the dynamic dimensions of " << value.getType()
-                                         << " must come first, as its rows";
-      auto reduce = value.getDefiningOp<fuse::ReduceOp>();
-      if (reduce && reduce.getDimAttr().getInt() < rowRank(reduce.getSource()))
-        return reduce.emitOpError() << "combines different rows, which run in different blocks";
-      const SmallVector<NamedSize> sizes = rowSizesOf(value);
-      for (const NamedSize size : sizes)
-        if (llvm::count_if(sizes, [&](NamedSize other) { return other.symbol == size.symbol; }) > 1)
-          return emitError(value.getLoc()) << "two dynamic dimensions of " << value.getType() << " are named "
-                                           << size.symbol << "; give each its own name";
-    }
-    return success();
+    return verifyRowsAreIndependent(program_, values_);
   }
 
   BlockShare shareOf(fuse::Builder& device, const RowWork& work, const RowPlan& plan) {

@@ -5,7 +5,7 @@
 
 namespace warpsmith {
 
-enum class ScheduleKind : uint8_t { Rows, Segments, Sort, Matmul, Stages };
+enum class ScheduleKind : uint8_t { Rows, Segments, Sort, Matmul, Stages, Collective };
 ScheduleKind scheduleKindOf(fuse::KernelOp kernel);
 
 /// Calls `schedule` with the pins of each range in the kernel's `tuned` attribute, and then with the kernel's own.
@@ -28,5 +28,8 @@ LogicalResult scheduleStages(ProgramBuilder& program, function_ref<LogicalResult
 LogicalResult scheduleMatmul(ProgramBuilder& program);
 /// Prepares such a kernel, and leaves any other as it is.
 void hoistSlicesOfProduct(fuse::KernelOp kernel);
+
+/// For kernels that run on several ranks: the rows schedule, with loads and stores that cross between them.
+LogicalResult scheduleCollective(ProgramBuilder& program);
 
 }  // namespace warpsmith

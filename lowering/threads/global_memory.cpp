@@ -1,6 +1,7 @@
-// tile.load and tile.store, as the widest predicated accesses that the layout and the alignment allow.
+// tile.load, tile.poll and tile.store, as the widest predicated accesses that the layout and the alignment allow.
 #include <numeric>
 
+#include "lowering/threads/peers.h"
 #include "lowering/threads/rules.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -44,11 +45,15 @@ class AccessPlan {
       bytes_ = std::max(bytes_, std::gcd(neighbours_ * bits_ / 8, std::min<int64_t>(op.getAlignment(), kWidestAccess)));
   }
 
-  LogicalResult verify(Operation* op) const {
+  template <class Op>
+  LogicalResult verify(Op op) const {
+    if ((isa<tile::PollOp>(op) || !tile::isLocal(op.getAccess())) && bytes_ != kWidestAccess)
+      return op->emitOpError() << "needs each thread to hold runs of 16 bytes of " << tile_.getType();
     if (neighbours_ * bits_ % 8 == 0) return success();
     return op->emitOpError() << "needs each thread to hold whole bytes of " << tile_.getType();
   }
 
+  [[nodiscard]] Type element() const { return getElementTypeOrSelf(tile_); }
   [[nodiscard]] int64_t bits() const { return bits_; }
   [[nodiscard]] int64_t wordBits() const { return std::min<int64_t>(bytes_, 4) * 8; }
   [[nodiscard]] int64_t words() const { return bytes_ * 8 / wordBits(); }
@@ -124,16 +129,36 @@ std::string dataOperands(size_t first, size_t count) {
   return count > 1 ? "{" + list + "}" : list;
 }
 
-StringRef qualifier(tile::Access access) { return access == tile::Access::Streaming ? ".L1::no_allocate" : ""; }
+std::string loadOpcode(const AccessPlan& plan, tile::Access access) {
+  if (access != tile::Access::Multicast)
+    return (access == tile::Access::Streaming ? "ld.global.L1::no_allocate" : "ld.global") + plan.suffix();
+  const std::string sum = "multimem.ld_reduce.relaxed.sys.global.add";
+  return sum + (plan.element().isF32()   ? ".v4.f32"
+                : plan.element().isF16() ? ".acc::f32.v4.f16x2"
+                                         : ".acc::f32.v4.bf16x2");
+}
 
-Registers loadWords(ThreadEmitter& emitter, const AccessPlan& plan, Place place, Value predicate, tile::Access access) {
+std::string storeOpcode(const AccessPlan& plan, tile::Access access) {
+  if (tile::isMulticast(access)) return "multimem.st.relaxed.sys.global.v4.f32";
+  if (access == tile::Access::Posted) return "st.relaxed.sys.global" + plan.suffix();
+  return (access == tile::Access::Streaming ? "st.global.L1::no_allocate" : "st.global") + plan.suffix();
+}
+
+/// A posted word travels inverted, and is never 0: that means that it has not come. The one word that this changes is
+/// a NaN, or two, before and after.
+Value encodePosted(ThreadEmitter& emitter, Value word) { return emitter.maxUnsigned(emitter.bitXor(word, -1), 1); }
+Value decodePosted(ThreadEmitter& emitter, Value word) { return emitter.bitXor(word, -1); }
+
+/// Each word is `skipped` where the predicate does not hold.
+Registers loadWords(ThreadEmitter& emitter, const AccessPlan& plan, StringRef opcode, Place place, Value predicate,
+                    int64_t skipped = 0) {
   const size_t count = plan.words();
-  const std::string text = llvm::formatv("ld.global{0}{1} {2}, [${3}+{4}];", qualifier(access), plan.suffix(),
-                                         dataOperands(0, count), count, place.displacement);
+  const std::string text =
+      llvm::formatv("{0} {1}, [${2}+{3}];", opcode, dataOperands(0, count), count, place.displacement);
   const SmallVector<Type> types(count, plan.wordRegister());
   Registers words;
   if (predicate) {
-    Registers operands(count, emitter.as(0, plan.wordRegister()));
+    Registers operands(count, emitter.as(skipped, plan.wordRegister()));
     operands.append({place.address, predicate});
     words = emitter.ptx("@$" + Twine(count + 1) + " " + text, types, operands, Effects::Memory, count);
   } else {
@@ -146,11 +171,13 @@ Registers loadWords(ThreadEmitter& emitter, const AccessPlan& plan, Place place,
 void storeWords(ThreadEmitter& emitter, const AccessPlan& plan, Place place, Value predicate, tile::Access access,
                 ArrayRef<Value> words) {
   Registers operands = {place.address};
-  for (const Value word : words) operands.push_back(emitter.zeroExtend(word, plan.wordRegister()));
+  for (const Value word : words)
+    operands.push_back(tile::isPosted(access) ? encodePosted(emitter, word)
+                                              : emitter.zeroExtend(word, plan.wordRegister()));
   const std::string guard = predicate ? "@$" + std::to_string(operands.size()) + " " : "";
   if (predicate) operands.push_back(predicate);
-  emitter.ptx(llvm::formatv("{0}st.global{1}{2} [$0+{3}], {4};", guard, qualifier(access), plan.suffix(),
-                            place.displacement, dataOperands(1, words.size())),
+  emitter.ptx(llvm::formatv("{0}{1} [$0+{2}], {3};", guard, storeOpcode(plan, access), place.displacement,
+                            dataOperands(1, words.size())),
               {}, operands, Effects::Memory);
 }
 
@@ -169,9 +196,39 @@ LogicalResult emitLoad(ThreadEmitter& emitter, tile::LoadOp op) {
     if (values.empty()) {
       Registers words;
       for (const Place& place : group.places)
-        words.append(loadWords(emitter, plan, place, group.predicate, op.getAccess()));
+        words.append(loadWords(emitter, plan, loadOpcode(plan, op.getAccess()), place, group.predicate));
       values = emitter.unpack(words, type, group.registers.size(), plan.bits());
     }
+    for (auto [index, value] : llvm::zip(group.registers, values)) result[index] = value;
+  }
+  emitter.bind(op, result);
+  return success();
+}
+
+/// Every attempt reads every word again, so that all are in flight together however late one of them is.
+LogicalResult emitPoll(ThreadEmitter& emitter, tile::PollOp op) {
+  AccessPlan plan(emitter, op);
+  if (failed(plan.verify(op))) return failure();
+  SmallVector<Group> groups = plan.groups();
+  llvm::erase_if(groups, [](const Group& group) { return neverHolds(group.predicate); });
+  const SmallVector<Type> types(groups.size() * plan.words(), plan.wordRegister());
+  const PeerWait::Attempt last = PeerWait(emitter, op).until(types, /*awaited=*/{}, [&]() -> PeerWait::Attempt {
+    Registers words;
+    for (const Group& group : groups)
+      words.append(loadWords(emitter, plan, "ld.relaxed.sys.global" + plan.suffix(), group.places.front(),
+                             group.predicate, /*skipped=*/-1));
+    // Only each word arrives in one piece, not a whole vector.
+    Value least = emitter.i32(-1);
+    for (const Value word : words) least = emitter.minUnsigned(least, word);
+    return {words, emitter.notEqual(least, 0)};
+  });
+
+  const Type type = emitter.registerType(op.getType());
+  const Registers words = llvm::map_to_vector(last.values, [&](Value word) { return decodePosted(emitter, word); });
+  Registers result(emitter.registerTypes(op.getType()).size(), emitter.as(0, type));
+  for (auto [i, group] : llvm::enumerate(groups)) {
+    const Registers values =
+        emitter.unpack(ArrayRef(words).slice(i * plan.words(), plan.words()), type, group.registers.size());
     for (auto [index, value] : llvm::zip(group.registers, values)) result[index] = value;
   }
   emitter.bind(op, result);
@@ -199,6 +256,7 @@ LogicalResult emitStore(ThreadEmitter& emitter, tile::StoreOp op) {
 
 void addGlobalMemoryRules(ThreadEmitter& emitter) {
   emitter.addRule(emitLoad);
+  emitter.addRule(emitPoll);
   emitter.addRule(emitStore);
 }
 

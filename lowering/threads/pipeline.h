@@ -5,6 +5,7 @@
 #pragma once
 
 #include "dialects/tile/pipeline_ops.h"
+#include "lowering/schedule/control_flow.h"
 #include "lowering/threads/rules.h"
 
 namespace warpsmith {
@@ -13,8 +14,6 @@ namespace warpsmith {
 inline constexpr int64_t kRoleBarrier = 7;
 inline constexpr int64_t kFirstWarpgroupBarrier = 8;
 
-/// Emits `body` for the threads where `condition` holds. A null one always does.
-void emitIf(PtxBuilder& builder, Value condition, function_ref<void()> body);
 
 /// Emits `body` for one lane of each warp, always the same. ptxas can then keep operands in uniform registers.
 void emitElected(PtxBuilder& builder, function_ref<void()> body);

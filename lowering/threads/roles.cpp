@@ -104,14 +104,6 @@ LogicalResult emitRoleBarrier(ThreadEmitter& emitter, tile::RoleBarrierOp op) {
 
 }  // namespace
 
-void emitIf(PtxBuilder& builder, Value condition, function_ref<void()> body) {
-  if (!condition) return body();
-  auto branch = scf::IfOp::create(builder, condition, /*withElseRegion=*/false);
-  const OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPoint(branch.thenYield());
-  body();
-}
-
 void emitElected(PtxBuilder& builder, function_ref<void()> body) {
   emitIf(builder, builder.ptx("elect.sync _|$0, 0xffffffff;", builder.getI1Type(), {}, Effects::Ordered).front(), body);
 }

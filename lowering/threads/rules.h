@@ -10,6 +10,7 @@ void addControlRules(ThreadEmitter& emitter);
 void addConversionRules(ThreadEmitter& emitter);
 void addGlobalMemoryRules(ThreadEmitter& emitter);
 void addMovementRules(ThreadEmitter& emitter);
+void addPeerRules(ThreadEmitter& emitter);
 void addPrefixSumRules(ThreadEmitter& emitter);
 void addReductionRules(ThreadEmitter& emitter);
 void addRegisterRules(ThreadEmitter& emitter);
