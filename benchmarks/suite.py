@@ -29,6 +29,8 @@ class Workload:
     """The fewest bytes that the op must read and write, to time a plain streaming kernel against."""
     wrap: Callable[[Call], Call] = lambda kernel: kernel
     """Builds the timed call from the kernel, when it is more than one launch of it."""
+    ranks: Sequence[Any] = ()
+    """For a collective, each rank's stream. Its calls are told their `rank`."""
 
 
 @dataclass

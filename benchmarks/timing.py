@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 
@@ -17,20 +19,36 @@ PAUSE_S = 0.02
 # Enough work in a graph to make the cost of starting it negligible.
 GRAPH_US = 1_000
 
+ByStream = dict[torch.cuda.Stream, Any]
 
-def microseconds(call: Call, copies: Sequence[Arguments]) -> float:
-    """The median time of one call. Calls follow each other on one stream, with no overlap."""
+
+def microseconds(call: Call, copies: Sequence[Arguments], ranks: Sequence[torch.cuda.Stream] = ()) -> float:
+    """The median time of one call. Calls follow each other on one stream, with no overlap.
+
+    The ranks of a collective each have such a stream, and the call is told its `rank`.
+    """
+    lanes = {stream: functools.partial(call, rank=rank) for rank, stream in enumerate(ranks)}
+    lanes = lanes or {torch.cuda.Stream(): functools.partial(call)}
     torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        call(**copies[0])
-        graph, rounds = _capture(call, copies), 1
-        round_us = _replay(graph, 1)
-        while round_us * rounds < GRAPH_US / 2:
-            rounds = int(GRAPH_US / round_us) + 1
-            graph = _capture(call, list(copies) * rounds)
-            round_us = _replay(graph, 1) / rounds
-        time.sleep(PAUSE_S)
-        return _replay(graph, max(3, min(15, int(BURST_US / (round_us * rounds))))) / (rounds * len(copies))
+    _on_each(lanes, lambda own: own(**copies[0]))
+    torch.cuda.synchronize()
+    graphs, rounds = _on_each(lanes, _capture, copies), 1
+    round_us = _replay(graphs, 1)
+    graph_us = GRAPH_US * len(lanes)
+    while round_us * rounds < graph_us / 2:
+        rounds = int(graph_us / round_us) + 1
+        graphs = _on_each(lanes, _capture, list(copies) * rounds)
+        round_us = _replay(graphs, 1) / rounds
+    time.sleep(PAUSE_S)
+    return _replay(graphs, max(3, min(15, int(BURST_US / (round_us * rounds))))) / (rounds * len(copies))
+
+
+def _on_each(items: ByStream, work: Callable[..., Any], *arguments: Any) -> ByStream:
+    results = {}
+    for stream, item in items.items():
+        with torch.cuda.stream(stream):
+            results[stream] = work(item, *arguments)
+    return results
 
 
 def _capture(call: Call, copies: Sequence[Arguments]) -> torch.cuda.CUDAGraph:
@@ -44,11 +62,11 @@ def _capture(call: Call, copies: Sequence[Arguments]) -> torch.cuda.CUDAGraph:
     return graph
 
 
-def _replay(graph: torch.cuda.CUDAGraph, count: int) -> float:
+def _replay(graphs: ByStream, count: int) -> float:
     """The median microseconds of `count` replays, after one that is not timed."""
     events = [torch.cuda.Event(enable_timing=True) for _ in range(count + 1)]
     for event in events:
-        graph.replay()
-        event.record()
-    events[-1].synchronize()
+        _on_each(graphs, torch.cuda.CUDAGraph.replay)
+        event.record(next(iter(graphs)))
+    torch.cuda.synchronize()
     return statistics.median(1e3 * float(start.elapsed_time(end)) for start, end in itertools.pairwise(events))

@@ -19,8 +19,13 @@ class BundleFolder:
         self._loaded = {}
 
     def kernel(self, spec, arch):
-        """The kernel of one spec entry, which needs no name."""
-        return self._bundle(json.dumps({"kernels": [{"name": "k", **spec}]}, sort_keys=True), ".json", arch)["k"]
+        """The kernel of one spec entry, which needs no name; or the one kernel in the text of {"mlir": ...}."""
+        if "mlir" in spec:
+            return next(iter(self._bundle(spec["mlir"], ".mlir", arch).values()))
+        return self.bundle([{"name": "k", **spec}], arch)["k"]
+
+    def bundle(self, entries, arch):
+        return self._bundle(json.dumps({"kernels": entries}, sort_keys=True), ".json", arch)
 
     def mlir_kernel(self, path, name, arch):
         """A kernel of a `.mlir` file, given from the project's root."""

@@ -30,6 +30,11 @@ class Device:
         self._skip_unless_runs(arch)
         return Kernel(self, self._bundles.mlir_kernel(path, name, arch))
 
+    def bundle_path(self, entries, arch="sm_90a"):
+        """The file that holds these named entries, for another process."""
+        self._skip_unless_runs(arch)
+        return self._bundles.bundle(entries, arch).path
+
     @property
     def torch(self):
         """For tests marked `gpu` that make their own tensors."""

@@ -1,0 +1,68 @@
+import re
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from tests.cli.tool import EXAMPLES, compile_to, warpsmith, write_spec
+
+FUSED = {"name": "k", "op": "allreduce_rmsnorm", "hidden": 16, "dtype": "f16", "world": 3}
+
+
+@pytest.mark.parametrize("flags", [(), ("--special-values",)], ids=len)
+def test_verify_runs_every_rank(tmp_path, flags):
+    spec = write_spec(tmp_path, FUSED, FUSED | {"name": "sharded", "residual": "sharded", "transport": "multimem"})
+    report = warpsmith("verify", compile_to(tmp_path / "k.wsb", spec, "--no-cubin"), "--device", "sim", *flags).stdout
+    assert "8 of 8 cases agree" in report
+    assert "9 variants" in report
+    assert flags or "unchecked" not in report
+
+
+@pytest.mark.parametrize("name", ["reduce_scatter", "all_gather"])
+def test_verify_of_one_op_alone(tmp_path, name):
+    bundle = compile_to(tmp_path / "k.wsb", EXAMPLES / f"{name}.mlir", "--no-cubin")
+    assert re.search(r"^(\d+) of \1 cases agree", warpsmith("verify", bundle, "--device", "sim").stdout, re.MULTILINE)
+
+
+def test_run_takes_a_leading_rank_dimension(tmp_path):
+    bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, FUSED | {"mode": "high_throughput"}), "--no-cubin")
+    ones = np.ones((3, 2, 16), np.float16)
+    inputs = {"x": ones * np.float16([1, 2, 4])[:, None, None], "residual": ones, "weight": ones[:, 0].copy()}
+
+    def run(status, **changes):
+        save_file(inputs | changes, tmp_path / "in")
+        files = ("--inputs", tmp_path / "in", "--outputs", tmp_path / "out")
+        return warpsmith("run", bundle, "k", *files, "--device", "sim", status=status).stderr
+
+    run(0, eps=np.float32([192]))
+    outputs = load_file(tmp_path / "out")
+    np.testing.assert_array_equal(outputs["residual_out"], 8 * ones, strict=True)
+    np.testing.assert_array_equal(outputs["out"], ones / 2, strict=True)
+    run(0, x=ones[:, :0], residual=ones[:, :0])
+    assert load_file(tmp_path / "out")["out"].shape == (3, 0, 16)
+    assert "weight has shape [16], expected the 3 ranks and then [16]" in run(1, weight=ones[0, 0])
+    assert "x has shape [2, 2, 16], expected the 3 ranks and then [T, 16]" in run(1, x=ones[:2])
+
+
+def test_the_multimem_loop_moves_16_bytes_without_spills(tmp_path):
+    keys = {"hidden": 7168, "dtype": "bf16", "world": 8, "transport": "multimem", "mode": "high_throughput"}
+    spec = write_spec(tmp_path, FUSED | keys, FUSED | keys | {"name": "sharded", "residual": "sharded"})
+    warpsmith("extract", compile_to(tmp_path / "k.wsb", spec, "--strict"), "-o", tmp_path / "ptx")
+    ptx = "".join(path.read_text() for path in (tmp_path / "ptx").glob("*.ptx"))
+    assert set(re.findall(r"multimem\.\S+", ptx)) == {
+        "multimem.ld_reduce.relaxed.sys.global.add.acc::f32.v4.bf16x2",
+        "multimem.st.relaxed.sys.global.v4.f32",
+    }
+
+
+@pytest.mark.parametrize(
+    ("keys", "arch", "message"),
+    [
+        ({"world": 1}, "sm_90a", "world"),
+        ({"transport": "multimem"}, "sm_80", "the multimem transport needs sm_90 or later, not sm_80"),
+        ({"residual": "sharded", "one_shot_tokens": 4}, "sm_90a", "the one-shot form needs a replicated residual"),
+    ],
+)
+def test_bad_keys(tmp_path, keys, arch, message):
+    spec = write_spec(tmp_path, FUSED | keys)
+    assert message in warpsmith("compile", spec, "--arch", arch, "-o", tmp_path / "k.wsb", status=1).stderr
