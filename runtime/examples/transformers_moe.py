@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 
-class MoeBlock(torch.nn.Module):
+class MoeBlock(torch.nn.Module):  # type: ignore[misc]
     """`experts` holds `gate_up`, `down` and their scales, each stacked over the experts, with any shared one last."""
 
     def __init__(self, layer: Any, router: Any, experts: dict[str, torch.Tensor]) -> None:
