@@ -34,6 +34,8 @@ std::string text(const Parts&... parts) {
   return joined;
 }
 
+// Taken by value, literals of every length share one instantiation.
+// NOLINTBEGIN(performance-unnecessary-value-param)
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Result result, Parts... parts) {
   throw Fault{result, text(parts...)};
@@ -49,5 +51,6 @@ template <class... Parts>
 [[noreturn]] void refusePtx(Parts... parts) {
   fail(Result::InvalidPtx, parts...);
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 }  // namespace warpsmith::sim

@@ -23,7 +23,7 @@ bool isDouble(const Type& type) { return type.format == nullptr; }
 
 /// `compute` makes the codes of one packed element from its operands.
 template <class Compute>
-Operation bindElements(Decoder& d, const Type& type, size_t count, bool flush, Compute compute) {
+Operation bindElements(Decoder& d, const Type& type, size_t count, bool flush, const Compute& compute) {
   const Register to = d.destination(type.bits);
   std::array<Register, 3> from;
   std::array<const Type*, 3> types = {&type, &type, &type};

@@ -18,7 +18,7 @@ constexpr ElementLayout kElements[] = {{8},  {16}, {32}, {32}, {64}, {64}, {16},
                                        {64}, {16}, {32}, {32}, {32}, {4},  {4, 8}, {6, 12}};
 
 template <class... Parts>
-void check(bool condition, Parts... parts) {
+void check(bool condition, const Parts&... parts) {
   if (!condition) fail(Result::InvalidValue, "tensor map: ", parts...);
 }
 

@@ -223,7 +223,7 @@ class Parser {
         statement.operands.push_back(parseOperand());
       } while (lexer_.accept(","));
     }
-    statement.text = {start, lexer_.peek().data()};
+    statement.text = {start, static_cast<size_t>(lexer_.peek().data() - start)};
     lexer_.expect(";");
     builder.add(statement);
   }
