@@ -32,6 +32,8 @@ test-torch: build
 	.venv-torch/bin/pytest -q --numprocesses auto $$(grep -rlE 'importorskip\("(torch|transformers)"|def test.*[( ]torch[,)]' tests --include 'test_*.py')
 
 demo: build
+	build/bin/warpsmith compile --model kernels_spec/examples/tiny_moe.json --arch sm_90a -o build/tiny_moe.wsb
+	build/bin/warpsmith verify build/tiny_moe.wsb
 	build/bin/warpsmith compile kernels_spec/examples/demo.json --arch sm_80,sm_89,sm_90a,sm_100a,sm_120a -o build/demo.wsb
 	build/bin/warpsmith verify build/demo.wsb
 

@@ -4,7 +4,8 @@ import re
 from tests.cli.tool import ROOT
 
 DEFINITION = re.compile(
-    r"^namespace ?([\w:]*) \{$|^(\})  // namespace|^(?:class|struct|enum class) (\w+)(?: final)?(?: : .*)? \{|^inline constexpr .*?(k\w+) =",
+    r"^namespace ?([\w:]*) \{$|^(\})  // namespace"
+    r"|^(?:class|struct|enum class) (\w+)(?: final)?(?: : .*)? \{|^inline constexpr .*?(k\w+) =",
     re.MULTILINE,
 )
 

@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 import pytest
-
 import warpsmith as runtime
+
 from tests.cli.tool import warpsmith, write_spec
 
 QUANTIZE = {"op": "quantize", "width": 512, "dtype": "f32", "to": {"type": "e4m3", "block": [1, 128], "scale": "f32"}}

@@ -77,3 +77,11 @@ def test_an_input_is_drawn_as_its_sample_says(tmp_path):
 
 def test_a_wrong_sample_is_named(tmp_path):
     assert 'the sample of "x"' in warpsmith("verify", identity(tmp_path, "{hihg = 3}"), status=1).stderr
+
+
+def test_a_product_inherits_the_doubt_of_an_earlier_stage(tmp_path):
+    a, b = ({"type": "e4m3", "block": [rows, 128], "scale": "f32"} for rows in (1, 128))
+    route = {"experts": 4, "top_k": 2, "dtype": "f32"}
+    layer = {"name": "k", "op": "moe_layer", "route": route, "hidden": 128, "intermediate": 128, "a": a, "b": b}
+    bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, layer), "--no-cubin")
+    assert "unchecked" not in warpsmith("verify", bundle, "--device", "sim").stdout
