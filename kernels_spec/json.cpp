@@ -34,6 +34,7 @@ std::string wrapped(const Json& value, size_t indent, size_t taken) {
   if (taken + line.size() < kLineWidth || (value.items.empty() && value.members.empty())) return line;
   const std::string margin(indent + 2, ' ');
   std::vector<std::string> lines;
+  lines.reserve(value.items.size() + value.members.size());
   for (const Json& item : value.items) lines.push_back(margin + wrapped(item, margin.size(), margin.size()));
   for (const JsonMember& member : value.members) {
     const std::string label = margin + quoted(member.key) + ": ";

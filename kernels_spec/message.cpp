@@ -1,6 +1,7 @@
 #include "kernels_spec/message.h"
 
 #include "llvm/Support/FormatVariadic.h"
+#include "mlir/IR/BuiltinAttributes.h"
 
 namespace warpsmith {
 namespace {

@@ -61,6 +61,7 @@ mlir::FailureOr<Json> normalizeList(const Json& value, const Key& key, const Jso
 
 mlir::LogicalResult refuseUnknownKeys(const Json& object, const Key& key, const JsonPath& path) {
   std::vector<std::string> names;
+  names.reserve(key.fields.size());
   for (const Key& field : key.fields) names.push_back(field.name);
   size_t unknown = 0;
   for (const JsonMember& member : object.members) {

@@ -17,8 +17,8 @@ std::vector<Key> Recipe::allKeys() const {
   std::vector<Key> all = {Key::text("name", "What the kernel is called at launch."), Key::choice("op", {op}, doc)};
   llvm::append_range(all, keys);
   all.push_back(Key::boolean("batch_invariant", "Keeps a row's bits independent of the batch.").orElse(false));
-  std::vector<Key> pins;
-  for (const Key& key : scheduleKeys) pins.push_back(Key(key).optional());
+  std::vector<Key> pins = scheduleKeys;
+  for (Key& pin : pins) pin.required = false;
   all.push_back(
       Key::object("schedule", pins, "Pins choices that the compiler otherwise makes.").orElse(Json::object()));
   return all;

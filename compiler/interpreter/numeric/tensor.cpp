@@ -36,8 +36,8 @@ int64_t elementCount(std::span<const int64_t> shape) {
 }
 
 Shape rowMajorStrides(const Shape& shape) {
-  Shape strides;
-  for (size_t dim = 0; dim < shape.size(); ++dim) strides.push_back(elementCount(std::span(shape).subspan(dim + 1)));
+  Shape strides(shape.size());
+  for (size_t dim = 0; dim < shape.size(); ++dim) strides[dim] = elementCount(std::span(shape).subspan(dim + 1));
   return strides;
 }
 
