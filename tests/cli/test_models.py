@@ -61,6 +61,7 @@ def test_latent_attention_and_shared_experts(plan):
         "shared_gate_up_proj": (1, 256, 256),
         "shared_down_proj": (1, 256, 128),
     }
+    assert kernels["allreduce_norm"]["world"] == 2
     assert (kernels["merge_pair_base_e"]["head_dim"], kernels["merge_ragged_base_2"]["head_dim"]) == (64, 128)
 
 
