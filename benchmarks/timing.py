@@ -16,6 +16,9 @@ from benchmarks.suite import Arguments, Call
 # A longer burst, or one with no pause before it, lowers the card's clock.
 BURST_US = 30_000
 PAUSE_S = 0.02
+# Long calls can reach the power limit, which takes longer to forget.
+LONG_CALL_US = 80
+LONG_PAUSE_S = 0.2
 # Enough work in a graph to make the cost of starting it negligible.
 GRAPH_US = 1_000
 
@@ -39,7 +42,7 @@ def microseconds(call: Call, copies: Sequence[Arguments], ranks: Sequence[torch.
         rounds = int(graph_us / round_us) + 1
         graphs = _on_each(lanes, _capture, list(copies) * rounds)
         round_us = _replay(graphs, 1) / rounds
-    time.sleep(PAUSE_S)
+    time.sleep(LONG_PAUSE_S if round_us / len(copies) > LONG_CALL_US else PAUSE_S)
     return _replay(graphs, max(3, min(15, int(BURST_US / (round_us * rounds))))) / (rounds * len(copies))
 
 

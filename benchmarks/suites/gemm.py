@@ -11,7 +11,9 @@ from benchmarks.tensors import cold_copies, empty, random
 from tests.kernels.gemm_oracle import FP8, MX, TOLERANCE, operand
 from tests.kernels.quantized import ceil_div
 
-RECIPES = {"fp8": FP8, "mx32": MX, "mx128": MX | {"a": operand(128)}}
+MX128 = MX | {"a": operand(128)}
+WHOLE_ROW = 1 << 20
+RECIPES = {"fp8": FP8, "mx32": MX, "mx128": MX128, "mxpacked": MX128 | {"b": operand(WHOLE_ROW, "f32")}}
 MASKED_CAPACITY = 128
 CHECKED_ROWS = 64
 GROUPED_PEERS = ["deepgemm", "hpc_ops"]
@@ -94,11 +96,16 @@ def routing_of(shape: Shape) -> Arguments:
     return {"group_ids": groups.repeat_interleave(shape.rows)} if shape.layout == "contiguous" else {}
 
 
-def prepare(shape: Shape, recipe: Spec) -> Workload:
+def prepare(shape: Shape, recipe: Spec, prepack: Any = None) -> Workload:
     """The weights rotate through cold copies. The tokens stay, as when the kernel before has just written them."""
-    tensors = tensors_of(shape, recipe) | routing_of(shape)
-    copies = [tensors | weights for weights in cold_copies(b=tensors["b"], b_scale=tensors["b_scale"])]
-    return Workload(copies, ("out",), functools.partial(check, shape, recipe))
+    import warpsmith
+
+    given = MX128 if prepack else recipe
+    tensors = tensors_of(shape, given) | routing_of(shape)
+    weights = {"b": tensors["b"], "b_scale": tensors["b_scale"]}
+    b, b_scale = warpsmith.prepack(prepack, *weights.values())[:2] if prepack else weights.values()
+    copies = [tensors | cold for cold in cold_copies(b=b, b_scale=b_scale)]
+    return Workload(copies, ("out",), lambda used: check(shape, given, used | weights))
 
 
 def shape_of(case: str) -> Shape:
@@ -108,14 +115,16 @@ def shape_of(case: str) -> Shape:
 
 def gemm_case(name: str) -> Case:
     shape, recipe = shape_of(name), RECIPES[name.split("/")[0]]
-    return Case(name, shape.spec(recipe), functools.partial(prepare, shape, recipe))
+    prepacks = [{"op": "prepack_mxfp8", "k": shape.k}] if name.startswith("mxpacked/") else []
+    return Case(name, shape.spec(recipe), functools.partial(prepare, shape, recipe), prepacks)
 
 
 SUITE = Suite(
     "Block-scaled GEMM",
-    "`scaled_gemm` with bf16 output and cold weights. M is the rows of one group; the masked layout has room for 128. "
-    "`fp8` has f32 scales, 1x128 by 128x128. `mx32` and `mx128` have ue8m0 scales per 32 k of each weight row, and per 32 "
-    "or 128 k of each token. Only `deepgemm_pull_362` computes those; the other peers' times are for `fp8` on the same shape.",
+    "`scaled_gemm` with bf16 output, cold weights and no tuning file. M is the rows of one group; the masked layout "
+    "has room for 128. `fp8` has f32 scales, 1x128 by 128x128. `mx32` and `mx128` have ue8m0 scales per 32 k of each "
+    "weight row, and per 32 or 128 k of each token; `mxpacked` is `mx128` after the prepack, which is not timed. Only "
+    "`deepgemm_pull_362` computes those: the other peers' times are for `fp8` on the same shape.",
     [gemm_case(name) for name in RECORDED["us"] if name.split("/")[0] in RECIPES],
     [
         Comparison("FP8 dense, M <= 16", r"fp8/dense/m(1|16)_.*", ["deepgemm", "cublaslt"]),
@@ -127,5 +136,6 @@ SUITE = Suite(
         Comparison("MXFP8 32/32 masked, against plain FP8", r"mx32/masked/.*", GROUPED_PEERS),
         Comparison("MXFP8 128/32 contiguous, against plain FP8", r"mx128/contiguous/.*", GROUPED_PEERS),
         Comparison("MXFP8 128/32 masked, against plain FP8", r"mx128/masked/.*", GROUPED_PEERS),
+        Comparison("MXFP8 with prepacked weights, against plain FP8", r"mxpacked/.*", GROUPED_PEERS),
     ],
 )

@@ -73,10 +73,10 @@ RingTraffic::RingTraffic(Value ring) {
         bytes += load.getBuffer().getType().bytes();
         crossesBlocks |= static_cast<bool>(load.getMulticast());
       }
-  for (AcquireOp acquire : acquiresOf(ring, Side::Drain)) {
-    auto role = acquire->getParentOfType<RoleOp>();
-    readers += (acquire.getShared() ? threadsOf(role) : role.getThreadsAttr().getInt()) / kLanes;
-  }
+  DenseSet<Operation*> roles;
+  for (AcquireOp acquire : acquiresOf(ring, Side::Drain))
+    if (auto role = acquire->getParentOfType<RoleOp>(); roles.insert(role).second)
+      readers += (acquire.getShared() ? threadsOf(role) : role.getThreadsAttr().getInt()) / kLanes;
   for (Operation* user : ring.getUsers())
     if (auto sum = dyn_cast<ClusterSumOp>(user)) {
       for (const Value part : sum.getParts()) bytes += ShapedType::getNumElements(fuse::shapeOf(part)) * 4;
@@ -130,15 +130,19 @@ LogicalResult RingOp::verify() {
   if (drains.empty()) return emitOpError() << "is never drained, so its writer would wait for ever";
 
   auto filler = fills.front()->getParentOfType<RoleOp>();
-  DenseSet<Operation*> roles = {filler};
+
   for (AcquireOp fill : fills) {
     if (fill->getParentOfType<RoleOp>() != filler) return emitOpError() << "is filled by two roles";
     if (fills.size() > 1 && llvm::any_of(fill->getUsers(), llvm::IsaPred<TmaLoadOp>))
       return emitOpError() << "takes TMA loads, so it must be filled in one place";
   }
-  for (AcquireOp drain : drains)
-    if (!roles.insert(drain->getParentOfType<RoleOp>()).second)
-      return emitOpError() << "is drained by the role that fills it, or twice by one role";
+  DenseMap<Operation*, bool> shares;
+  for (AcquireOp drain : drains) {
+    auto role = drain->getParentOfType<RoleOp>();
+    if (role == filler) return emitOpError() << "is drained by the role that fills it";
+    if (shares.try_emplace(role, drain.getShared()).first->second != drain.getShared())
+      return emitOpError() << "is drained both by one team and by all teams of a role";
+  }
   // A team that ran more than a lap ahead would take an old phase for its own.
   if (filler && filler.getTeamsAttr() && filler.getTeamsAttr().getInt() > getType().getStages())
     return emitOpError() << "has " << getType().getStages() << " stages for " << filler.getTeams()

@@ -119,6 +119,10 @@ TensorAccess::Addressing TensorAccess::address(fuse::Builder& device, const Port
       result.alignment = std::gcd(lineAlignment(port), std::gcd(subscript.origin, window.period) * bits / 8);
   }
 
+  if (window.wordBytes != 0) {
+    strides.back() = device.getI64IntegerAttr(1);
+    result.alignment = window.wordBytes;
+  }
   for (OpFoldResult& stride : strides)
     if (const std::optional<int64_t> known = getConstantIntValue(stride)) stride = device.getIndexAttr(*known);
   dispatchIndexOpFoldResults(strides, result.dynamicStrides, result.strides);

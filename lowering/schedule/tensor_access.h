@@ -24,6 +24,9 @@ struct Window {
   tile::Access access = tile::Access::Plain;
   /// If not 0, a weaker promise: along the last dimension they change only at multiples of this many elements.
   int64_t period = 0;
+  /// If not 0, the caller has made sure that the tile's last dimension is so many neighbouring bytes, and aligned to
+  /// that.
+  int64_t wordBytes = 0;
 };
 
 /// Loads and stores tiles of a kernel's ports, whatever their strides and storage, and whether or not they are given.

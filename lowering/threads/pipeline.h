@@ -1,6 +1,7 @@
 // What the rules for roles, rings, buffers, TMA and the tensor cores share.
 //
-// A buffer's registers are its address and the barrier that announces its stage. A cursor's are the stage and the
+// A buffer's registers are its address, the barrier that announces its stage, and the address in units of 16 bytes.
+// A cursor's are the stage and the parity.
 // parity.
 #pragma once
 

@@ -68,10 +68,10 @@ Registers multiply(ThreadEmitter& e, StringRef opcode, size_t count, ValueRange 
   return e.ptx(text, SmallVector<Type>(count, e.getF32Type()), operands, Effects::Memory, sums.size());
 }
 
-bool followsWait(Operation* op) {
+bool followsPin(Operation* op) {
   do op = op->getPrevNode();
-  while (op && !isa<tile::MmaOp, tile::MmaWaitOp>(op));
-  return isa_and_present<tile::MmaWaitOp>(op);
+  while (op && !isa<tile::MmaOp, tile::PinOp, tile::MmaWaitOp>(op));
+  return isa_and_present<tile::PinOp>(op);
 }
 
 LogicalResult emitMma(ThreadEmitter& e, tile::MmaOp op) {
@@ -89,7 +89,7 @@ LogicalResult emitMma(ThreadEmitter& e, tile::MmaOp op) {
                     spelling(right.getContents().getElementType()));
   // ptxas would start this product while the last is still being used, in other registers, and then spill. It moves
   // nothing across a performance event, which does nothing else.
-  if (followsWait(op)) e.ptx("pmevent 0;", {}, {}, Effects::Memory);
+  if (followsPin(op)) e.ptx("pmevent 0;", {}, {}, Effects::Memory);
   std::optional<Descriptors> a;
   if (left)
     a.emplace(e, op.getA(), e.mul(e.divUnsigned(e.team().uniformWarp, tile::kWarpgroupWarps), tile::kWarpgroupRows));

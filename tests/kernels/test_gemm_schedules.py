@@ -23,6 +23,7 @@ MX_PLANS = [
     SWAPPED | {"tile_m": 128, "tile_n": 16, "blocks_per_sm": 2},
     {"widen": True, "tile_m": 256, "tile_n": 128, "multicast_b": True},
     {"widen": True, "tile_m": 128, "tile_n": 32, "split_k": 2},
+    {"widen": True, "tile_m": 128, "tile_n": 256, "multicast_a": True},
 ]
 
 
@@ -40,9 +41,9 @@ def test_mx_with_tails(device, schedule):
 
 @pytest.mark.parametrize("layout", ["contiguous", "masked", "offsets"])
 @pytest.mark.parametrize(
-    ("recipe", "schedule"), [(FP8, PLANS[1]), (FP8, PLANS[6]), (MX, MX_PLANS[2])], ids=["pairs", "split", "widened"]
+    ("recipe", "schedule"), [(FP8, PLANS[1]), (FP8, PLANS[6]), (MX, MX_PLANS[4])], ids=["pairs", "split", "widened"]
 )
 def test_groups(device, layout, recipe, schedule):
     spec = gemm(72, 256, recipe, layout=layout, groups=5, schedule=schedule)
-    counts = [3, 0, 17, 8, 1] if "split_k" in schedule else [131, 0, 5, 256, 0]
+    counts = [3, 0, 17, 8, 1] if "split_k" in schedule else [131, 0, 5, 385, 2]
     Product(spec, counts).check(device.compile(spec), sm_limit=4)

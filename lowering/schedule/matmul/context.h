@@ -21,8 +21,8 @@ struct WorkItem {
 
 /// The workspace of a plan that widens, as host addresses.
 struct WideningSpace {
-  /// So many bytes, of which any that is not 0 calls for a repair.
-  static constexpr int64_t kFlags = 1024;
+  /// A byte for each block that widens tokens, all of which fit a GPU at once. Any that is not 0 calls for a repair.
+  static constexpr int64_t kFlags = 640;
 
   Value flags, tokens;
 };

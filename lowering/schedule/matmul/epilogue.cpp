@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "lowering/schedule/tile_body.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -49,6 +50,34 @@ Value loadFromTable(const Context& c, TileBody& body, const WorkItem& item, cons
   return TensorAccess(c.host, TensorAccess::Strides::Any).load(c.b, *source.table, window);
 }
 
+/// The f32 scalar that `value` is throughout a tile, if it is made of the kernel's scalars and its groups' alone.
+Value asScalar(const Context& c, const WorkItem& item, Value value) {
+  if (!isa<ShapedType>(value.getType()) && isa<BlockArgument>(value)) return c.host.scalar(c.host.inputPort(value));
+  if (auto broadcast = value.getDefiningOp<fuse::BroadcastOp>()) return asScalar(c, item, broadcast.getSource());
+  if (auto slice = value.getDefiningOp<fuse::SliceOp>()) return asScalar(c, item, slice.getSource());
+  if (auto gather = value.getDefiningOp<fuse::GatherOp>(); gather && fuse::rankOf(gather.getTable()) == 1)
+    return TensorAccess(c.host, TensorAccess::Strides::Any)
+        .load(c.b, c.host.inputPort(gather.getTable()), {.subscripts = {{.index = c.i64(item.group)}}});
+  auto product = value.getDefiningOp<arith::MulFOp>();
+  const Value left = product ? asScalar(c, item, product.getLhs()) : Value();
+  const Value right = left ? asScalar(c, item, product.getRhs()) : Value();
+  return right ? c.b.mul(left, right) : Value();
+}
+
+/// Binds a band. A factor for all of it is usually 1, and then costs nothing.
+void bindBand(const Context& c, TileBody& body, const WorkItem& item, Value value, Value band) {
+  fuse::Builder& b = c.b;
+  auto scaling = value.hasOneUse() ? dyn_cast<arith::MulFOp>(*value.user_begin()) : nullptr;
+  if (const Value factor = scaling ? asScalar(c, item, scaling.getRhs()) : Value()) {
+    band = when(b, b.notEqual(factor, 1.0), band, [&] {
+             return Values{tile::PinOp::create(b, band.getType(), b.mul(band, factor))};
+           }).front();
+    value = scaling;
+  }
+  const Value seed = tile::RelayoutOp::create(b, RankedTensorType::get(shapeOf(band), b.getF32Type()), band);
+  body.bind(value, b.slice(seed, 0, body.tileShape(value).back()));
+}
+
 /// TMA clips a tile at the tensor's edges, but knows nothing of where a group ends.
 void storeMainOutput(const Context& c, TileBody& body, const WorkItem& item, const tile::Layout& layout) {
   fuse::Builder& b = c.b;
@@ -92,13 +121,10 @@ void finishTile(const Context& c, const WorkItem& item, ValueRange bands) {
   TensorAccess access(c.host, TensorAccess::Strides::Any);
   TileBody body(c.host, access, b, shareOf(c, item, shapeOf(bands.front()).front()));
   for (const ColumnSource& source : problem.sources) {
-    if (source.table) {
+    if (source.table)
       body.bind(source.value, loadFromTable(c, body, item, source));
-      continue;
-    }
-    const Value band = bands[source.origin / problem.bandWidth()];
-    const Value seed = tile::RelayoutOp::create(b, RankedTensorType::get(shapeOf(band), b.getF32Type()), band);
-    body.bind(source.value, b.slice(seed, 0, body.tileShape(source.value).back()));
+    else
+      bindBand(c, body, item, source.value, bands[source.origin / problem.bandWidth()]);
   }
 
   // An output may overwrite an input, so nothing is stored until all is loaded.

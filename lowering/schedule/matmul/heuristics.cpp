@@ -1,81 +1,116 @@
 // Which plans a kernel gets. For each of a few sizes of a group, the candidate with the lowest estimated time wins.
-#include "lowering/schedule/matmul/plan.h"
+#include "lowering/schedule/matmul/cost.h"
 #include "lowering/schedule/matmul/warp_mma.h"
 
 namespace warpsmith::matmul {
 namespace {
 
-// An H100 or an H200. Times are in clocks of a multiprocessor.
-constexpr double kSms = 132;
-constexpr double kFp8MultipliesAClock = 4096;
-constexpr double kCacheBytesAClock = 30;
-constexpr double kMemoryBytesAClock = 18;
-constexpr double kSplitClocks = 1000;
+constexpr auto kRungRows = std::to_array<int64_t>({8, 16, 32, 64, 128, 256, 1024, 4096});
+/// What one token sent to a few experts looks like, and the most groups for which that plan is used.
+constexpr Load kOneToken = {1, 8};
+constexpr int64_t kFewGroups = 16;
 
-/// The rows of a group, and how many groups have any.
-struct Load {
-  int64_t rows, groups;
-};
+class Candidates {
+ public:
+  Candidates(const Problem& problem, Load load) : problem_(&problem), load_(load) {
+    const bool hasShortSums = problem.sumDepth() < kLongestSum;
+    if (load.rows <= 32 || hasShortSums) addSwapped();
+    if (load.rows > 32 && !(hasShortSums && canWiden(problem))) addUnswapped();
+    if (load.rows > 32 && hasShortSums) addWidened();
+  }
 
-double estimatedClocks(const Problem& problem, const Plan& plan, Load load) {
-  auto tilesOf = [](int64_t size, int64_t tile) { return static_cast<double>(llvm::divideCeilSigned(size, tile)); };
-  const double tiles = static_cast<double>(load.groups) * tilesOf(load.rows, plan.tokens()) *
-                       tilesOf(problem.bandWidth(), plan.weights());
-  const double waves = std::ceil(tiles * static_cast<double>(plan.splitK) / kSms);
-  const auto tokens = static_cast<double>(plan.tokens());
-  const auto weights = static_cast<double>(plan.weights() * plan.bands);
-  const auto depth = static_cast<double>(plan.steps * plan.tileK);
-  const double math = tokens * weights * depth / kFp8MultipliesAClock *
-                      (plan.widens ? 2 : 128.0 / static_cast<double>(problem.sumDepth()));
-  const double cache = (tokens + weights) * depth / kCacheBytesAClock;
-  const double memory = static_cast<double>(load.groups * problem.n * problem.k) / kSms / kMemoryBytesAClock;
-  return std::max(waves * std::max(math, cache), memory) + waves * 0.1 * (math + cache) +
-         (plan.splitK > 1 ? kSplitClocks : 0);
-}
+  [[nodiscard]] ArrayRef<Choices> all() const { return all_; }
 
-SmallVector<Choices> candidates(const Problem& problem, int64_t rows) {
-  SmallVector<Choices> all;
-  const bool widens = problem.sumDepth() < kLongestSum && canWiden(problem) && rows > 32;
-  for (const int64_t split : {1, 2, 4})
-    for (const int64_t weights : {64, 128, 256})
-      if (rows <= 64 || widens)
-        all.push_back({{"swap_ab", 1},
-                       {"widen", widens},
-                       {"tile_m", weights},
-                       {"tile_n", std::min<int64_t>(rows, 128)},
-                       {"split_k", split}});
-      else
-        all.push_back({{"swap_ab", 0},
-                       {"tile_m", 128},
-                       {"tile_n", weights},
-                       {"split_k", split},
-                       {"multicast_b", rows > 512 && split == 1}});
-  return all;
-}
-
-/// Gives the reason why the first candidate fails, if all do.
-llvm::Expected<Plan> bestPlan(const Problem& problem, const Target& target, const Choices& pins, Load load) {
-  std::optional<Plan> best;
-  std::string refusal;
-  for (const Choices& candidate : candidates(problem, load.rows)) {
-    Choices choices = pins;
-    choices.insert(candidate.begin(), candidate.end());
-    llvm::Expected<Plan> plan = Plan::make(problem, target, choices);
-    if (!plan) {
-      const std::string reason = llvm::toString(plan.takeError());
-      if (refusal.empty()) refusal = reason;
-    } else if (!best || estimatedClocks(problem, *plan, load) < estimatedClocks(problem, *best, load)) {
-      best = *plan;
+ private:
+  /// Adds each split that leaves a block enough of k.
+  void add(Choices choices, int64_t tokens, int64_t weights) {
+    const int64_t tokenTiles = llvm::divideCeilSigned(load_.rows, tokens);
+    choices.try_emplace("streaming", tokenTiles == 1 && load_.groups * problem_->n * problem_->k > 1 << 25);
+    const int64_t tiles = load_.groups * tokenTiles * llvm::divideCeilSigned(problem_->n, weights);
+    for (int64_t split = 1; split <= 4; split *= 2) {
+      if (split > 1 && (problem_->k < 512 * split || tiles * split > 2 * usableSms(split))) break;
+      choices["split_k"] = split;
+      // Two blocks a multiprocessor hide each other's waits, if there are enough to go round.
+      if (tokens <= 64 && tiles * split > usableSms(split) && !choices.contains("widen")) {
+        all_.push_back(choices);
+        all_.back()["blocks_per_sm"] = 2;
+        // Rows of scales are read a word at a time, from a first-level cache that has what shared memory leaves.
+        if (problem_->sumDepth() < kLongestSum && tokens <= 16) all_.back()["stages"] = 4;
+      }
+      all_.push_back(choices);
     }
   }
-  if (best) return *best;
-  return llvm::createStringError(refusal);
+
+  /// Few tokens: the weights stream through the instruction's M side.
+  void addSwapped() {
+    // Groups differ in size, and spare columns cost little unless each needs promoting often.
+    const bool hasShortSums = problem_->sumDepth() < kLongestSum;
+    const int64_t tokens =
+        std::clamp<int64_t>(load_.rows * (problem_->grouping && !hasShortSums ? 2 : 1), 8, hasShortSums ? 32 : 64);
+    const int64_t narrowest = llvm::divideCeilSigned(problem_->stripWidth, 64) * 64 * problem_->bands;
+    const bool deepens = narrowest == 64 && tokens <= (hasShortSums ? 16 : 32) && problem_->k % 256 == 0;
+    add({{"swap_ab", 1}, {"tile_m", narrowest}, {"tile_n", tokens}, {"tile_k", deepens ? 256 : 128}}, tokens,
+        narrowest);
+  }
+
+  void addUnswapped() {
+    for (const int64_t tokens : {64, 128})
+      for (const int64_t weights : {32, 64, 96, 128, 192, 256}) {
+        if (tokens > load_.rows || (weights == 96 && problem_->hasExtremeScales())) continue;
+        const bool pairs = tokens == 128 && weights > 128 && load_.rows >= 256 && problem_->k > 1024;
+        add({{"swap_ab", 0}, {"tile_m", tokens}, {"tile_n", weights}, {"multicast_b", pairs}}, tokens, weights);
+      }
+  }
+
+  void addWidened() {
+    const int64_t tokens = std::min<int64_t>(load_.rows, 256);
+    for (const int64_t weights : {128, 256}) {
+      Choices choices = {{"widen", 1},
+                         {"swap_ab", 1},
+                         {"tile_m", weights},
+                         {"tile_n", tokens},
+                         {"multicast_a", load_.groups * problem_->n * problem_->k > 1 << 24}};
+      if (tokens == 64 && weights == 256 && problem_->stripWidth * problem_->bands <= 128) continue;
+      if (tokens == 64 && weights == 128 && problem_->k % 256 == 0) choices["tile_k"] = 256;
+      add(choices, tokens, weights);
+    }
+  }
+
+  const Problem* problem_;
+  Load load_;
+  SmallVector<Choices> all_;
+};
+
+std::optional<Plan> bestPlan(const Problem& problem, const Target& target, const Choices& pins, Load load) {
+  std::optional<Plan> best;
+  const Candidates candidates(problem, load);
+  for (const Choices& candidate : candidates.all()) {
+    Choices choices = pins;
+    choices.insert(candidate.begin(), candidate.end());
+    const std::optional<Plan> plan = llvm::expectedToStdOptional(Plan::make(problem, target, choices));
+    if (plan && (!best || estimateClocks(problem, *plan, load) < estimateClocks(problem, *best, load))) best = plan;
+  }
+  return best;
+}
+
+SmallVector<Rung> climb(const Problem& problem, const Target& target, const Choices& pins) {
+  SmallVector<Rung> ladder;
+  for (const int64_t rows : kRungRows)
+    if (const std::optional<Plan> plan = bestPlan(problem, target, pins, {rows, problem.groups})) {
+      if (!ladder.empty() && ladder.back().plan == *plan) ladder.pop_back();
+      ladder.push_back({*plan, rows});
+    }
+  // The host cannot tell how many masked groups are empty.
+  if (ladder.empty() || problem.groups <= kFewGroups || problem.layout == GroupLayout::Masked) return ladder;
+  if (const std::optional<Plan> plan = bestPlan(problem, target, pins, kOneToken))
+    ladder.insert(ladder.begin(), {*plan, kRungRows.front(), kFewGroups});
+  return ladder;
 }
 
 }  // namespace
 
 llvm::Expected<Plan> repairPlan(const Problem& problem, const Target& target) {
-  return Plan::make(problem, target, {{"swap_ab", 1}, {"tile_n", 8}});
+  return Plan::make(problem, target, {{"swap_ab", 1}, {"tile_n", 8}, {"stages", 3}});
 }
 
 FailureOr<SmallVector<Rung>> choosePlans(ProgramBuilder& program, const Problem& problem) {
@@ -83,26 +118,14 @@ FailureOr<SmallVector<Rung>> choosePlans(ProgramBuilder& program, const Problem&
   Choices pins;
   for (const StringRef key : Plan::keys())
     if (const std::optional<int64_t> value = program.pinned(key)) pins[key.str()] = *value;
-  if (problem.warpMma) return chooseWarpMmaPlans(program, problem, pins);
 
-  SmallVector<Rung> ladder;
-  std::string refusal;
-  auto add = [&](llvm::Expected<Plan> plan, int64_t rows) {
-    if (!plan) {
-      refusal = llvm::toString(plan.takeError());
-      return;
-    }
-    if (!ladder.empty() && ladder.back().plan == *plan) ladder.pop_back();
-    ladder.push_back({*plan, rows});
-  };
-  if (llvm::any_of(ArrayRef<StringRef>{"swap_ab", "tile_m", "tile_n"},
-                   [&](StringRef key) { return pins.contains(key); }))
-    add(Plan::make(problem, program.target(), pins), 0);
-  else
-    for (const int64_t rows : {8, 16, 32, 64, 128, 512, 4096})
-      add(bestPlan(problem, program.target(), pins, {rows, problem.groups}), rows);
-  if (ladder.empty()) return emitError(program.getLoc()) << "schedule: " << refusal;
-  return ladder;
+  if (problem.warpMma) return chooseWarpMmaPlans(program, problem, pins);
+  const bool pinsTile = pins.contains("swap_ab") || pins.contains("tile_m") || pins.contains("tile_n");
+  SmallVector<Rung> ladder = pinsTile ? SmallVector<Rung>() : climb(problem, program.target(), pins);
+  if (!ladder.empty()) return ladder;
+  llvm::Expected<Plan> plan = Plan::make(problem, program.target(), pins);
+  if (!plan) return emitError(program.getLoc()) << "schedule: " << llvm::toString(plan.takeError());
+  return SmallVector<Rung>{{*plan}};
 }
 
 }  // namespace warpsmith::matmul

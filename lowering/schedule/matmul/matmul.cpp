@@ -25,7 +25,7 @@ void consumeTogether(const Context& c, const Rings& rings) {
   forEachWorkItem(c, rings.queue, {start, start}, [&](WorkItem item, ValueRange lastScales, ValueRange cursors) {
     Values next(cursors);
     if (rings.sums) tile::InviteOp::create(b, rings.sums, cursors[1]);
-    Values bands = multiplyTile(c, rings.stages, next[0], lastScales);
+    Values bands = multiplyTile(c, rings.stages, next[0], item.rows, lastScales);
     if (rings.sums) {
       bands = sumOverSplit(c, rings.sums, cursors[1], bands, item);
       next[1] = advance(b, rings.sums, cursors[1], 1);
@@ -43,7 +43,7 @@ void consumeInTurns(const Context& c, const Rings& rings, Value team) {
                   [&](const WorkItem& item, ValueRange lastScales, ValueRange state) {
                     auto work = [&] {
                       Value cursor = state[0];
-                      const Values bands = multiplyTile(c, rings.stages, cursor, lastScales);
+                      const Values bands = multiplyTile(c, rings.stages, cursor, item.rows, lastScales);
                       tile::RoleBarrierOp::create(b);
                       finishTile(c, item, bands);
                       return Values{cursor};
@@ -151,7 +151,9 @@ LogicalResult scheduleMatmul(ProgramBuilder& program) {
 
   const Value expected = matmul::expectedRows(program, *problem, rows);
   for (const matmul::Rung& rung : *ladder) {
-    const Value preferred = &rung == &ladder->back() ? Value() : program.lessEqual(expected, rung.rows);
+    Value preferred = &rung == &ladder->back() ? Value() : program.lessEqual(expected, rung.rows);
+    const int64_t leastRows = problem->layout == fuse::GroupLayout::Contiguous ? matmul::kGroupAlignment : 1;
+    if (rung.groups != 0) preferred = program.both(preferred, program.lessEqual(rows, rung.groups * leastRows));
     if (failed(matmul::addVariant(program, *problem, rung.plan, preferred))) return failure();
   }
   return success();

@@ -53,7 +53,9 @@ class Planner {
     p.warpgroups = choice("warpgroups", rows % 128 == 0 && !p.pingpong ? 2 : 1);
     p.loaders = choice("loaders", std::min<int64_t>(3, choice("stages", 3)));
     p.blocksPerSm = choice("blocks_per_sm", 1);
-    p.raster = choice("raster", p.tokens() >= 64 ? 16 : 1);
+    p.raster = choice("raster", p.tokens() < 128                                           ? 1
+                                : problem_->k * p.tokens() * (p.widens ? 2 : 1) <= 1 << 18 ? 32
+                                                                                           : 2048 / p.tokens());
     p.streaming = choice("streaming", 0) != 0;
     if (p.widens && !canWiden(*problem_))
       return refuse("widen is for e4m3 with ue8m0 scales on both sides, and neither batch_invariant nor in place");
@@ -75,7 +77,7 @@ class Planner {
           rowStep, columnStep, p.tileM, p.tileN);
     if (problem_->split ? p.weights() % problem_->stripWidth != 0 : p.weights() < problem_->stripWidth)
       return refuse("the epilogue needs {0} columns together, but a tile has {1}", problem_->stripWidth, p.weights());
-    if (problem_->layout == GroupLayout::Contiguous && kGroupAlignment % p.tokens() != 0)
+    if (problem_->layout == GroupLayout::Contiguous && 2 * kGroupAlignment % p.tokens() != 0)
       return refuse("a tile of {0} tokens could hold two groups, which start at multiples of 128", p.tokens());
     const int64_t least = problem_->warpMma ? leastTileK(*problem_) : p.widens ? 64 : 128;
     if (p.tileK < least || p.tileK > 1024 || !llvm::isPowerOf2_64(p.tileK))
@@ -101,16 +103,27 @@ class Planner {
     return llvm::Error::success();
   }
 
+  [[nodiscard]] int64_t columnsOfAScale() const {
+    if (plan_.swapped) return 1;
+    return problem_->scalesWeightsLast() ? plan_.passN : ScaleGrid::ofWeights(*problem_, plan_).rows;
+  }
+  [[nodiscard]] bool scalesEachColumn() const { return columnsOfAScale() < 8; }
+
   [[nodiscard]] int64_t consumerRegisters() const {
     const Plan& p = plan_;
     const int64_t totals = p.passes() * p.passN / 2;
     if (problem_->warpMma) return totals + p.passN + kSpareRegisters;
     if (p.widens) return totals + p.tileM / p.passM() * p.tileK / 4 + kSpareRegisters;
-    const int64_t sharing = p.swapped                       ? 1
-                            : problem_->scalesWeightsLast() ? p.passN
-                                                            : ScaleGrid::ofWeights(*problem_, p).rows;
-    const int64_t scales = sharing < 8 ? p.passN / 4 * (problem_->hasExtremeScales() ? 2 : 1) : 2 * p.passN / sharing;
+    const int64_t scales =
+        scalesEachColumn() ? p.passN / 4 * (problem_->hasExtremeScales() ? 2 : 1) : 2 * p.passN / columnsOfAScale();
     return totals + p.inFlight * (p.passN / 2 + scales + 2) + kSpareRegisters;
+  }
+
+  [[nodiscard]] int64_t loaderRegisters() const {
+    auto count = [](const ScaleGrid& grid) { return grid.buffer.rows() * grid.buffer.columns(); };
+    int64_t scales = plan_.widens ? 0 : count(ScaleGrid::ofTokens(*problem_, plan_));
+    if (!problem_->scalesWeightsLast()) scales += plan_.bands * count(ScaleGrid::ofWeights(*problem_, plan_));
+    return std::max<int64_t>((kSpareRegisters + 5 * scales / 2 / tile::kLanes) / 8 * 8, 40);
   }
 
   /// The most that a consumer can have, when the other warps keep only what they need.
@@ -118,7 +131,7 @@ class Planner {
     Plan& p = plan_;
     const int64_t even = kSmRegisters / p.blocksPerSm / llvm::alignTo(p.threads(), tile::kWarpgroupThreads) / 8 * 8;
     const int64_t consumers = p.teams() * p.teamThreads();
-    const int64_t others = problem_->warpMma ? 88 : p.widens ? 56 : 40;
+    const int64_t others = problem_->warpMma ? 88 : loaderRegisters();
     p.consumerRegisters = p.otherRegisters = 0;
     if (consumerRegisters() + kSpareRegisters <= even || even >= kMostRegisters || even <= others ||
         p.threads() % tile::kWarpgroupThreads != 0)
@@ -139,7 +152,11 @@ class Planner {
       const int64_t sums = p.passes() * std::max<int64_t>(p.tileK / problem_->sumDepth(), 1);
       for (p.inFlight = std::min(sums, choice("in_flight", std::max<int64_t>(128 / p.passN, 1))); p.inFlight >= 1;
            --p.inFlight)
-        if (sums % p.inFlight == 0 && consumerRegisters() <= moveRegisters()) return llvm::Error::success();
+        if (sums % p.inFlight == 0 && consumerRegisters() <= moveRegisters()) {
+          p.hasFewScales = sums <= 2 && !p.widens && !problem_->warpMma && !scalesEachColumn();
+          p.defers = p.hasFewScales && sums == 1 && p.passN > 128 && !problem_->hasExtremeScales();
+          return llvm::Error::success();
+        }
     }
     return refuse("no pass over a tile of {0} x {1} fits the registers of {2} threads", p.tileM, p.tileN,
                   p.teamThreads());
@@ -159,8 +176,9 @@ class Planner {
       return refuse("stages must be from {0}, one for each loader, to 32", p.loaders);
     const bool stages = choice("tma_store", p.tokens() >= 32 ? 1 : 0) != 0 && outputPiece(*problem_, p);
     const int64_t pieces = stages ? piecesPerCrew(*problem_, p) : 0;
-    // A fourth stage is worth more than room for the whole output.
-    for (const int64_t wanted : {choice("stages", std::max<int64_t>(least, 4)), least})
+    // A store that has to wait for room holds up the tensor cores, which is worse than having three stages.
+    const int64_t enough = std::max<int64_t>(least, problem_->warpMma || (p.widens && p.steps > 16) ? 4 : 3);
+    for (const int64_t wanted : {choice("stages", enough), least})
       for (int64_t slots = pieces; slots >= (stages ? 1 : 0); --slots) {
         if ((stages && pieces % slots != 0) || !fits(wanted, slots)) continue;
         int64_t count = choice("stages", kMostStages);

@@ -37,6 +37,10 @@ struct Plan {
   /// The operands become bf16 with their scales folded in, instead of being scaled after each sum.
   bool widens = false;
   bool pingpong = false;
+  /// A stage's one sum is promoted once the next stage has arrived, which hides the work of starting the next sum.
+  bool defers = false;
+  /// A consumer can hold all its scales of a stage at once.
+  bool hasFewScales = false;
   /// The weights are read once, so they should not displace anything from the second-level cache.
   bool streaming = false;
   Multicast multicast = Multicast::None;
@@ -59,6 +63,8 @@ struct Plan {
 struct Rung {
   Plan plan;
   int64_t rows = 0;
+  /// If not 0, it is the best only while at most so many groups can have rows.
+  int64_t groups = 0;
 };
 
 /// The variants of a kernel, within what its `schedule` pins.

@@ -51,10 +51,12 @@ Value readScales(const Context& c, Value buffer, const ScaleGrid& grid, int64_t 
   return fuse::BroadcastOp::create(c.b, type, scales, ArrayRef(side));
 }
 
-Values multiplyTile(const Context& c, Value ring, Value& cursor, ValueRange lastScales) {
+namespace {
+
+/// Returns the totals of the passes, and then the next cursor.
+Values sumStages(const Context& c, Value ring, Value cursor) {
   fuse::Builder& b = c.b;
-  const SmallVector<Pass> passes = passesOf(c.plan);
-  Values state(passes.size(), b.as(0.0, passType(c)));
+  Values state(c.plan.passes() + (c.plan.defers ? kDeferredTiles : 0), b.as(0.0, passType(c)));
   state.push_back(cursor);
   Values totals = loopFor(b, c.plan.steps, state, [&](Value /*step*/, ValueRange now) {
     Values next(now.drop_back());
@@ -64,6 +66,32 @@ Values multiplyTile(const Context& c, Value ring, Value& cursor, ValueRange last
     next.push_back(advance(b, ring, now.back(), 1));
     return next;
   });
+  if (!c.plan.defers) return totals;
+  return {promoteDeferred(c, totals), totals.back()};
+}
+
+/// The same, for a tile whose second half of tokens is empty.
+Values sumHalfOfStages(const Context& c, Value ring, Value cursor) {
+  Plan plan = c.plan;
+  plan.tileN = plan.passN = c.plan.tileN / 2;
+  const Context half{c.host, c.problem, plan, c.b, c.space};
+  Values totals = sumStages(half, ring, cursor);
+  for (Value& total : llvm::drop_end(totals))
+    total = tile::ReinterpretOp::create(c.b, passType(c), ValueRange{total, c.b.as(0.0, total.getType())},
+                                        ArrayRef<int64_t>{0});
+  return totals;
+}
+
+}  // namespace
+
+Values multiplyTile(const Context& c, Value ring, Value& cursor, Value rows, ValueRange lastScales) {
+  fuse::Builder& b = c.b;
+  const SmallVector<Pass> passes = passesOf(c.plan);
+  auto whole = [&] { return sumStages(c, ring, cursor); };
+  const bool halves = c.plan.widens && c.plan.passN > kGroupAlignment && c.plan.passN % 16 == 0;
+  Values totals =
+      halves ? branch(b, b.less(c.plan.tileN / 2, rows), whole, [&] { return sumHalfOfStages(c, ring, cursor); })
+             : whole();
   cursor = totals.pop_back_val();
 
   if (!lastScales.empty())

@@ -30,7 +30,11 @@ using StepRule = void (*)(const Context& context, const Stage& stage, MutableArr
 void promoteStep(const Context& context, const Stage& stage, MutableArrayRef<Value> totals,
                  function_ref<void()> release);
 
+/// A plan that defers keeps its last sum and that sum's scales after its one total, and promotes them a stage later.
+inline constexpr int64_t kDeferredTiles = 2;
+Value promoteDeferred(const Context& context, ValueRange state);
+
 /// Drains a tile's stages and moves `cursor` on. Returns a tile of tokens by weights for each band.
-Values multiplyTile(const Context& context, Value ring, Value& cursor, ValueRange lastScales);
+Values multiplyTile(const Context& context, Value ring, Value& cursor, Value rows, ValueRange lastScales);
 
 }  // namespace warpsmith::matmul

@@ -31,8 +31,23 @@ Value addWithExtremeScales(fuse::Builder& b, const Term& term, Value total) {
   return b.fma(b.mul(term.sum, b.mul(tokenLow, weightHigh)), b.mul(tokenHigh, weightLow), total);
 }
 
-Value add(fuse::Builder& b, const Term& term, Value total) {
-  return b.fma(term.sum, term.weightScales ? b.mul(term.tokenScales, term.weightScales) : term.tokenScales, total);
+Value scalesOf(fuse::Builder& b, const Term& term) {
+  return term.weightScales ? b.mul(term.tokenScales, term.weightScales) : term.tokenScales;
+}
+
+Value add(fuse::Builder& b, const Term& term, Value total) { return b.fma(term.sum, scalesOf(b, term), total); }
+
+void readTermScales(const Context& c, const Stage& stage, MutableArrayRef<Term> terms) {
+  const SmallVector<Pass> passes = passesOf(c.plan);
+  const int64_t tokenSide = c.plan.swapped ? 1 : 0;
+  for (Term& term : terms) {
+    const Pass& pass = passes[term.pass];
+    term.tokenScales =
+        readScales(c, stage.tokenScales, ScaleGrid::ofTokens(c.problem, c.plan), tokenSide, pass, term.k);
+    if (!stage.weightScales.empty())
+      term.weightScales = readScales(c, stage.weightScales[pass.band], ScaleGrid::ofWeights(c.problem, c.plan),
+                                     1 - tokenSide, pass, term.k);
+  }
 }
 
 void startSums(const Context& c, const Stage& stage, MutableArrayRef<Term> terms) {
@@ -44,15 +59,6 @@ void startSums(const Context& c, const Stage& stage, MutableArrayRef<Term> terms
     term.sum = tile::MmaOp::create(c.b, c.b.getType<tile::InFlightType>(passType(c)), swapped ? weights : stage.tokens,
                                    swapped ? stage.tokens : weights, Value(), ArrayRef<int64_t>{pass.m, term.k},
                                    ArrayRef<int64_t>{pass.n, term.k}, c.problem.sumDepth());
-  }
-  // These reads hide behind the sums.
-  for (Term& term : terms) {
-    const Pass& pass = passes[term.pass];
-    term.tokenScales =
-        readScales(c, stage.tokenScales, ScaleGrid::ofTokens(c.problem, c.plan), swapped ? 1 : 0, pass, term.k);
-    if (!stage.weightScales.empty())
-      term.weightScales = readScales(c, stage.weightScales[pass.band], ScaleGrid::ofWeights(c.problem, c.plan),
-                                     swapped ? 0 : 1, pass, term.k);
   }
 }
 
@@ -76,20 +82,32 @@ void promote(fuse::Builder& b, ArrayRef<Term> terms, Value isExtreme, MutableArr
 
 }  // namespace
 
+Value promoteDeferred(const Context& c, ValueRange state) {
+  return tile::PinOp::create(c.b, passType(c), c.b.fma(state[1], state[2], state[0]));
+}
+
 void promoteStep(const Context& c, const Stage& stage, MutableArrayRef<Value> totals, function_ref<void()> release) {
   fuse::Builder& b = c.b;
+  if (c.plan.defers) totals[0] = promoteDeferred(c, totals);
   SmallVector<Term> all;
   for (int64_t k = 0; k < c.plan.tileK; k += c.problem.sumDepth())
-    for (size_t pass = 0; pass < totals.size(); ++pass) all.push_back({pass, k});
+    for (int64_t pass = 0; pass < c.plan.passes(); ++pass) all.push_back({static_cast<size_t>(pass), k});
 
+  // Wide sums keep shared memory busy, so a few scales are read once and first. Many hide behind their sums.
+  const bool readsFirst = c.plan.hasFewScales;
+  if (readsFirst) readTermScales(c, stage, all);
   Value isExtreme;
   for (int64_t first = 0; first < std::ssize(all); first += c.plan.inFlight) {
     const MutableArrayRef<Term> terms = MutableArrayRef(all).slice(first, c.plan.inFlight);
     startSums(c, stage, terms);
+    if (!readsFirst) readTermScales(c, stage, terms);
     if (stage.extreme && !isExtreme) isExtreme = b.notEqual(tile::ReadOp::create(b, b.getI32Type(), stage.extreme), 0);
     for (Term& term : llvm::reverse(terms)) term.sum = tile::MmaWaitOp::create(b, passType(c), term.sum);
     if (terms.end() == all.end()) release();
-    promote(b, terms, isExtreme, totals);
+    if (c.plan.defers)
+      llvm::copy(Values{terms[0].sum, scalesOf(b, terms[0])}, totals.begin() + 1);
+    else
+      promote(b, terms, isExtreme, totals);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "lowering/schedule/matmul/staging.h"
 
+#include <numeric>
+
 #include "lowering/default_layout.h"
 #include "lowering/schedule/matmul/warp_mma.h"
 #include "lowering/schedule/matmul/widening.h"
@@ -23,27 +25,64 @@ struct Scales {
   Value present;
 };
 
-/// `first` is the tile's first row in the factor, and `rows` how many of its rows exist.
-Scales loadScales(const Context& c, const Factor& factor, const ScaleGrid& grid, Value group, Value first, Value rows,
-                  Value k) {
+struct ScalePlace {
+  /// The tile's first row in the factor, and how many of its rows exist.
+  Value group, first, rows, k;
+};
+
+/// Each `run` of columns is a dimension of its own.
+Window scaleWindow(const Context& c, const Factor& factor, const ScaleGrid& grid, const ScalePlace& place,
+                   int64_t run) {
   fuse::Builder& b = c.b;
-  const ArrayRef<int64_t> shape = grid.buffer.getContents().getShape();
+  const SmallVector<int64_t> shape = {grid.buffer.rows(), grid.buffer.columns() / run};
   auto along = [&](int64_t dim, int64_t step) { return b.mul(b.iota(shape, dim, b.getI32Type()), step); };
   auto subscript = [&](int64_t dim, Value start, int64_t step, int64_t block) -> Subscript {
     if (block == 0) return {};
     if (shape[dim] == 1 || step == block) return {dim, c.i64(b.divUnsigned(start, block))};
     return {.index = c.i64(b.divUnsigned(b.add(along(dim, step), start), block))};
   };
-  Window window{.shape = llvm::to_vector(shape), .mask = b.less(along(0, grid.rows), rows)};
+  Window window{.shape = shape, .mask = b.less(along(0, grid.rows), place.rows)};
   if (factor.blockK != 0 && c.plan.steps * c.plan.splitK * c.plan.tileK != c.problem.k)
-    window.mask = b.both(window.mask, b.less(along(1, grid.depth), b.sub(c.problem.k, k)));
-  if (fuse::rankOf(factor.scales->value) == 3) window.subscripts.push_back({.index = c.i64(group)});
+    window.mask = b.both(window.mask, b.less(along(1, grid.depth * run), b.sub(c.problem.k, place.k)));
+  if (fuse::rankOf(factor.scales->value) == 3) window.subscripts.push_back({.index = c.i64(place.group)});
   window.subscripts.append(
-      {subscript(0, first, grid.rows, factor.blockRows), subscript(1, k, grid.depth, factor.blockK)});
+      {subscript(0, place.first, grid.rows, factor.blockRows), subscript(1, place.k, grid.depth * run, factor.blockK)});
+  if (run > 1) {
+    window.shape.push_back(run);
+    window.subscripts.back().tileDim = 2;
+    window.wordBytes = run;
+  }
+  return window;
+}
 
-  const tile::Layout layout = defaultLayout(shape, {tile::kLanes, std::min(shape[1], tile::kLanes)});
-  const Value values = TensorAccess(c.host, TensorAccess::Strides::Any).load(b, *factor.scales, window);
-  return {c.laidOut(values, layout), c.laidOut(window.mask, layout)};
+/// A host number that is 0 if each `run` of a row's scale bytes is one aligned word.
+Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t run) {
+  const int64_t last = fuse::rankOf(port.value) - 1;
+  Value lowBits = host.address(port);
+  if (port.storage() != fuse::Storage::Strided) return host.bitAnd(lowBits, run - 1);
+  for (int64_t axis = 0; axis < last; ++axis) lowBits = host.bitOr(lowBits, host.strideBytes(port, axis));
+  return host.bitOr(host.bitAnd(lowBits, run - 1), host.sub(host.strideBytes(port, last), 1));
+}
+
+/// Rows of weights are long, and are read a little at a time: they go by words where they can.
+Scales loadScales(const Context& c, const Factor& factor, const ScaleGrid& grid, const ScalePlace& place) {
+  fuse::Builder& b = c.b;
+  const ArrayRef<int64_t> shape = grid.buffer.getContents().getShape();
+  const bool isWeights = &factor == &c.problem.weights;
+  const int64_t run = isWeights && fuse::elementBits(factor.scales->type) == 8
+                          ? std::gcd(std::gcd(shape[1], fuse::shapeOf(factor.scales->type).back()), 4)
+                          : 1;
+  const tile::Layout layout = defaultLayout(shape, {tile::kLanes, std::min(shape[1] / run, tile::kLanes), run});
+  auto load = [&](int64_t together) {
+    Window window = scaleWindow(c, factor, grid, place, together);
+    return Values{c.laidOut(
+        b.reshape(TensorAccess(c.host, TensorAccess::Strides::Any).load(b, *factor.scales, window), shape), layout)};
+  };
+  const Values values = run == 1 ? load(1)
+                                 : branch(
+                                       b, b.equal(wordFault(c.host, *factor.scales, run), 0), [&] { return load(run); },
+                                       [&] { return load(1); });
+  return {values.front(), c.laidOut(scaleWindow(c, factor, grid, place, 1).mask, layout)};
 }
 
 Scales loadWeightScales(const Context& c, const WorkItem& item, int64_t band, Value k) {
@@ -52,8 +91,8 @@ Scales loadWeightScales(const Context& c, const WorkItem& item, int64_t band, Va
   const bool hasTail = width % c.plan.weights() != 0 || c.plan.multicast == Multicast::Tokens;
   Value rows = hasTail ? b.sub(width, item.column) : b.i32(c.plan.weights());
   if (c.problem.scalesWeightsLast()) rows = b.select(b.less(item.group, 0), 0, rows);
-  return loadScales(c, c.problem.weights, ScaleGrid::ofWeights(c.problem, c.plan), item.group,
-                    b.add(item.column, band * width), rows, k);
+  return loadScales(c, c.problem.weights, ScaleGrid::ofWeights(c.problem, c.plan),
+                    {item.group, b.add(item.column, band * width), rows, k});
 }
 
 Value bytesOf(fuse::Builder& b, const Scales& scales) {
@@ -68,6 +107,10 @@ class Loader {
     loadCodes(item, k, stage);
     if (scalesInInstruction(c_->problem)) return stageScaleWords(*c_, item, k, stage);
     // All loads start before the first is used.
+    Scales tokens;
+    if (stage.tokenScales)
+      tokens = loadScales(*c_, c_->problem.tokens, ScaleGrid::ofTokens(c_->problem, c_->plan),
+                          {item.group, item.row, item.rows, k});
     SmallVector<Scales> weights;
     for (int64_t band = 0; band < std::ssize(stage.weightScales); ++band)
       weights.push_back(loadWeightScales(*c_, item, band, k));
@@ -76,8 +119,6 @@ class Loader {
         tile::WriteOp::create(*b_, weightFactors(*c_, bytesOf(*b_, scales)), buffer);
       return;
     }
-    const Scales tokens = loadScales(*c_, c_->problem.tokens, ScaleGrid::ofTokens(c_->problem, c_->plan), item.group,
-                                     item.row, item.rows, k);
     tile::WriteOp::create(*b_, b_->toF32(tokens.values), stage.tokenScales);
     for (auto [scales, buffer] : llvm::zip(weights, stage.weightScales))
       tile::WriteOp::create(*b_, b_->toF32(scales.values), buffer);

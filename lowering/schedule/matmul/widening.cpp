@@ -17,12 +17,13 @@ constexpr int64_t kSmallestTokenByte = 6;
 constexpr int64_t kLargestTokenByte = 249;
 constexpr int64_t kNanByte = 255;
 
-/// One instruction takes 16 k. A lane holds 4 neighbours of them, and passes them as 2 from each half.
+/// One instruction takes 16 k. A lane holds 4 neighbouring weights of them, and passes 2 in each half. So the tokens
+/// are stored with the first pair of every 4 in the first half of their 16, and the second pair in the second.
 constexpr int64_t kChunk = 16;
-constexpr auto kTokenOrder = std::to_array<int64_t>({0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15});
+constexpr int64_t kChunksAWarp = kLanes / 2;
 
-constexpr int64_t kPrepassWarps = 8;
-constexpr int64_t kPrepassRows = 2 * kPrepassWarps;
+/// One warp widens each row.
+constexpr int64_t kPrepassRows = 8;
 constexpr int64_t kWorkspaceAlignment = 256;
 
 /// 2^(byte - 127 + shift) in bf16, where that is a normal number.
@@ -37,95 +38,104 @@ void storeFlag(const Context& c, Value value, Value mask) {
   tile::StoreOp::create(c.b, c.b.convert(value, c.b.getI8Type()), address, ValueRange(), strides, Value(), mask);
 }
 
-/// Widens tiles of `kPrepassRows` tokens, each lane a chunk of a row at a time.
+/// Widens tiles of a few rows. A lane makes half a chunk at a time, so that a warp stores whole lines.
 class TokenWidener {
  public:
   explicit TokenWidener(const Context& context)
       : c_(&context),
         b_(&context.b),
-        layout_({{Axis::Register, kChunk, 2},
-                 {Axis::Lane, kLanes, 1},
-                 {Axis::Warp, kPrepassWarps, 0},
-                 {Axis::Register, 2, 0}}) {}
+        chunks_(kChunksAWarp * std::min<int64_t>(llvm::divideCeilSigned(context.problem.k, kChunksAWarp * kChunk), 4)),
+        layout_({{Axis::Register, kChunk / 2, 3},
+                 {Axis::Lane, 2, 2},
+                 {Axis::Lane, kChunksAWarp, 1},
+                 {Axis::Register, chunks_ / kChunksAWarp, 1},
+                 {Axis::Warp, kPrepassRows, 0}}) {}
 
   void run() {
     fuse::Builder& b = *b_;
-    const int64_t across = llvm::divideCeilSigned(c_->problem.k, kLanes * kChunk);
-    const Value down = b.ceilDiv(c_->rowCount(), kPrepassRows);
+    const int64_t across = llvm::divideCeilSigned(c_->problem.k, chunks_ * kChunk);
     const bool masked = c_->problem.layout == GroupLayout::Masked;
-    const Value tiles = b.mul(down, across * (masked ? c_->problem.groups : 1));
-    const Value none =
-        c_->laidOut(b.as(0, RankedTensorType::get({kPrepassRows, kLanes}, b.getI32Type())), layout_.keep({0, 1}));
+    const int64_t groups = masked ? c_->problem.groups : 1;
+    const Value tiles = b.mul(b.ceilDiv(c_->rowCount(), kPrepassRows), across * groups);
+    const auto flags = RankedTensorType::get({kPrepassRows, chunks_, 2}, b.getI32Type());
+    const tile::Layout ofFlags = layout_.keep({0, 1, 2});
     const Values end = loopWhile(
-        b, {blockIndex(b), none}, [&](ValueRange now) { return b.less(now[0], tiles); },
+        b, {blockIndex(b), c_->laidOut(b.as(0, flags), ofFlags)}, [&](ValueRange now) { return b.less(now[0], tiles); },
         [&](ValueRange now) {
           // Groups come before rows, so that the tiles beyond their counts are spread evenly over the blocks.
-          const int64_t groups = masked ? c_->problem.groups : 1;
           const Value strip = b.divUnsigned(now[0], across);
-          const Value inexact = widen(b.remUnsigned(strip, groups), b.mul(b.divUnsigned(strip, groups), kPrepassRows),
-                                      b.mul(b.remUnsigned(now[0], across), kLanes * kChunk));
-          return Values{b.add(now[0], WideningSpace::kFlags),
-                        b.bitOr(now[1], c_->laidOut(inexact, layout_.keep({0, 1})))};
+          const Value group = b.remUnsigned(strip, groups);
+          const Value row = b.mul(b.divUnsigned(strip, groups), kPrepassRows);
+          const Value rows = masked ? segmentOfGroup(*c_, group).count : c_->rowCount();
+          const Values inexact = when(b, b.less(row, rows), now[1], [&] {
+            const Value k = b.mul(b.remUnsigned(now[0], across), chunks_ * kChunk);
+            return Values{b.bitOr(now[1], c_->laidOut(widen(group, row, rows, k), ofFlags))};
+          });
+          return Values{b.add(now[0], WideningSpace::kFlags), inexact.front()};
         });
-    const Value any =
-        tile::RelayoutOp::create(b, RankedTensorType::get({kPrepassRows, kLanes}, b.getI32Type()), end[1]);
-    storeFlag(*c_, b.reduce(Combiner::Max, b.reduce(Combiner::Max, any)), Value());
+    Value any = tile::RelayoutOp::create(b, flags, end[1]);
+    while (fuse::rankOf(any) > 0) any = b.reduce(Combiner::Max, any);
+    storeFlag(*c_, any, Value());
   }
 
  private:
-  /// Padding may hold anything, and must not call for a repair.
-  Value liveRows(Value group, Value rows) {
+  /// Padding may hold anything, and must not call for a repair. Null if there is none.
+  Value areInGroups(Value rows) {
     fuse::Builder& b = *b_;
-    const Value exists = b.less(rows, c_->rowCount());
     auto bound = [&](int64_t index) { return loadGrouping(*c_, b.i32(index), index + 1); };
-    switch (c_->problem.layout) {
-      case GroupLayout::Dense: return exists;
-      case GroupLayout::Contiguous:
-        return b.both(exists, b.lessUnsigned(loadGrouping(*c_, rows, c_->rowCount()), c_->problem.groups));
-      case GroupLayout::Masked: return b.less(rows, segmentOfGroup(*c_, group).count);
-      case GroupLayout::Offsets:
-        return b.both(exists, b.both(b.lessEqual(bound(0), rows), b.less(rows, bound(c_->problem.groups))));
-    }
-    return exists;
+    if (c_->problem.layout == GroupLayout::Contiguous)
+      return b.lessUnsigned(loadGrouping(*c_, rows, c_->rowCount()), c_->problem.groups);
+    if (c_->problem.layout != GroupLayout::Offsets) return {};
+    return b.both(b.lessEqual(bound(0), rows), b.less(rows, bound(c_->problem.groups)));
   }
 
-  /// Returns, for each chunk, 1 if it is not exact.
-  Value widen(Value group, Value row, Value k) {
+  /// Rows by chunks by halves by 8.
+  Value loadCodes(Value group, Value row, Value k, Value mask) {
+    fuse::Builder& b = *b_;
+    const fuse::Port& port = *c_->problem.tokens.codes;
+    const int64_t rank = fuse::rankOf(port.value);
+    const Value rowBytes = c_->host.strideBytes(port, rank - 2);
+    Value address = b.add(c_->host.address(port), b.add(b.mul(c_->i64(row), rowBytes), c_->i64(k)));
+    if (rank == 3) address = b.add(address, b.mul(c_->i64(group), c_->host.strideBytes(port, 0)));
+    const auto pairs = RankedTensorType::get({kPrepassRows, chunks_, 2, 4, 2}, c_->problem.tokens.codeType());
+    const Value codes =
+        tile::LoadOp::create(b, pairs, address, rowBytes, ArrayRef<int64_t>{ShapedType::kDynamic, kChunk, 2, 4, 1},
+                             Value(), b.broadcast(mask, pairs.getShape(), {0, 1}), /*alignment=*/2);
+    return pinned(b.flatten(codes), layout_);
+  }
+
+  /// Returns, for each half of a chunk, 1 if it is not exact.
+  Value widen(Value group, Value row, Value rows, Value k) {
     fuse::Builder& b = *b_;
     const Factor& tokens = c_->problem.tokens;
-    const int64_t rank = fuse::rankOf(tokens.codes->value);
-    const Value chunks = b.add(b.mul(b.iota({kPrepassRows, kLanes}, 1, b.getI32Type()), kChunk), k);
-    const Value mask =
-        b.both(b.less(chunks, c_->problem.k), liveRows(group, b.add(b.iota({kPrepassRows}, 0, b.getI32Type()), row)));
-    auto window = [&](SmallVector<int64_t> shape, Subscript columns) {
-      Window result{std::move(shape), {{0, c_->i64(row)}, columns}, mask};
-      if (rank == 3) result.subscripts.insert(result.subscripts.begin(), {.index = c_->i64(group)});
-      return result;
-    };
-    const Subscript block =
-        tokens.blockK == 0 ? Subscript() : Subscript{.index = c_->i64(b.divUnsigned(chunks, tokens.blockK))};
-    const Value scales = TensorAccess(c_->host, TensorAccess::Strides::Any)
-                             .load(b, *tokens.scales, window({kPrepassRows, kLanes}, block));
-    const Value bytes = pinned(b.zeroExtend(b.bitcast(scales, b.getI8Type()), b.getI32Type()), layout_.keep({0, 1}));
-    const Value codes =
-        pinned(TensorAccess(c_->host, TensorAccess::Strides::Aligned)
-                   .load(b, *tokens.codes, window({kPrepassRows, kLanes, kChunk}, {2, c_->i64(chunks)})),
-               layout_);
+    const Value places = b.add(b.iota({kPrepassRows}, 0, b.getI32Type()), row);
+    const Value starts = b.add(b.mul(b.iota({kPrepassRows, chunks_}, 1, b.getI32Type()), kChunk), k);
+    const Value exist = b.both(b.less(starts, c_->problem.k), b.less(places, rows));
+    const Value live = b.both(exist, areInGroups(places));
 
-    const Value factors = c_->laidOut(b.broadcast(factorsOf(b, bytes, -kShift), fuse::shapeOf(codes), {0, 1}), layout_);
+    const Subscript block =
+        tokens.blockK == 0 ? Subscript() : Subscript{.index = c_->i64(b.divUnsigned(starts, tokens.blockK))};
+    Window window{{kPrepassRows, chunks_}, {{0, c_->i64(row)}, block}, exist};
+    if (fuse::rankOf(tokens.scales->value) == 3)
+      window.subscripts.insert(window.subscripts.begin(), {.index = c_->i64(group)});
+    const Value scales = TensorAccess(c_->host, TensorAccess::Strides::Any).load(b, *tokens.scales, window);
+    const Value codes = loadCodes(group, row, k, exist);
+    const Value bytes = pinned(b.zeroExtend(b.bitcast(scales, b.getI8Type()), b.getI32Type()), layout_.keep({0, 1}));
+
+    auto spread = [&](Value x) { return c_->laidOut(b.broadcast(x, fuse::shapeOf(codes), {0, 1}), layout_); };
+    const Value factors = spread(factorsOf(b, bytes, -kShift));
     const Value wide = tile::WidenOp::create(b, factors.getType(), c_->laidOut(codes, layout_), factors);
     const int64_t rowBytes = 2 * c_->problem.k;
     const Value first = b.add(b.mul(c_->i64(group), c_->i64(c_->rowCount())), c_->i64(row));
-    tile::StoreOp::create(b, tile::ReinterpretOp::create(b, wide.getType(), wide, kTokenOrder),
-                          b.add(c_->space.tokens, b.add(b.mul(first, rowBytes), c_->i64(b.mul(k, 2)))), ValueRange(),
-                          ArrayRef<int64_t>{rowBytes, 2 * kChunk, 2}, Value(),
-                          c_->laidOut(b.broadcast(mask, fuse::shapeOf(codes), {0, 1}), layout_), /*alignment=*/16);
+    tile::StoreOp::create(b, wide, b.add(c_->space.tokens, b.add(b.mul(first, rowBytes), c_->i64(b.mul(k, 2)))),
+                          ValueRange(), ArrayRef<int64_t>{rowBytes, 2 * kChunk, kChunk, 2}, Value(), spread(live),
+                          /*alignment=*/16);
 
     const Value magnitudes = b.bitAnd(b.zeroExtend(b.bitcast(codes, b.getI8Type()), b.getI32Type()), 0x7F);
     const Value tooSmall =
-        b.both(b.less(bytes, kSmallestTokenByte), b.notEqual(b.reduce(Combiner::Max, magnitudes), 0));
+        b.both(b.notEqual(b.reduce(Combiner::Max, magnitudes), 0), b.less(bytes, kSmallestTokenByte));
     const Value tooLarge = b.both(b.less(kLargestTokenByte, bytes), b.notEqual(bytes, kNanByte));
-    return b.convert(b.bitOr(tooSmall, tooLarge), b.getI32Type());
+    return b.convert(b.both(b.bitOr(tooSmall, tooLarge), live), b.getI32Type());
   }
 
   /// The same tile, which is then made once and in this layout.
@@ -135,6 +145,7 @@ class TokenWidener {
 
   const Context* c_;
   fuse::Builder* b_;
+  int64_t chunks_;
   tile::Layout layout_;
 };
 
@@ -193,7 +204,7 @@ WideningSpace wideningSpace(ProgramBuilder& host) {
 }
 
 LogicalResult addWideningLaunch(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
-  return host.addLaunch({.grid = {host.i64(WideningSpace::kFlags)}, .threads = kPrepassWarps * kLanes},
+  return host.addLaunch({.grid = {host.i64(WideningSpace::kFlags)}, .threads = kPrepassRows * kLanes},
                         [&](fuse::Builder& b) {
                           tile::WaitForPredecessorOp::create(b);
                           tile::StartSuccessorOp::create(b);

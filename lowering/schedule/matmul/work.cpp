@@ -18,6 +18,9 @@ constexpr std::array kItemFields = {&WorkItem::group, &WorkItem::row, &WorkItem:
 
 int64_t pairedIf(const Plan& plan, Multicast multicast) { return plan.multicast == multicast ? 2 : 1; }
 
+/// Of the contiguous layout.
+int64_t segmentRows(const Plan& plan) { return std::min(plan.tokens(), kGroupAlignment); }
+
 int64_t columnUnits(const Problem& problem, const Plan& plan) {
   return llvm::divideCeilSigned(problem.bandWidth(), plan.weights() * pairedIf(plan, Multicast::Tokens));
 }
@@ -41,7 +44,7 @@ class Dispatcher {
     const int64_t perLane = contiguous
                                 ? kMostSegmentsALane
                                 : std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostSegmentsALane);
-    const Value segments = contiguous ? tilesOf(c_->rowCount()) : b.i32(c_->problem.groups);
+    const Value segments = contiguous ? b.ceilDiv(c_->rowCount(), segmentRows(c_->plan)) : b.i32(c_->problem.groups);
     return loopFor(b, b.ceilDiv(segments, perLane * kLanes), start, [&](Value batch, ValueRange state) {
       return takeBatch(b.mul(batch, perLane * kLanes), perLane, state);
     })[0];
@@ -67,13 +70,17 @@ class Dispatcher {
     return {whole.group, b_->add(whole.first, skipped), b_->sub(whole.count, skipped)};
   }
 
-  /// In the contiguous layout each token tile is a segment, which is empty or else taken to be full.
+  /// In the contiguous layout a segment is a few rows, where one tile starts or none. A tile of 256 takes an aligned
+  /// pair of them if they are of one group.
   Segment segmentAt(Value index) {
     fuse::Builder& b = *b_;
     if (c_->problem.layout != GroupLayout::Contiguous) return segmentOfGroup(*c_, index);
-    const Value first = b.mul(index, c_->plan.tokens());
+    const Value first = b.mul(index, segmentRows(c_->plan));
     const Value group = loadGrouping(*c_, first, c_->rowCount());
-    const Value live = b.both(b.lessUnsigned(group, c_->problem.groups), b.lessUnsigned(first, c_->rowCount()));
+    Value live = b.both(b.lessUnsigned(group, c_->problem.groups), b.lessUnsigned(first, c_->rowCount()));
+    if (c_->plan.tokens() > kGroupAlignment)
+      live = b.both(live, b.bitOr(b.equal(b.bitAnd(index, 1), 0),
+                                  b.notEqual(group, loadGrouping(*c_, b.sub(first, 1), c_->rowCount()))));
     return {group, first, b.select(live, c_->plan.tokens(), 0)};
   }
 
@@ -90,7 +97,8 @@ class Dispatcher {
     const Value groups = loadGrouping(*c_, b.add(place, first), c_->rowCount());
     const Value group = loadGrouping(*c_, first, c_->rowCount());
     const Value count = extreme(Combiner::Min, b.select(b.equal(groups, group), tokens, place), layout);
-    return {group, first, b.min(count, b.sub(c_->rowCount(), first))};
+    const Value room = b.min(b.sub(tokens, b.remUnsigned(first, tokens)), b.sub(c_->rowCount(), first));
+    return {group, first, b.min(count, room)};
   }
 
   Values takeBatch(Value firstSegment, int64_t perLane, ValueRange state) {
@@ -103,7 +111,7 @@ class Dispatcher {
       const Value isPast = b.lessEqual(ends, tile);
       const Value index =
           b.add(firstSegment, extremeOf(b, Combiner::Max, b.select(isPast, c_->laidOut(b.add(places, 1), layout), 0)));
-      if (c_->problem.layout == GroupLayout::Contiguous) return trimPadding(b.mul(index, c_->plan.tokens()));
+      if (c_->problem.layout == GroupLayout::Contiguous) return trimPadding(b.mul(index, segmentRows(c_->plan)));
       return from(segmentAt(index), b.sub(tile, extremeOf(b, Combiner::Max, b.select(isPast, ends, 0))));
     });
   }
@@ -186,7 +194,7 @@ Segment segmentOfGroup(const Context& c, Value group) {
 Value mostWorkItems(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
   const Value tokens = problem.tokens.codes->value;
   const Value rows = host.size(tokens, fuse::rankOf(tokens) - 2);
-  Value tiles = host.ceilDiv(rows, plan.tokens());
+  Value tiles = host.ceilDiv(rows, problem.layout == GroupLayout::Contiguous ? segmentRows(plan) : plan.tokens());
   if (problem.layout == GroupLayout::Masked) tiles = host.mul(tiles, problem.groups);
   if (problem.layout == GroupLayout::Offsets) tiles = host.min(host.add(tiles, problem.groups - 1), rows);
   return host.mul(host.ceilDiv(tiles, pairedIf(plan, Multicast::Weights)), columnUnits(problem, plan));
