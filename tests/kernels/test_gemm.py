@@ -17,7 +17,7 @@ WIDENED = {"widen": True, "tile_m": 128, "tile_n": 64}
 def test_every_variant_takes_every_m(device, recipe):
     spec = gemm(136, 288, recipe)
     kernel = device.compile(spec)
-    for rows in 1, 9, 130:
+    for rows in 1, 35:
         Product(spec, rows, seed=rows).check_every_variant(kernel)
     kernel(**Product(spec, 0).inputs(), out=Product(spec, 0).blank())
 

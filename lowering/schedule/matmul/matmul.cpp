@@ -11,6 +11,7 @@
 namespace warpsmith::matmul {
 namespace {
 
+constexpr int64_t kManyWaves = 16;
 constexpr int64_t kMostRows = (int64_t{1} << 31) - (1 << 17);
 
 struct Rings {
@@ -82,9 +83,20 @@ void writeBlock(const Context& c, bool isRepair) {
   });
 }
 
-LogicalResult addProductLaunch(ProgramBuilder& host, const Problem& problem, const Plan& plan, bool isRepair) {
+Value countClusters(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
+  const Value items = mostWorkItems(host, problem, plan);
   const Value resident = host.max(host.div(host.mul(host.smCount(), plan.blocksPerSm), plan.cluster()), 1);
-  const Value blocks = host.mul(host.min(mostWorkItems(host, problem, plan), resident), plan.cluster());
+  const Value most = host.min(items, resident);
+  if (plan.blocksPerSm > 1 || (problem.grouping && problem.layout != GroupLayout::Contiguous)) return most;
+  // The fewest that need no more waves: full waves share more of the cache, and idle multiprocessors spare power.
+  // Padding makes the contiguous layout's count a bound, which matters little only over many waves.
+  const Value waves = host.ceilDiv(items, resident);
+  const Value fewest = host.ceilDiv(items, host.max(waves, 1));
+  return problem.grouping ? host.select(host.less(waves, kManyWaves), most, fewest) : fewest;
+}
+
+LogicalResult addProductLaunch(ProgramBuilder& host, const Problem& problem, const Plan& plan, bool isRepair) {
+  const Value blocks = host.mul(countClusters(host, problem, plan), plan.cluster());
   FailureOr<tile::KernelOp> entry = host.addLaunch({{blocks}, plan.threads(), plan.cluster()}, [&](fuse::Builder& b) {
     writeBlock({host, problem, plan, b, plan.widens || isRepair ? wideningSpace(host) : WideningSpace()}, isRepair);
     return success();

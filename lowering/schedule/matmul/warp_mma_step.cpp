@@ -134,8 +134,8 @@ class Step {
     OperandReader& a = c_->plan.swapped ? weights_[pass.band] : tokens_;
     OperandReader& b = c_->plan.swapped ? tokens_ : weights_[pass.band];
     const Values operands = {a.codes(pass.m, k), a.scales(pass.m, k), b.codes(pass.n, k), b.scales(pass.n, k)};
-    return tile::WarpMmaOp::create(c_->b, addend.getType(), operands[0], operands[1], operands[2], operands[3], addend, a.code(),
-                                   b.code(), warpMmaFormat(c_->problem).scale);
+    return tile::WarpMmaOp::create(c_->b, addend.getType(), operands[0], operands[1], operands[2], operands[3], addend,
+                                   a.code(), b.code(), warpMmaFormat(c_->problem).scale);
   }
 
   Value promote(const Pass& pass, int64_t first, Value total) {
