@@ -21,6 +21,7 @@ LONG_CALL_US = 80
 LONG_PAUSE_S = 0.2
 # Enough work in a graph to make the cost of starting it negligible.
 GRAPH_US = 1_000
+SETTLING_CALLS = 10_000
 
 ByStream = dict[torch.cuda.Stream, Any]
 
@@ -30,6 +31,19 @@ def microseconds(call: Call, copies: Sequence[Arguments], ranks: Sequence[torch.
 
     The ranks of a collective each have such a stream, and the call is told its `rank`.
     """
+    _settle()
+    return _median(call, copies, ranks)
+
+
+@functools.cache
+def _settle() -> None:
+    """A process's first graphs run their kernels closer together than any later one, so they are not timed."""
+    counter = torch.zeros(1, device="cuda")
+    for _ in range(3):
+        _median(lambda: counter.add_(1), [{}] * SETTLING_CALLS, ())
+
+
+def _median(call: Call, copies: Sequence[Arguments], ranks: Sequence[torch.cuda.Stream]) -> float:
     lanes = {stream: functools.partial(call, rank=rank) for rank, stream in enumerate(ranks)}
     lanes = lanes or {torch.cuda.Stream(): functools.partial(call)}
     torch.cuda.synchronize()
