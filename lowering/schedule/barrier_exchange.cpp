@@ -33,11 +33,10 @@ class BarrierProtocol {
         route_(route),
         host_(exchange.program()),
         staging_(host_.group(host::GroupField::StateBytes)),
-        owner_(exchange.ownerStage()) {
+        owner_(exchange.ownerStage()),
+        gatheredPort_(exchange.gatheredPort()) {
     if (exchange.part()) first_.emplace(exchange.partStage());
     if (!exchange.outputs(/*sharded=*/false).empty()) last_.emplace(exchange.lastStage());
-    for (const fuse::Port* port : exchange.outputs(/*sharded=*/false))
-      if (port->value == exchange.gathered() && !gatheredPort_) gatheredPort_ = port;
     const bool partIsInput = exchange.part() && isa<BlockArgument>(exchange.part());
     parts_ = locate(partIsInput ? &host_.inputPort(exchange.part()) : nullptr, 0);
     results_ = locate(gatheredPort_, stagedResultOffset(exchange));
@@ -81,10 +80,11 @@ class BarrierProtocol {
     size_ = {threads, std::numeric_limits<int64_t>::max()};
     for (RowSweep* sweep : sweeps) {
       sweep->cut(threads * exchange_.run() * (sweep == &owner_ ? kOwnerRuns : kRuns));
-      const BlockSize own =
-          Exchange::blockSize(threads, exchange_.elementsPerThread(*sweep, threads), sweep == &owner_);
+      const bool isBusy = sweep == &owner_ || exchange_.outputs(/*sharded=*/false).size() > 2;
+      const BlockSize own = Exchange::blockSize(threads, exchange_.elementsPerThread(*sweep, threads), isBusy);
       size_.resident = std::min(size_.resident, own.resident);
     }
+    if (!route_.isAligned) owner_.cut(threads * exchange_.run());
   }
 
   void emitBlock(fuse::Builder& b) {
@@ -166,8 +166,8 @@ class BarrierProtocol {
   Value staging_, signature_;
   RowSweep owner_;
   std::optional<RowSweep> first_, last_;
-  /// An output that is the gathered value itself, which owners can write directly.
-  const fuse::Port* gatheredPort_ = nullptr;
+  /// Owners can write it directly.
+  const fuse::Port* gatheredPort_;
   SymmetricRows parts_, results_;
   BlockSize size_;
 };

@@ -111,19 +111,19 @@ LogicalResult scheduleCollective(ProgramBuilder& program) {
   TensorAccess any(program, TensorAccess::Strides::Any);
   const Value isAligned = aligned.guard();
   SmallVector<Route> routes;
-  if (hasMultimem) routes.push_back({true, &aligned});
-  if (!onlyMultimem) routes.push_back({false, &aligned});
-  if (isAligned) routes.push_back({onlyMultimem, &any});
+  if (hasMultimem) routes.push_back({.multicast = true, .access = &aligned});
+  if (!onlyMultimem) routes.push_back({.access = &aligned});
+  if (isAligned) routes.push_back({.multicast = onlyMultimem, .isAligned = false, .access = &any});
   for (const Protocol& protocol : protocols) {
     const Value fits = protocol.postedBytes
                            ? program.lessEqual(protocol.postedBytes(exchange, exchange.rows), generationBytes(exchange))
                            : Value();
     for (const Route& route : routes) {
-      Value guard = program.both(fits, route.access == &aligned ? isAligned : Value());
+      Value guard = program.both(fits, route.isAligned ? isAligned : Value());
       if (route.multicast) guard = program.both(guard, program.notEqual(exchange.multicast, 0));
       program.addVariant(
-          protocol.name + (route.multicast ? "_multimem" : "_peer") + (route.access == &any ? "_any_strides" : ""),
-          guard, program.lessEqual(exchange.rows, protocol.mostRows));
+          protocol.name + (route.multicast ? "_multimem" : "_peer") + (route.isAligned ? "" : "_any_strides"), guard,
+          program.lessEqual(exchange.rows, protocol.mostRows));
       if (failed(protocol.addLaunches(exchange, route))) return failure();
     }
   }

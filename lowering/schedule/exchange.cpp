@@ -13,8 +13,9 @@ using llvm::divideCeilSigned;
 constexpr int64_t kRegisters = 65536;
 constexpr int64_t kResidentThreads = 1536;
 constexpr int64_t kResidentBlocks = 16;
-/// What a thread needs for addresses and counters.
-constexpr int64_t kSpareRegisters = 24;
+/// What a thread needs for counters and its own addresses. Those of up to `kKeptPeers` ranks take two more each.
+constexpr int64_t kSpareRegisters = 20;
+constexpr int64_t kKeptPeers = 8;
 
 int64_t elementBytes(Value value) { return fuse::elementBits(value.getType()) / 8; }
 
@@ -28,7 +29,11 @@ SmallVector<Value> valuesOf(ArrayRef<const fuse::Port*> ports) {
 
 }  // namespace
 
-int64_t BlockSize::registers() const { return kRegisters / (threads * resident); }
+int64_t BlockSize::registers() const {
+  // Warps are dealt out to four quarters of the register file, and get registers in eights.
+  const int64_t warpsPerQuarter = divideCeilSigned(threads / tile::kLanes * resident, 4);
+  return std::min<int64_t>(kRegisters / 4 / (warpsPerQuarter * tile::kLanes) / 8 * 8, 248);
+}
 
 Exchange::Exchange(ProgramBuilder& program, fuse::Collective collective)
     : program_(&program), collective_(std::move(collective)) {
@@ -50,6 +55,12 @@ SmallVector<const fuse::Port*> Exchange::outputs(bool sharded) const {
   for (const fuse::Port& port : program_->ports())
     if (port.isOutput && collective_.isSharded(port.value) == sharded) ports.push_back(&port);
   return ports;
+}
+
+const fuse::Port* Exchange::gatheredPort() const {
+  for (const fuse::Port* port : outputs(/*sharded=*/false))
+    if (port->value == gathered()) return port;
+  return nullptr;
 }
 
 RowSweep Exchange::partStage() const { return {*program_, part(), {}, part()}; }
@@ -125,7 +136,8 @@ Piece::Piece(const Exchange& exchange, const RowSweep& sweep, const Route& route
       row_(row),
       piece_(piece),
       body_(sweep.open(device, *route.access, row, piece)) {
-  sweep.loadInputs(body_);
+  // Elements that are read one by one take a register each.
+  if (route.isAligned) sweep.loadInputs(body_);
 }
 
 Piece::Place Piece::place(Value value, Value base, const SymmetricRows& rows, Value line, int64_t count,
@@ -184,16 +196,18 @@ SmallVector<Value> Piece::receive(Value value, const SymmetricRows& rows, Value 
 }
 
 void Piece::clearReceived() {
+  if (received_.empty()) return;
   // Several threads may poll for one word.
   tile::BarrierOp::create(*device_, /*warp=*/false);
-  for (const Place& at : received_) write(device_->as(0.0, at.type), at, tile::Access::Plain);
+  for (const Place& at : std::exchange(received_, {})) write(device_->as(0.0, at.type), at, tile::Access::Plain);
 }
 
 void Piece::addParts(const BlockSize& size, function_ref<SmallVector<Value>(int64_t, int64_t)> fetch) {
   const Value sum = exchange_->sum();
   const int64_t world = exchange_->world();
   const int64_t elements = exchange_->elementsPerThread(*sweep_, size.threads);
-  const int64_t most = (size.registers() - kSpareRegisters - elements) / (elements * elementBytes(sum) / 4);
+  const int64_t spare = kSpareRegisters + 2 * std::min(world, kKeptPeers);
+  const int64_t most = (size.registers() - spare - elements) / (elements * elementBytes(sum) / 4);
   const int64_t batch = divideCeilSigned(world, divideCeilSigned(world, std::max<int64_t>(most, 1)));
   Value total;
   for (int64_t first = 0; first < world; first += batch)
@@ -202,7 +216,7 @@ void Piece::addParts(const BlockSize& size, function_ref<SmallVector<Value>(int6
   body_.bind(sum, device_->convert(total, getElementTypeOrSelf(sum)));
 }
 
-void Piece::shareReduction(const SymmetricRows& mail) {
+void Piece::shareReduction(const SymmetricRows& mail, function_ref<void()> meanwhile) {
   fuse::Builder& b = *device_;
   fuse::ReduceOp reduce = sweep_->sharedReduction();
   const fuse::Combiner combiner = reduce.getCombiner();
@@ -225,6 +239,7 @@ void Piece::shareReduction(const SymmetricRows& mail) {
   };
   const Value share = b.broadcast(b.reduce(combiner, terms), {1, slots.getDimSize(0), slots.getDimSize(1)}, {0});
   write(b.reshape(share, slots.getShape()), own(kSlot, kLine), tile::Access::Posted);
+  meanwhile();
   const Value total = fuse::ReduceOp::create(b, slots.clone({kSlot / 4}), combiner, poll(own(kLine, kSlot)), 0);
   body_.bind(reduce, b.slice(total, 0, 1));
 }

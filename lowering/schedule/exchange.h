@@ -16,6 +16,7 @@ struct SymmetricRows {
 /// The choices that make one variant of a protocol.
 struct Route {
   bool multicast = false;
+  bool isAligned = true;
   TensorAccess* access = nullptr;
 };
 
@@ -46,6 +47,9 @@ class Exchange {
   /// Of one row; 0 for a null value.
   static int64_t rowBytes(Value value);
   [[nodiscard]] SmallVector<const fuse::Port*> outputs(bool sharded) const;
+
+  /// The output that is the gathered value itself, if there is one.
+  [[nodiscard]] const fuse::Port* gatheredPort() const;
 
   [[nodiscard]] RowSweep partStage() const;
   [[nodiscard]] RowSweep ownerStage() const;
@@ -94,13 +98,15 @@ class Piece {
 
   /// Waits for `count` posted copies of the piece in this rank's memory, `spacing` bytes apart.
   SmallVector<Value> receive(Value value, const SymmetricRows& rows, Value line, int64_t count, Value spacing);
-  /// Zeroes all that was received, ready for the next call that posts there.
+  /// Waits for the block, and zeroes what it has received since the last time, ready for the next call that posts
+  /// there.
   void clearReceived();
 
   /// Defines the sum from the ranks' parts. `fetch(first, count)` gives as many at a time as the registers hold.
   void addParts(const BlockSize& size, function_ref<SmallVector<Value>(int64_t, int64_t)> fetch);
-  /// Defines the sweep's shared reduction. The pieces of a row post their shares to each other, through `mail`.
-  void shareReduction(const SymmetricRows& mail);
+  /// Defines the sweep's shared reduction. The pieces of a row post their shares to each other, through `mail`, and
+  /// do `meanwhile` before they wait.
+  void shareReduction(const SymmetricRows& mail, function_ref<void()> meanwhile);
   static constexpr int64_t kMostSharers = 8;
   /// Of one row of `mail`.
   static constexpr int64_t kMailBytes = kMostSharers * kMostSharers * fuse::kExchangeBytes;

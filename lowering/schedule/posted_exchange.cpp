@@ -18,39 +18,38 @@ constexpr int64_t kPostedRuns = 4;
 
 class PostedLaunch {
  public:
-  /// Enters the call.
-  PostedLaunch(const Exchange& exchange, const Route& route, fuse::Builder& device, bool isFirst)
-      : exchange_(exchange), route_(route), b_(device) {
-    const Value call = tile::EnterCallOp::create(b_, b_.getI64Type(), exchange.local, exchange.peers, isFirst);
-    generation_ = b_.add(b_.mul(b_.remUnsigned(call, kGenerations), generationBytes(exchange)),
-                         tile::peer_state::bytes(exchange.world()));
-  }
+  PostedLaunch(const Exchange& exchange, const Route& route, fuse::Builder& device)
+      : exchange_(exchange), route_(route), b_(device), call_(readCall(/*first=*/false)) {}
 
   /// Each rank's part of every row goes to every rank.
   void postPartsToAll(const RowSweep& sweep) {
-    forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
-      sweep.compute(b_, piece.body());
+    postParts(sweep, [&](Piece& piece) {
       piece.broadcast(exchange_.part(), parts(exchange_.rank, exchange_.rows), piece.row(), /*posted=*/true);
     });
   }
 
   void finishFromParts(const RowSweep& sweep, const BlockSize& size) {
+    useGenerationOf(call_);
     forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
       receiveSum(piece, size, piece.row(), exchange_.rows);
       auto skipGather = [&] { piece.body().bind(exchange_.gathered(), piece.body().tileOf(exchange_.owned())); };
       fuse::ReduceOp shared = sweep.sharedReduction();
-      const bool followsGather = shared && llvm::is_contained(valuesBehind(shared.getSource()), exchange_.gathered());
-      if (followsGather) skipGather();
-      if (shared) piece.shareReduction({parts(exchange_.world(), exchange_.rows).offset, b_.i64(Piece::kMailBytes)});
-      if (!followsGather) skipGather();
+      const SymmetricRows mail = {parts(exchange_.world(), exchange_.rows).offset, b_.i64(Piece::kMailBytes)};
+      if (shared && llvm::is_contained(valuesBehind(shared.getSource()), exchange_.gathered())) {
+        skipGather();
+        piece.shareReduction(mail, [&] { storeGathered(piece); });
+      } else {
+        if (shared) piece.shareReduction(mail, [] {});
+        skipGather();
+        storeGathered(piece);
+      }
       finish(sweep, piece);
     });
   }
 
   void postPartsToOwners(const RowSweep& sweep) {
     const Value rowsPerRank = narrow(exchange_.rowsPerRank);
-    forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
-      sweep.compute(b_, piece.body());
+    postParts(sweep, [&](Piece& piece) {
       piece.store(exchange_.part(), b_.pick(b_.divUnsigned(piece.row(), rowsPerRank), exchange_.peers),
                   parts(exchange_.rank, exchange_.rowsPerRank), b_.remUnsigned(piece.row(), rowsPerRank),
                   tile::Access::Posted);
@@ -58,6 +57,7 @@ class PostedLaunch {
   }
 
   void postOwnRows(const RowSweep& sweep, const BlockSize& size) {
+    useGenerationOf(call_);
     const Value first = narrow(exchange_.firstOwnRow);
     forEachPiece(sweep, first, exchange_.ownRows, [&](Piece& piece) {
       receiveSum(piece, size, b_.sub(piece.row(), first), exchange_.rowsPerRank);
@@ -69,15 +69,37 @@ class PostedLaunch {
   }
 
   void finishFromOwners(const RowSweep& sweep) {
+    useGenerationOf(call_);
     const Value gathered = exchange_.gathered();
     forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
       piece.body().bind(gathered, piece.receive(gathered, gatheredRows(), piece.row(), 1, {}).front());
+      storeGathered(piece);
       finish(sweep, piece);
     });
   }
 
  private:
   Value narrow(Value number) { return exchange_.program().convert(number, b_.getI32Type()); }
+
+  Value readCall(bool first) {
+    return tile::EnterCallOp::create(b_, b_.getI64Type(), exchange_.local, exchange_.peers, first);
+  }
+
+  void useGenerationOf(Value call) {
+    generation_ = b_.add(b_.mul(b_.remUnsigned(call, kGenerations), generationBytes(exchange_)),
+                         tile::peer_state::bytes(exchange_.world()));
+  }
+
+  /// Nothing is waited for before a part is loaded: each piece reads the call's number along with it, and the check
+  /// for another call comes afterwards.
+  void postParts(const RowSweep& sweep, function_ref<void(Piece&)> post) {
+    forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
+      useGenerationOf(readCall(/*first=*/false));
+      sweep.compute(b_, piece.body());
+      post(piece);
+    });
+    emitIf(b_, b_.equal(tile::BlockIndexOp::create(b_, b_.getI32Type(), 0), 0), [&] { readCall(/*first=*/true); });
+  }
 
   /// A generation starts with room for `rows` rows from each rank.
   SymmetricRows parts(fuse::Operand source, Value rows) {
@@ -109,15 +131,22 @@ class PostedLaunch {
     });
   }
 
+  /// The stores that need not wait for the rest of the arithmetic.
+  void storeGathered(Piece& piece) {
+    piece.clearReceived();
+    if (const fuse::Port* port = exchange_.gatheredPort()) piece.body().store(*port);
+  }
+
   void finish(const RowSweep& sweep, Piece& piece) {
     sweep.compute(b_, piece.body());
-    piece.storeOutputs(/*sharded=*/false);
+    piece.storeOutputs(/*sharded=*/false, exchange_.gatheredPort());
     piece.clearReceived();
   }
 
   const Exchange& exchange_;
   Route route_;
   fuse::Builder& b_;
+  Value call_;
   /// Where this call's generation starts in the symmetric memory.
   Value generation_;
 };
@@ -180,7 +209,7 @@ LogicalResult addOneShotLaunch(const Exchange& exchange, const Route& route) {
   const Value pieces = exchange.program().max(piecesOf(exchange, posts), piecesOf(exchange, last));
   return exchange.addLaunch(size, pieces, /*launches=*/1, [&](fuse::Builder& device) {
     tile::WaitForPredecessorOp::create(device);
-    PostedLaunch launch(exchange, route, device, /*isFirst=*/true);
+    PostedLaunch launch(exchange, route, device);
     launch.postPartsToAll(posts);
     launch.finishFromParts(last, size);
     tile::StartSuccessorOp::create(device);
@@ -203,7 +232,7 @@ LogicalResult addTwoShotLaunches(const Exchange& exchange, const Route& route) {
   if (failed(exchange.addLaunch(first, pieces, /*launches=*/2, [&](fuse::Builder& device) {
         tile::WaitForPredecessorOp::create(device);
         tile::StartSuccessorOp::create(device);
-        PostedLaunch launch(exchange, route, device, /*isFirst=*/true);
+        PostedLaunch launch(exchange, route, device);
         launch.postPartsToOwners(posts);
         launch.postOwnRows(owner, first);
       })))
@@ -211,7 +240,7 @@ LogicalResult addTwoShotLaunches(const Exchange& exchange, const Route& route) {
   // The second launch starts only once the first has waited for all earlier work, so it may read at once. It waits
   // last, so that the call is not counted, or seen to end, while the first launch still runs.
   return exchange.addLaunch(second, piecesOf(exchange, last), /*launches=*/2, [&](fuse::Builder& device) {
-    PostedLaunch(exchange, route, device, /*isFirst=*/false).finishFromOwners(last);
+    PostedLaunch(exchange, route, device).finishFromOwners(last);
     tile::WaitForPredecessorOp::create(device);
     tile::StartSuccessorOp::create(device);
     tile::LeaveCallOp::create(device, exchange.local);

@@ -37,6 +37,10 @@ class AccessPlan {
     for (const OpFoldResult stride : getMixedValues(op.getStrides(), op.getDynamicStrides(), op.getContext()))
       strides_.push_back(isa<Value>(stride) ? emitter.scalarOf(cast<Value>(stride))
                                             : emitter.i64(cast<IntegerAttr>(cast<Attribute>(stride)).getInt()));
+    // A collective loops over whole rows with few registers. LLVM would hoist every multiple of this stride out.
+    if (!strides_.empty() && !getConstantIntValue(strides_.back()) &&
+        !emitter.kernel().getOps<tile::EnterCallOp>().empty())
+      strides_.back() = emitter.ptx("mov.b64 $0, $1;", emitter.getI64Type(), strides_.back(), Effects::Ordered).front();
     if (op.getOffsets()) offsets_ = emitter.registersOf(op.getOffsets());
     if (op.getMask()) mask_ = emitter.registersOf(op.getMask());
     if (!strides_.empty()) neighbours_ = std::gcd(layout_.run(last()), fuse::shapeOf(tile_).back());

@@ -5,13 +5,13 @@
 // CHECK: host.require {{.*}} "the multimem transport needs a multicast address
 // CHECK: host.variant "one_shot_multimem"
 // CHECK: host.variant "two_shot_multimem"
-// CHECK-COUNT-2: host.launch {{.*}} pdl
+// CHECK-COUNT-2: host.launch {{.*}}pdl
 // CHECK: host.variant "high_throughput_multimem"
 
 // CHECK-LABEL: tile.kernel @entry_0(
 // CHECK: tile.wait_for_predecessor
-// CHECK: tile.enter_call {{.*}} {first}
 // CHECK: tile.store {{.*}} access posted_multicast
+// CHECK: tile.enter_call {{.*}} {first}
 // CHECK: tile.poll {{.*}} : tensor<2x256xbf16>
 // CHECK: tile.leave_call
 
