@@ -4,6 +4,7 @@
 #include "compiler/bundle/code_table.h"
 #include "compiler/bundle/kernel_writer.h"
 #include "compiler/progress.h"
+#include "llvm/ADT/StringExtras.h"
 #include "lowering/pipeline.h"
 #include "mlir/IR/Threading.h"
 #include "runtime/schema/container.h"

@@ -4,6 +4,7 @@
 #include "kernels_spec/limits.h"
 #include "kernels_spec/spec.h"
 #include "kernels_spec/text_file.h"
+#include "llvm/ADT/StringExtras.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 

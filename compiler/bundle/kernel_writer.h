@@ -5,6 +5,7 @@
 #include "dialects/fuse/ops.h"
 #include "dialects/host/ops.h"
 #include "llvm/ADT/StringMap.h"
+#include "mlir/IR/OwningOpRef.h"
 #include "runtime/schema/bundle_generated.h"
 
 namespace warpsmith {

@@ -7,6 +7,7 @@
 #include "kernels_spec/models/weight_format.h"
 #include "kernels_spec/spelling.h"
 #include "kernels_spec/text_file.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Path.h"

@@ -97,7 +97,7 @@ TEST(RangeTest, DividingByARangeAroundZeroIsUndecided) {
 }
 
 TEST(RangeTest, ASumHoldsAnyOrderButNotALostTerm) {
-  std::mt19937 generator(1);
+  std::mt19937 generator(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<Number> terms(4096);
   for (Number& term : terms) term = Number::exactly(std::uniform_real_distribution<float>(0.5, 1)(generator));
   const Number sum = sumOf(terms);
