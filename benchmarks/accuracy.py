@@ -10,7 +10,9 @@ from typing import Any
 from benchmarks.experts import FP8, dequantize, random_matrices, requantize
 from benchmarks.results import Row, write_rows
 from benchmarks.suite import Spec
+from tests.kernels.arrays import to_numpy
 from tests.kernels.bundle_folder import BundleFolder
+from tests.kernels.route_oracle import route
 
 QWEN3 = {"model_type": "qwen3_moe", "hidden_size": 2048, "moe_intermediate_size": 768, "num_experts": 128}
 QWEN3 |= {"num_experts_per_tok": 8, "norm_topk_prob": True}
@@ -23,15 +25,15 @@ LIMITS = {"other_experts": 0, "error": 7e-2, "error_quantized_alike": 1e-2}
 
 
 def layer_spec(config: Spec) -> Spec:
-    route = {"top_k": config["num_experts_per_tok"], "dtype": "f32", "renormalize": config["norm_topk_prob"]}
+    router = {"top_k": config["num_experts_per_tok"], "dtype": "f32", "renormalize": config["norm_topk_prob"]}
     if config["model_type"] == "qwen3_moe":
-        route |= {"experts": config["num_experts"]}
+        router |= {"experts": config["num_experts"]}
     else:
-        route |= {"experts": config["n_routed_experts"], "scoring": "sigmoid", "bias": "select", "shared_experts": 1}
-        route |= {"groups": config["n_group"], "top_groups": config["topk_group"], "renormalize_eps": 1e-20}
-        route |= {"scale": config["routed_scaling_factor"]}
+        router |= {"experts": config["n_routed_experts"], "scoring": "sigmoid", "bias": "select", "shared_experts": 1}
+        router |= {"groups": config["n_group"], "top_groups": config["topk_group"], "renormalize_eps": 1e-20}
+        router |= {"scale": config["routed_scaling_factor"]}
     sizes = {"hidden": config["hidden_size"], "intermediate": config["moe_intermediate_size"]}
-    return {"op": "moe_layer", "route": route, **sizes, **FP8}
+    return {"op": "moe_layer", "route": router, **sizes, **FP8}
 
 
 def their_block(config: Spec, device: str) -> Any:
@@ -96,11 +98,14 @@ def compare(config: Spec, layer: Any, batches: tuple[int, ...], device: str) -> 
     for tokens in batches:
         x = torch.randn(1, tokens, config["hidden_size"], device=device).bfloat16().float()
         ids = torch.empty(tokens, top_k + config.get("n_shared_experts", 0), dtype=torch.int32, device=device)
-        out, their_ids = ours(x, ids=ids), theirs.gate(x)[2]
-        row: Row = {"tokens": tokens}
-        row["other_experts"] = int((ids[:, :top_k].sort().values != their_ids.sort().values).any(1).sum())
+        out, (logits, _, their_ids) = ours(x, ids=ids), theirs.gate(x)
+        differs = (ids[:, :top_k].sort().values != their_ids.sort().values).any(1).cpu().numpy()
+        is_tie = route(layer.spec["route"], *map(to_numpy, (logits, *theirs.gate.buffers())))[2]
+        row: Row = {"tokens": tokens, "other_experts": int((differs & ~is_tie).sum())}
+        row["ties_broken_otherwise"] = int((differs & is_tie).sum())
+        alike = torch.from_numpy(~differs).to(device)
         for key, want in ("error", theirs(x)), ("error_quantized_alike", with_quantized_activations(theirs, x)):
-            row[key] = round(float((out - want).norm() / want.norm()), 5)
+            row[key] = round(float((out - want)[0, alike].norm() / want[0, alike].norm()), 5)
         rows.append(row)
     return rows
 

@@ -17,7 +17,9 @@ def quantize(x: Any, rows: int) -> tuple[Any, Any]:
     import torch
 
     blocks = x.float().unflatten(-1, (-1, BLOCK)).unflatten(-3, (-1, rows))
-    scales = (blocks.abs().amax((-3, -1), keepdim=True) / LARGEST).clamp_min(2.0**-126)
+    peaks = blocks.abs().amax((-3, -1), keepdim=True)
+    # On a GPU, torch multiplies by a number's reciprocal instead of dividing by it, which moves values that tie.
+    scales = (peaks / torch.full_like(peaks, LARGEST)).clamp_min(2.0**-126)
     return (blocks * scales.reciprocal()).to(torch.float8_e4m3fn).view(x.shape), scales.squeeze((-3, -1))
 
 

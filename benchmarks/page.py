@@ -69,11 +69,19 @@ def accuracy_section(path: Path) -> list[str]:
     if not path.exists():
         return []
     rows = json.loads(path.read_text())
-    header = ["model", "tokens", "tokens with other experts", "error", "error, activations quantised alike"]
-    keys = ("model", "tokens", "other_experts", "error", "error_quantized_alike")
+    header = [
+        "model",
+        "tokens",
+        "other experts",
+        "ties broken otherwise",
+        "error",
+        "error, activations quantised alike",
+    ]
+    keys = ("model", "tokens", "other_experts", "ties_broken_otherwise", "error", "error_quantized_alike")
     about = (
         f"The relative Frobenius error of `moe_layer` against the f32 MoE blocks of `transformers` "
-        f"{rows[0]['transformers']}, on the same dequantised random weights.\n"
+        f"{rows[0]['transformers']}, on the same dequantised random weights. "
+        "A token whose experts differ, by a tie to within f32 rounding or otherwise, is counted and left out of the error.\n"
     )
     return [
         "## MoE layer accuracy\n",
