@@ -63,9 +63,8 @@ def draw_experts(block: Any, device: str) -> dict[str, Any]:
         targets["down"].append([shared.down_proj.weight])
     tensors = {}
     for name, experts in targets.items():
-        codes, scales = tensors[name], tensors[f"{name}_scale"] = random_matrices(
-            len(experts), *experts[0][0].shape, device
-        )
+        n, k = getattr(routed, f"{name}_proj").shape[1:]
+        codes, scales = tensors[name], tensors[f"{name}_scale"] = random_matrices(len(experts), n, k, device)
         for parts, *quantized in zip(experts, codes, scales, strict=True):
             for part, values in zip(parts, dequantize(*quantized).chunk(len(parts)), strict=True):
                 part.copy_(values)
@@ -76,7 +75,7 @@ def with_quantized_activations(block: Any, x: Any) -> Any:
     """Their code as it is, but the input of each expert's projection is quantised on the way in."""
     import torch
 
-    class Quantizing(torch.overrides.TorchFunctionMode):
+    class Quantizing(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
             if function is torch.nn.functional.linear and arguments[1] is not block.gate.weight:
                 arguments = (requantize(arguments[0]), *arguments[1:])

@@ -3,7 +3,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from benchmarks.experts import FP8, dequantize, random_matrices, requantize
+from benchmarks.experts import BLOCK, FP8, dequantize, random_matrices, requantize
 from benchmarks.suite import Arguments, Call, Case, Comparison, Spec, Suite, Workload
 from benchmarks.suites.route import DEEPSEEK, SOFTMAX
 from benchmarks.tensors import empty, random
@@ -75,7 +75,7 @@ def gemms_alone(spec: Spec, ids: Any, first: Call, second: Call) -> Call:
     operands = []
     for n, k in matrix_shapes(spec).values():
         a = random(ids.size, k).to(torch.float8_e4m3fn)
-        scales = random(ids.size, k // FP8["a"]["block"][1], dtype="float32").abs()
+        scales = random(ids.size, k // BLOCK, dtype="float32").abs()
         operands.append(
             {"a": a, "a_scale": scales, "offsets": counts.cumsum(0).int().cuda(), "out": empty(ids.size, n)}
         )
