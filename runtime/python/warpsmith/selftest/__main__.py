@@ -5,14 +5,13 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import torch
 import torch.distributed as dist
 
 import warpsmith
 from warpsmith.distributed import Group
-from warpsmith.selftest._peers import EPS, peer_calls
+from warpsmith.selftest._peers import EPS, Calls, peer_calls
 
 RESIDUALS = ("replicated", "sharded")
 ROUNDS = 3
@@ -135,7 +134,7 @@ def try_all(options: argparse.Namespace, timed: bool) -> dict[str, dict[int, str
                     call = functools.partial(group.launch, kernels[residual], **given, **choice, eps=EPS)
                     verdict = try_call(group, call, given, rows, timed)
                     table.setdefault(line, {})[tokens] = verdict + "*" * name.endswith("*")
-        others: dict[str, Callable[[], Any]] = {"nccl, then our norm": lambda t=ordinary: unfused(kernels["norm"], t)}
+        others: Calls = {"nccl, then our norm": functools.partial(unfused, kernels["norm"], ordinary)}
         for name, other in (others | peer_calls(ordinary, say) if timed else {}).items():
             table.setdefault(name, {})[tokens] = f"{microseconds(other):.1f}"
     return table
