@@ -1,10 +1,12 @@
 """Operands of every format that SM120 multiplies, and a check tight enough to see a single wrong scale."""
 
+import copy
+
 import ml_dtypes
 import numpy as np
 
 from tests.kernels.arrays import DTYPES, assert_rounded, assert_unwritten, bits, place
-from tests.kernels.gemm_oracle import Product, dequantize, operand, store_scales
+from tests.kernels.gemm_oracle import Product, operand, store_scales
 from tests.kernels.quantized import ceil_div, element_bits
 
 ELEMENTS = ("e4m3", "e5m2", "e3m2", "e2m3", "e2m1")
@@ -62,9 +64,9 @@ class BlockScaledProduct(Product):
 
     def magnitudes(self):
         """What `exact` would be if no product were negative."""
-        a, b = (np.abs(dequantize(self.codes[side], self.scales[side], self.spec[side]["block"])) for side in "ab")
-        live = self.groups >= 0
-        return np.einsum("mk,mnk->mn", a[live], b.reshape(-1, *b.shape[-2:])[self.groups[live]])
+        positive = copy.copy(self)
+        positive.codes = {side: np.abs(codes) for side, codes in self.codes.items()}
+        return positive.exact()
 
     def assert_close(self, out, want=None, error=None):
         assert_unwritten(out[self.groups < 0])

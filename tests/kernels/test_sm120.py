@@ -96,6 +96,19 @@ def test_split_k_and_many_laps_of_the_ring(compile_gemm, recipe):
     BlockScaledProduct(spec, 7).check(compile_gemm(spec), sm_limit=4)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("recipe", [MX, W4A8, NVFP4, FP8], ids=["mxfp8", "w4a8", "nvfp4", "f32"])
+def test_a_models_shape_fills_a_gpu(compile_gemm, recipe):
+    spec = gemm(2112, 2880, recipe, layout="offsets", groups=2)
+    kernel = compile_gemm(spec)
+    product = BlockScaledProduct(spec, [1001, 7])
+    inputs, want, error = product.inputs(), product.exact(), SUM_ERROR * product.magnitudes()
+    for variant in kernel.variants:
+        out = product.blank()
+        kernel(**inputs, out=out, variant=variant)
+        product.assert_close(out, want, error)
+
+
 @pytest.mark.parametrize("layout", ["contiguous", "masked", "offsets"])
 @pytest.mark.parametrize(
     ("recipe", "schedule"),
@@ -171,9 +184,9 @@ def test_batch_invariant_rows(compile_gemm, recipe):
 
 @pytest.mark.parametrize("schedule", [FEW | {"split_k": 2}, {"swap_ab": False, "tile_m": 64}], ids=case_id)
 def test_epilogues_up_to_the_next_operand(compile_gemm, schedule):
-    spec = gemm(160, 128, NVFP4, layout="offsets", groups=2, epilogue=["bias", "silu_mul"], schedule=schedule)
-    to = NVFP4["a"]
-    plain, fused = compile_gemm(spec), compile_gemm(spec | {"quantize": to})
+    epilogue, to = {"bias": True, "gate": {}}, NVFP4["a"]
+    spec = gemm(160, 128, NVFP4, layout="offsets", groups=2, epilogue=epilogue, schedule=schedule)
+    plain, fused = compile_gemm(spec), compile_gemm(spec | {"epilogue": epilogue | {"quantize": to}})
     product = BlockScaledProduct(spec, [9, 3])
     live = product.groups >= 0
     inputs = product.inputs() | {"bias": normal(1, (2, 160), "bf16"), "alpha": 2.0**-10}

@@ -71,7 +71,9 @@ class Ladder {
 
   /// The weights of a tile, over all bands.
   [[nodiscard]] int64_t weightTile(int64_t tokens) const {
-    const int64_t step = swaps(tokens) ? tile::kWarpgroupRows : 8;
+    // Each warpgroup takes 64 of a band's weights when swapped, and a large cooperative tile needs two.
+    const int64_t warpgroups = tokens < kLargeTile || pinned("pingpong", 0) != 0 ? 1 : 2;
+    const int64_t step = swaps(tokens) ? warpgroups * tile::kWarpgroupRows : 8;
     const int64_t least =
         problem_->split ? std::lcm(problem_->stripWidth, step) : divideCeilSigned(problem_->stripWidth, step) * step;
     const int64_t wanted = tokens < kLargeTile ? tile::kWarpgroupRows : kLargeTile;
@@ -100,7 +102,7 @@ class Ladder {
             {"tile_m", swapped ? weights : tokens},
             {"tile_n", swapped ? tokens : weights},
             {"tile_k", tileK},
-            {"pass_n", columns % 32 == 0 ? 32 : columns},
+            {"pass_n", std::gcd(columns, scalesInInstruction(*problem_) ? 32 : 16)},
             {"split_k", tokens < kLargeTile ? split(tiles, tileK) : 1},
             {"blocks_per_sm", tokens <= 32 && weights <= tile::kWarpgroupRows && pinned("pingpong", 0) == 0 ? 2 : 1},
             {"streaming", tokens <= 32 ? 1 : 0}};

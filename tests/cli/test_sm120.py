@@ -1,0 +1,123 @@
+"""What can be known of the SM120 kernels without the card: refusals, machine code, and that a fault would show."""
+
+import re
+import struct
+
+import pytest
+import warpsmith as runtime
+import xxhash
+
+from benchmarks import machine_code
+from tests.cli.tool import compile_to, warpsmith, write_spec
+from tests.kernels.gemm_oracle import MX, gemm, operand
+from tests.kernels.sm120_oracle import BlockScaledProduct, microscaled, nvfp4
+
+NVFP4 = nvfp4()
+
+
+def spec_file(folder, spec):
+    return write_spec(folder, {"name": "k", **spec})
+
+
+def refusal(folder, spec, arch="sm_120a"):
+    return warpsmith("compile", spec_file(folder, spec), "--arch", arch, "--emit", "tile", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "named"),
+    [
+        (operand(16, "ue4m3"), operand(16, "ue4m3"), "a (e4m3 with one ue4m3 scale for each 16 k)"),
+        (operand(16, type="e2m1"), operand(16, type="e2m1"), "a (e2m1 with one ue8m0 scale for each 16 k)"),
+        (NVFP4["a"], operand(32, "ue4m3", type="e2m1"), "b (e2m1 with one ue4m3 scale for each 32 k)"),
+        (NVFP4["a"], operand(32, type="e2m1"), "b (e2m1 with one ue8m0 scale for each 32 k)"),
+        (MX["a"], operand(256, "f32", type="e3m2"), "b (e3m2 with one f32 scale for all of k)"),
+        (operand(48), MX["b"], "a (e4m3 with one ue8m0 scale for each 48 k)"),
+    ],
+)
+def test_a_format_that_the_instruction_lacks(tmp_path, a, b, named):
+    message = refusal(tmp_path, gemm(64, 256, {"a": a, "b": b}))
+    assert "sm_120a cannot multiply" in message
+    assert named in message
+    assert "It takes any two of e4m3, e5m2, e3m2, e2m3 and e2m1 with ue8m0 scales" in message
+
+
+@pytest.mark.parametrize("element", ["e3m2", "e2m3", "e2m1"])
+@pytest.mark.parametrize("arch", ["sm_89", "sm_90a", "sm_100a"])
+def test_fp6_and_fp4_on_another_target(tmp_path, arch, element):
+    message = refusal(tmp_path, gemm(64, 256, microscaled("e4m3", element)), arch)
+    for word in arch, element, "e4m3", "e5m2", "sm_120a":
+        assert word in message
+
+
+@pytest.mark.parametrize(
+    ("schedule", "reason"),
+    [
+        ({"multicast_b": True}, "no multicast"),
+        ({"widen": True}, "applies scales itself"),
+        ({"tile_n": 12}, "tile_n of 8"),
+        ({"tile_n": 128, "tile_k": 128, "stages": 4}, "but a block has 101376"),
+    ],
+)
+def test_a_schedule_that_cannot_be_right(tmp_path, schedule, reason):
+    assert reason in refusal(tmp_path, gemm(256, 256, MX, schedule=schedule))
+
+
+@pytest.mark.parametrize("recipe", [microscaled("e2m3", "e2m1"), NVFP4], ids=["fp6-fp4", "nvfp4"])
+def test_verify(tmp_path, recipe):
+    spec = gemm(24, 192, recipe, layout="offsets", groups=2, schedule={"tile_n": 32})
+    warpsmith("verify", compile_to(tmp_path / "k.wsb", spec_file(tmp_path, spec), "--no-cubin", arch="sm_121a"))
+
+
+def with_lanes_swapped(bundle, operand_from_end, lanes):
+    """The bundle, with two lanes trading one scale register before each MMA. The PTX keeps its length."""
+    start, end = bundle.index(b".version"), bundle.index(b"\0", bundle.index(b".version"))
+
+    def swap(match):
+        scales = re.findall(rb"%r\d+", match[0])[-operand_from_end]
+        head, _, tail = match[0].rpartition(scales + b",")
+        return (
+            b"{ .reg .b32 from, moved; .reg .pred p, q; mov.u32 from, %%laneid; setp.eq.u32 p, from, %d; "
+            b"setp.eq.u32 q, from, %d; @p mov.u32 from, %d; @q mov.u32 from, %d; "
+            % (*lanes, *reversed(lanes))
+            + b"shfl.sync.idx.b32 moved, %s, from, 31, -1; %smoved,%s }" % (scales, head, tail)
+        )
+
+    ptx, count = re.subn(rb"mma\.sync[^;]*;", swap, re.sub(rb"//.*", b"", bundle[start:end]))
+    assert count > 0
+    assert len(ptx) <= end - start
+    payload = bundle[32:start] + ptx.ljust(end - start) + bundle[end:]
+    return bundle[:24] + struct.pack("<Q", xxhash.xxh64_intdigest(payload)) + payload
+
+
+@pytest.mark.parametrize("recipe", [MX, microscaled("e2m1", "e2m1"), NVFP4], ids=["mxfp8", "mxfp4", "nvfp4"])
+def test_swapping_two_scale_lanes_is_caught(tmp_path, recipe):
+    spec = gemm(16, 128, recipe, out="f32", schedule={"tile_n": 8})
+    bundle = compile_to(tmp_path / "k.wsb", spec_file(tmp_path, spec), "--no-cubin", arch="sm_120a").read_bytes()
+    product = BlockScaledProduct(spec, 8)
+
+    def check(side, lanes):
+        path = tmp_path / f"{side}{lanes}.wsb"
+        path.write_bytes(with_lanes_swapped(bundle, {"a": 2, "b": 1}[side], lanes))
+        product.check(runtime.load(path)["k"])
+
+    # The instruction ignores these lanes, which shows that the edit itself does no harm.
+    check("a", (2, 7))
+    check("b", (1, 5))
+    for side, lanes in ("a", (0, 1)), ("a", (5, 29)), ("b", (0, 4)), ("b", (24, 28)):
+        with pytest.raises(AssertionError, match="wrong"):
+            check(side, lanes)
+
+
+@pytest.mark.parametrize(("name", "arch"), [("NVFP4", "sm_120a"), ("FP8, f32 scales", "sm_121a")])
+def test_machine_code(name, arch):
+    """`python -m benchmarks.machine_code` does this for every format, and fails in the same way."""
+    variants = machine_code.study(machine_code.FORMATS[name], arch)
+    assert [variant.tile_n for variant in variants] == [8, 16, 32, 64, 128]
+    for variant in variants:
+        assert variant.step["mma"] == variant.needed_mmas
+
+
+def test_decode_shapes_fill_the_card():
+    for shape, variant, blocks in machine_code.decode_plans(MX):
+        assert variant.split("x")[1] == ("8" if shape.rows <= 8 else "16")
+        assert blocks >= machine_code.SMS, shape
