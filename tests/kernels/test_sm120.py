@@ -136,12 +136,11 @@ def test_groups_with_their_own_global_scales(compile_gemm, layout, recipe, sched
     ],
     ids=case_id,
 )
-@pytest.mark.parametrize("tile_k", [None, 256])
-def test_blocks_and_scale_layouts(compile_gemm, a, b, tile_k):
-    """K ends inside a word of scales, whose padding is NaN. The large tile has stages of half a word where it can."""
-    schedule = FEW | {"tile_k": tile_k} if tile_k else {"tile_m": 128, "tile_n": 128}
+@pytest.mark.parametrize("schedule", [{"tile_m": 128, "tile_n": 128, "tile_k": 64}, FEW | {"tile_k": 256}], ids=case_id)
+def test_blocks_and_scale_layouts(compile_gemm, a, b, schedule):
+    """K ends inside a word of scales, whose padding is NaN. A stage has half a word of them, or several."""
     spec = gemm(136, 416, {"a": a, "b": b}, out="f32", schedule=schedule)
-    BlockScaledProduct(spec, 9 if tile_k else 37).check(compile_gemm(spec))
+    BlockScaledProduct(spec, 9 if schedule["tile_n"] == 8 else 37).check(compile_gemm(spec))
 
 
 @pytest.mark.parametrize("recipe", [MX, NVFP4], ids=["mxfp8", "nvfp4"])

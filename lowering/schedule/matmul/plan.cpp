@@ -112,7 +112,7 @@ class Planner {
   [[nodiscard]] int64_t consumerRegisters() const {
     const Plan& p = plan_;
     const int64_t totals = p.passes() * p.passN / 2;
-    if (problem_->warpMma) return totals + p.passN + kSpareRegisters;
+    if (problem_->warpMma) return totals + (scalesInInstruction(*problem_) ? 32 : 16 + totals / 2) + kSpareRegisters;
     if (p.widens) return totals + p.tileM / p.passM() * p.tileK / 4 + kSpareRegisters;
     const int64_t scales =
         scalesEachColumn() ? p.passN / 4 * (problem_->hasExtremeScales() ? 2 : 1) : 2 * p.passN / columnsOfAScale();
@@ -131,7 +131,7 @@ class Planner {
     Plan& p = plan_;
     const int64_t even = kSmRegisters / p.blocksPerSm / llvm::alignTo(p.threads(), tile::kWarpgroupThreads) / 8 * 8;
     const int64_t consumers = p.teams() * p.teamThreads();
-    const int64_t others = problem_->warpMma ? 88 : loaderRegisters();
+    const int64_t others = scalesInInstruction(*problem_) ? 56 : loaderRegisters();
     p.consumerRegisters = p.otherRegisters = 0;
     if (consumerRegisters() + kSpareRegisters <= even || even >= kMostRegisters || even <= others ||
         p.threads() % tile::kWarpgroupThreads != 0)
@@ -147,7 +147,7 @@ class Planner {
   llvm::Error fitRegisters() {
     Plan& p = plan_;
     const int64_t width = p.swapped ? p.tileN : p.weights();
-    for (p.passN = width; p.passN >= std::min<int64_t>(width, 32); p.passN -= 8) {
+    for (p.passN = width; p.passN >= std::min<int64_t>(width, problem_->warpMma ? 8 : 32); p.passN -= 8) {
       if (width % p.passN != 0 || choice("pass_n", p.passN) != p.passN) continue;
       const int64_t sums = p.passes() * std::max<int64_t>(p.tileK / problem_->sumDepth(), 1);
       for (p.inFlight = std::min(sums, choice("in_flight", std::max<int64_t>(128 / p.passN, 1))); p.inFlight >= 1;

@@ -115,10 +115,14 @@ class Ladder {
       all.insert(choices.begin(), choices.end());
       return Plan::make(*problem_, *target_, all);
     };
-    const std::array<std::pair<std::string, int64_t>, 5> concessions = {
+    // Stages of less than 128 k mean more promotions, so for those they come later.
+    const int64_t least = leastTileK(*problem_);
+    const int64_t halved = std::max(choices["tile_k"] / 2, scalesInInstruction(*problem_) ? least : kLongestSum);
+    const std::array<std::pair<std::string, int64_t>, 6> concessions = {
         {{"blocks_per_sm", 1},
-         {"tile_k", std::max(choices["tile_k"] / 2, leastTileK(*problem_))},
+         {"tile_k", halved},
          {"tma_store", 0},
+         {"tile_k", std::max(choices["tile_k"] / 2, least)},
          {"split_k", 1},
          {"loaders", std::min<int64_t>(2, pinned("stages", 2))}}};
     for (const auto& [key, value] : concessions) {
@@ -138,9 +142,10 @@ class Ladder {
 }  // namespace
 
 int64_t leastTileK(const Problem& problem) {
-  // A row of a stage is a multiple of 32 bytes, and a promoted sum does not depend on the plan.
+  // A row of a stage is a multiple of 32 bytes, and batch_invariant needs all plans to promote the same sums.
   auto isFp6 = [](const Factor& factor) { return fuse::elementBits(factor.codeType()) == 6; };
-  return isFp6(problem.tokens) || isFp6(problem.weights) || !scalesInInstruction(problem) ? kLongestSum : 64;
+  const bool fixesSums = problem.batchInvariant && !scalesInInstruction(problem);
+  return isFp6(problem.tokens) || isFp6(problem.weights) || fixesSums ? kLongestSum : 64;
 }
 
 FailureOr<SmallVector<Rung>> chooseWarpMmaPlans(const ProgramBuilder& program, const Problem& problem,

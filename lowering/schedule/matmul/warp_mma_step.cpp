@@ -123,13 +123,15 @@ class Step {
     auto place = [&](size_t i) { return std::tuple(c_->plan.swapped ? 0 : passes[i].band, passes[i].n, i); };
     llvm::sort(order, [&](size_t i, size_t j) { return place(i) < place(j); });
 
-    const int64_t depth = inInstruction_ ? warpMmaFormat(c_->problem).depth() : c_->problem.sumDepth();
+    const int64_t depth = inInstruction_ ? warpMmaFormat(c_->problem).depth() : sumDepth();
     for (int64_t k = 0; k < c_->plan.tileK; k += depth)
       for (const size_t i : order)
         totals[i] = inInstruction_ ? multiply(passes[i], k, totals[i]) : promote(passes[i], k, totals[i]);
   }
 
  private:
+  [[nodiscard]] int64_t sumDepth() const { return std::min(c_->problem.sumDepth(), c_->plan.tileK); }
+
   Value multiply(const Pass& pass, int64_t k, Value addend) {
     OperandReader& a = c_->plan.swapped ? weights_[pass.band] : tokens_;
     OperandReader& b = c_->plan.swapped ? tokens_ : weights_[pass.band];
@@ -141,8 +143,7 @@ class Step {
   Value promote(const Pass& pass, int64_t first, Value total) {
     const Context& c = *c_;
     Value sum = c.b.as(0.0, passType(c));
-    for (int64_t k = first; k < first + c.problem.sumDepth(); k += warpMmaFormat(c.problem).depth())
-      sum = multiply(pass, k, sum);
+    for (int64_t k = first; k < first + sumDepth(); k += warpMmaFormat(c.problem).depth()) sum = multiply(pass, k, sum);
     const int64_t tokenSide = c.plan.swapped ? 1 : 0;
     Value scale = readScales(c, stage_->tokenScales, ScaleGrid::ofTokens(c.problem, c.plan), tokenSide, pass, first);
     if (!stage_->weightScales.empty())
