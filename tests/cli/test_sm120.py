@@ -9,8 +9,8 @@ import xxhash
 
 from benchmarks import machine_code
 from tests.cli.tool import compile_to, warpsmith, write_spec
-from tests.kernels.gemm_oracle import MX, gemm, operand
-from tests.kernels.sm120_oracle import BlockScaledProduct, microscaled, nvfp4
+from tests.kernels.gemm_oracle import FP8, MX, gemm, operand
+from tests.kernels.sm120_oracle import PAIRS, BlockScaledProduct, microscaled, nvfp4
 
 NVFP4 = nvfp4()
 
@@ -108,10 +108,19 @@ def test_swapping_two_scale_lanes_is_caught(tmp_path, recipe):
             check(side, lanes)
 
 
-@pytest.mark.parametrize(("name", "arch"), [("NVFP4", "sm_120a"), ("FP8, f32 scales", "sm_121a")])
-def test_machine_code(name, arch):
-    """`python -m benchmarks.machine_code` does this for every format, and fails in the same way."""
-    variants = machine_code.study(machine_code.FORMATS[name], arch)
+def pytest_generate_tests(metafunc):
+    if metafunc.function is not test_machine_code:
+        return
+    cases = {"nvfp4": (NVFP4, "sm_120a")}
+    if metafunc.config.option.exhaustive:
+        cases = {name: (recipe, "sm_120a") for name, recipe in (PAIRS | {"f32": FP8}).items()}
+        cases |= {f"{name}-sm_121a": (recipe, "sm_121a") for name, recipe in machine_code.FORMATS.items()}
+    metafunc.parametrize(("recipe", "arch"), cases.values(), ids=cases)
+
+
+def test_machine_code(recipe, arch):
+    """No variant spills, and a stage has as many block-scaled MMAs as its tile needs."""
+    variants = machine_code.study(recipe, arch)
     assert [variant.tile_n for variant in variants] == [8, 16, 32, 64, 128]
     for variant in variants:
         assert variant.step["mma"] == variant.needed_mmas

@@ -1,6 +1,7 @@
 """Operands of every format that SM120 multiplies, and a check tight enough to see a single wrong scale."""
 
 import copy
+import itertools
 
 import ml_dtypes
 import numpy as np
@@ -20,6 +21,9 @@ def microscaled(a, b, **keys):
 
 def nvfp4(**keys):
     return {side: operand(16, "ue4m3", type="e2m1", **keys) for side in "ab"}
+
+
+PAIRS = {f"{a}-{b}": microscaled(a, b) for a, b in itertools.product(ELEMENTS, ELEMENTS)} | {"nvfp4": nvfp4()}
 
 
 def store_codes(codes, description):

@@ -1,7 +1,5 @@
 """`scaled_gemm` by the block-scaled mma.sync: natively on the simulator and on SM120, and emulated on Hopper."""
 
-import itertools
-
 import numpy as np
 import pytest
 
@@ -9,12 +7,11 @@ from tests.kernels.arrays import assert_same_bits, blank, normal, place
 from tests.kernels.gemm_oracle import FP8, MX, gemm, operand, relative_error
 from tests.kernels.harness import case_id
 from tests.kernels.quantized import assert_quantized, blank_quantized
-from tests.kernels.sm120_oracle import ELEMENTS, SUM_ERROR, BlockScaledProduct, microscaled, nvfp4
+from tests.kernels.sm120_oracle import PAIRS, SUM_ERROR, BlockScaledProduct, microscaled, nvfp4
 
 TILE_N = (8, 16, 32, 64, 128)
 ROWS = (1, 7, 8, 9, 16, 17, 129)
 MXFP4, W4A8, NVFP4 = microscaled("e2m1", "e2m1"), microscaled("e4m3", "e2m1"), nvfp4()
-PAIRS = {f"{a}-{b}": microscaled(a, b) for a, b in itertools.product(ELEMENTS, ELEMENTS)} | {"nvfp4": NVFP4}
 KINDS = {"mxfp8": MX, "w4a8": W4A8, "mxfp4": MXFP4, "nvfp4": NVFP4, "f32": FP8}
 FEW = {"tile_n": 8}
 MANY = {"swap_ab": False, "tile_m": 128, "tile_n": 32}

@@ -112,7 +112,7 @@ class Planner {
   [[nodiscard]] int64_t consumerRegisters() const {
     const Plan& p = plan_;
     const int64_t totals = p.passes() * p.passN / 2;
-    if (problem_->warpMma) return totals + (scalesInInstruction(*problem_) ? 32 : 16 + totals / 2) + kSpareRegisters;
+    if (problem_->warpMma) return totals + (scalesInInstruction(*problem_) ? 48 : 16 + totals / 2) + kSpareRegisters;
     if (p.widens) return totals + p.tileM / p.passM() * p.tileK / 4 + kSpareRegisters;
     const int64_t scales =
         scalesEachColumn() ? p.passN / 4 * (problem_->hasExtremeScales() ? 2 : 1) : 2 * p.passN / columnsOfAScale();
