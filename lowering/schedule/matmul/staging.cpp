@@ -55,15 +55,6 @@ Window scaleWindow(const Context& c, const Factor& factor, const ScaleGrid& grid
   return window;
 }
 
-/// A host number that is 0 if each `run` of a row's scale bytes is one aligned word.
-Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t run) {
-  const int64_t last = fuse::rankOf(port.value) - 1;
-  Value lowBits = host.address(port);
-  if (port.storage() != fuse::Storage::Strided) return host.bitAnd(lowBits, run - 1);
-  for (int64_t axis = 0; axis < last; ++axis) lowBits = host.bitOr(lowBits, host.strideBytes(port, axis));
-  return host.bitOr(host.bitAnd(lowBits, run - 1), host.sub(host.strideBytes(port, last), 1));
-}
-
 /// Rows of weights are long, and are read a little at a time: they go by words where they can.
 Scales loadScales(const Context& c, const Factor& factor, const ScaleGrid& grid, const ScalePlace& place) {
   fuse::Builder& b = c.b;
@@ -183,6 +174,14 @@ class Loader {
 };
 
 }  // namespace
+
+Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t run) {
+  const int64_t last = fuse::rankOf(port.value) - 1;
+  Value lowBits = host.address(port);
+  if (port.storage() != fuse::Storage::Strided) return host.bitAnd(lowBits, run - 1);
+  for (int64_t axis = 0; axis < last; ++axis) lowBits = host.bitOr(lowBits, host.strideBytes(port, axis));
+  return host.bitOr(host.bitAnd(lowBits, run - 1), host.sub(host.strideBytes(port, last), 1));
+}
 
 void loadStages(const Context& c, Value loader, Value queue, Value ring) {
   fuse::Builder& b = c.b;

@@ -6,6 +6,9 @@
 
 namespace warpsmith::matmul {
 
+/// A host number that is 0 if each `run` of a row's scale bytes is one aligned word.
+Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t run);
+
 /// The role of the loader with this number.
 void loadStages(const Context& context, Value loader, Value queue, Value ring);
 

@@ -2,6 +2,7 @@
 // a coarser scale is repeated. Scales beyond the tensor or the group are 0, since padding may hold NaN.
 #include <numeric>
 
+#include "lowering/schedule/matmul/staging.h"
 #include "lowering/schedule/matmul/warp_mma.h"
 
 namespace warpsmith::matmul {
@@ -43,20 +44,10 @@ class ScaleLoader {
         port.storage() == Storage::Strided && fuse::shapeOf(port.type).back() % kScalesInWord != 0;
     if (factor_->blockK != depth_ || endsInsideWord) return byBytes();
     if (port.storage() == Storage::PackedI32) return byWords();
-    return branch(*b_, b_->equal(misalignment(port), 0), byWords, byBytes);
+    return branch(*b_, b_->equal(wordFault(c_->host, port, kScalesInWord), 0), byWords, byBytes);
   }
 
  private:
-  /// A host value that is 0 if each four scales of a row are an aligned word.
-  Value misalignment(const fuse::Port& port) {
-    ProgramBuilder& host = c_->host;
-    Value lowBits = host.address(port);
-    if (port.storage() != Storage::Strided) return host.bitAnd(lowBits, kScalesInWord - 1);
-    const int64_t last = fuse::rankOf(port.value) - 1;
-    for (int64_t axis = 0; axis < last; ++axis) lowBits = host.bitOr(lowBits, host.strideBytes(port, axis));
-    return host.bitOr(host.bitAnd(lowBits, kScalesInWord - 1), host.sub(host.strideBytes(port, last), 1));
-  }
-
   /// The scale of each row that covers `k`.
   Window at(Value k) {
     const Plan& plan = c_->plan;
