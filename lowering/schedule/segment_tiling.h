@@ -18,8 +18,8 @@ struct SegmentTiling {
 
   /// The size of a tile along Item, Head or Column.
   [[nodiscard]] int64_t size(SegmentAxis axis) const;
-  /// About how many registers the loads in flight and the totals take.
-  [[nodiscard]] int64_t dataRegisters(const SegmentPlan& plan) const;
+  /// About how many registers a thread needs.
+  [[nodiscard]] int64_t registers(const SegmentPlan& plan) const;
 };
 
 /// Completes `wanted` with the run and the column lanes. It may get fewer runs.

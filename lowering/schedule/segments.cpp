@@ -12,8 +12,7 @@ constexpr int64_t kMostGridY = 65535;
 // Coordinates are i32, with room to step past the end.
 constexpr int64_t kMostCoordinates = 2'000'000'000;
 constexpr int64_t kRegistersPerSm = 65536;
-/// What a thread needs beside its data: addresses, bounds and masks.
-constexpr int64_t kOtherRegisters = 32;
+constexpr int64_t kMostBlocksPerSm = 16;
 
 /// Up to this many warps a multiprocessor, a launch takes as long as one warp does.
 constexpr int64_t kFewWarpsPerSm = 4;
@@ -36,11 +35,12 @@ struct Choices {
   int64_t unroll;
   /// The same, in the blocks of long rows.
   int64_t longUnroll;
-  /// A limit, if the data leaves room for it. 0 leaves the choice to ptxas.
+  /// A limit, unless the data needs more. 0 leaves the choice to ptxas.
   int64_t registers;
 };
 
 constexpr Choices kFewRows{.warps = 1, .itemLanes = 8, .runs = 1, .unroll = 8, .longUnroll = 1, .registers = 255};
+constexpr Choices kSomeRows{.warps = 4, .itemLanes = 1, .runs = 1, .unroll = 8, .longUnroll = 8, .registers = 96};
 constexpr Choices kManyRows{.warps = 8, .itemLanes = 1, .runs = 2, .unroll = 2, .longUnroll = 4, .registers = 64};
 
 // Rows of a few items are never shared, and small blocks spread best.
@@ -75,6 +75,11 @@ class SegmentVariant {
     return host_->lessEqual(host_->mul(rows_, chunks_), host_->mul(host_->smCount(), warpsPerSm));
   }
 
+  /// Whether rows tend to be longer than those with code of their own, and yet fit one batch of loads.
+  Value fitsOneBatch() {
+    return host_->both(host_->less(2, meanLength_), host_->lessEqual(meanLength_, choices_.unroll));
+  }
+
   LogicalResult add(const Twine& name, Value preferred) {
     ProgramBuilder& host = *host_;
     const Split split = splitRows();
@@ -89,10 +94,10 @@ class SegmentVariant {
     });
     if (failed(entry)) return failure();
     if (choices_.registers == 0) return success();
-    const int64_t needed = std::max(short_.dataRegisters(*plan_), long_.dataRegisters(*plan_)) + kOtherRegisters;
-    const bool limits = host.pinned("registers") || needed <= choices_.registers;
-    entry->setMinBlocks(limits ? std::clamp<int64_t>(kRegistersPerSm / (choices_.registers * shape.threads), 1, 16)
-                               : 1);
+    const int64_t registers =
+        host.pinned("registers")
+            .value_or(std::max({choices_.registers, short_.registers(*plan_), long_.registers(*plan_)}));
+    entry->setMinBlocks(std::clamp<int64_t>(kRegistersPerSm / (registers * shape.threads), 1, kMostBlocksPerSm));
     return success();
   }
 
@@ -232,10 +237,16 @@ LogicalResult scheduleSegments(ProgramBuilder& program) {
 
   using enum TensorAccess::Strides;
   const bool isUnrolled = plan->fewItems().has_value();
-  // With items on the lanes, a sum has another order.
-  if (!program.kernel().getSchedule() && (isUnrolled || !program.kernel().getBatchInvariant())) {
+  // Each way to share a row gives its sum another order.
+  const bool mayChoose = !program.kernel().getSchedule() && (isUnrolled || !program.kernel().getBatchInvariant());
+  if (mayChoose) {
     SegmentVariant few(program, *plan, Aligned, isUnrolled ? kFewUnrolledRows : kFewRows);
     if (failed(few.add("few_rows", few.hasAtMost(isUnrolled ? kIdleWarpsPerSm : kFewWarpsPerSm)))) return failure();
+  }
+  if (mayChoose && !isUnrolled) {
+    SegmentVariant some(program, *plan, Aligned, kSomeRows);
+    if (failed(some.add("some_rows", program.both(some.hasAtMost(kIdleWarpsPerSm), some.fitsOneBatch()))))
+      return failure();
   }
   const Choices many = pinnedChoices(program, isUnrolled ? kManyUnrolledRows : kManyRows);
   if (failed(SegmentVariant(program, *plan, Aligned, many).add("many_rows", {}))) return failure();
