@@ -127,6 +127,10 @@ int64_t sharedBytes(const Problem& problem, const Plan& plan) {
   if (plan.storeSlots > 0) add(crews * plan.storeSlots, outputPiece(problem, plan));
   // Columns that lie in different warps meet in shared memory.
   if (problem.reduces && plan.swapped && plan.splitK == 1) bytes += 2 * plan.tokens() * plan.weights() / kWarpRows * 4;
+  // So do packed elements that share a byte but not a thread. Each takes a byte there, and padding one more.
+  for (const Type output : problem.op->getParentOfType<fuse::KernelOp>().getSignature().getResults())
+    if (const int64_t bits = fuse::elementBits(output); bits == 6 || (bits == 4 && plan.swapped))
+      bytes += plan.tokens() * plan.weights() + 16;
   return bytes;
 }
 
