@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from tests.kernels import moe_oracle
-from tests.kernels.arrays import assert_same_bits, blank, normal, place
-from tests.kernels.gemm_oracle import FP8, MX, Product, dequantize, relative_error
+from tests.kernels.arrays import assert_same_bits, bits, blank, normal, place
+from tests.kernels.gemm_oracle import FP8, MX, Product, dequantize, relative_error, store_scales
+from tests.kernels.quantized import unpack_elements
 from tests.kernels.route_oracle import assert_routed, route
 
 SOFTMAX = {"experts": 6, "top_k": 2, "dtype": "bf16", "renormalize": True}
@@ -110,6 +111,27 @@ def test_the_caller_may_route(device):
     want, out = layer(**inputs, weights=weights, ids=ids), blank((3, SMALL["hidden"]), "bf16")
     routed(x=inputs["x"], weights=weights, ids=place(ids, "i64"), out=out, **layer.constants)
     assert_same_bits(out, want)
+
+
+def test_nvfp4_with_global_scales_on_sm120(device):
+    nvfp4 = {"type": "e2m1", "block": [1, 16], "scale": "ue4m3"}
+    spec = SMALL | {"hidden": 96, "intermediate": 64, "a": nvfp4, "b": nvfp4 | {"scale_layout": "swizzled_128x4"}}
+    kernel, rng = device.compile(spec, "sm_120a"), np.random.default_rng(0)
+    arguments, matrices = {"logits": normal(1, (5, 6), "bf16"), "x": normal(2, (5, 96), "bf16")}, []
+    for name, n, k in ("gate_up", 128, 96), ("down", 96, 64):
+        codes, alphas = rng.integers(0, 256, (6, n, k // 2), np.uint8), place(rng.uniform(0.02, 0.08, 6), "f32")
+        scales = place(rng.uniform(0.5, 2, (6, n, k // 16)), "e4m3")
+        arguments |= {
+            name: place(codes),
+            f"{name}_scale": store_scales(bits(scales), spec["b"]),
+            f"{name}_alpha": alphas,
+        }
+        matrices.append(dequantize(unpack_elements(codes, nvfp4), scales, (1, 16)) * alphas[:, None, None])
+    out = blank((5, 96), "bf16")
+    kernel(**arguments, out=out)
+    weights, ids, _ = route(SOFTMAX, arguments["logits"])
+    want = moe_oracle.layer(spec, arguments["x"], weights, ids, lambda group: [each[group] for each in matrices])
+    assert relative_error(out, want) <= TOLERANCE
 
 
 def test_no_tokens_and_no_local_expert(device):
