@@ -81,7 +81,7 @@ def accuracy_section(path: Path) -> list[str]:
     about = (
         f"The relative Frobenius error of `moe_layer` against the f32 MoE blocks of `transformers` "
         f"{rows[0]['transformers']}, on the same dequantised random weights. "
-        "A token whose experts differ, by a tie to within f32 rounding or otherwise, is counted and left out of the error.\n"
+        "A token whose experts differ is counted and left out of the error.\n"
     )
     return [
         "## MoE layer accuracy\n",
