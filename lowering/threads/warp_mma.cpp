@@ -1,6 +1,7 @@
 // tile.warp_mma: one block-scaled mma.sync for each 8 columns.
 #include "lowering/threads/warp_mma.h"
 
+#include "llvm/Support/FormatVariadic.h"
 #include "lowering/threads/rules.h"
 
 namespace warpsmith {

@@ -1,4 +1,5 @@
 // Which operands the block-scaled mma.sync takes.
+#include "llvm/Support/FormatVariadic.h"
 #include "lowering/schedule/matmul/warp_mma.h"
 
 namespace warpsmith::matmul {
