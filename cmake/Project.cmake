@@ -31,3 +31,6 @@ function(warpsmith_sources variable)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
+
+add_custom_target(warpsmith_check_includes ALL
+                  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake)
