@@ -11,7 +11,7 @@ std::optional<Json> tuningIdentity(fuse::KernelOp kernel) {
   if (failed(spec)) return std::nullopt;
   std::erase_if(spec->members,
                 [](const JsonMember& member) { return member.key == "name" || member.key == "$defaults"; });
-  return *std::move(spec);
+  return spec;
 }
 
 }  // namespace warpsmith

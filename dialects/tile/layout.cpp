@@ -53,7 +53,9 @@ class GroupSplitter {
       if (!outermost && (factor.size % piece != 0 || left_ % piece != 0)) return false;
       out.push_back({factor.axis, piece, group_->to[resultPosition_]});
       factor.size /= piece;
-      if (!outermost && (left_ /= piece) == 1) left_ = to_[group_->to[++resultPosition_]];
+      if (outermost) break;
+      left_ /= piece;
+      if (left_ == 1) left_ = to_[group_->to[++resultPosition_]];
     }
     return true;
   }

@@ -15,7 +15,6 @@ namespace warpsmith {
 inline constexpr int64_t kRoleBarrier = 7;
 inline constexpr int64_t kFirstWarpgroupBarrier = 8;
 
-
 /// Emits `body` for one lane of each warp, always the same. ptxas can then keep operands in uniform registers.
 void emitElected(PtxBuilder& builder, function_ref<void()> body);
 

@@ -235,10 +235,10 @@ warpsmith_status warpsmith_kernel_find_argument(const warpsmith_kernel* kernel, 
 }
 
 warpsmith_status warpsmith_group_workspace_bytes(const warpsmith_kernel* const* kernels, size_t count,
-                                                 int64_t max_tokens, size_t* bytes) {
+                                                 int64_t maxTokens, size_t* bytes) {
   return guarded([&]() -> absl::Status {
     WARPSMITH_TRY(notNull(bytes, "bytes"));
-    WARPSMITH_TRY_ASSIGN(*bytes, Group::workspaceBytes(unwrap(kernels, count), max_tokens));
+    WARPSMITH_TRY_ASSIGN(*bytes, Group::workspaceBytes(unwrap(kernels, count), maxTokens));
     return absl::OkStatus();
   });
 }

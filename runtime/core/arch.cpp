@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
 
 #include "absl/strings/str_cat.h"
 
@@ -15,8 +16,8 @@ std::optional<Arch> Arch::parse(std::string_view name) {
     arch.suffix = name.back();
     name.remove_suffix(1);
   }
-  const char* const end = name.data() + name.size();
-  const auto [stop, error] = std::from_chars(name.data(), end, arch.number);
+  const char* const end = std::to_address(name.end());
+  const auto [stop, error] = std::from_chars(std::to_address(name.begin()), end, arch.number);
   if (error != std::errc() || stop != end || arch.number < 10) return std::nullopt;
   return arch;
 }

@@ -25,6 +25,7 @@ struct Raised {};
 
 /// Without a C++ backtrace, which is slow to make and tells a caller nothing.
 [[noreturn]] void raise(std::string_view kind, std::string_view message) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): each pointer goes with its size.
   const std::array<TVMFFIByteArray, 3> parts{{{kind.data(), kind.size()}, {message.data(), message.size()}, {"", 0}}};
   TVMFFIObjectHandle error = nullptr;
   if (TVMFFIErrorCreate(&parts[0], &parts[1], &parts[2], &error) != 0) throw std::bad_alloc();

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-
 import warpsmith
+
 from tests.kernels.arrays import bits, blank, normal, place, round_to
 from tests.kernels.harness import case_id
 

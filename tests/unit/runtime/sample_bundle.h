@@ -46,7 +46,7 @@ inline constexpr uintptr_t kY = 0x80000;
 /// x at `x`, no bias, and y at kY.
 TestCall axpyCall(int64_t rows, DLDevice device = {kDLCUDA, 0}, uintptr_t x = kX);
 
-inline const absl::Status& statusOf(const absl::Status& status) { return status; }
+inline absl::Status statusOf(const absl::Status& status) { return status; }
 template <typename Value>
 const absl::Status& statusOf(const absl::StatusOr<Value>& result) {
   return result.status();
