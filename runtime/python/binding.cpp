@@ -104,7 +104,7 @@ class Call {
     if (anys[5].type_index != kTVMFFINone) options_.sm_limit = countOf(anys[5], "sm_limit");
     setStream(anys[4]);
     wantsScratch_ = anys[1].type_index == kTVMFFIBool && anys[4].type_index == kTVMFFINone;
-    if (anys[1].type_index == kTVMFFIInt) {
+    if (anys[1].type_index == kTVMFFIOpaquePtr) {
       options_.group = handleOf<const warpsmith_group>(anys[1]);
     } else if (anys[1].type_index != kTVMFFINone && anys[1].type_index != kTVMFFIBool) {
       setWorkspace(tensorOf(anys[1]));

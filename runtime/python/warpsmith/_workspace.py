@@ -1,3 +1,4 @@
+import ctypes
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +74,7 @@ def on_group(target: Callable[..., Any]) -> Callable[..., Any]:
     """Lets a function of (kernel, workspace, ...) take a `Workspace`."""
 
     def call(kernel: int, workspace: object, *rest: Any) -> Any:
-        return target(kernel, workspace._open_handle() if isinstance(workspace, Workspace) else None, *rest)
+        group = ctypes.c_void_p(workspace._open_handle()) if isinstance(workspace, Workspace) else None
+        return target(kernel, group, *rest)
 
     return call

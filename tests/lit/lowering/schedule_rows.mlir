@@ -19,7 +19,7 @@
 // CHECK: tile.load {{.*}} strides [0, 2] {alignment = 16 : i64} : tensor<1x2048xbf16>
 // CHECK: fuse.reduce add %{{.*}} dim 1 : tensor<1x2048xf32> -> tensor<1xf32>
 // CHECK: tile.kernel @entry_2
-// CHECK: tile.load {{.*}} strides [0, %arg{{.}}] {{.*}}: tensor<1x2048xbf16>
+// CHECK: tile.load {{.*}} strides [0, %arg{{.}}] {{.*}}: tensor<2x2048xbf16>
 fuse.kernel @sums(%x: tensor<?x2048xbf16>) -> (out: tensor<?xf32>) {
   %wide = fuse.convert %x : tensor<?x2048xbf16> -> tensor<?x2048xf32>
   %out = fuse.reduce add %wide dim 1 : tensor<?x2048xf32> -> tensor<?xf32>
