@@ -103,7 +103,7 @@ def prepare(shape: Shape, recipe: Spec, prepack: Any = None) -> Workload:
     given = MX128 if prepack else recipe
     tensors = tensors_of(shape, given) | routing_of(shape)
     weights = {"b": tensors["b"], "b_scale": tensors["b_scale"]}
-    b, b_scale = warpsmith.prepack(prepack, *weights.values())[:2] if prepack else weights.values()
+    b, b_scale = warpsmith.prepack(prepack.func, *weights.values())[:2] if prepack else weights.values()
     copies = [tensors | cold for cold in cold_copies(b=b, b_scale=b_scale)]
     return Workload(copies, ("out",), lambda used: check(shape, given, used | weights))
 

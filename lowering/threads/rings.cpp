@@ -47,6 +47,18 @@ void arriveInCluster(ThreadEmitter& e, Value barrier) {
       {}, {e.less(e.lane(), clusterOf(e)), barrier, e.lane()}, Effects::Memory);
 }
 
+/// Who fills a ring sets it up, and so can start without waiting for anybody.
+int64_t firstFillingThread(tile::RingOp ring) {
+  int64_t thread = 0;
+  for (Operation* user : ring->getUsers())
+    if (auto acquire = dyn_cast<tile::AcquireOp>(user); acquire && acquire.getSide() == tile::Side::Fill) {
+      for (Operation* role = user->getParentOfType<tile::RoleOp>()->getPrevNode(); role; role = role->getPrevNode())
+        thread += static_cast<int64_t>(cast<tile::RoleOp>(role).getTeams() * cast<tile::RoleOp>(role).getThreads());
+      break;
+    }
+  return thread;
+}
+
 LogicalResult emitRing(ThreadEmitter& e, tile::RingOp op) {
   const int64_t stages = op.getType().getStages();
   Registers addresses;
@@ -57,10 +69,7 @@ LogicalResult emitRing(ThreadEmitter& e, tile::RingOp op) {
 
   const tile::RingTraffic traffic(op);
   const int64_t releases = traffic.readers * (traffic.crossesBlocks ? clusterOf(e) : 1);
-  // The instruction takes one barrier a warp, so each ring has its own warp.
-  const int64_t rings = llvm::count_if(llvm::make_range(op->getBlock()->begin(), op->getIterator()),
-                                       [](Operation& other) { return isa<tile::RingOp>(other); });
-  emitIf(e, e.equal(e.threadIndex(), rings % e.team().warps * tile::kLanes), [&] {
+  emitIf(e, e.equal(e.threadIndex(), firstFillingThread(op)), [&] {
     for (int64_t i = 0; i < 2 * stages; ++i)
       e.ptx(llvm::formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};", i * kBarrierBytes, i < stages ? 1 : releases),
             {}, addresses.back(), Effects::Memory);

@@ -41,8 +41,22 @@ class RoleDispatch {
   /// Without multicast only a cluster sum reaches other blocks, so the loads need not wait for them to start.
   void publishBarriers() {
     if (inCluster_) instruction("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned;");
-    emitter_->synchronize(/*acrossWarps=*/true);
+    synchronizeBlock();
     if (multicasts_) instruction("barrier.cluster.wait.aligned;");
+  }
+
+  /// A last role of one warp that only fills has set up its own rings, so it announces them and goes ahead.
+  void synchronizeBlock() {
+    ThreadEmitter& e = *emitter_;
+    auto last = cast<RoleOp>(op_.getBody()->back());
+    auto drains = [](tile::AcquireOp acquire) { return acquire.getSide() == tile::Side::Drain; };
+    if (warpsOf(last) > 1 || !last->getPrevNode() || holds<tile::AcquireOp>(last, drains) ||
+        holds<tile::ClusterSumOp>(last))
+      return e.synchronize(/*acrossWarps=*/true);
+    const int64_t warps = e.team().warps;
+    e.warpBarrier();
+    emitIf(e, e.equal(warp_, warps - 1), [&] { instruction("bar.arrive 0, " + Twine(warps * kLanes) + ";"); });
+    emitIf(e, e.notEqual(warp_, warps - 1), [&] { e.synchronize(/*acrossWarps=*/true); });
   }
 
   void dispatch(ArrayRef<RoleOp> roles, int64_t firstWarp) {
@@ -89,7 +103,7 @@ class RoleDispatch {
 
 LogicalResult emitRoles(ThreadEmitter& emitter, tile::RolesOp op) {
   if (emitter.target().sm < 90) return op.emitOpError() << "needs TMA, which " << emitter.target().name << " lacks";
-  emitIf(emitter, emitter.equal(emitter.threadIndex(), (emitter.team().warps - 1) * kLanes), [&] {
+  emitIf(emitter, emitter.equal(emitter.threadIndex(), 0), [&] {
     for (const Value argument : emitter.kernel().getBody()->getArguments())
       if (isa<host::TensorMapType>(argument.getType()))
         emitter.ptx("prefetch.tensormap [$0];", {}, emitter.scalarOf(argument), Effects::Ordered);

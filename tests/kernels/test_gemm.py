@@ -27,7 +27,7 @@ def test_every_variant_takes_every_m(device, recipe):
     [
         (operand(128, "f32"), operand(128, "f32"), MANY),
         (operand(128, "f32"), operand(416, "f32"), MANY),
-        (operand(416, "f32"), operand(416, "f32"), FEW),
+        (operand(416, "f32"), operand(416, "f32"), FEW | {"pingpong": True}),
         (operand(128), operand(128, "f32", rows=128), FEW),
         (operand(256), operand(128, rows=128), MANY),
         (operand(64, "f32", type="e5m2"), operand(32, rows=24), FEW),

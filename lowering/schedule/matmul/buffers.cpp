@@ -84,9 +84,13 @@ Stage nameBuffers(const Problem& problem, const Plan& plan, ValueRange buffers) 
 }
 
 tile::RingType queueRing(const Problem& problem, const Plan& plan) {
-  SmallVector<BufferType> buffers = {plain(1, kDescriptionWords, IntegerType::get(contextOf(problem), 32))};
-  if (problem.scalesWeightsLast()) buffers.append(plan.bands, ScaleGrid::ofWeights(problem, plan).buffer);
-  return tile::RingType::get(contextOf(problem), plan.queueStages, buffers);
+  return tile::RingType::get(contextOf(problem), plan.queueStages,
+                             plain(1, kDescriptionWords, IntegerType::get(contextOf(problem), 32)));
+}
+
+tile::RingType lastScalesRing(const Problem& problem, const Plan& plan) {
+  return tile::RingType::get(contextOf(problem), plan.queueStages,
+                             SmallVector<BufferType>(plan.bands, ScaleGrid::ofWeights(problem, plan).buffer));
 }
 
 tile::RingType sumRing(const Problem& problem, const Plan& plan) {
@@ -122,6 +126,7 @@ int64_t sharedBytes(const Problem& problem, const Plan& plan) {
   };
   addRing(stageRing(problem, plan));
   addRing(queueRing(problem, plan));
+  if (problem.scalesWeightsLast()) addRing(lastScalesRing(problem, plan));
   if (plan.splitK > 1) addRing(sumRing(problem, plan));
   const int64_t crews = plan.teams() * plan.warpgroups * (plan.swapped ? 1 : tile::kWarpgroupWarps);
   if (plan.storeSlots > 0) add(crews * plan.storeSlots, outputPiece(problem, plan));

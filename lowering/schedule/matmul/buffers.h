@@ -39,8 +39,11 @@ using Stage = StageOf<Value>;
 tile::RingType stageRing(const Problem& problem, const Plan& plan);
 Stage nameBuffers(const Problem& problem, const Plan& plan, ValueRange buffers);
 
-/// A tile's description, and for each band the weight scales that are applied last.
+/// Descriptions of tiles.
 tile::RingType queueRing(const Problem& problem, const Plan& plan);
+
+/// For each band, the weight scales that are applied last. It goes round with the queue, and shares its cursors.
+tile::RingType lastScalesRing(const Problem& problem, const Plan& plan);
 
 /// Where the blocks of a split meet.
 tile::RingType sumRing(const Problem& problem, const Plan& plan);

@@ -17,6 +17,8 @@ struct WorkItem {
   Value column;
   /// Not 0 if both blocks of the cluster want the same multicast tile.
   Value together;
+  /// Its place in the queue.
+  Value cursor;
 };
 
 /// The workspace of a plan that widens, as host addresses.
@@ -61,6 +63,8 @@ struct Context {
   fuse::Builder& b;
   // NOLINTEND(cppcoreguidelines-avoid-const-or-ref-data-members)
   WideningSpace space;
+  /// The ring of the weight scales that are applied last, if there are such.
+  Value lastScales;
 };
 
 }  // namespace warpsmith::matmul

@@ -38,6 +38,14 @@ double multiplyClocks(const Problem& problem, const Plan& plan) {
   return std::max(tensorCores, sharedMemory) + (overlaps ? promotion / 4 : promotion + kSumLatency);
 }
 
+/// The epilogue holds the product and all that it loads at once.
+bool epilogueSpills(const Problem& problem, const Plan& plan) {
+  constexpr int64_t kMostHeld = 200;
+  const int64_t band = plan.tokens() * plan.weights() / plan.teamThreads() / plan.splitK;
+  const int64_t columns = plan.swapped ? plan.weights() / 32 : plan.weights() / 4;
+  return band * (plan.bands + problem.elementInputs) + columns * problem.columnInputs > kMostHeld / plan.blocksPerSm;
+}
+
 }  // namespace
 
 double estimateClocks(const Problem& problem, const Plan& plan, Load load) {
@@ -58,7 +66,7 @@ double estimateClocks(const Problem& problem, const Plan& plan, Load load) {
   const double widening =
       kExtraLaunchClocks + 3 * real(load.groups * load.rows) * real(problem.k) / kUsualSms / kMemoryBytesAClock;
   // Nothing overlaps the last tile's finish, and the rest overlap the memory alone.
-  const double busy = compute + (waves - 1) * finish;
+  const double busy = (compute + (waves - 1) * finish) * (epilogueSpills(problem, plan) ? 2 : 1);
   return std::max(busy, memory) + 0.1 * std::min(busy, memory) + finish + (plan.widens ? widening : 0);
 }
 

@@ -63,17 +63,22 @@ class Candidates {
   }
 
   void addWidened() {
-    const int64_t tokens = std::min<int64_t>(load_.rows, 256);
-    for (const int64_t weights : {128, 256}) {
-      Choices choices = {{"widen", 1},
-                         {"swap_ab", 1},
-                         {"tile_m", weights},
-                         {"tile_n", tokens},
-                         {"multicast_a", load_.groups * problem_->n * problem_->k > 1 << 24}};
-      if (tokens == 64 && weights == 256 && problem_->stripWidth * problem_->bands <= 128) continue;
-      if (tokens == 64 && weights == 128 && problem_->k % 256 == 0) choices["tile_k"] = 256;
-      add(choices, tokens, weights);
-    }
+    const bool pairs = load_.groups * problem_->n * problem_->k > 1 << 24;
+    const int64_t narrowest = problem_->stripWidth * problem_->bands <= 128 ? 128 : 256;
+    // With 64 tokens memory is the limit, and deep stages read it best.
+    if (load_.rows == 64)
+      return add({{"widen", 1},
+                  {"swap_ab", 1},
+                  {"tile_m", narrowest},
+                  {"tile_n", 64},
+                  {"multicast_a", pairs},
+                  {"tile_k", narrowest == 128 && problem_->k % 256 == 0 ? 256 : 128}},
+                 64, narrowest);
+    for (const int64_t tokens : {256, 128})
+      for (const int64_t weights : {128, 256})
+        if (tokens <= load_.rows)
+          add({{"widen", 1}, {"swap_ab", 1}, {"tile_m", weights}, {"tile_n", tokens}, {"multicast_a", pairs}}, tokens,
+              weights);
   }
 
   const Problem* problem_;
@@ -102,7 +107,7 @@ SmallVector<Rung> climb(const Problem& problem, const Target& target, const Choi
     }
   // The host cannot tell how many masked groups are empty.
   if (ladder.empty() || problem.groups <= kFewGroups || problem.layout == GroupLayout::Masked) return ladder;
-  if (const std::optional<Plan> plan = bestPlan(problem, target, pins, kOneToken))
+  if (const std::optional<Plan> plan = bestPlan(problem, target, pins, kOneToken); plan && *plan != ladder.front().plan)
     ladder.insert(ladder.begin(), {*plan, kRungRows.front(), kFewGroups});
   return ladder;
 }

@@ -23,10 +23,10 @@ struct Rings {
 void consumeTogether(const Context& c, const Rings& rings) {
   fuse::Builder& b = c.b;
   const Value start = cursorAt(b, 0);
-  forEachWorkItem(c, rings.queue, {start, start}, [&](WorkItem item, ValueRange lastScales, ValueRange cursors) {
+  forEachWorkItem(c, rings.queue, {start, start}, [&](WorkItem item, ValueRange cursors) {
     Values next(cursors);
     if (rings.sums) tile::InviteOp::create(b, rings.sums, cursors[1]);
-    Values bands = multiplyTile(c, rings.stages, next[0], item.rows, lastScales);
+    Values bands = multiplyTile(c, rings.stages, next[0], item);
     if (rings.sums) {
       bands = sumOverSplit(c, rings.sums, cursors[1], bands, item);
       next[1] = advance(b, rings.sums, cursors[1], 1);
@@ -40,21 +40,20 @@ void consumeTogether(const Context& c, const Rings& rings) {
 /// other's product.
 void consumeInTurns(const Context& c, const Rings& rings, Value team) {
   fuse::Builder& b = c.b;
-  forEachWorkItem(c, rings.queue, {cursorAt(b, 0), team},
-                  [&](const WorkItem& item, ValueRange lastScales, ValueRange state) {
-                    auto work = [&] {
-                      Value cursor = state[0];
-                      const Values bands = multiplyTile(c, rings.stages, cursor, item.rows, lastScales);
-                      tile::RoleBarrierOp::create(b);
-                      finishTile(c, item, bands);
-                      return Values{cursor};
-                    };
-                    auto rest = [&] {
-                      tile::RoleBarrierOp::create(b);
-                      return Values{advance(b, rings.stages, state[0], c.plan.steps)};
-                    };
-                    return Values{branch(b, b.equal(state[1], 0), work, rest).front(), b.bitXor(state[1], 1)};
-                  });
+  forEachWorkItem(c, rings.queue, {cursorAt(b, 0), team}, [&](const WorkItem& item, ValueRange state) {
+    auto work = [&] {
+      Value cursor = state[0];
+      const Values bands = multiplyTile(c, rings.stages, cursor, item);
+      tile::RoleBarrierOp::create(b);
+      finishTile(c, item, bands);
+      return Values{cursor};
+    };
+    auto rest = [&] {
+      tile::RoleBarrierOp::create(b);
+      return Values{advance(b, rings.stages, state[0], c.plan.steps)};
+    };
+    return Values{branch(b, b.equal(state[1], 0), work, rest).front(), b.bitXor(state[1], 1)};
+  });
 }
 
 void addRole(fuse::Builder& b, int64_t teams, int64_t threads, function_ref<void(Value)> body) {
@@ -63,12 +62,13 @@ void addRole(fuse::Builder& b, int64_t teams, int64_t threads, function_ref<void
   body(b.createBlock(&role.getBodyRegion(), {}, b.getI32Type(), b.getLoc())->getArgument(0));
 }
 
-void writeBlock(const Context& c, bool isRepair) {
+void writeBlock(Context c, bool isRepair) {
   fuse::Builder& b = c.b;
   const Plan& plan = c.plan;
   const Rings rings = {tile::RingOp::create(b, stageRing(c.problem, plan)),
                        tile::RingOp::create(b, queueRing(c.problem, plan)),
                        plan.splitK > 1 ? tile::RingOp::create(b, sumRing(c.problem, plan)) : Value()};
+  if (c.problem.scalesWeightsLast()) c.lastScales = tile::RingOp::create(b, lastScalesRing(c.problem, plan));
   const auto registers =
       plan.consumerRegisters == 0 ? nullptr : b.getDenseI64ArrayAttr({plan.consumerRegisters, plan.otherRegisters});
   b.createBlock(&tile::RolesOp::create(b, registers).getBodyRegion());

@@ -116,7 +116,8 @@ class Planner {
     if (p.widens) return totals + p.tileM / p.passM() * p.tileK / 4 + kSpareRegisters;
     const int64_t scales =
         scalesEachColumn() ? p.passN / 4 * (problem_->hasExtremeScales() ? 2 : 1) : 2 * p.passN / columnsOfAScale();
-    return totals + p.inFlight * (p.passN / 2 + scales + 2) + kSpareRegisters;
+    const int64_t forExtremes = problem_->hasExtremeScales() && scalesEachColumn() ? 16 : 0;
+    return totals + p.inFlight * (p.passN / 2 + scales + 2) + forExtremes + kSpareRegisters;
   }
 
   [[nodiscard]] int64_t loaderRegisters() const {
@@ -214,6 +215,7 @@ std::string Plan::name() const {
   if (swapped) text += widens ? "_widened" : "_swapped";
   if (splitK > 1) text += "_split" + std::to_string(splitK);
   if (multicast != Multicast::None) text += "_multicast";
+  if (streaming) text += "_streaming";
   return pingpong ? text + "_pingpong" : text;
 }
 

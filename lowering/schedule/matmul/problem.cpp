@@ -81,6 +81,12 @@ LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
   SmallVector<Value> values = valuesBehind(program.kernel().getBody()->getTerminator()->getOperands(), given);
   for (const Value value : values)
     if (!llvm::is_contained(given, value) && failed(verifyEpilogueValue(program, problem, value))) return failure();
+  for (const Value value : values) {
+    const bool isTable =
+        llvm::any_of(problem.sources, [&](const ColumnSource& s) { return s.table && s.value == value; });
+    if ((isa<BlockArgument>(value) || asInputSlice(value) || isTable) && !rowShape(value).empty())
+      ++(rowRank(value) > 0 && !isTable ? problem.elementInputs : problem.columnInputs);
+  }
   values.push_back(given.front());
   problem.split = ColumnSplit::find(values, given);
   problem.stripWidth = problem.split ? problem.split->columnsPerStrip(given.front()) : problem.bandWidth();

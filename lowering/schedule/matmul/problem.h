@@ -58,6 +58,8 @@ struct Problem {
   /// The epilogue needs so many columns of a band together.
   int64_t stripWidth = 1;
   bool reduces = false;
+  /// The inputs that the epilogue reads an element of for each of the product, or for each column.
+  int64_t elementInputs = 0, columnInputs = 0;
   /// The output that TMA can write, if there is one.
   const fuse::Port* mainOutput = nullptr;
   bool updatesInPlace = false;

@@ -82,22 +82,29 @@ Values sumHalfOfStages(const Context& c, Value ring, Value cursor) {
   return totals;
 }
 
+void applyLastScales(const Context& c, const WorkItem& item, MutableArrayRef<Value> totals) {
+  fuse::Builder& b = c.b;
+  auto acquire =
+      tile::AcquireOp::create(b, tile::buffersOf(c.lastScales.getType()), tile::Side::Drain, c.lastScales, item.cursor);
+  const ScaleGrid grid = ScaleGrid::ofWeights(c.problem, c.plan);
+  for (auto [total, pass] : llvm::zip(totals, passesOf(c.plan)))
+    total = b.mul(total, readScales(c, acquire.getBuffers()[pass.band], grid, c.plan.swapped ? 0 : 1, pass, 0));
+  tile::ReleaseOp::create(b, tile::Side::Drain, c.lastScales, item.cursor);
+}
+
 }  // namespace
 
-Values multiplyTile(const Context& c, Value ring, Value& cursor, Value rows, ValueRange lastScales) {
+Values multiplyTile(const Context& c, Value ring, Value& cursor, const WorkItem& item) {
   fuse::Builder& b = c.b;
   const SmallVector<Pass> passes = passesOf(c.plan);
   auto whole = [&] { return sumStages(c, ring, cursor); };
   const bool halves = c.plan.widens && c.plan.passN > kGroupAlignment && c.plan.passN % 16 == 0;
   Values totals =
-      halves ? branch(b, b.less(c.plan.tileN / 2, rows), whole, [&] { return sumHalfOfStages(c, ring, cursor); })
+      halves ? branch(b, b.less(c.plan.tileN / 2, item.rows), whole, [&] { return sumHalfOfStages(c, ring, cursor); })
              : whole();
   cursor = totals.pop_back_val();
 
-  if (!lastScales.empty())
-    for (auto [total, pass] : llvm::zip(totals, passes))
-      total = b.mul(total, readScales(c, lastScales[pass.band], ScaleGrid::ofWeights(c.problem, c.plan),
-                                      c.plan.swapped ? 0 : 1, pass, 0));
+  if (c.lastScales) applyLastScales(c, item, totals);
   const size_t inBand = passes.size() / c.plan.bands;
   return llvm::map_to_vector(llvm::seq<size_t>(c.plan.bands), [&](size_t band) -> Value {
     return tile::ReinterpretOp::create(b, bandType(c), ArrayRef(totals).slice(band * inBand, inBand),

@@ -35,6 +35,6 @@ inline constexpr int64_t kDeferredTiles = 2;
 Value promoteDeferred(const Context& context, ValueRange state);
 
 /// Drains a tile's stages and moves `cursor` on. Returns a tile of tokens by weights for each band.
-Values multiplyTile(const Context& context, Value ring, Value& cursor, Value rows, ValueRange lastScales);
+Values multiplyTile(const Context& context, Value ring, Value& cursor, const WorkItem& item);
 
 }  // namespace warpsmith::matmul

@@ -69,10 +69,11 @@ Scales loadScales(const Context& c, const Factor& factor, const ScaleGrid& grid,
     return Values{c.laidOut(
         b.reshape(TensorAccess(c.host, TensorAccess::Strides::Any).load(b, *factor.scales, window), shape), layout)};
   };
-  const Values values = run == 1 ? load(1)
-                                 : branch(
-                                       b, b.equal(wordFault(c.host, *factor.scales, run), 0), [&] { return load(run); },
-                                       [&] { return load(1); });
+  const Values values = run == 1 || factor.scales->storage() == fuse::Storage::PackedI32
+                            ? load(run)
+                            : branch(
+                                  b, b.equal(wordFault(c.host, *factor.scales, run), 0), [&] { return load(run); },
+                                  [&] { return load(1); });
   return {values.front(), c.laidOut(scaleWindow(c, factor, grid, place, 1).mask, layout)};
 }
 
@@ -80,8 +81,7 @@ Scales loadWeightScales(const Context& c, const WorkItem& item, int64_t band, Va
   fuse::Builder& b = c.b;
   const int64_t width = c.problem.bandWidth();
   const bool hasTail = width % c.plan.weights() != 0 || c.plan.multicast == Multicast::Tokens;
-  Value rows = hasTail ? b.sub(width, item.column) : b.i32(c.plan.weights());
-  if (c.problem.scalesWeightsLast()) rows = b.select(b.less(item.group, 0), 0, rows);
+  const Value rows = hasTail ? b.sub(width, item.column) : b.i32(c.plan.weights());
   return loadScales(c, c.problem.weights, ScaleGrid::ofWeights(c.problem, c.plan),
                     {item.group, b.add(item.column, band * width), rows, k});
 }
@@ -188,7 +188,7 @@ void loadStages(const Context& c, Value loader, Value queue, Value ring) {
   const Plan& plan = c.plan;
   const Value firstStep = plan.splitK > 1 ? b.mul(c.rank(), plan.steps) : b.i32(0);
   // The turns run on from one tile into the next.
-  forEachWorkItem(c, queue, {cursorAt(b, loader), loader}, [&](const WorkItem& item, ValueRange, ValueRange turn) {
+  forEachWorkItem(c, queue, {cursorAt(b, loader), loader}, [&](const WorkItem& item, ValueRange turn) {
     const Values end = loopWhile(
         b, turn, [&](ValueRange now) { return b.less(now[1], plan.steps); },
         [&](ValueRange now) {
@@ -202,10 +202,13 @@ void loadStages(const Context& c, Value loader, Value queue, Value ring) {
   });
 }
 
-void stageLastScales(const Context& c, const WorkItem& item, ValueRange buffers) {
-  for (auto [band, buffer] : llvm::enumerate(buffers))
-    tile::WriteOp::create(c.b, c.b.toF32(loadWeightScales(c, item, static_cast<int64_t>(band), c.b.i32(0)).values),
-                          buffer);
+void stageLastScales(const Context& c, const WorkItem& item, Value cursor) {
+  fuse::Builder& b = c.b;
+  auto acquire =
+      tile::AcquireOp::create(b, tile::buffersOf(c.lastScales.getType()), tile::Side::Fill, c.lastScales, cursor);
+  for (auto [band, buffer] : llvm::enumerate(acquire.getBuffers()))
+    tile::WriteOp::create(b, b.toF32(loadWeightScales(c, item, static_cast<int64_t>(band), b.i32(0)).values), buffer);
+  tile::ReleaseOp::create(b, tile::Side::Fill, c.lastScales, cursor);
 }
 
 }  // namespace warpsmith::matmul

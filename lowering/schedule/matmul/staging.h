@@ -12,7 +12,7 @@ Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t run);
 /// The role of the loader with this number.
 void loadStages(const Context& context, Value loader, Value queue, Value ring);
 
-/// Fills a buffer for each band with the weight scales that cover all of k.
-void stageLastScales(const Context& context, const WorkItem& item, ValueRange buffers);
+/// Fills a stage of their ring with the weight scales that cover all of k.
+void stageLastScales(const Context& context, const WorkItem& item, Value cursor);
 
 }  // namespace warpsmith::matmul

@@ -42,7 +42,7 @@ class Dispatcher {
 
     const bool contiguous = c_->problem.layout == GroupLayout::Contiguous;
     const int64_t perLane = contiguous
-                                ? kMostSegmentsALane
+                                ? kMostSegmentsALane / 2
                                 : std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostSegmentsALane);
     const Value segments = contiguous ? b.ceilDiv(c_->rowCount(), segmentRows(c_->plan)) : b.i32(c_->problem.groups);
     return loopFor(b, b.ceilDiv(segments, perLane * kLanes), start, [&](Value batch, ValueRange state) {
@@ -57,7 +57,7 @@ class Dispatcher {
         tile::AcquireOp::create(b, tile::buffersOf(queue_.getType()), tile::Side::Fill, queue_, cursor).getBuffers();
     for (auto [word, field] : llvm::enumerate(kItemFields))
       tile::WriteOp::create(b, item.*field, buffers.front(), ArrayRef<int64_t>{0, static_cast<int64_t>(word)});
-    stageLastScales(*c_, item, buffers.drop_front());
+
     tile::ReleaseOp::create(b, tile::Side::Fill, queue_, cursor);
     return advance(b, queue_, cursor, 1);
   }
@@ -101,17 +101,42 @@ class Dispatcher {
     return {group, first, b.min(count, room)};
   }
 
+  /// The group of each segment whose tile has no padding, and -1 for the others. Padding comes last, so one row tells.
+  Value groupsOfWholeTiles(const Segment& segments) {
+    fuse::Builder& b = *b_;
+    const int64_t tokens = c_->plan.tokens();
+    const Value last = b.add(segments.first, tokens - 1);
+    const Value fits = b.both(b.lessUnsigned(last, c_->rowCount()), b.equal(b.remUnsigned(segments.first, tokens), 0));
+    return b.select(b.both(fits, b.equal(loadGrouping(*c_, last, c_->rowCount()), segments.group)), segments.group, -1);
+  }
+
+  /// A whole tile, whose group is given, needs no further trip to memory.
+  Segment contiguousTile(Value first, Value group) {
+    const Values found = when(*b_, b_->less(group, 0), {group, b_->i32(c_->plan.tokens())}, [&] {
+      const Segment trimmed = trimPadding(first);
+      return Values{trimmed.group, trimmed.count};
+    });
+    return {found[0], first, found[1]};
+  }
+
   Values takeBatch(Value firstSegment, int64_t perLane, ValueRange state) {
     fuse::Builder& b = *b_;
     const tile::Layout layout({{Axis::Register, perLane, 0}, {Axis::Lane, kLanes, 0}});
     const Value places = b.iota({perLane * kLanes}, 0, b.getI32Type());
-    const Value tiles = c_->laidOut(tilesOf(segmentAt(b.add(places, firstSegment)).count), layout);
+    const Segment segments = segmentAt(b.add(places, firstSegment));
+    const Value tiles = c_->laidOut(tilesOf(segments.count), layout);
+    const bool contiguous = c_->problem.layout == GroupLayout::Contiguous;
+    const Value whole = contiguous ? c_->laidOut(groupsOfWholeTiles(segments), layout) : Value();
     const Value ends = tile::ScanOp::create(b, tiles.getType(), tiles);
     return takeTiles(extremeOf(b, Combiner::Max, ends), state, [&](Value tile) {
       const Value isPast = b.lessEqual(ends, tile);
       const Value index =
           b.add(firstSegment, extremeOf(b, Combiner::Max, b.select(isPast, c_->laidOut(b.add(places, 1), layout), 0)));
-      if (c_->problem.layout == GroupLayout::Contiguous) return trimPadding(b.mul(index, segmentRows(c_->plan)));
+      if (contiguous) {
+        const Value isOwn = c_->laidOut(b.equal(b.add(places, firstSegment), index), layout);
+        return contiguousTile(b.mul(index, segmentRows(c_->plan)),
+                              extremeOf(b, Combiner::Max, b.select(isOwn, whole, -1)));
+      }
       return from(segmentAt(index), b.sub(tile, extremeOf(b, Combiner::Max, b.select(isPast, ends, 0))));
     });
   }
@@ -126,7 +151,10 @@ class Dispatcher {
         b, state, [&](ValueRange now) { return b.less(now[1], items); },
         [&](ValueRange now) {
           auto [row, column] = raster(now[1], rowUnits);
-          return Values{publish(now[0], describe(row, column, tokenTiles, locate)), b.add(now[1], stride)};
+          const WorkItem item = describe(row, column, tokenTiles, locate);
+          const Value next = publish(now[0], item);
+          if (c_->lastScales) stageLastScales(*c_, item, now[0]);
+          return Values{next, b.add(now[1], stride)};
         });
     return {end[0], b.sub(end[1], b.max(items, 0))};
   }
@@ -211,7 +239,7 @@ void dispatchWork(const Context& c, Value queue, bool isRepair) {
 }
 
 void forEachWorkItem(const Context& c, Value queue, ValueRange carried,
-                     function_ref<Values(const WorkItem&, ValueRange, ValueRange)> body) {
+                     function_ref<Values(const WorkItem&, ValueRange)> body) {
   fuse::Builder& b = c.b;
   Values start = {cursorAt(b, 0)};
   llvm::append_range(start, carried);
@@ -219,13 +247,12 @@ void forEachWorkItem(const Context& c, Value queue, ValueRange carried,
     const ValueRange buffers = tile::AcquireOp::create(b, tile::buffersOf(queue.getType()), tile::Side::Drain, queue,
                                                        state[0], /*shared=*/true)
                                    .getBuffers();
-    WorkItem item;
+    WorkItem item{.cursor = state[0]};
     for (auto [word, field] : llvm::enumerate(kItemFields))
       item.*field =
           tile::ReadOp::create(b, b.getI32Type(), buffers.front(), ArrayRef<int64_t>{0, static_cast<int64_t>(word)});
     const Value isWork = b.lessEqual(0, item.group);
-    const Values after =
-        when(b, isWork, state.drop_front(), [&] { return body(item, buffers.drop_front(), state.drop_front()); });
+    const Values after = when(b, isWork, state.drop_front(), [&] { return body(item, state.drop_front()); });
     tile::ReleaseOp::create(b, tile::Side::Drain, queue, state[0]);
     Values next = {isWork, advance(b, queue, state[0], 1)};
     next.append(after);

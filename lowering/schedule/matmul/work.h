@@ -11,9 +11,9 @@ Value mostWorkItems(ProgramBuilder& host, const Problem& problem, const Plan& pl
 /// The dispatcher's role. With `isRepair` it queues nothing unless a flag in the workspace is set.
 void dispatchWork(const Context& context, Value queue, bool isRepair);
 
-/// Runs `body` for each queued tile, with the buffers of the weight scales that are applied last.
+/// Runs `body` for each queued tile.
 void forEachWorkItem(const Context& context, Value queue, ValueRange carried,
-                     function_ref<Values(const WorkItem&, ValueRange lastScales, ValueRange carried)> body);
+                     function_ref<Values(const WorkItem&, ValueRange carried)> body);
 
 /// The rows from `first` up to `first` + `count` of one group. These are scalars, or tiles of them.
 struct Segment {
