@@ -21,6 +21,9 @@ void emitElected(PtxBuilder& builder, function_ref<void()> body);
 /// Passes registers through an empty statement, which what computes or uses them cannot cross.
 Registers pin(PtxBuilder& builder, ValueRange registers);
 
+/// ptxas moves no instruction across this.
+void fenceScheduling(PtxBuilder& builder);
+
 /// Addresses the elements of a tile that lies in a buffer.
 class BufferAccess {
  public:

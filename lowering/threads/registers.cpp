@@ -62,6 +62,9 @@ Registers pin(PtxBuilder& builder, ValueRange registers) {
   return builder.ptx("", registers.getTypes(), registers, Effects::Ordered, registers.size());
 }
 
+// A performance event has that effect, and no other that anything but a profiler sees.
+void fenceScheduling(PtxBuilder& builder) { builder.ptx("pmevent 0;", {}, {}, Effects::Memory); }
+
 void addRegisterRules(ThreadEmitter& emitter) {
   emitter.addRule(emitPin);
   emitter.addRule(emitReinterpret);

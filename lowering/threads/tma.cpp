@@ -8,6 +8,7 @@ namespace {
 
 using tile::BufferType;
 
+constexpr int64_t kShortRing = 3;
 // What createpolicy gives for evict_first on all accesses.
 constexpr int64_t kEvictFirst = 0x12F0000000000000;
 
@@ -48,6 +49,12 @@ void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value firstRow, int64_t bloc
   }
 }
 
+bool isFollowedByLoad(Operation* op) {
+  while ((op = op->getNextNode()))
+    if (isa<tile::TmaLoadOp>(op)) return true;
+  return false;
+}
+
 LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
   emitElected(e, [&] {
     if (!op.getMulticast()) return loadRows(e, op, e.i32(0), 1);
@@ -59,6 +66,9 @@ LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
       for (int64_t rank = 0; rank < blocks; ++rank) loadRows(e, op, e.i32(rank * share), 1);
     });
   });
+  // A short ring waits for these loads, so nothing that comes after them should go first.
+  const int64_t stages = op.getBuffer().getDefiningOp<tile::AcquireOp>().getRing().getType().getStages();
+  if (stages <= kShortRing && !isFollowedByLoad(op)) fenceScheduling(e);
   return success();
 }
 

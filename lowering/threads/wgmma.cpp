@@ -87,9 +87,8 @@ LogicalResult emitMma(ThreadEmitter& e, tile::MmaOp op) {
       llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3}", product.getDimSize(1), step,
                     spelling(getElementTypeOrSelf(left ? left.getContents() : op.getA().getType())),
                     spelling(right.getContents().getElementType()));
-  // ptxas would start this product while the last is still being used, in other registers, and then spill. It moves
-  // nothing across a performance event, which does nothing else.
-  if (followsPin(op)) e.ptx("pmevent 0;", {}, {}, Effects::Memory);
+  // ptxas would start this product while the last is still being used, in other registers, and then spill.
+  if (followsPin(op)) fenceScheduling(e);
   std::optional<Descriptors> a;
   if (left)
     a.emplace(e, op.getA(), e.mul(e.divUnsigned(e.team().uniformWarp, tile::kWarpgroupWarps), tile::kWarpgroupRows));

@@ -13,10 +13,13 @@ constexpr int64_t kFewGroups = 16;
 class Candidates {
  public:
   Candidates(const Problem& problem, Load load) : problem_(&problem), load_(load) {
-    const bool hasShortSums = problem.sumDepth() < kLongestSum;
-    if (load.rows <= 32 || hasShortSums) addSwapped();
-    if (load.rows > 32 && !(hasShortSums && canWiden(problem))) addUnswapped();
-    if (load.rows > 32 && hasShortSums) addWidened();
+    const bool widens = problem.sumDepth() < kLongestSum && canWiden(problem);
+    if (load.rows <= 32)
+      addSwapped();
+    else if (widens)
+      addWidened();
+    else
+      addUnswapped();
   }
 
   [[nodiscard]] ArrayRef<Choices> all() const { return all_; }
@@ -63,6 +66,8 @@ class Candidates {
   }
 
   void addWidened() {
+    // A small product does not win back two more launches.
+    add({{"swap_ab", 0}, {"tile_m", 64}, {"tile_n", 32}}, 64, 32);
     const bool pairs = load_.groups * problem_->n * problem_->k > 1 << 24;
     const int64_t narrowest = problem_->stripWidth * problem_->bands <= 128 ? 128 : 256;
     // With 64 tokens memory is the limit, and deep stages read it best.

@@ -182,7 +182,10 @@ class Planner {
     for (const int64_t wanted : {choice("stages", enough), least})
       for (int64_t slots = pieces; slots >= (stages ? 1 : 0); --slots) {
         if ((stages && pieces % slots != 0) || !fits(wanted, slots)) continue;
-        int64_t count = choice("stages", kMostStages);
+        // Setting up stages takes time, which a short tile does not win back.
+        const int64_t useful =
+            p.steps > 8 || p.tokens() < 32 ? kMostStages : std::max<int64_t>(wanted, p.blocksPerSm > 1 ? 5 : 6);
+        int64_t count = choice("stages", useful);
         while (!fits(count, slots)) --count;
         return llvm::Error::success();
       }

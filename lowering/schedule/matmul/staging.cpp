@@ -90,6 +90,13 @@ Value bytesOf(fuse::Builder& b, const Scales& scales) {
   return b.zeroExtend(b.bitcast(scales.values, b.getI8Type()), b.getI32Type());
 }
 
+/// A power of two takes three instructions. Byte 0 is a subnormal, and byte 255 makes infinity, which times 0 is NaN.
+Value asF32(fuse::Builder& b, const Scales& scales) {
+  if (!isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales.values))) return b.toF32(scales.values);
+  const Value power = b.bitcast(b.max(b.shiftLeft(bytesOf(b, scales), 23), 1 << 22), b.getF32Type());
+  return b.fma(power, 0.0, power);
+}
+
 class Loader {
  public:
   explicit Loader(const Context& context) : c_(&context), b_(&context.b) {}
@@ -110,9 +117,9 @@ class Loader {
         tile::WriteOp::create(*b_, weightFactors(*c_, bytesOf(*b_, scales)), buffer);
       return;
     }
-    tile::WriteOp::create(*b_, b_->toF32(tokens.values), stage.tokenScales);
+    tile::WriteOp::create(*b_, asF32(*b_, tokens), stage.tokenScales);
     for (auto [scales, buffer] : llvm::zip(weights, stage.weightScales))
-      tile::WriteOp::create(*b_, b_->toF32(scales.values), buffer);
+      tile::WriteOp::create(*b_, asF32(*b_, scales), buffer);
     if (stage.extreme)
       tile::WriteOp::create(*b_, b_->convert(areExtreme(tokens, weights), b_->getI32Type()), stage.extreme);
   }
@@ -157,7 +164,8 @@ class Loader {
   Value areExtreme(const Scales& tokens, ArrayRef<Scales> weights) {
     fuse::Builder& b = *b_;
     auto extreme = [&](Combiner combiner, const Scales& scales) -> Value {
-      return extremeOf(b, combiner, b.select(scales.present, bytesOf(b, scales), kExponentBias));
+      const Value bytes = bytesOf(b, scales);  // Those that are not present are 0.
+      return extremeOf(b, combiner, combiner == Combiner::Max ? bytes : b.select(scales.present, bytes, kExponentBias));
     };
     Value largest = extreme(Combiner::Max, tokens);
     Value smallestWeight = b.i32(kExponentBias);

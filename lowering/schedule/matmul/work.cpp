@@ -42,7 +42,7 @@ class Dispatcher {
 
     const bool contiguous = c_->problem.layout == GroupLayout::Contiguous;
     const int64_t perLane = contiguous
-                                ? kMostSegmentsALane / 2
+                                ? (c_->plan.tokens() < 32 ? kMostSegmentsALane / 2 : 1)
                                 : std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostSegmentsALane);
     const Value segments = contiguous ? b.ceilDiv(c_->rowCount(), segmentRows(c_->plan)) : b.i32(c_->problem.groups);
     return loopFor(b, b.ceilDiv(segments, perLane * kLanes), start, [&](Value batch, ValueRange state) {

@@ -4,7 +4,7 @@
 // HOPPER: sm_90a multiplies e4m3 and e5m2, not e2m1
 
 // The weights are the M side and stay packed: 256 of them are 32 words. TMA brings them, and no scale becomes a float.
-// CHECK: host.variant "64x8x256_stages4_swapped"
+// CHECK: host.variant "64x8x256_stages4_swapped_streaming"
 // CHECK-NOT: host.variant
 // CHECK: tile.ring : <4 of <tensor<8x64xi32>, swizzle 128>, <tensor<64x32xi32>, swizzle 128>, <tensor<8x2xi32>>, <tensor<64x2xi32>>>
 // CHECK-COUNT-8: tile.warp_mma {{.*}} of f4E2M1FN, f8E4M3FN by f8E8M0FNU {{.*}} -> tensor<64x8xf32
