@@ -1,5 +1,6 @@
 // The ops of pipelines that stay within the registers of a thread or a warp.
 #include "lowering/threads/pipeline.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace warpsmith {
 namespace {
@@ -33,8 +34,20 @@ LogicalResult emitWiden(ThreadEmitter& e, tile::WidenOp op) {
   return success();
 }
 
+/// One vote does for a truth value a lane what five shuffles do for numbers.
+Value countThroughLane(ThreadEmitter& e, Value holds) {
+  const Value votes =
+      e.ptx("vote.sync.ballot.b32 $0, $1, 0xffffffff;", e.getI32Type(), holds, Effects::Ordered).front();
+  return e.compute("popc.b32", e.getI32Type(), e.shiftLeft(votes, e.sub(tile::kLanes - 1, e.lane())));
+}
+
 LogicalResult emitScan(ThreadEmitter& e, tile::ScanOp op) {
   Registers sums = e.registersOf(op.getSource());
+  if (auto count = sums.front().getDefiningOp<arith::ExtUIOp>();
+      count && sums.size() == 1 && count.getIn().getType().isInteger(1)) {
+    e.bind(op, countThroughLane(e, count.getIn()));
+    return success();
+  }
   for (size_t i = 1; i < sums.size(); ++i) sums[i] = e.add(sums[i - 1], sums[i]);
   Value throughLane = sums.back();
   for (int64_t distance = 1; distance < tile::kLanes; distance *= 2) {

@@ -124,8 +124,9 @@ class Dispatcher {
     const tile::Layout layout({{Axis::Register, perLane, 0}, {Axis::Lane, kLanes, 0}});
     const Value places = b.iota({perLane * kLanes}, 0, b.getI32Type());
     const Segment segments = segmentAt(b.add(places, firstSegment));
-    const Value tiles = c_->laidOut(tilesOf(segments.count), layout);
     const bool contiguous = c_->problem.layout == GroupLayout::Contiguous;
+    const Value tiles = c_->laidOut(
+        contiguous ? b.convert(b.notEqual(segments.count, 0), b.getI32Type()) : tilesOf(segments.count), layout);
     const Value whole = contiguous ? c_->laidOut(groupsOfWholeTiles(segments), layout) : Value();
     const Value ends = tile::ScanOp::create(b, tiles.getType(), tiles);
     return takeTiles(extremeOf(b, Combiner::Max, ends), state, [&](Value tile) {
