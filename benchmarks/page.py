@@ -102,7 +102,7 @@ def plot(tables: list[Table], path: Path) -> None:
     axes.axvline(1, color="#555555", linewidth=1)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xlabel("peer's time / ours (dot: a case; bar: geometric mean)")
+    axes.set_xlabel("peer's time / ours\n(dot: a case; bar: geometric mean)")
     axes.set_yticks(range(len(tables)), [f"{table.comparison.title}, against {table.against}" for table in tables])
     axes.set_ylim(len(tables) - 0.5, -0.5)
     axes.grid(color="#e8e8e8")
