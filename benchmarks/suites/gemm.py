@@ -126,7 +126,7 @@ SUITE = Suite(
     "weight row, and per 32 or 128 k of each token; `mxpacked` is `mx128` after the prepack, which is not timed. Only "
     "`deepgemm_pull_362` computes those: the other peers' times are for `fp8` on the same shape. No table of shapes "
     "is shipped, so every case runs on the compiler's defaults. The rates of its cost model were fitted to timings of "
-    "these shapes, so they are not an independent test of it. Ratios within 2% of 1 are within the spread between runs.",
+    "these shapes, so they are not an independent test of it. Large GEMMs vary by 2 to 4% between runs.",
     [gemm_case(name) for name in RECORDED["us"] if name.split("/")[0] in RECIPES],
     [
         Comparison("FP8 dense, M <= 16", r"fp8/dense/m(1|16)_.*", ["deepgemm", "cublaslt"]),
