@@ -91,6 +91,13 @@ uint32_t countOf(const TVMFFIAny& any, const char* name) {
   return static_cast<uint32_t>(any.v_int64);
 }
 
+/// Its workspace arrives as the handle of a group.
+bool isCollective(const warpsmith_kernel* kernel) {
+  warpsmith_kernel_info info{sizeof info};
+  check(warpsmith_kernel_describe(kernel, &info));
+  return info.world != 0;
+}
+
 /// Parses (kernel, workspace, pdl, variant, stream, sm_limit, arguments...).
 class Call {
  public:
@@ -104,7 +111,7 @@ class Call {
     if (anys[5].type_index != kTVMFFINone) options_.sm_limit = countOf(anys[5], "sm_limit");
     setStream(anys[4]);
     wantsScratch_ = anys[1].type_index == kTVMFFIBool && anys[4].type_index == kTVMFFINone;
-    if (anys[1].type_index == kTVMFFIOpaquePtr) {
+    if (anys[1].type_index == kTVMFFIInt && isCollective(kernel_)) {
       options_.group = handleOf<const warpsmith_group>(anys[1]);
     } else if (anys[1].type_index != kTVMFFINone && anys[1].type_index != kTVMFFIBool) {
       setWorkspace(tensorOf(anys[1]));

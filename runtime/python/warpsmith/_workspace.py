@@ -1,4 +1,3 @@
-import ctypes
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +73,6 @@ def on_group(target: Callable[..., Any]) -> Callable[..., Any]:
     """Lets a function of (kernel, workspace, ...) take a `Workspace`."""
 
     def call(kernel: int, workspace: object, *rest: Any) -> Any:
-        group = ctypes.c_void_p(workspace._open_handle()) if isinstance(workspace, Workspace) else None
-        return target(kernel, group, *rest)
+        return target(kernel, workspace._open_handle() if isinstance(workspace, Workspace) else None, *rest)
 
     return call
