@@ -26,6 +26,14 @@ int64_t stagedRowBytes(const Exchange& exchange) {
   return stagedResultOffset(exchange) + Exchange::rowBytes(exchange.gathered());
 }
 
+/// Such a result, a weight plus an offset say, stays in registers of its own through the loop over rows.
+bool computesSameForEveryRow(fuse::KernelOp kernel) {
+  return llvm::any_of(*kernel.getBody(), [](Operation& op) {
+    return fuse::isElementwise(&op) && !isa<fuse::ConvertOp>(op) && fuse::rankOf(op.getResult(0)) > 0 &&
+           rowRank(op.getResult(0)) == 0;
+  });
+}
+
 class BarrierProtocol {
  public:
   BarrierProtocol(const Exchange& exchange, const Route& route)
@@ -80,7 +88,8 @@ class BarrierProtocol {
     size_ = {threads, std::numeric_limits<int64_t>::max()};
     for (RowSweep* sweep : sweeps) {
       sweep->cut(threads * exchange_.run() * (sweep == &owner_ ? kOwnerRuns : kRuns));
-      const bool isBusy = sweep == &owner_ || exchange_.outputs(/*sharded=*/false).size() > 2;
+      const bool isBusy = sweep == &owner_ || exchange_.outputs(/*sharded=*/false).size() > 2 ||
+                          computesSameForEveryRow(exchange_.program().kernel());
       const BlockSize own = Exchange::blockSize(threads, exchange_.elementsPerThread(*sweep, threads), isBusy);
       size_.resident = std::min(size_.resident, own.resident);
     }

@@ -103,8 +103,9 @@ int64_t Exchange::threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most) 
 
 BlockSize Exchange::blockSize(int64_t threads, int64_t elements, bool adds) {
   const int64_t registers = adds ? (elements <= 16 ? 80 : 128) : (elements <= 32 ? 64 : 128);
-  const int64_t most = std::min(kResidentBlocks, kResidentThreads / threads);
-  return {threads, std::clamp<int64_t>(kRegisters / (registers * threads), 1, most)};
+  BlockSize size{threads, std::min(kResidentBlocks, kResidentThreads / threads)};
+  while (size.resident > 1 && size.registers() < registers) --size.resident;
+  return size;
 }
 
 Value Exchange::gridSize(const BlockSize& size, Value wanted, int64_t launches) const {

@@ -66,3 +66,11 @@ def test_the_multimem_loop_moves_16_bytes_without_spills(tmp_path):
 def test_bad_keys(tmp_path, keys, arch, message):
     spec = write_spec(tmp_path, FUSED | keys)
     assert message in warpsmith("compile", spec, "--arch", arch, "-o", tmp_path / "k.wsb", status=1).stderr
+
+
+@pytest.mark.parametrize("keys", [{"hidden": 5120}, {"hidden": 2048, "weight_offset": 1}], ids=str)
+def test_aligned_variants_do_not_spill(tmp_path, keys):
+    spec = write_spec(tmp_path, FUSED | {"dtype": "bf16", "world": 8, "mode": "high_throughput"} | keys)
+    report = warpsmith("inspect", compile_to(tmp_path / "k.wsb", spec)).stdout
+    spills = dict(re.findall(r"high_throughput_(multimem|peer) +sm_90a .* (\d+)$", report, re.MULTILINE))
+    assert spills == {"multimem": "0", "peer": "0"}
