@@ -1,8 +1,9 @@
 #include "compiler/source.h"
 
-#include "dialects/fuse/ops.h"
+#include "dialects/fuse/collective.h"
 #include "kernels_spec/limits.h"
 #include "kernels_spec/spec.h"
+#include "kernels_spec/spelling.h"
 #include "kernels_spec/text_file.h"
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/IR/Verifier.h"
@@ -33,6 +34,17 @@ LogicalResult checkNesting(StringRef text, StringAttr file) {
   return success();
 }
 
+/// MLIR lets an op carry any attribute, so a misspelt one would do nothing without a word.
+void warnOfUnknownAttributes(fuse::KernelOp kernel) {
+  const std::vector<std::string> known = {"batch_invariant", fuse::Collective::kAttribute.str(), "schedule"};
+  for (const NamedAttribute attribute : kernel->getDiscardableAttrs()) {
+    const StringRef name = attribute.getName();
+    if (name == kSpecAttribute || name == "tuned" || llvm::is_contained(known, name)) continue;
+    emitWarning(kernel.getLoc()) << "the attribute " << attribute.getName() << " is ignored; "
+                                 << suggestion(name, known);
+  }
+}
+
 LogicalResult checkKernels(ModuleOp module, StringAttr file) {
   const size_t count = module.getBody()->getOperations().size();
   if (count == 0) return emitError(fileLocation(file)) << "the file holds no fuse.kernel";
@@ -43,6 +55,7 @@ LogicalResult checkKernels(ModuleOp module, StringAttr file) {
     auto kernel = dyn_cast<fuse::KernelOp>(op);
     if (!kernel) return op.emitError() << "expected a fuse.kernel, but found " << op.getName();
     if (const std::string fault = kernelNameFault(kernel.getSymName()); !fault.empty()) return op.emitError(fault);
+    warnOfUnknownAttributes(kernel);
   }
   return success();
 }

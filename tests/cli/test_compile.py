@@ -82,6 +82,14 @@ def test_wrong_ir_is_located(tmp_path, text, message):
     assert warpsmith("compile", source, "--emit", "fuse", status=1).stderr.startswith(f"{source}{message}")
 
 
+def test_a_misspelt_attribute_is_named():
+    rows = "tensor<?x4xf32>"
+    kernel = f"fuse.kernel @k(%x: {rows}) -> (y: {rows}) attributes {{batch_invariant}} {{ fuse.return %x : {rows} }}"
+    assert warpsmith("compile", "-", "--emit", "fuse", input=kernel).stderr == ""
+    warning = warpsmith("compile", "-", "--emit", "fuse", input=kernel.replace("invariant", "invarient")).stderr
+    assert warning.endswith('warning: the attribute "batch_invarient" is ignored; did you mean "batch_invariant"?\n')
+
+
 @pytest.mark.parametrize(
     ("path", "message"), [("absent.json", "No such file"), (".", "Is a directory"), ("/dev/zero", "16 MiB")]
 )
@@ -192,7 +200,6 @@ def test_progress_shows_only_on_a_terminal(spec):
 
 
 def test_the_schema_agrees_with_the_parser():
-
     validator = jsonschema.Draft202012Validator(json.loads(warpsmith("schema").stdout))
     validator.check_schema(validator.schema)
     validator.validate(json.loads((EXAMPLES / "demo.json").read_text()))
