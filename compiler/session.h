@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "dialects/mlir.h"
 #include "llvm/Support/ThreadPool.h"
 
@@ -10,7 +8,7 @@ namespace warpsmith {
 /// Every dialect of the pipeline, with its translation to LLVM IR.
 DialectRegistry compilerDialects();
 
-/// A context that has the `fuse` dialect loaded and prints diagnostics to standard error.
+/// A context that has every dialect loaded and prints diagnostics to standard error.
 class Session {
  public:
   /// With 0 jobs, every core is used.

@@ -8,7 +8,5 @@ warpsmith_tablegen(warpsmith_dialects host/ops.td dialect-decls dialect-defs enu
                    typedef-decls typedef-defs)
 warpsmith_tablegen(warpsmith_dialects tile/base.td dialect-decls dialect-defs enum-decls enum-defs attrdef-decls
                    attrdef-defs)
-warpsmith_tablegen(warpsmith_dialects tile/histogram_op.td op-decls op-defs)
 warpsmith_tablegen(warpsmith_dialects tile/ops.td op-decls op-defs)
-warpsmith_tablegen(warpsmith_dialects tile/pipeline_enums.td enum-decls enum-defs)
 warpsmith_tablegen(warpsmith_dialects tile/pipeline_ops.td op-decls op-defs typedef-decls typedef-defs)

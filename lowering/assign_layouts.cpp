@@ -24,9 +24,7 @@ bool needsLayout(Value value) { return tile::needsLayout(value.getType()); }
 /// Ops that this pass may repeat in several layouts.
 bool isRebuilt(Operation* op) {
   if (!op || op->getNumResults() == 0 || !needsLayout(op->getResult(0))) return false;
-  return fuse::isElementwise(op) ||
-         isa<fuse::IotaOp, fuse::BroadcastOp, fuse::ReshapeOp, fuse::SliceOp, fuse::PadOp, fuse::ReduceOp, fuse::TopKOp,
-             fuse::TopKMaskOp, fuse::TakeOp, tile::RelayoutOp, tile::LoadOp>(op);
+  return fuse::runsOnTiles(op) || isa<tile::RelayoutOp, tile::LoadOp>(op);
 }
 
 /// Every thread of a line learns all winners. Unless they are few, the lanes then share out the work on them.

@@ -1,7 +1,6 @@
 // distribute-tiles: each tile.kernel becomes an llvm.func that holds the scalar code of one thread.
 #include "dialects/host/ops.h"
 #include "lowering/passes.h"
-#include "lowering/threads/histogram.h"
 #include "lowering/threads/rules.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 

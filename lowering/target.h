@@ -21,6 +21,9 @@ struct Target {
   [[nodiscard]] bool hasFp8Conversions() const { return sm >= 89; }
   [[nodiscard]] bool hasFp4AndFp6Conversions() const { return sm >= 100; }
   [[nodiscard]] bool hasDependentLaunch() const { return sm >= 90; }
+  [[nodiscard]] bool hasMultimem() const { return sm >= 90; }
+  [[nodiscard]] bool hasTma() const { return sm >= 90; }
+  [[nodiscard]] bool hasWgmma() const { return sm == 90; }
   [[nodiscard]] bool hasBlockScaledMma() const { return sm / 10 == 12; }
 };
 

@@ -20,7 +20,11 @@ std::optional<double> numberOf(Attribute attribute, const reference::Sizes& size
 bool apply(NamedAttribute entry, DictionaryAttr sample, const reference::Sizes& sizes,
            reference::Distribution& distribution) {
   const StringRef key = entry.getName();
-  if (key == "sorted") return distribution.sorted = true;
+  if (key == "sorted") {
+    const auto flag = dyn_cast<BoolAttr>(entry.getValue());
+    distribution.sorted = !flag || flag.getValue();
+    return true;
+  }
   if (key == "low" || key == "high") {
     const std::optional<double> low = numberOf(sample.get("low"), sizes);
     const std::optional<double> high = numberOf(sample.get("high"), sizes);

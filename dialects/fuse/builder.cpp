@@ -1,5 +1,7 @@
 #include "dialects/fuse/builder.h"
 
+#include <cmath>
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -16,6 +18,13 @@ RankedTensorType withTail(Value x, int64_t dropped, ArrayRef<int64_t> sizes) {
 }
 
 }  // namespace
+
+Operand identityOf(Combiner combiner, Type type) {
+  const bool lowest = combiner == Combiner::Max;
+  if (combiner == Combiner::Add) return -0.0;
+  if (type.isF32()) return lowest ? -HUGE_VAL : HUGE_VAL;
+  return lowest ? llvm::minIntN(32) : llvm::maxIntN(32);
+}
 
 Value Builder::as(Operand operand, Type type) {
   const Type element = getElementTypeOrSelf(type);

@@ -20,6 +20,9 @@ class Operand {
   std::variant<Value, int64_t, double> held_;
 };
 
+/// The f32 or i32 that leaves any other as it is when the two are combined.
+Operand identityOf(Combiner combiner, Type type);
+
 /// Writes arithmetic briefly, on scalars, tiles and whole tensors alike.
 ///
 /// Operands of lower rank are matched to the *leading* dimensions of the largest, so `div(x, reduce(Add, x))` divides
@@ -130,8 +133,12 @@ class KernelBuilder : public Builder {
   /// An f32 given at launch.
   Value scalar(StringRef name, double defaultValue);
   void output(StringRef name, Value value, ArrayRef<NamedAttribute> attrs = {});
-  NamedAttribute flag(StringRef name) { return getNamedAttr(name, getUnitAttr()); }
   KernelOp finish();
+
+  /// Attributes of a port.
+  NamedAttribute flag(StringRef name) { return {name, getUnitAttr()}; }
+  NamedAttribute dims(ArrayRef<StringRef> names) { return {"dims", getStrArrayAttr(names)}; }
+  NamedAttribute mayAlias(ArrayRef<StringRef> inputs) { return {"may_alias", getStrArrayAttr(inputs)}; }
 
  private:
   KernelOp kernel_;

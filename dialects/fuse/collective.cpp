@@ -59,7 +59,7 @@ LogicalResult verifyEarlyOutputs(Collective collective) {
   for (const Port& output : ports) {
     if (!collective.isSharded(output.value) && !output.value.getDefiningOp<AllGatherOp>()) continue;
     for (const Port& input : ports)
-      if (readLate.contains(input.value) && llvm::is_contained(output.mayAlias(), input.name.getValue()))
+      if (readLate.contains(input.value) && output.mayOverwrite(input))
         return collective.kernel.emitOpError() << "port " << output.name << " cannot alias " << input.name
                                                << ", which is still read after the rows' owners have written";
   }

@@ -24,8 +24,7 @@ bool isKernelType(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (element != type && (!tensor || tensor.getEncoding())) return false;
   if (element.isSignlessInteger()) return llvm::is_contained({1, 8, 16, 32, 64}, elementBits(element));
-  return isa<Float32Type, Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type, Float6E3M2FNType,
-             Float6E2M3FNType, Float4E2M1FNType, Float8E8M0FNUType>(element);
+  return isKernelFloat(element);
 }
 
 LogicalResult verifyBodyOp(Operation* op) {

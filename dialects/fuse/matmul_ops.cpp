@@ -25,11 +25,6 @@ LogicalResult verifyGrouping(ScaledMatmulOp op) {
 
 }  // namespace
 
-Type groupsType(Type product) {
-  const ArrayRef<int64_t> shape = shapeOf(product);
-  return RankedTensorType::get(shape.drop_back(shape.empty() ? 0 : 1), IntegerType::get(product.getContext(), 32));
-}
-
 LogicalResult ScaledMatmulOp::verify() {
   for (const Value operand : getOperands())
     if (failed(verifyIsInput(*this, operand, "operands"))) return failure();

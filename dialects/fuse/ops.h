@@ -18,4 +18,7 @@ namespace warpsmith::fuse {
 /// `fuse.convert`, or one of the `arith` and `math` ops that a kernel may hold.
 bool isElementwise(Operation* op);
 
+/// An op that means the same on a block's tile as on the whole tensor, so that a schedule need not know it.
+bool runsOnTiles(Operation* op);
+
 }  // namespace warpsmith::fuse

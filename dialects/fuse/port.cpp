@@ -37,9 +37,8 @@ Fault typeFault(const Port& port) {
                ? ""
                : "must be a ranked tensor, or an input of type f32, i32 or i64";
   const Type element = getElementTypeOrSelf(port.type);
-  if (!isa<Float32Type, Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type, Float6E3M2FNType, Float6E2M3FNType,
-           Float4E2M1FNType, Float8E8M0FNUType>(element) &&
-      !element.isSignlessInteger(8) && !element.isSignlessInteger(32) && !element.isSignlessInteger(64))
+  if (!isKernelFloat(element) && !element.isSignlessInteger(8) && !element.isSignlessInteger(32) &&
+      !element.isSignlessInteger(64))
     return "has an element type that cannot be passed";
   if (cast<RankedTensorType>(port.type).getEncoding()) return "cannot have a layout";
   const ArrayRef<int64_t> shape = shapeOf(port.type);
@@ -112,7 +111,13 @@ std::string NamedSize::str() const {
 
 StringRef portTypeFault(Type type, bool isOutput) { return typeFault({.type = type, .isOutput = isOutput}); }
 
+bool Port::has(StringRef attribute) const {
+  const auto flag = attrs.getAs<BoolAttr>(attribute);
+  return flag && attribute != "default" ? flag.getValue() : attrs.contains(attribute);
+}
+
 std::optional<double> Port::defaultValue() const {
+  if (auto truth = attrs.getAs<BoolAttr>("default")) return truth.getValue() ? 1 : 0;
   if (auto real = attrs.getAs<FloatAttr>("default")) return real.getValueAsDouble();
   if (auto integer = attrs.getAs<IntegerAttr>("default")) return integer.getValue().signedRoundToDouble();
   return std::nullopt;

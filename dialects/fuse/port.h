@@ -47,11 +47,17 @@ struct Port {
   Value value;
 
   [[nodiscard]] bool isTensor() const { return isa<RankedTensorType>(type); }
-  [[nodiscard]] bool has(StringRef attribute) const { return attrs.contains(attribute); }
+  /// A flag that is set to `false` counts as absent.
+  [[nodiscard]] bool has(StringRef attribute) const;
   [[nodiscard]] bool isOptional() const { return has("optional") || has("default"); }
+  /// The runtime can learn the dynamic sizes from this port's shape.
+  [[nodiscard]] bool givesSizes() const { return !isOutput && !isOptional() && storage() != Storage::Swizzled128x4; }
   [[nodiscard]] std::optional<double> defaultValue() const;
   [[nodiscard]] Storage storage() const;
   [[nodiscard]] SmallVector<StringRef> mayAlias() const;
+  [[nodiscard]] bool mayOverwrite(const Port& input) const {
+    return llvm::is_contained(mayAlias(), input.name.getValue());
+  }
   /// The name of a dimension that is dynamic.
   [[nodiscard]] NamedSize sizeName(int64_t dim) const;
 };

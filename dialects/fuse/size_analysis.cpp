@@ -10,7 +10,7 @@ LogicalResult verifySizesAreGiven(KernelOp kernel) {
   const SmallVector<Port> ports = portsOf(kernel);
   llvm::StringSet<> given;
   for (const Port& port : ports)
-    if (!port.isOutput && !port.isOptional() && port.storage() != Storage::Swizzled128x4)
+    if (port.givesSizes())
       for (const int64_t dim : dynamicDims(port.value)) given.insert(port.sizeName(dim).symbol);
   for (const Port& port : ports)
     for (const int64_t dim : dynamicDims(port.value))

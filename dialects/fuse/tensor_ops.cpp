@@ -37,18 +37,6 @@ ArrayRef<int64_t> dynamicPrefix(ArrayRef<int64_t> shape) {
 
 }  // namespace
 
-LogicalResult verifyDim(Operation* op, Value value, int64_t dim) {
-  if (dim >= 0 && dim < rankOf(value)) return success();
-  return op->emitOpError() << "names dimension " << dim << ", but " << value.getType() << " has " << rankOf(value);
-}
-
-LogicalResult verifyShape(Operation* op, Value result, ArrayRef<int64_t> expected) {
-  if (shapeOf(result) == expected) return success();
-  return op->emitOpError() << "of " << op->getOperand(0).getType() << " gives "
-                           << RankedTensorType::get(expected, getElementTypeOrSelf(result)) << ", not "
-                           << result.getType();
-}
-
 LogicalResult IotaOp::verify() { return verifyDim(*this, getResult(), getDimAttr().getInt()); }
 
 LogicalResult BroadcastOp::verify() {

@@ -19,10 +19,16 @@ Type groupsType(Type product);
 
 int64_t elementBits(Type type);
 
+/// One of the floating-point types that a kernel may hold.
+bool isKernelFloat(Type type);
+
 /// The 8-, 6- and 4-bit floats, which can be stored, selected and converted but have no arithmetic.
 bool isNarrowFloat(Type type);
 
 /// The largest finite value of a floating-point type.
 double largestValue(Type type);
+
+/// A signed narrow float as PTX and specs spell it, such as "e2m1".
+std::string codeName(Type code);
 
 }  // namespace warpsmith::fuse

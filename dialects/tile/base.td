@@ -45,4 +45,9 @@ def Tile_Access : I32EnumAttr<"Access", "how a load or store reaches memory", [
   let cppNamespace = "::warpsmith::tile";
 }
 
+def Tile_Side : I32EnumAttr<"Side", "which end of a ring", [
+    I32EnumAttrCase<"Fill", 0, "fill">, I32EnumAttrCase<"Drain", 1, "drain">]> {
+  let cppNamespace = "::warpsmith::tile";
+}
+
 #endif

@@ -4,8 +4,6 @@
 namespace warpsmith::tile {
 namespace {
 
-constexpr uint64_t kMostThreads = 1024;
-
 template <class Op>
 LogicalResult verifyAccess(Op op) {
   const Type type = op.getValue().getType();
@@ -69,7 +67,6 @@ LogicalResult KernelOp::verify() {
 LogicalResult EachWarpOp::verify() {
   if (getBody()->getNumArguments() != 1 || !getBody()->getArgument(0).getType().isSignlessInteger(32))
     return emitOpError() << "needs a body that takes the warp's number as one i32";
-  if (getBody()->empty() || !isa<VoteOp>(getBody()->back())) return emitOpError() << "must end in tile.vote";
   return success();
 }
 

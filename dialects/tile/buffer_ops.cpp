@@ -37,13 +37,6 @@ LogicalResult verifyCoordinates(Operation* op, ValueRange coordinates) {
                                                             : op->emitOpError() << "takes 2 to 5 coordinates";
 }
 
-LogicalResult verifyWarpIntegers(Operation* op, Value tile) {
-  const Layout layout = layoutOf(tile);
-  const bool eachWarpHasAll = layout.count(Axis::Warp) == layout.count(Axis::Warp, Factor::kCopy);
-  if (getElementTypeOrSelf(tile).isInteger(32) && eachWarpHasAll) return success();
-  return op->emitOpError() << "needs i32 elements in one warp, not " << tile.getType();
-}
-
 RankedTensorType contentsOf(Value operand) {
   auto buffer = dyn_cast<BufferType>(operand.getType());
   return buffer ? buffer.getContents() : cast<RankedTensorType>(operand.getType());
@@ -68,6 +61,13 @@ int64_t warpsOfPiece(const Layout& layout, BufferType piece) {
     if (digit.axis == Axis::Warp && digit.dim != Factor::kCopy)
       warps *= std::clamp<int64_t>(piece.getContents().getDimSize(digit.dim) / digit.dimStride, 1, digit.size);
   return warps;
+}
+
+LogicalResult verifyAccumulator(Operation* op, RankedTensorType product) {
+  const RankedTensorType wanted =
+      withLayout(product, accumulatorLayout(product.getDimSize(0) / kWarpgroupRows, product.getDimSize(1)));
+  if (product.getElementType().isF32() && product == wanted) return success();
+  return op->emitOpError() << "gives f32 in the layout " << wanted.getEncoding();
 }
 
 LogicalResult ReadOp::verify() {
@@ -109,15 +109,14 @@ LogicalResult MmaOp::verify() {
   if (product.getRank() != 2 || !product.hasStaticShape() || product.getDimSize(0) % kWarpgroupRows != 0 ||
       product.getDimSize(1) % 8 != 0 || product.getDimSize(1) > kMostColumns)
     return emitOpError() << "gives 64 rows a warpgroup by a multiple of 8 columns up to 256, not " << product;
-  const Layout layout = accumulatorLayout(product.getDimSize(0) / kWarpgroupRows, product.getDimSize(1));
-  if (!product.getElementType().isF32() || product != withLayout(product, layout))
-    return emitOpError() << "gives f32 in the layout " << withLayout(product, layout).getEncoding();
+  if (failed(verifyAccumulator(*this, product))) return failure();
 
   const Type a = contentsOf(getA()).getElementType();
   const Type b = contentsOf(getB()).getElementType();
   auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
   if (!(isFp8(a) && isFp8(b)) && !(a.isBF16() && b.isBF16()))
     return emitOpError() << "cannot multiply " << a << " by " << b;
+  const Layout layout = accumulatorLayout(product.getDimSize(0) / kWarpgroupRows, product.getDimSize(1));
   if (!isa<BufferType>(getA().getType()) && (!a.isBF16() || layoutOf(getA()).threadDigits() != layout.threadDigits()))
     return emitOpError() << "needs an `a` in registers to be bf16, with its threads placed as the product's";
   return success(succeeded(verifyFactor(*this, getA(), getAOrigin(), product.getDimSize(0))) &&
@@ -148,17 +147,12 @@ LogicalResult WidenOp::verify() {
   return success();
 }
 
-LogicalResult ScanOp::verify() {
-  const int64_t size = fuse::rankOf(getSource()) == 1 ? shapeOf(getSource())[0] : 0;
-  if (size == 0 || size % kLanes != 0 ||
-      layoutOf(getSource()) != Layout({{Axis::Register, size / kLanes, 0}, {Axis::Lane, kLanes, 0}}))
-    return emitOpError() << "needs each lane to hold one run of neighbours";
-  return verifyWarpIntegers(*this, getSource());
-}
-
 LogicalResult ExtremeOp::verify() {
   if (getCombiner() == fuse::Combiner::Add) return emitOpError() << "takes max or min";
-  return verifyWarpIntegers(*this, getSource());
+  const Layout layout = layoutOf(getSource());
+  const bool eachWarpHasAll = layout.count(Axis::Warp) == layout.count(Axis::Warp, Factor::kCopy);
+  if (getElementTypeOrSelf(getSource()).isInteger(32) && eachWarpHasAll) return success();
+  return emitOpError() << "needs i32 elements in one warp, not " << getSource().getType();
 }
 
 }  // namespace warpsmith::tile

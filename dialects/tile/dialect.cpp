@@ -1,4 +1,4 @@
-#include "dialects/tile/histogram_op.h"
+#include "dialects/tile/ops.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -32,7 +32,6 @@ void TileDialect::initialize() {
 #define GET_ATTRDEF_LIST
 #include "dialects/tile/base.attrdef-defs.inc"
       >();
-  addOperations<HistogramOp>();
   addOperations<
 #define GET_OP_LIST
 #include "dialects/tile/ops.op-defs.inc"

@@ -17,10 +17,9 @@
 #include <optional>
 
 #include "dialects/mlir.h"
+#include "dialects/tile/hardware.h"
 
 namespace warpsmith::tile {
-
-inline constexpr int64_t kLanes = 32;
 
 enum class Axis : uint8_t { Register, Lane, Warp };
 

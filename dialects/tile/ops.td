@@ -1,13 +1,9 @@
+include "dialects/fuse/base.td"
 include "dialects/tile/base.td"
 include "mlir/IR/SymbolInterfaces.td"
 
 def Tile_Tile : StaticShapeTensorOf<[AnyInteger, AnyFloat]>;
 def Tile_Value : AnyTypeOf<[AnyInteger, AnyFloat, Tile_Tile]>;
-
-// `derived` has the shape and layout of `source`, and the given integer width.
-class Tile_IntegersLike<string source, string derived, int width> : OptionalTypesMatchWith<
-    derived # " has the shape of " # source, source, derived,
-    "::warpsmith::fuse::withElement($_self, ::mlir::IntegerType::get($_self.getContext(), " # width # "))">;
 
 def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, Symbol, SingleBlock, NoTerminator]> {
   let summary = "An entry point: the work of one block";
@@ -49,7 +45,7 @@ defvar Tile_AccessFormat = [{
 }];
 
 def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>, AttrSizedOperandSegments,
-    Tile_IntegersLike<"value", "offsets", 64>, Tile_IntegersLike<"value", "mask", 1>]> {
+    Fuse_IntegersLike<"value", "offsets", 64>, Fuse_IntegersLike<"value", "mask", 1>]> {
   let summary = "Reads a tile or a scalar from global memory";
   let description = [{
     An element lies at `address` + its offset + its coordinates times `strides`, all in bytes. 4- and 6-bit elements are
@@ -66,7 +62,7 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>, AttrSizedOperandSeg
 }
 
 def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>, AttrSizedOperandSegments,
-    Tile_IntegersLike<"value", "offsets", 64>, Tile_IntegersLike<"value", "mask", 1>]> {
+    Fuse_IntegersLike<"value", "offsets", 64>, Fuse_IntegersLike<"value", "mask", 1>]> {
   let summary = "Writes a tile or a scalar, addressed as in tile.load. Of the copies of an element, one is written";
   let arguments = !con((ins Tile_Value:$value), Tile_AccessArguments);
   let assemblyFormat = !strconcat("$value `,` ", Tile_AccessFormat);
@@ -85,10 +81,17 @@ def Tile_RelayoutOp : Tile_Op<"relayout", [Pure, AllShapesMatch<["source", "resu
 }
 
 def Tile_PrefixSumOp : Tile_Op<"prefix_sum", [Pure, AllTypesMatch<["source", "result"]>]> {
-  let summary = "For each element, the sum of those before it along the last dimension";
-  let arguments = (ins StaticShapeTensorOf<[I32]>:$source);
+  let summary = "For each element, the sum of those before it along the last dimension, and of itself if `inclusive`";
+  let arguments = (ins StaticShapeTensorOf<[I32]>:$source, UnitAttr:$inclusive);
   let results = (outs StaticShapeTensorOf<[I32]>:$result);
-  let assemblyFormat = "$source attr-dict `:` type($source)";
+  let assemblyFormat = "(`inclusive` $inclusive^)? $source attr-dict `:` type($source)";
+}
+
+def Tile_HistogramOp : Tile_Op<"histogram", [Pure]> {
+  let summary = "Element i of the result, in row-major order, is how many of the keys are i";
+  let arguments = (ins StaticShapeTensorOf<[I32]>:$keys);
+  let results = (outs StaticShapeTensorOf<[I32]>:$counts);
+  let assemblyFormat = "$keys attr-dict `:` type($keys) `->` type($counts)";
 }
 
 def Tile_BarrierOp : Tile_Op<"barrier"> {
@@ -107,30 +110,21 @@ def Tile_StartSuccessorOp : Tile_Op<"start_successor"> {
   let assemblyFormat = "attr-dict";
 }
 
-def Tile_EachWarpOp : Tile_Op<"each_warp", [SingleBlock, RecursiveMemoryEffects]> {
+def Tile_EachWarpOp : Tile_Op<"each_warp", [SingleBlock, NoTerminator, RecursiveMemoryEffects]> {
   let summary = "Lets each warp work as if it were a block of its own";
   let description = [{
-    The body takes the warp's number. In it, tiles span one warp and scalars may differ between warps. The result says
-    whether any warp voted true; using it makes the warps wait for each other.
+    The body takes the warp's number. In it, tiles span one warp and scalars may differ between warps.
 
     ```mlir
-    %any = tile.each_warp {
+    tile.each_warp {
     ^bb0(%warp: i32):
-      %late = arith.cmpi sgt, %warp, %limit : i32
-      tile.vote %late
+      tile.store %warp, %to strides [] : i32
     }
     ```
   }];
-  let results = (outs I1:$any);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let assemblyFormat = "attr-dict-with-keyword $bodyRegion";
   let hasVerifier = 1;
-}
-
-def Tile_VoteOp : Tile_Op<"vote", [Pure, Terminator, HasParent<"EachWarpOp">]> {
-  let summary = "Ends one warp's part of a tile.each_warp";
-  let arguments = (ins I1:$flag);
-  let assemblyFormat = "$flag attr-dict";
 }
 
 include "dialects/tile/peer_ops.td"

@@ -36,8 +36,8 @@ def Tile_PeerBarrierOp : Tile_Op<"peer_barrier"> {
   }];
 }
 
-def Tile_PollOp : Tile_Op<"poll", [AttrSizedOperandSegments, Tile_IntegersLike<"value", "offsets", 64>,
-    Tile_IntegersLike<"value", "mask", 1>]> {
+def Tile_PollOp : Tile_Op<"poll", [AttrSizedOperandSegments, Fuse_IntegersLike<"value", "offsets", 64>,
+    Fuse_IntegersLike<"value", "mask", 1>]> {
   let summary = "A tile.load that waits until every word has been written by a `posted` store";
   let description = [{
     The memory must hold zeros until then. What has not come when the wait ends reads as NaN.

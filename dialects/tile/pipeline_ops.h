@@ -3,7 +3,6 @@
 #include "dialects/host/ops.h"
 #include "dialects/tile/ops.h"
 
-#include "dialects/tile/pipeline_enums.enum-decls.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialects/tile/pipeline_ops.typedef-decls.inc"
 
@@ -40,6 +39,9 @@ struct RingTraffic {
 
 /// Null if there is none.
 ReleaseOp releaseOf(AcquireOp acquire);
+
+/// `product` is f32, in the layout `accumulatorLayout`.
+LogicalResult verifyAccumulator(Operation* op, RankedTensorType product);
 
 /// How many warps hold each piece of a store.
 int64_t warpsOfPiece(const Layout& layout, BufferType piece);

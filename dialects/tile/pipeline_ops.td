@@ -1,7 +1,6 @@
 // Pipelines: warps with different roles that pass buffers of shared memory to each other through rings.
 include "dialects/fuse/base.td"
 include "dialects/tile/base.td"
-include "dialects/tile/pipeline_enums.td"
 
 class Tile_Type<string name, string keyword> : TypeDef<Tile_Dialect, name> { let mnemonic = keyword; }
 
@@ -222,13 +221,6 @@ def Tile_WidenOp : Tile_CheckedOp<"widen", [Pure, AllTypesMatch<["factors", "res
   let arguments = (ins Tile_LaidOut:$codes, Tile_LaidOut:$factors);
   let results = (outs Tile_LaidOut:$result);
   let assemblyFormat = "$codes `,` $factors attr-dict `:` type($codes) `->` type($result)";
-}
-
-def Tile_ScanOp : Tile_CheckedOp<"scan", [Pure, AllTypesMatch<["source", "result"]>]> {
-  let summary = "The running sums of one warp's i32 vector, each with its own element";
-  let arguments = (ins Tile_LaidOut:$source);
-  let results = (outs Tile_LaidOut:$result);
-  let assemblyFormat = "$source attr-dict `:` type($source)";
 }
 
 def Tile_ExtremeOp : Tile_CheckedOp<"extreme", [Pure]> {

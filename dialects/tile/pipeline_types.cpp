@@ -5,7 +5,6 @@
 
 using mlir::DenseI64ArrayAttr;  // NOLINT(misc-unused-using-decls): the generated constraints leave it unqualified.
 
-#include "dialects/tile/pipeline_enums.enum-defs.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialects/tile/pipeline_ops.typedef-defs.inc"
 #define GET_OP_CLASSES

@@ -29,11 +29,6 @@ LogicalResult verifyFormat(WarpMmaOp op) {
 
 }  // namespace
 
-std::string codeName(Type code) {
-  const int64_t mantissa = cast<FloatType>(code).getFPMantissaWidth() - 1;
-  return "e" + std::to_string(fuse::elementBits(code) - 1 - mantissa) + "m" + std::to_string(mantissa);
-}
-
 StringRef scaleName(Type scale) {
   if (scale.isF32()) return "f32";
   return isa<Float8E8M0FNUType>(scale) ? "ue8m0" : "ue4m3";
@@ -52,9 +47,7 @@ LogicalResult WarpMmaOp::verify() {
   const RankedTensorType product = getType();
   if (product.getRank() != 2 || product.getDimSize(0) % kWarpgroupRows != 0 || product.getDimSize(1) % 8 != 0)
     return emitOpError() << "gives 64 rows a warpgroup by a multiple of 8 columns, not " << product;
-  const Layout layout = accumulatorLayout(product.getDimSize(0) / kWarpgroupRows, product.getDimSize(1));
-  if (!product.getElementType().isF32() || product != withLayout(product, layout))
-    return emitOpError() << "gives f32 in the layout " << withLayout(product, layout).getEncoding();
+  if (failed(verifyAccumulator(*this, product))) return failure();
   return success(succeeded(verifyFormat(*this)) && succeeded(verifyOperand(*this, MmaSide::A, getA(), getAScales())) &&
                  succeeded(verifyOperand(*this, MmaSide::B, getB(), getBScales())));
 }

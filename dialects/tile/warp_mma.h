@@ -24,8 +24,7 @@ struct WarpMmaFormat {
   Type a, b, scale;
 };
 
-/// As PTX and specs spell them, such as "e2m1" and "ue8m0".
-std::string codeName(Type code);
+/// As PTX and specs spell it, such as "ue8m0".
 StringRef scaleName(Type scale);
 
 /// How a team's warps hold one or both `halves` of `rows` rows of an operand. They share out the rows of A, 16 each,

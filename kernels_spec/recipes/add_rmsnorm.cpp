@@ -1,4 +1,5 @@
 #include "kernels_spec/recipe.h"
+#include "kernels_spec/recipes/norm_steps.h"
 #include "kernels_spec/recipes/row_steps.h"
 
 namespace warpsmith {

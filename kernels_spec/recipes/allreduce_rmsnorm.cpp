@@ -1,5 +1,6 @@
 #include "dialects/fuse/collective.h"
 #include "kernels_spec/recipe.h"
+#include "kernels_spec/recipes/norm_steps.h"
 #include "kernels_spec/recipes/row_steps.h"
 
 namespace warpsmith {

@@ -1,5 +1,6 @@
 #include "kernels_spec/recipes/matmul_steps.h"
 
+#include "kernels_spec/recipes/quantize_steps.h"
 #include "kernels_spec/recipes/row_steps.h"
 
 namespace warpsmith {
@@ -33,8 +34,7 @@ LogicalResult verifyFactorKeys(const Entry& entry) {
     if (key == "a" && operand.blockRows != 1)
       return description.error("block") << "each token has its own scales, so a block has 1 row, not "
                                         << operand.blockRows;
-    if (operand.scale.isF32() && operand.scaleLayout != "strided")
-      return description.error("scale_layout") << operand.scaleLayout << " holds one-byte scales, not f32";
+    if (failed(verifyScaleLayout(description))) return failure();
   }
   return success();
 }

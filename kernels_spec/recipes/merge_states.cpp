@@ -76,7 +76,6 @@ class Merge : public fuse::KernelBuilder {
   }
 
  private:
-  NamedAttribute dims(ArrayRef<StringRef> names) { return getNamedAttr("dims", getStrArrayAttr(names)); }
   NamedAttribute defaultOf(int64_t value) { return getNamedAttr("default", getI64IntegerAttr(value)); }
   NamedAttribute sample(StringRef text) { return getNamedAttr("sample", parseAttribute(text, getContext())); }
 
@@ -91,9 +90,8 @@ class Merge : public fuse::KernelBuilder {
   void finishWith(const State& out, bool inPlace = false) {
     SmallVector<NamedAttribute> valueAttrs{dims({"T", "H"})};
     SmallVector<NamedAttribute> lseAttrs{dims({"T", "H"}), flag("any_strides"), flag("optional")};
-    if (inPlace && outType_ == entry_->type("dtype"))
-      valueAttrs.push_back(getNamedAttr("may_alias", getStrArrayAttr({"v_a"})));
-    if (inPlace) lseAttrs.push_back(getNamedAttr("may_alias", getStrArrayAttr({"s_a"})));
+    if (inPlace && outType_ == entry_->type("dtype")) valueAttrs.push_back(mayAlias({"v_a"}));
+    if (inPlace) lseAttrs.push_back(mayAlias({"s_a"}));
     output("v", out.values, valueAttrs);
     output("s", out.lse, lseAttrs);
     finish();

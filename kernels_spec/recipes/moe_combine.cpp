@@ -7,14 +7,11 @@ namespace {
 LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
   fuse::KernelBuilder kernel(builder, builder.getLoc(), entry.text("name"));
   const int64_t k = entry.integer("top_k");
-  const Value y = kernel.input("y", {kRows, entry.integer("hidden")}, entry.type("dtype"),
-                               {{"dims", kernel.getStrArrayAttr({"M"})}});
-  const NamedAttribute sample("sample", kernel.getDictionaryAttr({{"low", kernel.getI64IntegerAttr(-1)},
-                                                                  {"high", kernel.getStringAttr("M-1")}}));
-  const Value places = kernel.input("places", {kRows, k}, kernel.getI32Type(), sample);
+  const Value y = kernel.input("y", {kRows, entry.integer("hidden")}, entry.type("dtype"), kernel.dims({"M"}));
+  const Value places = kernel.input("places", {kRows, k}, kernel.getI32Type(), sampleRange(kernel, -1, "M-1"));
   const Value weights = kernel.input("weights", {kRows, k}, kernel.getF32Type());
   kernel.output("out", addCombination(kernel, y, places, weights, entry.type("out_dtype")),
-                {{"may_alias", kernel.getStrArrayAttr({"shared"})}});
+                kernel.mayAlias({"shared"}));
   kernel.finish();
   return success();
 }

@@ -3,6 +3,8 @@
 #include "kernels_spec/recipes/activation_steps.h"
 #include "kernels_spec/recipes/matmul_steps.h"
 #include "kernels_spec/recipes/moe_steps.h"
+#include "kernels_spec/recipes/quantize_steps.h"
+#include "kernels_spec/recipes/route_steps.h"
 
 namespace warpsmith {
 namespace {
@@ -20,8 +22,7 @@ class Layer : public fuse::KernelBuilder {
   LogicalResult build() {
     if (failed(verifyFactorKeys(entry_)) || failed(permute()) || failed(expand())) return failure();
     const Value y = addStage(*this, "down", convert(product("down", hidden_), dtype_)).front();
-    output("out", addCombination(*this, y, places_, routing_.weights, dtype_),
-           {{"may_alias", getStrArrayAttr({"x", "shared"})}});
+    output("out", addCombination(*this, y, places_, routing_.weights, dtype_), mayAlias({"x", "shared"}));
     if (entry_.has("route")) {
       output("ids", routing_.ids, flag("optional"));
       output("weights", routing_.weights, flag("optional"));

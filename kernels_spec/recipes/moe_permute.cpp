@@ -1,5 +1,6 @@
 #include "kernels_spec/recipe.h"
 #include "kernels_spec/recipes/moe_steps.h"
+#include "kernels_spec/recipes/quantize_steps.h"
 
 namespace warpsmith {
 namespace {

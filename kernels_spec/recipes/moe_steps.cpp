@@ -50,7 +50,7 @@ Value ExpertOrder::scatter(fuse::Builder& builder, Value x) const {
   return fuse::ScatterOp::create(builder, x.getType(), x, places, rows_);
 }
 
-NamedAttribute ExpertOrder::dims(fuse::Builder& builder) const { return {"dims", builder.getStrArrayAttr({rows_})}; }
+NamedAttribute ExpertOrder::dims(fuse::KernelBuilder& kernel) const { return kernel.dims({rows_}); }
 
 Value addCombination(fuse::KernelBuilder& kernel, Value y, Value places, Value weights, Type dtype) {
   const int64_t hidden = fuse::shapeOf(y).back();

@@ -9,15 +9,6 @@ namespace warpsmith {
 inline constexpr int64_t kMostExperts = 1056;
 inline constexpr int64_t kMostExpertsPerToken = 64;
 
-/// The keys of moe_route.
-std::vector<Key> routeKeys();
-
-/// Declares `logits`, `bias`, `valid_rows` and `scale`, and chooses each token's experts. The ids are i32.
-struct Routing {
-  Value weights, ids;
-};
-FailureOr<Routing> addRouting(fuse::KernelBuilder& kernel, const Entry& route);
-
 /// `experts`, `top_k` and `index_type`.
 std::vector<Key> expertIdKeys();
 
@@ -40,7 +31,7 @@ class ExpertOrder {
   /// Copies each token's row of `x` to all of its places.
   [[nodiscard]] Value scatter(fuse::Builder& builder, Value x) const;
   /// The `dims` of a port that has these rows.
-  [[nodiscard]] NamedAttribute dims(fuse::Builder& builder) const;
+  [[nodiscard]] NamedAttribute dims(fuse::KernelBuilder& kernel) const;
 
   int64_t groups = 0;
   Value places, offsets, counts;

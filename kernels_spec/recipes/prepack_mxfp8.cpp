@@ -25,7 +25,7 @@ class Prepack : public fuse::KernelBuilder {
         ue8m0_(getType<Float8E8M0FNUType>()) {}
 
   void build(const Entry& entry) {
-    const NamedAttribute rows("dims", getStrArrayAttr({"R"}));
+    const NamedAttribute rows = dims({"R"});
     const Value codes = input("b", {kRows, k_}, e4m3_, rows);
     const Value scales = input("b_scale", {kRows, k_ / kMxBlock}, ue8m0_, {rows, flag("any_strides")});
     const Value bound = scalar("max_error", entry.number("max_error"));

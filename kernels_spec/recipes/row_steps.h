@@ -1,8 +1,8 @@
-// Steps and keys that several row-wise recipes share.
+// What every recipe that works on rows needs: their size, their schedules' keys, and ranges for `verify`.
 #pragma once
 
 #include "dialects/fuse/builder.h"
-#include "kernels_spec/operand.h"
+#include "kernels_spec/entry.h"
 
 namespace warpsmith {
 
@@ -17,32 +17,7 @@ std::vector<Key> segmentScheduleKeys();
 
 /// Tells `warpsmith verify` to draw an input from this range.
 NamedAttribute sampleRange(OpBuilder& builder, int64_t low, int64_t high);
-
-/// The attributes of a port that holds the scales of `operand`.
-SmallVector<NamedAttribute> scaleAttrs(fuse::KernelBuilder& kernel, const Operand& operand, int64_t width);
-
-/// The operand description at `key` must suit rows of `width` that are quantised one by one.
-LogicalResult verifyRowOperand(const Entry& entry, StringRef key, int64_t width);
-
-/// Quantises the last dimension of `x` as the operand description at `key` says.
-struct Quantized {
-  Value values, scales;
-};
-FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, const Entry& entry, StringRef key);
-
-/// The same, into the outputs `q` and `q_scale`.
-LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key,
-                                  ArrayRef<NamedAttribute> attrs = {});
-
-/// The keys of a residual add and an RMSNorm.
-std::vector<Key> normKeys();
-
-/// Declares `residual` with these attributes, and adds it to `sum`.
-Value addResidual(fuse::KernelBuilder& kernel, Value sum, ArrayRef<NamedAttribute> attrs = {});
-/// Declares `weight` with these attributes, and `eps`.
-Value normalize(fuse::KernelBuilder& kernel, Value residualOut, const Entry& entry,
-                ArrayRef<NamedAttribute> attrs = {});
-/// Declares `out`, `residual_out` and what the key `quantize` asks for.
-LogicalResult addNormOutputs(fuse::KernelBuilder& kernel, Value out, Value residualOut, const Entry& entry);
+/// Up to a size that is given at launch, such as "T" or "T-1".
+NamedAttribute sampleRange(OpBuilder& builder, int64_t low, StringRef high);
 
 }  // namespace warpsmith

@@ -2,6 +2,7 @@
 #include "kernels_spec/recipe.h"
 #include "kernels_spec/recipes/activation_steps.h"
 #include "kernels_spec/recipes/matmul_steps.h"
+#include "kernels_spec/recipes/quantize_steps.h"
 #include "kernels_spec/recipes/row_steps.h"
 
 namespace warpsmith {
@@ -33,7 +34,7 @@ class GemmRecipe {
     Value result = x;
     if (epilogue_.boolean("accumulate")) {
       result = kernel_.add(x, kernel_.toF32(kernel_.input("c", fuse::shapeOf(x), type, attrs)));
-      attrs.emplace_back("may_alias", kernel_.getStrArrayAttr({"c"}));
+      attrs.push_back(kernel_.mayAlias({"c"}));
     }
     result = kernel_.convert(result, type);
     if (!epilogue_.has("quantize"))
@@ -46,7 +47,7 @@ class GemmRecipe {
 
  private:
   [[nodiscard]] bool isGrouped() const { return layout_ != GroupLayout::Dense; }
-  SmallVector<NamedAttribute> rowAttrs() { return {{"dims", kernel_.getStrArrayAttr({"M"})}}; }
+  SmallVector<NamedAttribute> rowAttrs() { return {kernel_.dims({"M"})}; }
 
   LogicalResult check() const {
     if (!isGrouped() && groups_ != 1)

@@ -84,7 +84,7 @@ class BarrierProtocol {
     int64_t threads = llvm::divideCeilSigned(exchange_.world(), tile::kLanes) * tile::kLanes;
     for (const RowSweep* sweep : sweeps)
       threads = std::max(threads, exchange_.threadsFor(*sweep, RowGoal::Throughput,
-                                                       sweep->canSplit() ? kStripThreads : Exchange::kMostThreads));
+                                                       sweep->canSplit() ? kStripThreads : tile::kMostThreads));
     size_ = {threads, std::numeric_limits<int64_t>::max()};
     for (RowSweep* sweep : sweeps) {
       sweep->cut(threads * exchange_.run() * (sweep == &owner_ ? kOwnerRuns : kRuns));

@@ -92,9 +92,8 @@ LogicalResult scheduleCollective(ProgramBuilder& program) {
   const fuse::Collective collective = *fuse::Collective::of(program.kernel());
   if (!collective.reduce && !collective.gather)
     return emitError(program.getLoc()) << "no output depends on the kernel's fuse.reduce_scatter or fuse.all_gather";
-  constexpr int kFirstWithMultimem = 90;
   const bool onlyMultimem = collective.transport == "multimem";
-  const bool hasMultimem = collective.transport != "peer" && program.target().sm >= kFirstWithMultimem;
+  const bool hasMultimem = collective.transport != "peer" && program.target().hasMultimem();
   if (onlyMultimem && !hasMultimem)
     return emitError(program.getLoc()) << "the multimem transport needs sm_90 or later, not " << program.target().name;
   if (hasSegments(program.kernel()) || llvm::any_of(*program.kernel().getBody(), [](Operation& op) {

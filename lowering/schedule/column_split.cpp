@@ -29,6 +29,11 @@ fuse::SliceOp asInputSlice(Value value) {
   return slice.getDimAttr().getInt() == rowRank(value) ? slice : nullptr;
 }
 
+Value inputOf(Value value) {
+  if (fuse::SliceOp slice = asInputSlice(value)) return slice.getSource();
+  return isa<BlockArgument>(value) ? value : Value();
+}
+
 bool ColumnSplit::keepsStrips(Operation* op) const {
   const Value result = op->getResult(0);
   if (fuse::isElementwise(op) || isa<fuse::IotaOp, fuse::ReduceScatterOp, fuse::AllGatherOp>(op) ||

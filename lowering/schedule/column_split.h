@@ -30,5 +30,7 @@ ArrayRef<int64_t> rowShape(Value value);
 
 /// A slice of an input along its columns, which is read straight from memory. Null for any other value.
 fuse::SliceOp asInputSlice(Value value);
+/// The input that `value` is read from, whole or as such a slice. Null if it is computed.
+Value inputOf(Value value);
 
 }  // namespace warpsmith

@@ -1,7 +1,5 @@
 #include "lowering/schedule/exchange.h"
 
-#include <cmath>
-
 #include "dialects/tile/peer_state.h"
 
 namespace warpsmith {
@@ -10,7 +8,6 @@ namespace {
 using llvm::divideCeilSigned;
 
 // What every multiprocessor that we compile for holds.
-constexpr int64_t kRegisters = 65536;
 constexpr int64_t kResidentThreads = 1536;
 constexpr int64_t kResidentBlocks = 16;
 /// What a thread needs for counters and its own addresses. Those of up to `kKeptPeers` ranks take two more each.
@@ -32,7 +29,7 @@ SmallVector<Value> valuesOf(ArrayRef<const fuse::Port*> ports) {
 int64_t BlockSize::registers() const {
   // Warps are dealt out to four quarters of the register file, and get registers in eights.
   const int64_t warpsPerQuarter = divideCeilSigned(threads / tile::kLanes * resident, 4);
-  return std::min<int64_t>(kRegisters / 4 / (warpsPerQuarter * tile::kLanes) / 8 * 8, 248);
+  return std::min<int64_t>(tile::kSmRegisters / 4 / (warpsPerQuarter * tile::kLanes) / 8 * 8, 248);
 }
 
 Exchange::Exchange(ProgramBuilder& program, fuse::Collective collective)
@@ -223,10 +220,7 @@ void Piece::shareReduction(const SymmetricRows& mail, function_ref<void()> meanw
   const fuse::Combiner combiner = reduce.getCombiner();
   Value terms = body_.tileOf(reduce.getSource());
   if (const Value inside = body_.windowOf(reduce.getSource()).mask)
-    terms = b.select(inside, terms,
-                     combiner == fuse::Combiner::Add   ? -0.0
-                     : combiner == fuse::Combiner::Max ? -HUGE_VAL
-                                                       : HUGE_VAL);
+    terms = b.select(inside, terms, fuse::identityOf(combiner, b.getF32Type()));
 
   // The mail is a square of slots: each piece writes one column of it, and reads one line.
   constexpr int64_t kSlot = fuse::kExchangeBytes;

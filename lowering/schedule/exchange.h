@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dialects/fuse/collective.h"
-#include "lowering/schedule/control_flow.h"
+#include "lowering/control_flow.h"
 #include "lowering/schedule/row_sweep.h"
 
 namespace warpsmith {
@@ -61,8 +61,7 @@ class Exchange {
   /// The elements of a piece that each thread holds.
   [[nodiscard]] int64_t elementsPerThread(const RowSweep& sweep, int64_t threads) const;
   /// The threads that the rows schedule would give a piece, or an even part of them that is at most `most`.
-  [[nodiscard]] int64_t threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most = kMostThreads) const;
-  static constexpr int64_t kMostThreads = 1024;
+  [[nodiscard]] int64_t threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most = tile::kMostThreads) const;
   /// Leaves each thread the registers for its elements, and more if it adds those of several ranks.
   [[nodiscard]] static BlockSize blockSize(int64_t threads, int64_t elements, bool adds);
 

@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kGenerations = 2;
 constexpr int64_t kWidestUnsharedRow = 4096;
 /// The two launches of a call must fit one multiprocessor together.
-constexpr int64_t kHalfBlock = Exchange::kMostThreads / 2;
+constexpr int64_t kHalfBlock = tile::kMostThreads / 2;
 /// The vectors that a thread posts to an owner at a time.
 constexpr int64_t kPostedRuns = 4;
 

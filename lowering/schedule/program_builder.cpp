@@ -1,5 +1,7 @@
 #include "lowering/schedule/program_builder.h"
 
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -63,10 +65,14 @@ std::optional<int64_t> ProgramBuilder::pinned(StringRef key) const {
 }
 
 LogicalResult ProgramBuilder::verifyScheduleKeys(ArrayRef<StringRef> keys) const {
-  for (const NamedAttribute pin : kernel().getSchedule().value_or(DictionaryAttr::get(getContext())))
+  for (const NamedAttribute pin : kernel().getSchedule().value_or(DictionaryAttr::get(getContext()))) {
     if (!llvm::is_contained(keys, pin.getName().getValue()))
       return mlir::emitError(getLoc()) << "schedule." << pin.getName().getValue()
                                        << " does not apply to this kernel, which takes " << llvm::join(keys, ", ");
+    if (!isa<IntegerAttr>(pin.getValue()))
+      return mlir::emitError(getLoc()) << "schedule." << pin.getName().getValue()
+                                       << " takes a whole number, true or false, not " << pin.getValue();
+  }
   return success();
 }
 
@@ -105,7 +111,7 @@ Value ProgramBuilder::size(Value tensor, int64_t dim) {
 Value ProgramBuilder::size(fuse::NamedSize name) {
   Value& symbol = queries_[("size " + name.symbol).str()];
   for (const Port& port : ports_) {
-    if (port.isOutput || port.isOptional() || port.storage() == Storage::Swizzled128x4) continue;
+    if (!port.givesSizes()) continue;
     for (const int64_t dim : fuse::dynamicDims(port.value)) {
       if (symbol || port.sizeName(dim).symbol != name.symbol) continue;
       symbol = host::SizeOp::create(*this, port.name.getValue(), dim);

@@ -7,9 +7,9 @@ namespace {
 
 using llvm::divideCeilSigned;
 using tile::kLanes;
+using tile::kMostThreads;
 
 constexpr int64_t kVectorBits = 128;
-constexpr int64_t kMostThreads = 1024;
 /// Narrow rows share a block of this many threads.
 constexpr int64_t kSharedBlockThreads = 128;
 /// Beyond this a thread's part of a row no longer fits its registers.
@@ -105,8 +105,7 @@ RowWork::RowWork(const ProgramBuilder& program, ArrayRef<Value> values, ArrayRef
     if (isa_and_present<fuse::TopKOp, fuse::TopKMaskOp>(value.getDefiningOp()))
       keyBits = std::max(keyBits, fuse::elementBits(value.getDefiningOp()->getOperand(0).getType()));
   }
-  SmallVector<Value> inMemory =
-      llvm::filter_to_vector(values, [](Value v) { return isa<BlockArgument>(v) || asInputSlice(v); });
+  SmallVector<Value> inMemory = llvm::filter_to_vector(values, [](Value v) { return inputOf(v); });
   for (const Value input : inMemory) inputBits += rowElements(input) * fuse::elementBits(input.getType()) / width;
   for (const fuse::Port& port : program.ports()) {
     if (port.isOutput) inMemory.push_back(port.value);

@@ -3,15 +3,6 @@
 #include "dialects/fuse/collective.h"
 
 namespace warpsmith {
-namespace {
-
-/// The input that `value` is read from, or null if it is computed.
-Value inputOf(Value value) {
-  if (fuse::SliceOp slice = asInputSlice(value)) return slice.getSource();
-  return isa<BlockArgument>(value) ? value : Value();
-}
-
-}  // namespace
 
 RowSweep::RowSweep(ProgramBuilder& program, ArrayRef<Value> results, ArrayRef<Value> given, ArrayRef<Value> exchanged)
     : program_(&program),
@@ -70,7 +61,7 @@ void RowSweep::compute(fuse::Builder& device, TileBody& body, bool alwaysSynchro
   auto isOverwritten = [&](Value value) {
     const Value input = inputOf(value);
     return input && llvm::any_of(program_->ports(), [&](const fuse::Port& output) {
-             return llvm::is_contained(output.mayAlias(), program_->inputPort(input).name.getValue());
+             return output.mayOverwrite(program_->inputPort(input));
            });
   };
   // What is only copied is written by the thread that read it.

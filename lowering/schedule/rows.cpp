@@ -10,7 +10,6 @@ using fuse::NamedSize;
 using fuse::Port;
 
 constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
-constexpr int64_t kRegistersPerBlock = 65536;
 
 class RowsSchedule {
  public:
@@ -107,11 +106,8 @@ class RowsSchedule {
 
   /// Asks for the tiles of those inputs that `wanted` accepts.
   void loadInputs(TileBody& body, function_ref<bool(const Port&)> wanted) {
-    for (const Value value : values_) {
-      fuse::SliceOp slice = asInputSlice(value);
-      if ((slice || isa<BlockArgument>(value)) && wanted(program_.inputPort(slice ? slice.getSource() : value)))
-        body.tileOf(value);
-    }
+    for (const Value value : values_)
+      if (const Value input = inputOf(value); input && wanted(program_.inputPort(input))) body.tileOf(value);
   }
 
   void emitBlock(fuse::Builder& device, TileBody& body, const RowPlan& plan, bool loadsFirst) {
@@ -131,13 +127,12 @@ class RowsSchedule {
   }
 
   [[nodiscard]] bool isOverwritten(const Port& input) const {
-    return llvm::any_of(
-        outputs_, [&](const Port* output) { return llvm::is_contained(output->mayAlias(), input.name.getValue()); });
+    return llvm::any_of(outputs_, [&](const Port* output) { return output->mayOverwrite(input); });
   }
 
   LogicalResult addLaunch(const RowWork& work, const RowPlan& plan, TensorAccess& access, bool isAligned) {
     // All loads in flight at once is fastest, as long as they leave most registers free.
-    const int64_t registers = std::min<int64_t>(kRegistersPerBlock / plan.threads(), 255);
+    const int64_t registers = std::min<int64_t>(tile::kSmRegisters / plan.threads(), 255);
     const bool loadsFirst = isAligned && plan.elementsPerThread(work) * work.inputBits / 32 <= registers / 2;
     const Value blocks = program_.mul(program_.ceilDiv(rowCount_, plan.rows), plan.blocksPerRow(work));
     FailureOr<tile::KernelOp> entry = program_.addLaunch({{blocks}, plan.threads()}, [&](fuse::Builder& device) {

@@ -1,8 +1,7 @@
 #include "lowering/schedule/segment_blocks.h"
 
 #include "dialects/tile/pipeline_ops.h"
-#include "lowering/schedule/control_flow.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "lowering/control_flow.h"
 #include "mlir/IR/Matchers.h"
 
 namespace warpsmith {
@@ -31,18 +30,6 @@ tile::Layout elementPerThread(int64_t warps) {
 
 }  // namespace
 
-void ifElse(fuse::Builder& device, Value condition, function_ref<void()> yes, function_ref<void()> no) {
-  if (!condition || matchPattern(condition, m_One())) return yes();
-  if (matchPattern(condition, m_Zero())) return no ? no() : void();
-  auto op = scf::IfOp::create(device, condition, /*withElseRegion=*/static_cast<bool>(no));
-  const OpBuilder::InsertionGuard guard(device);
-  device.setInsertionPointToStart(op.thenBlock());
-  yes();
-  if (!no) return;
-  device.setInsertionPointToStart(op.elseBlock());
-  no();
-}
-
 Value SegmentBlocks::rowCount() { return program_->convert(extentOf(*program_, *plan_, Row), program_->getI32Type()); }
 
 SegmentRow SegmentBlocks::openRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex) {
@@ -58,32 +45,31 @@ SegmentRow SegmentBlocks::openRow(const SegmentTiling& tiling, Value chunkIndex,
 void SegmentBlocks::emitShortRow(SegmentRow& row, const SegmentTiling& tiling, ArrayRef<int64_t> lengths) {
   if (const std::optional<int64_t> known = plan_->fewItems()) return row.emitExactly(*known);
   if (!lengths.empty())
-    return ifElse(
+    return emitIf(
         *device_, device_->equal(row.length(), lengths.front()), [&] { row.emitExactly(lengths.front()); },
         [&] { emitShortRow(row, tiling, lengths.drop_front()); });
   const int64_t least = std::ssize(kSpecialisedLengths);
   if (tiling.size(Item) < least) return row.emitAtLeast(least);
-  ifElse(
+  emitIf(
       *device_, device_->lessEqual(row.length(), tiling.size(Item)), [&] { row.emitOneTile(); },
       [&] { row.emitAtLeast(tiling.size(Item) + 1); });
 }
 
 void SegmentBlocks::emitShortRows(const SegmentTiling& tiling, Value chunkIndex, Value firstWarpIndex,
                                   Value rowsOfWarp) {
-  auto eachWarp = tile::EachWarpOp::create(*device_, device_->getI1Type());
+  auto eachWarp = tile::EachWarpOp::create(*device_);
   eachWarp->setAttr("threads", device_->getI64IntegerAttr(tile::kLanes));
   const OpBuilder::InsertionGuard guard(*device_);
   const Value warp =
       device_->createBlock(&eachWarp.getBodyRegion(), {}, device_->getI32Type(), device_->getLoc())->getArgument(0);
-  device_->setInsertionPoint(tile::VoteOp::create(*device_, device_->truth(false)));
   const auto emitRow = [&](Value rowIndex) {
     SegmentRow row = openRow(tiling, chunkIndex, rowIndex);
     const Value isShort = longAbove_ ? device_->lessEqual(row.length(), longAbove_) : Value();
-    ifElse(*device_, device_->both(row.isWanted(), isShort), [&] { emitShortRow(row, tiling, kSpecialisedLengths); });
+    emitIf(*device_, device_->both(row.isWanted(), isShort), [&] { emitShortRow(row, tiling, kSpecialisedLengths); });
   };
   const Value first = device_->mul(device_->add(firstWarpIndex, warp), rowsOfWarp);
   if (matchPattern(rowsOfWarp, m_One()))
-    return ifElse(*device_, device_->lessUnsigned(first, rowCount()), [&] { emitRow(first); });
+    return emitIf(*device_, device_->lessUnsigned(first, rowCount()), [&] { emitRow(first); });
   loopBelow(*device_, first, device_->minUnsigned(device_->add(first, rowsOfWarp), rowCount()), [&](Value rowIndex) {
     emitRow(rowIndex);
     return device_->add(rowIndex, 1);
@@ -106,9 +92,9 @@ Value SegmentBlocks::nextLongRow(Value rowIndex, Value step, int64_t warps) {
 }
 
 void SegmentBlocks::emitLongRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex) {
-  ifElse(*device_, device_->lessUnsigned(rowIndex, rowCount()), [&] {
+  emitIf(*device_, device_->lessUnsigned(rowIndex, rowCount()), [&] {
     SegmentRow row = openRow(tiling, chunkIndex, rowIndex);
-    ifElse(*device_, device_->both(device_->less(longAbove_, row.length()), row.isWanted()),
+    emitIf(*device_, device_->both(device_->less(longAbove_, row.length()), row.isWanted()),
            [&] { row.emitAtLeast(1); });
   });
 }

@@ -34,7 +34,4 @@ class SegmentBlocks {
   Value longAbove_;
 };
 
-/// An `scf.if`, or just the side that is taken if the condition is a constant. A null condition holds.
-void ifElse(fuse::Builder& device, Value condition, function_ref<void()> yes, function_ref<void()> no = {});
-
 }  // namespace warpsmith

@@ -50,14 +50,6 @@ Value firstCoordinate(const SegmentPlace& place, SegmentAxis axis) {
   }
 }
 
-Value layOut(fuse::Builder& device, Value tile, const tile::Layout& layout) {
-  return tile::RelayoutOp::create(device, tile::withLayout(tile.getType(), layout), tile);
-}
-
-Value hideLayout(fuse::Builder& device, Value tile) {
-  return tile::RelayoutOp::create(device, cast<RankedTensorType>(tile.getType()).dropEncoding(), tile);
-}
-
 Value extentOf(ProgramBuilder& program, const SegmentPlan& plan, SegmentAxis axis) {
   const ValueDim extent = plan.extent(axis);
   return extent ? program.size(extent.value, extent.dim) : program.i64(1);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lowering/schedule/seeds.h"
 #include "lowering/schedule/segment_tiling.h"
 #include "lowering/schedule/tensor_access.h"
 
@@ -60,11 +61,6 @@ class SegmentTiles {
   SegmentTiling tiling_;
   bool spansItems_ = true;
 };
-
-/// Gives a tile a layout, from which layout assignment derives those of all that it is made of.
-Value layOut(fuse::Builder& device, Value tile, const tile::Layout& layout);
-/// Lets such a tile meet those that have no layout yet, and still keep its own.
-Value hideLayout(fuse::Builder& device, Value tile);
 
 /// As host i64 values, which are 1 for an axis that the kernel does not have.
 Value extentOf(ProgramBuilder& program, const SegmentPlan& plan, SegmentAxis axis);

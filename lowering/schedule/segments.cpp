@@ -1,5 +1,6 @@
 // The segments schedule. Most blocks give each warp a few short rows to finish on its own, in code that is specialised
 // for the shortest lengths. Other blocks, which start first, look for the long rows and share each among their warps.
+#include "lowering/control_flow.h"
 #include "lowering/schedule/schedules.h"
 #include "lowering/schedule/segment_blocks.h"
 
@@ -11,7 +12,6 @@ using enum SegmentAxis;
 constexpr int64_t kMostGridY = 65535;
 // Coordinates are i32, with room to step past the end.
 constexpr int64_t kMostCoordinates = 2'000'000'000;
-constexpr int64_t kRegistersPerSm = 65536;
 constexpr int64_t kMostBlocksPerSm = 16;
 
 /// Up to this many warps a multiprocessor, a launch takes as long as one warp does.
@@ -97,7 +97,7 @@ class SegmentVariant {
     const int64_t registers =
         host.pinned("registers")
             .value_or(std::max({choices_.registers, short_.registers(*plan_), long_.registers(*plan_)}));
-    entry->setMinBlocks(std::clamp<int64_t>(kRegistersPerSm / (registers * shape.threads), 1, kMostBlocksPerSm));
+    entry->setMinBlocks(std::clamp<int64_t>(tile::kSmRegisters / (registers * shape.threads), 1, kMostBlocksPerSm));
     return success();
   }
 
@@ -167,14 +167,14 @@ class SegmentVariant {
       blocks.emitShortRows(short_, index(0), firstWarp, narrow(split.rowsOfWarp));
     };
     if (!split.longAbove) return shortRows();
-    ifElse(device, device.lessEqual(narrow(split.longLines), line), shortRows, [&] {
+    emitIf(device, device.lessEqual(narrow(split.longLines), line), shortRows, [&] {
       const Value block = device.add(device.mul(line, narrow(chunks_)), index(0));
       const Value chunks = narrow(chunksOf(long_));
       const Value group = device.divUnsigned(block, chunks);
       const Value chunk = device.remUnsigned(block, chunks);
       if (!plan_->indptr()) return blocks.emitLongRow(long_, chunk, group);
       const Value groups = narrow(split.longGroups);
-      ifElse(device, device.less(group, groups), [&] { blocks.emitLongRows(long_, chunk, group, groups); });
+      emitIf(device, device.less(group, groups), [&] { blocks.emitLongRows(long_, chunk, group, groups); });
     });
   }
 
@@ -203,7 +203,7 @@ LogicalResult verifyPins(ProgramBuilder& program) {
 LogicalResult verifyAliases(ProgramBuilder& program, const SegmentPlan& plan) {
   for (const SegmentPlan::Output& output : plan.outputs())
     for (const fuse::Port& input : program.ports()) {
-      if (!llvm::is_contained(output.port.mayAlias(), input.name.getValue())) continue;
+      if (!output.port.mayOverwrite(input)) continue;
       const bool isGathered = llvm::any_of(input.value.getUsers(), llvm::IsaPred<fuse::GatherOp>);
       if (isGathered || input.value == plan.indptr() || (plan.extent(Column) && !plan.has(output.value, Column)) ||
           (plan.uses(input.value) && plan.axesOf(input.value) != plan.axesOf(output.value)))

@@ -117,7 +117,7 @@ class SortSchedule {
     device.setInsertionPointToStart(scope.elseBlock());
     scf::YieldOp::create(device, device.as(0, held));
     device.setInsertionPointAfter(scope);
-    return withoutLayout(device, scope.getResult(0));
+    return hideLayout(device, scope.getResult(0));
   }
 
   void storeBuckets(fuse::Builder& device, TensorAccess& access, Value counts, int64_t threads) {
@@ -239,14 +239,14 @@ class SortSchedule {
                       b.both(isChunk, isBucket)};
     const Value counts = tile::RelayoutOp::create(b, countsType, words.load(b));
     const Value earlier = loop.getRegionIterArg(0);
-    words.store(b, withoutLayout(b, b.add(tile::PrefixSumOp::create(b, countsType, counts), earlier)));
+    words.store(b, hideLayout(b, b.add(tile::PrefixSumOp::create(b, countsType, counts), earlier)));
     const Value sums = fuse::ReduceOp::create(b, totalsType, fuse::Combiner::Add, counts, 1);
     scf::YieldOp::create(b, b.add(earlier, sums));
     b.setInsertionPointAfter(loop);
 
     Words totals = rowOf(b, totals_, block, kLanes);
     totals.mask = b.broadcast(isBucket, totals.shape, {1});
-    totals.store(b, b.reshape(withoutLayout(b, loop.getResult(0)), totals.shape));
+    totals.store(b, b.reshape(hideLayout(b, loop.getResult(0)), totals.shape));
   }
 
   void addManyRows(StringRef name, TensorAccess& access, RowPlan plan) {

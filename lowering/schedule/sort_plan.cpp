@@ -13,10 +13,8 @@ constexpr int64_t kWidestKeyRow = 4096;
 LogicalResult verifyIsRowWork(const ProgramBuilder& program, fuse::NamedSize rows, Value value) {
   Operation* op = value.getDefiningOp();
   auto reduce = value.getDefiningOp<fuse::ReduceOp>();
-  const bool staysInRow = op == nullptr || fuse::isElementwise(op) || op->hasTrait<OpTrait::ConstantLike>() ||
-                          isa<fuse::IotaOp, fuse::BroadcastOp, fuse::ReshapeOp, fuse::SliceOp, fuse::PadOp,
-                              fuse::TopKOp, fuse::TopKMaskOp, fuse::TakeOp>(op) ||
-                          (reduce && reduce.getDimAttr().getInt() >= rowRank(reduce.getSource()));
+  const bool staysInRow = reduce ? reduce.getDimAttr().getInt() >= rowRank(reduce.getSource())
+                                 : op == nullptr || fuse::runsOnTiles(op) || op->hasTrait<OpTrait::ConstantLike>();
   if (!staysInRow)
     return op->emitOpError()
            << "is not work on one row, so a fuse.stage must part it from the rest of a kernel that sorts";

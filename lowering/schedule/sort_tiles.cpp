@@ -1,20 +1,11 @@
 #include "lowering/schedule/sort_tiles.h"
 
-#include "dialects/tile/histogram_op.h"
 #include "lowering/default_layout.h"
 #include "lowering/schedule/tile_body.h"
 
 namespace warpsmith {
 
 using tile::kLanes;
-
-Value inLayout(fuse::Builder& device, Value tile, const tile::Layout& layout) {
-  return withoutLayout(device, tile::RelayoutOp::create(device, tile::withLayout(tile.getType(), layout), tile));
-}
-
-Value withoutLayout(fuse::Builder& device, Value tile) {
-  return tile::RelayoutOp::create(device, cast<RankedTensorType>(tile.getType()).dropEncoding(), tile);
-}
 
 tile::Layout heldByAll(int64_t columns, int64_t threads) {
   return tile::Layout({{tile::Axis::Register, columns, 1},
@@ -28,9 +19,8 @@ tile::Layout sharedOut(int64_t columns, int64_t threads) {
 
 Value bucketStarts(fuse::Builder& device, Value counts, int64_t align, int64_t threads) {
   if (align > 1) counts = device.mul(device.divUnsigned(device.add(counts, align - 1), align), align);
-  const Type laidOut = tile::withLayout(counts.getType(), sharedOut(fuse::shapeOf(counts).back(), threads));
-  const Value starts = tile::PrefixSumOp::create(device, laidOut, tile::RelayoutOp::create(device, laidOut, counts));
-  return withoutLayout(device, starts);
+  counts = layOut(device, counts, sharedOut(fuse::shapeOf(counts).back(), threads));
+  return hideLayout(device, tile::PrefixSumOp::create(device, counts.getType(), counts));
 }
 
 KeyChunk::KeyChunk(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SortPlan& plan,
@@ -53,11 +43,10 @@ KeyChunk::KeyChunk(fuse::Builder& device, ProgramBuilder& program, TensorAccess&
 Value KeyChunk::counts() {
   fuse::Builder& b = *device_;
   const int64_t threads = rows_ * kLanes;
-  const Type keys = tile::withLayout(keys_.getType(), defaultLayout(fuse::shapeOf(keys_), {threads, kLanes}));
+  const Value keys = layOut(b, keys_, defaultLayout(fuse::shapeOf(keys_), {threads, kLanes}));
   const auto counts = RankedTensorType::get({1, plan_->buckets + 1}, b.getI32Type());
-  const Value histogram = tile::HistogramOp::create(b, tile::withLayout(counts, sharedOut(plan_->buckets + 1, threads)),
-                                                    tile::RelayoutOp::create(b, keys, keys_));
-  return withoutLayout(b, histogram);
+  const Type type = tile::withLayout(counts, sharedOut(plan_->buckets + 1, threads));
+  return hideLayout(b, tile::HistogramOp::create(b, type, keys));
 }
 
 KeyChunk::Ranked KeyChunk::rank(Value first, int64_t count, Among among) {

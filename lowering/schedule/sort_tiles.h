@@ -1,15 +1,10 @@
 #pragma once
 
+#include "lowering/schedule/seeds.h"
 #include "lowering/schedule/sort_plan.h"
 #include "lowering/schedule/tensor_access.h"
 
 namespace warpsmith {
-
-/// Gives a tile its layout, from which layout assignment derives those of what it is made of and used for.
-Value inLayout(fuse::Builder& device, Value tile, const tile::Layout& layout);
-
-/// Lets a tile that has its layout meet those that have none yet.
-Value withoutLayout(fuse::Builder& device, Value tile);
 
 /// Every thread holds all of a tile of one row.
 tile::Layout heldByAll(int64_t columns, int64_t threads);

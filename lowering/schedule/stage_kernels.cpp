@@ -73,7 +73,7 @@ class Outliner {
   void addInput(const Port& port, Value original) {
     copies_.map(original, builder_.input(port.name, port.type, port.attrs.getValue()));
     inputs_.insert(port.name);
-    if (port.isOptional() || port.storage() == fuse::Storage::Swizzled128x4) return;
+    if (!port.givesSizes()) return;
     for (const int64_t dim : fuse::dynamicDims(original)) givenSizes_.insert(port.sizeName(dim).symbol);
   }
 
@@ -95,7 +95,7 @@ class Outliner {
       std::string name = "size_" + symbol.str();
       while (isTaken(name) || stage_.sizes.contains(name)) name += "_";
       stage_.sizes[name] = {symbol};
-      builder_.input(name, {ShapedType::kDynamic}, builder_.getI8Type(), {{"dims", builder_.getStrArrayAttr(symbol)}});
+      builder_.input(name, {ShapedType::kDynamic}, builder_.getI8Type(), builder_.dims(symbol));
     }
   }
 

@@ -84,7 +84,7 @@ Window TileBody::windowOf(Value value, bool sameInEachRow) {
 
 Value TileBody::load(Value value) {
   fuse::SliceOp slice = asInputSlice(value);
-  const fuse::Port& port = program_->inputPort(slice ? slice.getSource() : value);
+  const fuse::Port& port = program_->inputPort(inputOf(value));
   if (!port.isTensor()) return program_->scalar(port);
   Window window = windowOf(value);
   if (slice) window.subscripts[slice.getDim()].origin = slice.getOffsetAttr().getInt();
@@ -93,7 +93,7 @@ Value TileBody::load(Value value) {
 
 void TileBody::loadInputs(ArrayRef<Value> values) {
   for (const Value value : values)
-    if (isa<BlockArgument>(value) || asInputSlice(value)) tileOf(value);
+    if (inputOf(value)) tileOf(value);
 }
 
 void TileBody::storeScattered(const fuse::Port& port, fuse::ScatterOp scatter) {
@@ -119,7 +119,7 @@ Value TileBody::tileOf(Value value) {
   for (const Value needed :
        operandsFirst(value, [&](Value v) { return tiles_.contains(v); }, [](Value) { return false; })) {
     if (tiles_.contains(needed)) continue;
-    if (isa<BlockArgument>(needed) || asInputSlice(needed))
+    if (inputOf(needed))
       bind(needed, load(needed));
     else
       emit(needed.getDefiningOp());

@@ -5,6 +5,7 @@
 // other, so the two add, except in the bits that a swizzle scrambles, where they are XORed.
 #include <numeric>
 
+#include "llvm/Support/FormatVariadic.h"
 #include "lowering/threads/pipeline.h"
 
 namespace warpsmith {

@@ -48,10 +48,6 @@ LogicalResult emitEachWarp(ThreadEmitter& emitter, tile::EachWarpOp op) {
   emitter.setTeam({emitter.lane(), 1, team.barrier});
   if (failed(emitter.emit(*op.getBody()))) return failure();
   emitter.setTeam(team);
-  if (op.use_empty()) return success();
-  const Value flag = emitter.scalarOf(cast<tile::VoteOp>(op.getBody()->back()).getFlag());
-  emitter.bind(op, emitter.ptx("bar.red.or.pred $0, $1, $2, $3;", emitter.getI1Type(),
-                               {team.barrier, emitter.i32(team.warps * tile::kLanes), flag}, Effects::Memory));
   return success();
 }
 

@@ -20,17 +20,16 @@ struct Format {
       : bits(fuse::elementBits(type)),
         mantissa(APFloat::semanticsPrecision(cast<FloatType>(type).getFloatSemantics()) - 1),
         bias(1 - APFloat::semanticsMinExponent(cast<FloatType>(type).getFloatSemantics())),
-        largest(fuse::largestValue(type)) {}
+        largest(fuse::largestValue(type)),
+        pairName(fuse::codeName(type) + "x2") {}
 
-  [[nodiscard]] std::string pairName() const {
-    return llvm::formatv("e{0}m{1}x2", bits - 1 - mantissa, mantissa).str();
-  }
   [[nodiscard]] bool isNative(const Target& target) const {
     return bits == 8 ? target.hasFp8Conversions() : target.hasFp4AndFp6Conversions();
   }
 
   int64_t bits, mantissa, bias;
   double largest;
+  std::string pairName;
 };
 
 Value bitsOf(PtxBuilder& b, Value x) { return b.bitcast(x, b.getI32Type()); }
@@ -84,7 +83,7 @@ Registers widenPair(PtxBuilder& b, const Target& target, ValueRange pair, Type f
   const Format format(from);
   Value halves;
   if (format.bits == 8 && format.isNative(target))
-    halves = b.compute("cvt.rn.f16x2." + format.pairName(), b.getI32Type(), b.pack(pair, 16));
+    halves = b.compute("cvt.rn.f16x2." + format.pairName, b.getI32Type(), b.pack(pair, 16));
   else if (isa<Float8E5M2Type>(from))  // The high byte of an f16.
     halves = b.pack({b.as(0, b.getI8Type()), pair[0], b.as(0, b.getI8Type()), pair[1]}, 32).front();
   else
@@ -99,7 +98,7 @@ Registers narrowPair(PtxBuilder& b, const Target& target, ValueRange pair, Type 
   if (isa<Float8E8M0FNUType>(to)) return {narrowScale(b, pair[0]), narrowScale(b, pair[1])};
   const Format format(to);
   if (!format.isNative(target)) return {narrowInSoftware(b, pair[0], format), narrowInSoftware(b, pair[1], format)};
-  const std::string opcode = "cvt.rn.satfinite." + format.pairName() + ".f32";
+  const std::string opcode = "cvt.rn.satfinite." + format.pairName + ".f32";
   if (format.bits > 4) return b.unpack(b.compute(opcode, b.getI16Type(), highFirst), b.getI8Type(), 2);
   const Registers nibbles = b.ptx("{ .reg .b8 byte; " + opcode + " byte, $1, $2; cvt.u16.u8 $0, byte; }",
                                   b.getI16Type(), highFirst, Effects::None);

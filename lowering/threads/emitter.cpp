@@ -1,6 +1,7 @@
 #include "lowering/threads/emitter.h"
 
-#include "lowering/threads/rules.h"
+#include <map>
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 

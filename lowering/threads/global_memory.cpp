@@ -1,6 +1,7 @@
 // tile.load, tile.poll and tile.store, as the widest predicated accesses that the layout and the alignment allow.
 #include <numeric>
 
+#include "llvm/Support/FormatVariadic.h"
 #include "lowering/threads/peers.h"
 #include "lowering/threads/rules.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"

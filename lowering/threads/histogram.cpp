@@ -1,6 +1,5 @@
-#include "lowering/threads/histogram.h"
-
-#include "dialects/tile/histogram_op.h"
+// tile.histogram, counted in shared memory.
+#include "lowering/threads/rules.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace warpsmith {

@@ -1,6 +1,6 @@
 // Ops that only place elements. Each stays in registers when the layouts allow, and otherwise uses shared memory.
+#include "lowering/control_flow.h"
 #include "lowering/threads/rules.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace warpsmith {
@@ -37,14 +37,12 @@ class SharedCopy {
     const Registers inside = emitter.elementPredicates(source);
     const Value firstCopy = emitter.holdsFirstCopy(tile::layoutOf(source));
     const Registers positions = positionsOf(source, computeSuffixProduct(fuse::shapeOf(source)));
-    auto write = [&](OpBuilder& /*same builder*/, Location /*location*/) {
+    emitIf(emitter, firstCopy, [&] {
       for (auto [value, position, isElement] : llvm::zip(emitter.registersOf(source), positions, inside)) {
         const Value place = isElement ? emitter.select(isElement, position, elements_) : position;
         emitter.store(emitter.zeroExtend(value, stored_), at(place), bytes_);
       }
-      scf::YieldOp::create(emitter);
-    };
-    scf::IfOp::create(emitter, firstCopy ? firstCopy : emitter.truth(true), write);
+    });
     emitter.synchronize(acrossWarps);
   }
 

@@ -2,7 +2,7 @@
 #include "lowering/threads/peers.h"
 
 #include "dialects/tile/peer_state.h"
-#include "lowering/schedule/control_flow.h"
+#include "lowering/control_flow.h"
 #include "lowering/threads/rules.h"
 
 namespace warpsmith {

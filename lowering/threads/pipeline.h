@@ -2,11 +2,10 @@
 //
 // A buffer's registers are its address, the barrier that announces its stage, and the address in units of 16 bytes.
 // A cursor's are the stage and the parity.
-// parity.
 #pragma once
 
 #include "dialects/tile/pipeline_ops.h"
-#include "lowering/schedule/control_flow.h"
+#include "lowering/control_flow.h"
 #include "lowering/threads/rules.h"
 
 namespace warpsmith {

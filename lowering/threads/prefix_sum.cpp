@@ -1,6 +1,7 @@
 // A prefix sum follows from the layout. Each digit of the dimension, lowest first, adds the totals of its earlier
 // values.
 #include "lowering/threads/rules.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace warpsmith {
 namespace {
@@ -16,7 +17,7 @@ class PrefixSum {
         layout_(tile::layoutOf(op)),
         offsets_(layout_.registerOffsets(fuse::rankOf(op))),
         totals_(emitter.registersOf(op.getSource())),
-        sums_(totals_.size(), emitter.i32(0)) {
+        sums_(op.getInclusive() ? totals_ : Registers(totals_.size(), emitter.i32(0))) {
     for (auto [total, isElement] : llvm::zip(totals_, emitter.elementPredicates(op.getSource())))
       if (isElement) total = emitter.select(isElement, total, 0);
   }
@@ -80,7 +81,40 @@ class PrefixSum {
   Registers totals_, sums_, earlier_;
 };
 
+/// One vote does for a truth value a lane what five shuffles do for numbers.
+Value countThroughLane(ThreadEmitter& e, Value holds) {
+  const Value votes =
+      e.ptx("vote.sync.ballot.b32 $0, $1, 0xffffffff;", e.getI32Type(), holds, Effects::Ordered).front();
+  return e.compute("popc.b32", e.getI32Type(), e.shiftLeft(votes, e.sub(tile::kLanes - 1, e.lane())));
+}
+
+/// The sums up to and including each element, where each lane of one warp holds a run. No digit needs a total then.
+Registers sumsThrough(ThreadEmitter& e, Registers sums) {
+  if (auto count = sums.front().getDefiningOp<arith::ExtUIOp>();
+      count && sums.size() == 1 && count.getIn().getType().isInteger(1))
+    return {countThroughLane(e, count.getIn())};
+  for (size_t i = 1; i < sums.size(); ++i) sums[i] = e.add(sums[i - 1], sums[i]);
+  Value throughLane = sums.back();
+  for (int64_t distance = 1; distance < tile::kLanes; distance *= 2) {
+    const Value below = e.shuffleFrom(throughLane, e.bitAnd(e.sub(e.lane(), distance), tile::kLanes - 1));
+    throughLane = e.add(throughLane, e.select(e.less(e.lane(), distance), 0, below));
+  }
+  const Value beforeLane = e.sub(throughLane, sums.back());
+  for (Value& sum : sums) sum = e.add(sum, beforeLane);
+  return sums;
+}
+
+bool isRunInEachLane(Value tile) {
+  const int64_t run = tile::layoutOf(tile).count(Axis::Register);
+  return llvm::equal(fuse::shapeOf(tile), std::array{run * tile::kLanes}) &&
+         tile::layoutOf(tile) == tile::Layout({{Axis::Register, run, 0}, {Axis::Lane, tile::kLanes, 0}});
+}
+
 LogicalResult emitPrefixSum(ThreadEmitter& emitter, tile::PrefixSumOp op) {
+  if (op.getInclusive() && isRunInEachLane(op)) {
+    emitter.bind(op, sumsThrough(emitter, emitter.registersOf(op.getSource())));
+    return success();
+  }
   PrefixSum sum(emitter, op);
   bool afterWarps = false;
   for (const Digit& digit : tile::layoutOf(op).digits()) {

@@ -1,8 +1,6 @@
 // Reductions follow from the layout: first over registers, then lanes, then warps.
-#include <cmath>
-
+#include "lowering/control_flow.h"
 #include "lowering/threads/rules.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace warpsmith {
 namespace {
@@ -41,13 +39,6 @@ Value combineAll(ArrayRef<Value> values, Combine combine) {
   return combine(first, combineAll(values.drop_front(values.size() / 2), combine));
 }
 
-fuse::Operand identityOf(fuse::Combiner combiner, Type type) {
-  const bool lowest = combiner == fuse::Combiner::Max;
-  if (combiner == fuse::Combiner::Add) return -0.0;
-  if (type.isF32()) return lowest ? -HUGE_VAL : HUGE_VAL;
-  return lowest ? llvm::minIntN(32) : llvm::maxIntN(32);
-}
-
 LogicalResult emitReduce(ThreadEmitter& emitter, fuse::ReduceOp op) {
   const Layout layout = tile::layoutOf(op.getSource());
   const int64_t dim = op.getDimAttr().getInt();
@@ -59,7 +50,7 @@ LogicalResult emitReduce(ThreadEmitter& emitter, fuse::ReduceOp op) {
   const Type type = op.getType().getElementType();
   Registers values = emitter.registersOf(op.getSource());
   for (auto [value, isElement] : llvm::zip(values, emitter.elementPredicates(op.getSource(), dim)))
-    if (isElement) value = emitter.select(isElement, value, identityOf(op.getCombiner(), type));
+    if (isElement) value = emitter.select(isElement, value, fuse::identityOf(op.getCombiner(), type));
 
   auto combine = [&](Value a, Value b) { return emitter.combine(op.getCombiner(), a, b); };
   Registers partials;
@@ -113,12 +104,11 @@ SmallVector<Registers> gatherAcrossWarps(ThreadEmitter& emitter, Operation* op, 
   const Value base = emitter.advance(emitter.scratch(op, exchange.bytes(), /*acrossWarps=*/true),
                                      emitter.mul(line, exchange.lineBytes()));
 
-  scf::IfOp::create(emitter, writes, [&](OpBuilder& /*same builder*/, Location /*location*/) {
+  emitIf(emitter, writes, [&] {
     const Value own = emitter.advance(base, emitter.mul(warp, exchange.warpBytes()));
     for (int64_t i = 0; i < exchange.values; ++i)
       emitter.store(values[i], emitter.advance(own, exchange.offsetOf(i)),
                     alignmentOf(exchange.offsetOf(i) | exchange.warpBytes()));
-    scf::YieldOp::create(emitter);
   });
   emitter.synchronize(/*acrossWarps=*/true);
 

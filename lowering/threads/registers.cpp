@@ -1,6 +1,5 @@
 // The ops of pipelines that stay within the registers of a thread or a warp.
 #include "lowering/threads/pipeline.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace warpsmith {
 namespace {
@@ -34,34 +33,8 @@ LogicalResult emitWiden(ThreadEmitter& e, tile::WidenOp op) {
   return success();
 }
 
-/// One vote does for a truth value a lane what five shuffles do for numbers.
-Value countThroughLane(ThreadEmitter& e, Value holds) {
-  const Value votes =
-      e.ptx("vote.sync.ballot.b32 $0, $1, 0xffffffff;", e.getI32Type(), holds, Effects::Ordered).front();
-  return e.compute("popc.b32", e.getI32Type(), e.shiftLeft(votes, e.sub(tile::kLanes - 1, e.lane())));
-}
-
-LogicalResult emitScan(ThreadEmitter& e, tile::ScanOp op) {
-  Registers sums = e.registersOf(op.getSource());
-  if (auto count = sums.front().getDefiningOp<arith::ExtUIOp>();
-      count && sums.size() == 1 && count.getIn().getType().isInteger(1)) {
-    e.bind(op, countThroughLane(e, count.getIn()));
-    return success();
-  }
-  for (size_t i = 1; i < sums.size(); ++i) sums[i] = e.add(sums[i - 1], sums[i]);
-  Value throughLane = sums.back();
-  for (int64_t distance = 1; distance < tile::kLanes; distance *= 2) {
-    const Value below = e.shuffleFrom(throughLane, e.bitAnd(e.sub(e.lane(), distance), tile::kLanes - 1));
-    throughLane = e.add(throughLane, e.select(e.less(e.lane(), distance), 0, below));
-  }
-  const Value beforeLane = e.sub(throughLane, sums.back());
-  for (Value& sum : sums) sum = e.add(sum, beforeLane);
-  e.bind(op, sums);
-  return success();
-}
-
 LogicalResult emitExtreme(ThreadEmitter& e, tile::ExtremeOp op) {
-  const Value none = e.i32(op.getCombiner() == fuse::Combiner::Max ? llvm::minIntN(32) : llvm::maxIntN(32));
+  const Value none = e.as(fuse::identityOf(op.getCombiner(), e.getI32Type()), e.getI32Type());
   Value own = none;
   for (auto [value, isElement] : llvm::zip(e.registersOf(op.getSource()), e.elementPredicates(op.getSource())))
     own = e.combine(op.getCombiner(), own, isElement ? e.select(isElement, value, none) : value);
@@ -82,7 +55,6 @@ void addRegisterRules(ThreadEmitter& emitter) {
   emitter.addRule(emitPin);
   emitter.addRule(emitReinterpret);
   emitter.addRule(emitWiden);
-  emitter.addRule(emitScan);
   emitter.addRule(emitExtreme);
 }
 

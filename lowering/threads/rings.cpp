@@ -1,6 +1,7 @@
 // Rings. Each stage has two mbarriers: "full" completes when it is filled, and "free" when it is drained.
 //
 // A ring's registers are the address of each buffer's first stage, and then that of the barriers.
+#include "llvm/Support/FormatVariadic.h"
 #include "lowering/threads/pipeline.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 

@@ -9,6 +9,7 @@ void addBufferRules(ThreadEmitter& emitter);
 void addControlRules(ThreadEmitter& emitter);
 void addConversionRules(ThreadEmitter& emitter);
 void addGlobalMemoryRules(ThreadEmitter& emitter);
+void addHistogramRules(ThreadEmitter& emitter);
 void addMovementRules(ThreadEmitter& emitter);
 void addPeerRules(ThreadEmitter& emitter);
 void addPrefixSumRules(ThreadEmitter& emitter);

@@ -1,6 +1,7 @@
 // Loads and stores by the tensor memory accelerator, one instruction for each box.
 #include <map>
 
+#include "llvm/Support/FormatVariadic.h"
 #include "lowering/threads/pipeline.h"
 
 namespace warpsmith {

@@ -12,7 +12,7 @@ Registers multiply(ThreadEmitter& e, const tile::WarpMmaFormat& format, const Wa
   const std::string opcode =
       llvm::formatv("mma.sync.aligned.m16n8k{0}.row.col.kind::{1}.block_scale.scale_vec::{2}X.f32.{3}.{4}.f32.{5}",
                     format.depth(), format.takesNibbles() ? "mxf4nvf4" : "mxf8f6f4", format.scaleCount(),
-                    tile::codeName(format.a), tile::codeName(format.b), tile::scaleName(format.scale));
+                    fuse::codeName(format.a), fuse::codeName(format.b), tile::scaleName(format.scale));
   Registers inputs(operands.a);
   llvm::append_range(inputs, operands.b);
   llvm::append_range(inputs, operands.addend);

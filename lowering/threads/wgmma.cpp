@@ -1,6 +1,7 @@
 // tile.mma as Hopper's warpgroup instructions. Each op is one commit group.
 //
 // The fence and the wait name no registers, so the accumulators are pinned on both sides to keep their uses outside.
+#include "llvm/Support/FormatVariadic.h"
 #include "lowering/threads/pipeline.h"
 
 namespace warpsmith {
@@ -8,10 +9,7 @@ namespace {
 
 constexpr int64_t kStepBytes = 32;
 
-StringRef spelling(Type element) {
-  if (element.isBF16()) return "bf16";
-  return isa<Float8E4M3FNType>(element) ? "e4m3" : "e5m2";
-}
+std::string spelling(Type element) { return element.isBF16() ? "bf16" : fuse::codeName(element); }
 
 /// Descriptors of the matrices in a buffer, whose rows run along k.
 class Descriptors {
@@ -76,7 +74,7 @@ bool followsPin(Operation* op) {
 
 LogicalResult emitMma(ThreadEmitter& e, tile::MmaOp op) {
   const RankedTensorType product = op.getType().getTile();
-  if (e.target().sm != 90) return op.emitOpError() << "needs wgmma, which " << e.target().name << " lacks";
+  if (!e.target().hasWgmma()) return op.emitOpError() << "needs wgmma, which " << e.target().name << " lacks";
   if (!e.team().uniformWarp || product.getDimSize(0) * tile::kWarpgroupWarps != e.team().warps * tile::kWarpgroupRows)
     return op.emitOpError() << "needs a role with a warpgroup for each 64 rows";
 

@@ -4,12 +4,10 @@ import hashlib
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import warpsmith
 
-ROOT = Path(__file__).resolve().parents[2]
-COMPILER = os.environ.get("WARPSMITH", ROOT / "build/bin/warpsmith")
+from tests.cli.tool import COMPILER, ROOT
 
 
 class BundleFolder:

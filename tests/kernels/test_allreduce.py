@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from tests.cli.tool import ROOT
 from tests.kernels.allreduce_oracle import assert_all_reduced, owners, random_ranks, sum_in_rank_order
 from tests.kernels.arrays import assert_same_bits, blank, normal, place
-from tests.kernels.bundle_folder import ROOT
 from tests.kernels.harness import case_id
 from tests.kernels.ranks import Call, Ranks
 from tests.kernels.test_quantize import FP8, NVFP4

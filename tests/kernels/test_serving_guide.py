@@ -3,11 +3,10 @@
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from tests.kernels.bundle_folder import COMPILER, ROOT
+from tests.cli.tool import COMPILER, ROOT
 
 
 def blocks(language):
@@ -24,7 +23,7 @@ def test_the_guide(pytestconfig, tmp_path, monkeypatch):
     if option.device == "none" or not option.bundles:
         folder.mkdir(parents=True, exist_ok=True)
         script = blocks("sh").replace("kernels_spec/", f"{ROOT}/kernels_spec/")
-        path = f"{Path(COMPILER).resolve().parent}{os.pathsep}{os.environ['PATH']}"
+        path = f"{COMPILER.resolve().parent}{os.pathsep}{os.environ['PATH']}"
         subprocess.run(["bash", "-e", "-c", script], cwd=folder, env=os.environ | {"PATH": path}, check=True)
     if option.device == "none":
         pytest.skip("compiled")

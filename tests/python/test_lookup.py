@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import warpsmith
 
-from tests.kernels.bundle_folder import COMPILER
+from tests.cli.tool import COMPILER
 
 # Sizes that no other test loads.
 ROUTER = {"experts": 11, "top_k": 3, "dtype": "f32"}

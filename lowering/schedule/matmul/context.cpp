@@ -48,8 +48,4 @@ Value Context::tensorMap(Value address, Value like, ValueRange strides, tile::Bu
                                    buffer.elementBytes(), buffer.getSwizzle(), kL2Promotion);
 }
 
-Value Context::laidOut(Value tile, const tile::Layout& layout) const {
-  return tile::RelayoutOp::create(b, tile::withLayout(tile.getType(), layout), tile);
-}
-
 }  // namespace warpsmith::matmul

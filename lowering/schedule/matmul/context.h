@@ -1,8 +1,9 @@
 // What the parts of the schedule share while they write one entry point.
 #pragma once
 
-#include "lowering/schedule/control_flow.h"
+#include "lowering/control_flow.h"
 #include "lowering/schedule/matmul/buffers.h"
+#include "lowering/schedule/seeds.h"
 #include "lowering/schedule/tensor_access.h"
 
 namespace warpsmith::matmul {
@@ -53,8 +54,7 @@ struct Context {
   [[nodiscard]] Value tensorMap(const fuse::Port& port, tile::BufferType buffer, int64_t rows) const;
   [[nodiscard]] Value tensorMap(Value address, Value like, ValueRange strides, tile::BufferType buffer,
                                 int64_t rows) const;
-  /// Gives a tile the layout that it lacks.
-  [[nodiscard]] Value laidOut(Value tile, const tile::Layout& layout) const;
+  [[nodiscard]] Value laidOut(Value tile, const tile::Layout& layout) const { return layOut(b, tile, layout); }
 
   // NOLINTBEGIN(cppcoreguidelines-avoid-const-or-ref-data-members)
   ProgramBuilder& host;

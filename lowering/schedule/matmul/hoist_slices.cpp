@@ -1,6 +1,6 @@
 // A slice of the product is a band of the tile, but a slice of anything later would cross tiles. So slices move up
 // through the elementwise ops: (alpha x + bias)[half] becomes alpha x[half] + bias[half].
-#include "lowering/schedule/control_flow.h"
+#include "lowering/control_flow.h"
 #include "lowering/schedule/schedules.h"
 
 namespace warpsmith {

@@ -8,7 +8,6 @@
 namespace warpsmith::matmul {
 namespace {
 
-constexpr int64_t kSmRegisters = 65536;
 constexpr int64_t kMostRegisters = 248;
 /// What a consumer needs besides its sums and scales.
 constexpr int64_t kSpareRegisters = 32;
@@ -130,7 +129,8 @@ class Planner {
   /// The most that a consumer can have, when the other warps keep only what they need.
   int64_t moveRegisters() {
     Plan& p = plan_;
-    const int64_t even = kSmRegisters / p.blocksPerSm / llvm::alignTo(p.threads(), tile::kWarpgroupThreads) / 8 * 8;
+    const int64_t even =
+        tile::kSmRegisters / p.blocksPerSm / llvm::alignTo(p.threads(), tile::kWarpgroupThreads) / 8 * 8;
     const int64_t consumers = p.teams() * p.teamThreads();
     const int64_t others = scalesInInstruction(*problem_) ? 56 : loaderRegisters();
     p.consumerRegisters = p.otherRegisters = 0;

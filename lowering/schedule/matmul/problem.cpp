@@ -19,7 +19,7 @@ LogicalResult verifyFactor(const ProgramBuilder& program, const Factor& factor) 
     return error() << "a factor and its scales cannot be optional, and only scales have a `storage`";
   if (usesWarpMma(program)) return success();
   if (fuse::elementBits(factor.codeType()) != 8)
-    return error() << program.target().name << " multiplies e4m3 and e5m2, not " << tile::codeName(factor.codeType())
+    return error() << program.target().name << " multiplies e4m3 and e5m2, not " << fuse::codeName(factor.codeType())
                    << "; FP6 and FP4 need sm_120a or sm_121a";
   if (factor.blockK % kLongestSum != 0 && factor.blockK != 32 && factor.blockK != 64)
     return error() << "a scale covers 32, 64, a multiple of 128 or all of k, not " << factor.blockK;
@@ -61,9 +61,7 @@ LogicalResult findSources(ProgramBuilder& program, Problem& problem) {
 LogicalResult verifyEpilogueValue(ProgramBuilder& program, Problem& problem, Value value) {
   const Value product = problem.op.getProduct();
   Operation* op = value.getDefiningOp();
-  if (op && !fuse::isElementwise(op) && !op->hasTrait<OpTrait::ConstantLike>() &&
-      !isa<fuse::IotaOp, fuse::BroadcastOp, fuse::ReshapeOp, fuse::SliceOp, fuse::PadOp, fuse::ReduceOp, fuse::TopKOp,
-           fuse::TopKMaskOp, fuse::TakeOp>(op))
+  if (op && !fuse::runsOnTiles(op) && !op->hasTrait<OpTrait::ConstantLike>())
     return op->emitOpError() << "cannot be part of a matmul's epilogue";
   if (auto dim = op ? op->getAttrOfType<IntegerAttr>("dim") : nullptr; dim && !isa<fuse::IotaOp>(op))
     if (dim.getInt() < rowRank(op->getOperand(0)))
@@ -84,7 +82,7 @@ LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
   for (const Value value : values) {
     const bool isTable =
         llvm::any_of(problem.sources, [&](const ColumnSource& s) { return s.table && s.value == value; });
-    if ((isa<BlockArgument>(value) || asInputSlice(value) || isTable) && !rowShape(value).empty())
+    if ((inputOf(value) || isTable) && !rowShape(value).empty())
       ++(rowRank(value) > 0 && !isTable ? problem.elementInputs : problem.columnInputs);
   }
   values.push_back(given.front());
@@ -119,7 +117,7 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
                   .grouping = op.getGrouping() ? &program.inputPort(op.getGrouping()) : nullptr,
                   .batchInvariant = program.kernel().getBatchInvariant(),
                   .warpMma = usesWarpMma(program)};
-  if (program.target().sm != 90 && !problem.warpMma)
+  if (!program.target().hasWgmma() && !problem.warpMma)
     return emitError(program.getLoc())
            << "a block-scaled matmul needs sm_90a (e4m3, e5m2), or sm_120a or sm_121a (also e3m2, e2m3, e2m1), not "
            << program.target().name;

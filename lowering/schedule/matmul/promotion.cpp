@@ -1,5 +1,6 @@
 // Scales by promotion: the tensor cores make the sum over one block of k, and the scales multiply it into an f32 total.
 // While one warpgroup promotes, another keeps the tensor cores busy.
+#include "llvm/ADT/SetVector.h"
 #include "lowering/schedule/matmul/product.h"
 
 namespace warpsmith::matmul {

@@ -32,7 +32,7 @@ bool bothAre(const Problem& problem, bool (*test)(const Factor&)) {
 /// As a spec would put it.
 std::string describe(const Factor& factor) {
   return llvm::formatv("{0} ({1} with one {2} scale for {3})", factor.codes->name.getValue(),
-                       tile::codeName(factor.codeType()), tile::scaleName(scaleType(factor)),
+                       fuse::codeName(factor.codeType()), tile::scaleName(scaleType(factor)),
                        factor.blockK == 0 ? "all of k" : "each " + std::to_string(factor.blockK) + " k");
 }
 
@@ -40,7 +40,7 @@ std::string describe(const Factor& factor) {
 
 bool usesWarpMma(const ProgramBuilder& program) {
   return program.target().hasBlockScaledMma() ||
-         (program.target().sm == 90 && program.pinned("emulate_sm120").value_or(0) != 0);
+         (program.target().hasWgmma() && program.pinned("emulate_sm120").value_or(0) != 0);
 }
 
 LogicalResult verifyWarpMmaFormats(const ProgramBuilder& program, const Problem& problem) {

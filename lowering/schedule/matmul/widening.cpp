@@ -101,7 +101,7 @@ class TokenWidener {
     const Value codes =
         tile::LoadOp::create(b, pairs, address, rowBytes, ArrayRef<int64_t>{ShapedType::kDynamic, kChunk, 2, 4, 1},
                              Value(), b.broadcast(mask, pairs.getShape(), {0, 1}), /*alignment=*/2);
-    return pinned(b.flatten(codes), layout_);
+    return inLayout(b, b.flatten(codes), layout_);
   }
 
   /// Returns, for each half of a chunk, 1 if it is not exact.
@@ -120,7 +120,8 @@ class TokenWidener {
       window.subscripts.insert(window.subscripts.begin(), {.index = c_->i64(group)});
     const Value scales = TensorAccess(c_->host, TensorAccess::Strides::Any).load(b, *tokens.scales, window);
     const Value codes = loadCodes(group, row, k, exist);
-    const Value bytes = pinned(b.zeroExtend(b.bitcast(scales, b.getI8Type()), b.getI32Type()), layout_.keep({0, 1}));
+    const Value bytes =
+        inLayout(b, b.zeroExtend(b.bitcast(scales, b.getI8Type()), b.getI32Type()), layout_.keep({0, 1}));
 
     auto spread = [&](Value x) { return c_->laidOut(b.broadcast(x, fuse::shapeOf(codes), {0, 1}), layout_); };
     const Value factors = spread(factorsOf(b, bytes, -kShift));
@@ -136,11 +137,6 @@ class TokenWidener {
         b.both(b.notEqual(b.reduce(Combiner::Max, magnitudes), 0), b.less(bytes, kSmallestTokenByte));
     const Value tooLarge = b.both(b.less(kLargestTokenByte, bytes), b.notEqual(bytes, kNanByte));
     return b.convert(b.both(b.bitOr(tooSmall, tooLarge), live), b.getI32Type());
-  }
-
-  /// The same tile, which is then made once and in this layout.
-  Value pinned(Value tile, const tile::Layout& layout) {
-    return tile::RelayoutOp::create(*b_, tile.getType(), c_->laidOut(tile, layout));
   }
 
   const Context* c_;

@@ -128,7 +128,7 @@ class Dispatcher {
     const Value tiles = c_->laidOut(
         contiguous ? b.convert(b.notEqual(segments.count, 0), b.getI32Type()) : tilesOf(segments.count), layout);
     const Value whole = contiguous ? c_->laidOut(groupsOfWholeTiles(segments), layout) : Value();
-    const Value ends = tile::ScanOp::create(b, tiles.getType(), tiles);
+    const Value ends = tile::PrefixSumOp::create(b, tiles.getType(), tiles, /*inclusive=*/true);
     return takeTiles(extremeOf(b, Combiner::Max, ends), state, [&](Value tile) {
       const Value isPast = b.lessEqual(ends, tile);
       const Value index =

@@ -27,3 +27,10 @@ fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) attributes {schedu
 fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) attributes {schedule = {stages = 4}} {
   fuse.return %x : tensor<?x8xf32>
 }
+
+// -----
+
+// expected-error @below {{schedule.rows takes a whole number, true or false, not "4"}}
+fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) attributes {schedule = {rows = "4"}} {
+  fuse.return %x : tensor<?x8xf32>
+}

@@ -1,6 +1,7 @@
-#include "lowering/schedule/control_flow.h"
+#include "lowering/control_flow.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 
 namespace warpsmith {
 namespace {
@@ -72,12 +73,16 @@ void emitLoop(fuse::Builder& b, fuse::Operand first, fuse::Operand end, fuse::Op
   body(loop.getInductionVar());
 }
 
-void emitIf(fuse::Builder& b, Value condition, function_ref<void()> body) {
-  if (!condition) return body();
-  auto branch = scf::IfOp::create(b, condition, /*withElseRegion=*/false);
+void emitIf(fuse::Builder& b, Value condition, function_ref<void()> yes, function_ref<void()> no) {
+  if (!condition || matchPattern(condition, m_One())) return yes();
+  if (matchPattern(condition, m_Zero())) return no ? no() : void();
+  auto op = scf::IfOp::create(b, condition, /*withElseRegion=*/static_cast<bool>(no));
   const OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(branch.thenBlock());
-  body();
+  b.setInsertionPointToStart(op.thenBlock());
+  yes();
+  if (!no) return;
+  b.setInsertionPointToStart(op.elseBlock());
+  no();
 }
 
 }  // namespace warpsmith

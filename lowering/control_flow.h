@@ -1,4 +1,4 @@
-// Loops and branches for schedules. The bodies write through the same builder.
+// Loops and branches, for a block's code and for a thread's. The bodies write through the same builder.
 #pragma once
 
 #include "dialects/fuse/builder.h"
@@ -24,7 +24,7 @@ Values when(fuse::Builder& b, Value condition, ValueRange unchanged, function_re
 /// The same for bodies that carry no values. The loop takes each i32 from `first` up to `end`.
 void emitLoop(fuse::Builder& b, fuse::Operand first, fuse::Operand end, fuse::Operand step,
               function_ref<void(Value)> body);
-/// A null condition always holds.
-void emitIf(fuse::Builder& b, Value condition, function_ref<void()> body);
+/// A null condition always holds. Of a constant one, only the side that is taken is written.
+void emitIf(fuse::Builder& b, Value condition, function_ref<void()> yes, function_ref<void()> no = {});
 
 }  // namespace warpsmith

@@ -1,0 +1,13 @@
+// What all the GPUs that we compile for have in common. lowering/target.h has their differences.
+#pragma once
+
+#include <cstdint>
+
+namespace warpsmith::tile {
+
+inline constexpr int64_t kLanes = 32;
+inline constexpr int64_t kMostThreads = 1024;
+/// Of a multiprocessor, and the most that one block can have.
+inline constexpr int64_t kSmRegisters = 65536;
+
+}  // namespace warpsmith::tile

@@ -1,0 +1,44 @@
+#include "kernels_spec/recipes/norm_steps.h"
+
+#include "kernels_spec/recipes/quantize_steps.h"
+
+namespace warpsmith {
+
+std::vector<Key> normKeys() {
+  return {Key::integer("hidden", 8, 32768, "The width of a row.").multipleOf(8),
+          Key::type("dtype", {"bf16", "f16"}, "The type of every tensor but the quantised ones."),
+          Key::number("eps", "Added to the mean square. The default of the launch argument.").atLeast(0).orElse(1e-6),
+          Key::number("weight_offset", "Added to the weight: 1 for Gemma and Qwen3-Next.").orElse(0),
+          operandKey("quantize", "Also write `out` quantised, as `q` and `q_scale`.").optional()};
+}
+
+Value addResidual(fuse::KernelBuilder& kernel, Value sum, ArrayRef<NamedAttribute> attrs) {
+  const Value residual = kernel.input("residual", sum.getType(), attrs);
+  return kernel.convert(kernel.add(kernel.toF32(sum), kernel.toF32(residual)), getElementTypeOrSelf(sum));
+}
+
+Value normalize(fuse::KernelBuilder& kernel, Value residualOut, const Entry& entry, ArrayRef<NamedAttribute> attrs) {
+  const int64_t hidden = entry.integer("hidden");
+  const Type dtype = entry.type("dtype");
+  Value weight = kernel.toF32(kernel.input("weight", {hidden}, dtype, attrs));
+  const Value eps = kernel.scalar("eps", entry.number("eps"));
+
+  const Value x = kernel.toF32(residualOut);
+  const Value meanSquare =
+      kernel.mul(kernel.reduce(fuse::Combiner::Add, kernel.mul(x, x)), 1.0 / static_cast<double>(hidden));
+  if (entry.number("weight_offset") != 0) weight = kernel.add(weight, entry.number("weight_offset"));
+  const Value out =
+      kernel.mul(kernel.mul(x, kernel.rsqrt(kernel.add(meanSquare, eps))), kernel.broadcastTrailing(weight, x));
+  return kernel.convert(out, dtype);
+}
+
+LogicalResult addNormOutputs(fuse::KernelBuilder& kernel, Value out, Value residualOut, const Entry& entry) {
+  const NamedAttribute inPlace = kernel.mayAlias({"x", "residual"});
+  SmallVector<NamedAttribute> outAttrs = {inPlace};
+  if (entry.has("quantize")) outAttrs.push_back(kernel.flag("optional"));
+  kernel.output("out", out, outAttrs);
+  kernel.output("residual_out", residualOut, inPlace);
+  return entry.has("quantize") ? addQuantizedOutputs(kernel, out, entry, "quantize") : success();
+}
+
+}  // namespace warpsmith

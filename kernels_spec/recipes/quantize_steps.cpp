@@ -1,0 +1,69 @@
+#include "kernels_spec/recipes/quantize_steps.h"
+
+namespace warpsmith {
+namespace {
+
+using fuse::Combiner;
+
+/// The scale as it is stored. It is never 0, and is not finite unless the whole block is.
+Value blockScale(fuse::Builder& b, Value largest, const Operand& to) {
+  const Value exact = b.div(largest, fuse::largestValue(to.type));
+  if (to.scale.isF32()) return b.maximum(exact, 0x1p-126);
+  if (isa<Float8E8M0FNUType>(to.scale)) return b.convert(exact, to.scale);
+  // Converting would saturate an infinity, so it is made a NaN first.
+  return b.convert(b.add(b.maximum(exact, 0x1p-9), b.sub(exact, exact)), to.scale);
+}
+
+}  // namespace
+
+SmallVector<NamedAttribute> scaleAttrs(fuse::KernelBuilder& kernel, const Operand& operand, int64_t width) {
+  SmallVector<NamedAttribute> attrs = {
+      kernel.flag("any_strides"),
+      {"note", kernel.getStringAttr(Twine(width) + " columns in blocks of " + Twine(operand.blockK))}};
+  if (operand.scaleLayout != "strided") attrs.emplace_back("storage", kernel.getStringAttr(operand.scaleLayout));
+  if (isa<Float8E4M3FNType>(operand.scale)) attrs.push_back(kernel.flag("unsigned"));
+  return attrs;
+}
+
+LogicalResult verifyScaleLayout(const Entry& description) {
+  const Operand operand(description);
+  if (!operand.scale.isF32() || operand.scaleLayout == "strided") return success();
+  return description.error("scale_layout") << operand.scaleLayout << " holds one-byte scales, not f32";
+}
+
+LogicalResult verifyRowOperand(const Entry& entry, StringRef key, int64_t width) {
+  const Entry description = entry.object(key);
+  const Operand to(description);
+  if (to.blockRows != 1)
+    return description.error("block") << "rows are quantised one by one, so a block has 1 row, not " << to.blockRows;
+  if (failed(verifyScaleLayout(description))) return failure();
+  if (width * fuse::elementBits(to.type) % 8 != 0)
+    return description.error("type") << "a row of " << width << " " << description.text("type")
+                                     << " values does not fill whole bytes";
+  return success();
+}
+
+FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, const Entry& entry, StringRef key) {
+  const int64_t width = fuse::shapeOf(x).back();
+  if (failed(verifyRowOperand(entry, key, width))) return failure();
+  const Operand to(entry.object(key));
+  const int64_t block = std::min(to.blockK, width);
+  const Value blocks =
+      builder.split(builder.pad(builder.toF32(x), llvm::divideCeilSigned(width, block) * block), block);
+  const Value scale = blockScale(builder, builder.reduce(Combiner::Max, builder.abs(blocks)), to);
+  const Value scaled = builder.mul(blocks, builder.div(1.0, builder.toF32(scale)));
+  return Quantized{builder.convert(builder.slice(builder.flatten(scaled), 0, width), to.type), scale};
+}
+
+LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key,
+                                  ArrayRef<NamedAttribute> attrs) {
+  const FailureOr<Quantized> quantized = quantize(kernel, x, entry, key);
+  if (failed(quantized)) return failure();
+  kernel.output("q", quantized->values, attrs);
+  SmallVector<NamedAttribute> ofScales = scaleAttrs(kernel, Operand(entry.object(key)), fuse::shapeOf(x).back());
+  llvm::append_range(ofScales, attrs);
+  kernel.output("q_scale", quantized->scales, ofScales);
+  return success();
+}
+
+}  // namespace warpsmith

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "lowering/threads/emitter.h"
-
-namespace warpsmith {
-
-void addHistogramRules(ThreadEmitter& emitter);
-
-}  // namespace warpsmith
