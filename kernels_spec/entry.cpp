@@ -48,12 +48,6 @@ std::vector<int64_t> Entry::integers(llvm::StringRef key) const {
   return values;
 }
 
-std::vector<std::string> Entry::texts(llvm::StringRef key) const {
-  std::vector<std::string> values;
-  for (const Json& item : at(key, Json::Kind::List).items) values.push_back(item.text);
-  return values;
-}
-
 Entry Entry::object(llvm::StringRef key) const { return {at(key, Json::Kind::Object), path_.member(key)}; }
 
 std::vector<Entry> Entry::objects(llvm::StringRef key) const {

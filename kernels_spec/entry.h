@@ -37,7 +37,6 @@ class Entry {
   llvm::StringRef text(llvm::StringRef key) const;
   mlir::Type type(llvm::StringRef key) const;
   std::vector<int64_t> integers(llvm::StringRef key) const;
-  std::vector<std::string> texts(llvm::StringRef key) const;
   Entry object(llvm::StringRef key) const;
   std::vector<Entry> objects(llvm::StringRef key) const;
 

@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "compiler/commands/commands.h"
+#include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Signals.h"
 #include "runtime/commands/commands.h"
 

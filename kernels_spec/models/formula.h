@@ -1,7 +1,7 @@
 // The small language in which families/ derives kernels from a config. docs/models.md describes it.
 #pragma once
 
-#include <functional>
+#include <optional>
 
 #include "kernels_spec/json.h"
 #include "llvm/Support/Error.h"
