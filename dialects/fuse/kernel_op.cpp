@@ -33,7 +33,7 @@ LogicalResult verifyBodyOp(Operation* op) {
     return op->emitOpError() << "must be a scalar; fuse.broadcast makes a tensor of it";
   if (isa<KernelOp>(op) ||
       !(isa_and_present<FuseDialect>(op->getDialect()) || isa<arith::ConstantOp>(op) || isElementwise(op)))
-    return op->emitOpError() << "cannot be part of a fuse.kernel";
+    return op->emitOpError() << "cannot be part of a fuse.kernel; docs/fusions.md lists the ops that can";
   for (const Type type : op->getResultTypes()) {
     if (!isKernelType(type)) return op->emitOpError() << "has the type " << type << ", which kernels do not support";
     if (failed(verifySizes(op, type))) return failure();
@@ -65,9 +65,10 @@ ParseResult KernelOp::parse(OpAsmParser& parser, OperationState& result) {
   }
   auto parseOutput = [&]() -> ParseResult {
     NamedAttrList list;
-    if (parser.parseKeyword(&names.emplace_back()) || parser.parseColonType(outputTypes.emplace_back()) ||
-        parser.parseOptionalAttrDict(list))
-      return failure();
+    const SMLoc start = parser.getCurrentLocation();
+    if (failed(parser.parseOptionalKeyword(&names.emplace_back())) || failed(parser.parseOptionalColon()))
+      return parser.emitError(start) << "expected an output's name, with no %, and its type: `out: tensor<?x8xf32>`";
+    if (parser.parseType(outputTypes.emplace_back()) || parser.parseOptionalAttrDict(list)) return failure();
     attrs.push_back(builder.getDictionaryAttr(list));
     return success();
   };

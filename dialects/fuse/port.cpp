@@ -87,7 +87,8 @@ Fault attributeFault(const Port& port, NamedAttribute attribute, ArrayRef<Port> 
   if (key == "note") return isa<StringAttr>(value) ? "" : "needs text as its `note`";
   if (key == "replicated") return port.isOutput ? "is an output, which cannot be declared replicated" : "";
   if (key == "any_strides" || key == "sample") return "";
-  return "has an unknown attribute";
+  return "has an attribute other than dims, default, optional, may_alias, any_strides, storage, unsigned, replicated, "
+         "note and sample";
 }
 
 }  // namespace

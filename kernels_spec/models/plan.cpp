@@ -190,6 +190,11 @@ mlir::InFlightDiagnostic errorAt(const ModelConfig& model, TextPosition position
 
 mlir::FailureOr<ModelConfig> readModelConfig(mlir::StringAttr path) {
   llvm::SmallString<128> file(path.getValue());
+  if (file != "-" &&
+      llvm::sys::fs::access(file, llvm::sys::fs::AccessMode::Exist) == std::errc::no_such_file_or_directory) {
+    return mlir::emitError(fileLocation(path))
+           << "No such file or directory. A model is not downloaded by its name: give its config.json, or its folder";
+  }
   if (llvm::sys::fs::is_directory(file)) llvm::sys::path::append(file, "config.json");
   const mlir::StringAttr name = mlir::StringAttr::get(path.getContext(), file);
   mlir::FailureOr<Json> config = readJsonFile(name);

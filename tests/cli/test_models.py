@@ -218,3 +218,8 @@ def test_the_plan_gives_the_same_kernels(tmp_path):
 def test_real_configs_give_a_valid_plan(path):
     spec = warpsmith("compile", "--model", path, "--tp", 8, "--ep", 8, "--arch", "sm_90a", "--plan").stdout
     assert "fuse.kernel" in warpsmith("compile", "-", "--emit", "fuse", input=spec).stdout
+
+
+def test_a_hub_name_is_not_a_path(tmp_path):
+    done = warpsmith("compile", "--model", "Qwen/Qwen3-8B", "--arch", "sm_90a", "--plan", status=1, cwd=tmp_path)
+    assert done.stderr.startswith("Qwen/Qwen3-8B: No such file or directory. A model is not downloaded by its name")

@@ -7,7 +7,7 @@ fuse.kernel @k(%x: tensor<?x8xf32>) -> (x: tensor<?x8xf32>) {
 
 // -----
 
-// expected-error @below {{port "x" has an unknown attribute: dimz}}
+// expected-error @below {{port "x" has an attribute other than dims, default, optional}}
 fuse.kernel @k(%x: tensor<?x8xf32> {dimz = ["T"]}) -> (out: tensor<?x8xf32>) {
   fuse.return %x : tensor<?x8xf32>
 }
@@ -85,4 +85,11 @@ fuse.kernel @k(%x: tensor<?x8xf8E4M3FN>) -> (out: tensor<?x8xf8E4M3FN>) {
   // expected-error @below {{cannot compute in 'tensor<?x8xf8E4M3FN>'; fuse.convert it to f32}}
   %0 = arith.addf %x, %x : tensor<?x8xf8E4M3FN>
   fuse.return %x : tensor<?x8xf8E4M3FN>
+}
+
+// -----
+
+// expected-error @below {{expected an output's name, with no %, and its type}}
+fuse.kernel @k(%x: tensor<?x8xf32>) -> (tensor<?x8xf32>) {
+  fuse.return %x : tensor<?x8xf32>
 }
