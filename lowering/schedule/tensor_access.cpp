@@ -66,9 +66,12 @@ Value TensorAccess::guard(const Port& port) {
 
 Value TensorAccess::packedScaleOffsets(fuse::Builder& device, const Port& port, const Window& window) {
   ProgramBuilder& host = *program_;
-  SmallVector<Value> at =
-      llvm::map_to_vector(window.subscripts, [&](const Subscript& s) { return coordinates(device, window, s); });
-  const Value column = at.pop_back_val();
+  SmallVector<Value> at = llvm::map_to_vector(llvm::drop_end(window.subscripts),
+                                              [&](const Subscript& s) { return coordinates(device, window, s); });
+  // The bytes of a word are reached by a stride, so they share the offset of the first.
+  Subscript first = window.subscripts.back();
+  if (window.wordBytes != 0) first.tileDim.reset();
+  const Value column = coordinates(device, window, first);
   const Value word = device.divUnsigned(column, 4);
   Value offsets = device.remUnsigned(column, 4);
   auto add = [&](Value index, fuse::Operand stride) { offsets = device.add(offsets, device.mul(index, stride)); };

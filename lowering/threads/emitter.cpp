@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "dialects/tile/pipeline_ops.h"
+#include "lowering/threads/rules.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
@@ -187,7 +189,13 @@ int64_t ThreadEmitter::allocateShared(int64_t bytes, int64_t alignment) {
 Value ThreadEmitter::scratch(Operation* op, int64_t bytes, bool acrossWarps) {
   if (op->getParentOfType<LoopLikeOpInterface>() || isa<LoopLikeOpInterface>(getBlock()->getParentOp()))
     synchronize(acrossWarps);
-  return sharedMemory(allocateShared(bytes));
+  // Teams that meet at a barrier take turns. Others run side by side, and each needs its own.
+  auto role = op->getParentOfType<tile::RoleOp>();
+  if (!role || role.getTeams() == 1 ||
+      role->walk([](tile::RoleBarrierOp) { return WalkResult::interrupt(); }).wasInterrupted())
+    return sharedMemory(allocateShared(bytes));
+  const auto each = static_cast<int64_t>(llvm::alignTo(bytes, 16));
+  return advance(sharedMemory(allocateShared(each * role.getTeamsAttr().getInt())), mul(team_.number, each));
 }
 
 }  // namespace warpsmith

@@ -97,6 +97,8 @@ class Planner {
     if (p.splitK > 1 && p.pingpong) return refuse("split_k cannot go with pingpong");
     if ((pairsTokens && pairsWeights) || (p.multicast != Multicast::None && p.splitK > 1))
       return refuse("a cluster serves one of multicast_a, multicast_b and split_k");
+    if (pairsTokens && !problem_->split)
+      return refuse("multicast_a pairs two tiles of weights, but the epilogue needs all columns in one");
     if ((pairsTokens && p.tokens() % 16 != 0) || (pairsWeights && p.weights() % 16 != 0))
       return refuse("a multicast tile needs a multiple of 16 rows");
     return llvm::Error::success();

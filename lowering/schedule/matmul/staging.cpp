@@ -60,9 +60,10 @@ Scales loadScales(const Context& c, const Factor& factor, const ScaleGrid& grid,
   fuse::Builder& b = c.b;
   const ArrayRef<int64_t> shape = grid.buffer.getContents().getShape();
   const bool isWeights = &factor == &c.problem.weights;
-  const int64_t run = isWeights && fuse::elementBits(factor.scales->type) == 8
-                          ? std::gcd(std::gcd(shape[1], fuse::shapeOf(factor.scales->type).back()), 4)
-                          : 1;
+  // The columns of the grid are neighbours in memory only if each is a whole block. One row has a lane for each.
+  const bool hasWords = fuse::elementBits(factor.scales->type) == 8 && grid.depth == factor.blockK && shape[0] > 1;
+  const int64_t run =
+      isWeights && hasWords ? std::gcd(std::gcd(shape[1], fuse::shapeOf(factor.scales->type).back()), 4) : 1;
   const tile::Layout layout = defaultLayout(shape, {tile::kLanes, std::min(shape[1] / run, tile::kLanes), run});
   auto load = [&](int64_t together) {
     Window window = scaleWindow(c, factor, grid, place, together);

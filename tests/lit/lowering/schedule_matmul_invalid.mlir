@@ -99,3 +99,14 @@ fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<512x
       : tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<512x256xf8E4M3FN>, tensor<4x2xf32> -> tensor<?x512xf32>
   fuse.return %x : tensor<?x512xf32>
 }
+
+// -----
+
+// expected-error @below {{multicast_a pairs two tiles of weights, but the epilogue needs all columns in one}}
+fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<32x256xf8E4M3FN>, %sb: tensor<1x2xf32>)
+    -> (out: tensor<?xf32>) attributes {schedule = {tile_n = 64, multicast_a = true}} {
+  %x, %groups = fuse.scaled_matmul dense %a * %sa block 128, %b * %sb block [128, 128]
+      : tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<32x256xf8E4M3FN>, tensor<1x2xf32> -> tensor<?x32xf32>
+  %peak = fuse.reduce max %x dim 1 : tensor<?x32xf32> -> tensor<?xf32>
+  fuse.return %peak : tensor<?xf32>
+}
