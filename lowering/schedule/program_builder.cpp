@@ -50,6 +50,11 @@ ProgramBuilder::ProgramBuilder(fuse::KernelOp kernel, fuse::SizeAnalysis sizes, 
       ports_(fuse::portsOf(kernel)) {
   createBlock(&host::ProgramOp::create(*this, kernel.getSymName()).getBodyRegion());
   for (const Port& port : ports_) declare(port);
+  for (const Port& port : ports_)
+    if (port.storage() == Storage::Swizzled128x4)
+      require(bitOr(equal(strideBytes(port, 0), 1), equal(address(port), 0)),
+              port.name.getValue() + " is swizzled, so it must be contiguous, but has the stride {}",
+              strideBytes(port, 0));
 }
 
 const Port& ProgramBuilder::inputPort(Value argument) const {

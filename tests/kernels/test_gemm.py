@@ -33,11 +33,29 @@ def test_every_variant_takes_every_m(device, recipe):
         (operand(64, "f32", type="e5m2"), operand(32, rows=24), FEW),
         (operand(128, scale_layout="packed_i32"), operand(32, scale_layout="swizzled_128x4"), FEW),
         (operand(32, scale_layout="swizzled_128x4"), operand(32, scale_layout="packed_i32"), WIDENED),
+        (operand(128), operand(384), FEW | {"tile_k": 256}),
     ],
 )
 def test_recipes(device, a, b, schedule):
     spec = gemm(152, 416, {"a": a, "b": b}, layout="masked", groups=2, out="f32", schedule=schedule)
     Product(spec, [7, 131 if schedule is WIDENED else 18]).check(device.compile(spec))
+
+
+@pytest.mark.parametrize("storage", ["packed_i32", "swizzled_128x4"])
+@pytest.mark.parametrize("rows", [64, 128])
+def test_packed_scales_that_are_read_in_pairs(device, storage, rows):
+    spec = gemm(
+        136, 448, {"a": operand(32), "b": operand(32, rows=rows, scale_layout=storage)}, schedule={"tile_n": 128}
+    )
+    Product(spec, 5).check(device.compile(spec))
+
+
+def test_swizzled_scales_must_be_contiguous(device):
+    spec = gemm(8, 32, {"a": operand(32, scale_layout="swizzled_128x4"), "b": operand(32)}, schedule=FEW)
+    kernel, product = device.compile(spec), Product(spec, 1)
+    inputs = product.inputs()
+    with pytest.raises(ValueError, match="a_scale is swizzled, so it must be contiguous, but has the stride 2"):
+        kernel(**inputs | {"a_scale": place(inputs["a_scale"], step=2)}, out=product.blank())
 
 
 @pytest.mark.parametrize("layout", [{"transposed": True, "pad": 3}, {"step": 2, "shift": 1}], ids=case_id)
