@@ -46,7 +46,7 @@ Layout winnersLayout(const Layout& keys, int64_t dim, int64_t k) {
 /// The fewest 4- or 6-bit elements that fill whole bytes; 1 for other types.
 int64_t elementsInWholeBytes(Value tile) {
   const int64_t bits = fuse::elementBits(tile.getType());
-  return bits >= 8 ? 1 : 8 / std::gcd<int64_t>(bits, 8);
+  return bits >= 8 || bits == 1 ? 1 : 8 / std::gcd<int64_t>(bits, 8);
 }
 
 bool holdsWholeBytes(Value tile, const Layout& layout) {

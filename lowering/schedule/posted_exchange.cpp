@@ -172,7 +172,9 @@ BlockSize cutForLatency(const Exchange& exchange, RowSweep& posts, RowSweep& add
   adds.cut(threads * exchange.run());
   if (adds.sharedReduction() && adds.piecesPerRow() > Piece::kMostSharers)
     adds.cut(llvm::divideCeilSigned(adds.work().width, Piece::kMostSharers));
-  BlockSize size = Exchange::blockSize(threads, exchange.elementsPerThread(adds, threads), /*adds=*/true);
+  // An owner that also writes outputs holds its inputs meanwhile, which counts as more elements.
+  const int64_t held = exchange.outputs(/*sharded=*/true).empty() ? 1 : 3;
+  BlockSize size = Exchange::blockSize(threads, held * exchange.elementsPerThread(adds, threads), /*adds=*/true);
   if (adds.sharedReduction()) size.fewest = adds.piecesPerRow();
   return size;
 }

@@ -25,6 +25,17 @@ struct Group {
   Value predicate;
 };
 
+bool storesStridedRows(tile::KernelOp kernel) {
+  constexpr int64_t kRowElements = 8;
+  auto visit = [](tile::StoreOp store) {
+    const bool isStrided = !store.getStrides().empty() && ShapedType::isDynamic(store.getStrides().back());
+    return isStrided && tile::layoutOf(store.getValue()).run(fuse::rankOf(store.getValue()) - 1) >= kRowElements
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return kernel.walk(visit).wasInterrupted();
+}
+
 /// Cuts a thread's share of a load or a store into instructions.
 class AccessPlan {
  public:
@@ -38,10 +49,7 @@ class AccessPlan {
     for (const OpFoldResult stride : getMixedValues(op.getStrides(), op.getDynamicStrides(), op.getContext()))
       strides_.push_back(isa<Value>(stride) ? emitter.scalarOf(cast<Value>(stride))
                                             : emitter.i64(cast<IntegerAttr>(cast<Attribute>(stride)).getInt()));
-    // A collective loops over whole rows with few registers. LLVM would hoist every multiple of this stride out.
-    if (!strides_.empty() && !getConstantIntValue(strides_.back()) &&
-        !emitter.kernel().getOps<tile::EnterCallOp>().empty())
-      strides_.back() = emitter.ptx("mov.b64 $0, $1;", emitter.getI64Type(), strides_.back(), Effects::Ordered).front();
+    if (!emitter.kernel().getOps<tile::EnterCallOp>().empty()) keepInLoop();
     if (op.getOffsets()) offsets_ = emitter.registersOf(op.getOffsets());
     if (op.getMask()) mask_ = emitter.registersOf(op.getMask());
     if (!strides_.empty()) neighbours_ = std::gcd(layout_.run(last()), fuse::shapeOf(tile_).back());
@@ -93,6 +101,16 @@ class AccessPlan {
   [[nodiscard]] int64_t last() const { return std::ssize(strides_) - 1; }
   /// What the last stride steps over: an element, or a byte of packed ones.
   [[nodiscard]] int64_t unitBytes() const { return std::max<int64_t>(bits_ / 8, 1); }
+
+  /// A collective loops over whole rows with few registers. LLVM would hoist out every multiple of a dynamic stride,
+  /// and the thread's address in every rank, for which there is no room beside strided rows.
+  void keepInLoop() {
+    auto hide = [&](Value& value) {
+      value = emitter_->ptx("mov.b64 $0, $1;", emitter_->getI64Type(), value, Effects::Ordered).front();
+    };
+    if (!strides_.empty() && !getConstantIntValue(strides_.back())) hide(strides_.back());
+    if (storesStridedRows(emitter_->kernel())) hide(address_);
+  }
 
   Value threadAddress() {
     Value address = address_;

@@ -68,9 +68,22 @@ def test_bad_keys(tmp_path, keys, arch, message):
     assert message in warpsmith("compile", spec, "--arch", arch, "-o", tmp_path / "k.wsb", status=1).stderr
 
 
-@pytest.mark.parametrize("keys", [{"hidden": 5120}, {"hidden": 2048, "weight_offset": 1}], ids=str)
-def test_aligned_variants_do_not_spill(tmp_path, keys):
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"hidden": 5120},
+        {"hidden": 2048},
+        {"hidden": 2048, "weight_offset": 1},
+        {"hidden": 6144, "residual": "sharded", "mode": "low_latency"},
+    ],
+    ids=str,
+)
+def test_no_variant_spills(tmp_path, keys):
     spec = write_spec(tmp_path, FUSED | {"dtype": "bf16", "world": 8, "mode": "high_throughput"} | keys)
-    report = warpsmith("inspect", compile_to(tmp_path / "k.wsb", spec)).stdout
-    spills = dict(re.findall(r"high_throughput_(multimem|peer) +sm_90a .* (\d+)$", report, re.MULTILINE))
-    assert spills == {"multimem": "0", "peer": "0"}
+    assert "any_strides" in warpsmith("inspect", compile_to(tmp_path / "k.wsb", spec, "--strict")).stdout
+
+
+def test_f32_rows_whose_last_piece_is_short(tmp_path):
+    text = (EXAMPLES / "all_reduce.mlir").read_text().replace("7168xbf16", "2744xf32")
+    (tmp_path / "k.mlir").write_text(text.replace("world = 4", 'world = 2, transport = "peer", mode = "low_latency"'))
+    warpsmith("verify", compile_to(tmp_path / "k.wsb", tmp_path / "k.mlir", "--no-cubin"), "--device", "sim")
