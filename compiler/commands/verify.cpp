@@ -14,8 +14,8 @@ namespace {
 
 class Verifier {
  public:
-  Verifier(const Bundle& bundle, std::optional<DLDevice> device, CaseOptions options)
-      : bundle_(bundle), device_(device), options_(options) {}
+  Verifier(const Bundle& bundle, std::optional<DLDevice> device, CaseOptions options, bool withStrides)
+      : bundle_(bundle), device_(device), options_(options), withStrides_(withStrides) {}
 
   LogicalResult add(const Kernel& stored) {
     const flatbuffers::String* text = stored.stored().fuse_ir();
@@ -24,7 +24,7 @@ class Verifier {
     if (!module) return failure();
     auto kernel = cast<fuse::KernelOp>(module.get().getBody()->front());
     const FailureOr<fuse::SizeAnalysis> analysis = fuse::SizeAnalysis::run(kernel);
-    const std::vector<reference::Sizes> allSizes = sizesToTry(kernel, *analysis);
+    const std::vector<reference::Sizes> allSizes = sizesToTry(kernel, *analysis, options_);
     if (allSizes.empty()) {
       ++skipped_;
       std::cout << llvm::formatv("{0,-6} {1,-28} too large to interpret\n", "skip", stored.name()).str();
@@ -36,7 +36,7 @@ class Verifier {
       ++count_;
       if (!device_) {
         kept_.push_back(std::move(*check));
-      } else if (!runCheckCase(bundle_, *check, *device_, std::cout)) {
+      } else if (!runCheckCase(bundle_, *check, *device_, withStrides_, std::cout)) {
         ++failures_;
       }
     }
@@ -59,6 +59,7 @@ class Verifier {
   /// Without one, the cases are kept to be saved.
   std::optional<DLDevice> device_;
   CaseOptions options_;
+  bool withStrides_;
   std::vector<CheckCase> kept_;
   size_t count_ = 0;
   size_t failures_ = 0;
@@ -81,7 +82,7 @@ absl::Status run(const CommandArguments& arguments) {
     std::cout << "running on " << chosen.description << "; errors are relative, in the Frobenius norm\n";
     device = chosen.device;
   }
-  Verifier verifier(*bundle, device, options);
+  Verifier verifier(*bundle, device, options, arguments.has("--strides"));
   for (const Kernel& kernel : bundle->kernels()) {
     if ((only == nullptr || only == &kernel) && failed(verifier.add(kernel))) return alreadyReported();
   }
@@ -96,8 +97,9 @@ Command verifyCommand() {
           .operands = {"BUNDLE"},
           .flags = {deviceFlag(),
                     ptxOnlyFlag(),
+                    stridesFlag(),
                     {"--kernel", "NAME", "Verify only this kernel."},
-                    {"--seed", "N", "Draw other inputs; 0 by default."},
+                    {"--seed", "N", "Draw other sizes and inputs; 0 by default."},
                     {"--special-values", "", "Mix in zeros, extremes, subnormals, infinities and NaN."},
                     {"--save", "FOLDER", "Write the inputs and expected outputs for `check`, and run nothing."}},
           .run = run};

@@ -47,4 +47,7 @@ Tensor ownedRows(const Tensor& sharded, int64_t rank, int64_t world);
 /// returns after.
 LogicalResult interpret(fuse::KernelOp kernel, MutableArrayRef<Evaluation> ranks);
 
+/// Of the memory that a value with unwritten rows goes to. An output does, but a stage's workspace holds anything.
+bool startsAsZeros(Value written);
+
 }  // namespace warpsmith::reference

@@ -25,9 +25,8 @@ Tensor evaluate(fuse::GatherOp op, const Evaluation& values) {
   return gatherRows(values[op.getTable()], values[op.getIndices()]);
 }
 
-/// Outputs start as zero bits, so that is what a row that is not written holds.
 Tensor evaluate(fuse::WriteIfOp op, const Evaluation& values) {
-  return keepRows(values[op.getSource()], values[op.getRows()]);
+  return keepRows(values[op.getSource()], values[op.getRows()], startsAsZeros(op));
 }
 
 }  // namespace

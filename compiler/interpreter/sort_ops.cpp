@@ -4,6 +4,13 @@
 
 namespace warpsmith::reference {
 
+bool startsAsZeros(Value written) {
+  return llvm::all_of(written.getUses(), [](OpOperand& use) {
+    return !isa<fuse::StageOp>(use.getOwner()) ||
+           llvm::all_of(use.getOwner()->getResult(use.getOperandNumber()).getUsers(), llvm::IsaPred<fuse::ReturnOp>);
+  });
+}
+
 bool evaluateSortOp(Operation* op, Evaluation& values) {
   if (auto sort = dyn_cast<fuse::CountingSortOp>(op)) {
     Sorted sorted =
@@ -13,7 +20,7 @@ bool evaluateSortOp(Operation* op, Evaluation& values) {
     values.define(sort.getCounts(), std::move(sorted.counts));
   } else if (auto scatter = dyn_cast<fuse::ScatterOp>(op)) {
     values.define(scatter, scatterRows(values[scatter.getSource()], values[scatter.getPlaces()],
-                                       values.shapeOf(scatter).front()));
+                                       values.shapeOf(scatter).front(), startsAsZeros(scatter)));
   } else if (auto stage = dyn_cast<fuse::StageOp>(op)) {
     for (auto [value, stored] : llvm::zip(stage.getValues(), stage.getStored())) values.define(stored, values[value]);
   } else {

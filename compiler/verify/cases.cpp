@@ -27,6 +27,15 @@ constexpr double kMostDynamicElements = 1 << 17;
 /// Each case's sizes, for the names in the order in which the ports bring them up. Odd, so that tiles have tails.
 constexpr std::array<std::array<int64_t, 3>, 4> kSizes = {{{1, 2, 3}, {7, 3, 5}, {33, 1, 2}, {261, 4, 37}}};
 
+/// Up to half more or less, or else a power of two, so that tiles also end exactly. Any name may get the largest.
+void vary(MutableArrayRef<int64_t> sizes, std::mt19937_64& generator) {
+  for (int64_t& size : sizes) {
+    size = (size + 1) / 2 + static_cast<int64_t>(generator() % (size + 1));
+    if (generator() % 4 == 0) size = static_cast<int64_t>(llvm::bit_floor<uint64_t>(size));
+  }
+  if (!sizes.empty() && generator() % 2 == 0) std::swap(sizes.front(), sizes[generator() % sizes.size()]);
+}
+
 SmallVector<StringRef> sizeNames(fuse::KernelOp kernel) {
   llvm::SetVector<StringRef> names;
   for (const fuse::Port& port : fuse::portsOf(kernel)) {
@@ -91,10 +100,12 @@ std::string labelOf(fuse::KernelOp kernel, const Sizes& sizes) {
 
 }  // namespace
 
-std::vector<Sizes> sizesToTry(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis) {
+std::vector<Sizes> sizesToTry(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const CaseOptions& options) {
   const SmallVector<StringRef> names = sizeNames(kernel);
   std::vector<Sizes> cases;
-  for (const auto& choices : kSizes) {
+  std::mt19937_64 generator(options.seed);
+  for (auto choices : kSizes) {
+    if (options.seed != 0) vary(MutableArrayRef(choices.data(), std::min(names.size(), choices.size())), generator);
     Sizes sizes;
     for (const auto [index, name] : llvm::enumerate(names)) sizes[name] = choices[index % choices.size()];
     const reference::Evaluation shapes(analysis, sizes);

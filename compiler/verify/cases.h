@@ -13,7 +13,8 @@ struct CaseOptions {
 };
 
 /// One row, a few, and enough for several blocks. Empty when the kernel is too large to interpret.
-std::vector<reference::Sizes> sizesToTry(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis);
+std::vector<reference::Sizes> sizesToTry(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis,
+                                         const CaseOptions& options);
 
 /// With `withOptionalInputs` off, those that have a default are left out.
 FailureOr<CheckCase> makeCase(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const reference::Sizes& sizes,

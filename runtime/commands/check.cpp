@@ -38,12 +38,25 @@ absl::Status compareOutputs(const HostRunResult& result, const CheckCase& check,
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> errorsOf(const Bundle& bundle, const CheckCase& check, DLDevice device) {
+absl::StatusOr<HostRunResult> runVariant(const Kernel& kernel, const CheckCase& check, DLDevice device,
+                                         uint32_t variant, bool withStrides) {
+  using enum Spacing;
+  absl::StatusOr<HostRunResult> result;
+  // Some rows, of FP6 in a GEMM for one, are only taken with padding.
+  for (const Spacing spacing :
+       withStrides ? std::vector{Transposed, Shifted, Padded, Compact} : std::vector{Compact, Padded}) {
+    result = runOnHostTensors(kernel, check.inputs, device, variant, spacing);
+    if (!absl::IsInvalidArgument(result.status())) break;
+  }
+  return result;
+}
+
+absl::StatusOr<std::string> errorsOf(const Bundle& bundle, const CheckCase& check, DLDevice device, bool withStrides) {
   WARPSMITH_TRY_ASSIGN(const Kernel* const kernel, bundle.find(check.kernel));
   std::map<std::string, Comparison> worst;
   int variants = 0;
   for (uint32_t variant = 0; variant < kernel->stored().variants()->size(); ++variant) {
-    const absl::StatusOr<HostRunResult> result = runOnHostTensors(*kernel, check.inputs, device, variant);
+    const absl::StatusOr<HostRunResult> result = runVariant(*kernel, check, device, variant, withStrides);
     if (absl::IsInvalidArgument(result.status()) || result.status().code() == kUnsupportedDevice) continue;
     WARPSMITH_TRY(inContext(result.status(), "variant ", variant));
     WARPSMITH_TRY(compareOutputs(*result, check, worst));
@@ -77,8 +90,8 @@ absl::StatusOr<std::vector<CheckCase>> parseList(const std::string& text) {
 
 }  // namespace
 
-bool runCheckCase(const Bundle& bundle, const CheckCase& check, DLDevice device, std::ostream& out) {
-  const absl::StatusOr<std::string> errors = errorsOf(bundle, check, device);
+bool runCheckCase(const Bundle& bundle, const CheckCase& check, DLDevice device, bool withStrides, std::ostream& out) {
+  const absl::StatusOr<std::string> errors = errorsOf(bundle, check, device, withStrides);
   out << absl::StreamFormat("%-6s %-28s %-12s %s\n", errors.ok() ? "ok" : "FAILED", check.kernel, check.label,
                             errors.ok() ? *errors : errors.status().message())
       << std::flush;

@@ -21,8 +21,8 @@ struct CheckCase {
 };
 
 /// Runs the case on every variant that takes it, and prints one line with each output's worst error. Returns whether it
-/// passed.
-bool runCheckCase(const Bundle& bundle, const CheckCase& check, DLDevice device, std::ostream& out);
+/// passed. With `withStrides`, a variant gets the least regular spacing that it takes.
+bool runCheckCase(const Bundle& bundle, const CheckCase& check, DLDevice device, bool withStrides, std::ostream& out);
 
 /// Writes the folder that `warpsmith-run check BUNDLE FOLDER` reads.
 absl::Status saveCheckCases(const std::string& folder, std::span<const CheckCase> cases);

@@ -75,7 +75,9 @@ absl::StatusOr<CommandArguments> parse(const Command& command, Words words) {
     words = words.subspan(1);
   }
   const size_t given = arguments.operands.size();
-  if (given > command.operands.size()) return usageError("unexpected " + arguments.operands[command.operands.size()]);
+  const bool takesMore = !command.operands.empty() && command.operands.back().ends_with("...");
+  if (given > command.operands.size() && !takesMore)
+    return usageError("unexpected " + arguments.operands[command.operands.size()]);
   if (given < command.operands.size() && !command.operands[given].starts_with('[')) {
     return usageError(command.operands[given] + " is missing");
   }

@@ -32,7 +32,7 @@ struct CommandArguments {
 struct Command {
   std::string name;
   std::string summary;
-  /// Such as "BUNDLE". One in brackets may be left out.
+  /// Such as "BUNDLE". One in brackets may be left out, and a last one that ends in "..." takes any number of words.
   std::vector<std::string> operands;
   std::vector<Flag> flags;
   /// An error's message is printed, unless it is empty, and the exit status is 1, or 2 for a `usageError`.

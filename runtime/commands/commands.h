@@ -15,8 +15,9 @@ Command tuneCommand();
 /// `--device`, whose value goes to `chooseDevice`.
 Flag deviceFlag();
 Flag ptxOnlyFlag();
+Flag stridesFlag();
 
-/// Opens the first operand, and heeds `--ptx-only`.
-absl::StatusOr<std::unique_ptr<Bundle>> openBundleOperand(const CommandArguments& arguments);
+/// Opens an operand, and heeds `--ptx-only`.
+absl::StatusOr<std::unique_ptr<Bundle>> openBundleOperand(const CommandArguments& arguments, size_t operand = 0);
 
 }  // namespace warpsmith

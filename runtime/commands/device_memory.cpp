@@ -52,9 +52,10 @@ absl::Status DeviceSession::download(const void* address, std::span<uint8_t> byt
   return check(driver_, driver_.memcpyDtoH(bytes.data(), from, bytes.size()), "cuMemcpyDtoH");
 }
 
-DeviceArguments::DeviceArguments(const Kernel& kernel, DeviceSession& session)
+DeviceArguments::DeviceArguments(const Kernel& kernel, DeviceSession& session, Spacing spacing)
     : kernel_(kernel),
       session_(session),
+      spacing_(spacing),
       values_(kernel.signature().arguments().size()),
       tensors_(values_.size()),
       shapes_(values_.size()) {}
@@ -82,10 +83,16 @@ absl::Status DeviceArguments::describe(size_t index, const HostTensor& tensor) {
     WARPSMITH_TRY_ASSIGN(values_[index], scalarOf(tensor, argument.name));
     return absl::OkStatus();
   }
-  WARPSMITH_TRY_ASSIGN(void* const address, session_.upload(tensor.bytes));
+  Placement& placement = placements_.insert_or_assign(index, Placement(tensor, spacing_)).first->second;
+  WARPSMITH_TRY_ASSIGN(void* const buffer, session_.upload(placement.spread(tensor.bytes)));
+  void* const address = static_cast<uint8_t*>(buffer) + placement.firstByte();
   shapes_[index] = tensor.shape;
-  tensors_[index] = {address, session_.device(), static_cast<int>(tensor.shape.size()),
-                     dlpackTypeOf(tensor.dtype, argument.dtype), shapes_[index].data()};
+  tensors_[index] = {address,
+                     session_.device(),
+                     static_cast<int>(tensor.shape.size()),
+                     dlpackTypeOf(tensor.dtype, argument.dtype),
+                     shapes_[index].data(),
+                     placement.strides().data()};
   values_[index] = {WARPSMITH_TENSOR, {.tensor = &tensors_[index]}};
   return absl::OkStatus();
 }
@@ -95,8 +102,12 @@ absl::StatusOr<HostTensors> DeviceArguments::downloadOutputs() const {
   for (size_t i = 0; i < values_.size(); ++i) {
     const Argument& argument = kernel_.signature().arguments()[i];
     if (argument.role != fb::Role::Output) continue;
-    HostTensor& output = outputs[argument.name] = HostTensor::zeros(argument.dtype, shapes_[i]);
-    WARPSMITH_TRY(session_.download(tensors_[i].data, output.bytes));
+    const Placement& placement = placements_.at(i);
+    std::vector<uint8_t> buffer(placement.bufferBytes());
+    WARPSMITH_TRY(session_.download(static_cast<uint8_t*>(tensors_[i].data) - placement.firstByte(), buffer));
+    std::optional<std::vector<uint8_t>> bytes = placement.collect(std::move(buffer));
+    if (!bytes) return absl::DataLossError(absl::StrCat("the kernel wrote between the elements of ", argument.name));
+    outputs[argument.name] = {argument.dtype, shapes_[i], *std::move(bytes)};
   }
   return outputs;
 }

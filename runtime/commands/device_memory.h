@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/commands/host_tensor.h"
+#include "runtime/commands/spacing.h"
 #include "runtime/core/kernel.h"
 
 namespace warpsmith {
@@ -35,7 +35,7 @@ class DeviceSession {
 
 class DeviceArguments {
  public:
-  DeviceArguments(const Kernel& kernel, DeviceSession& session);
+  DeviceArguments(const Kernel& kernel, DeviceSession& session, Spacing spacing = Spacing::Compact);
 
   /// Gives each input an allocation of its own, and each output too, with the given contents or else zeros.
   absl::Status upload(const HostTensors& inputs);
@@ -48,9 +48,11 @@ class DeviceArguments {
 
   const Kernel& kernel_;
   DeviceSession& session_;
+  Spacing spacing_;
   std::vector<warpsmith_value> values_;
   std::vector<DLTensor> tensors_;
   std::vector<std::vector<int64_t>> shapes_;
+  std::map<size_t, Placement> placements_;
 };
 
 }  // namespace warpsmith

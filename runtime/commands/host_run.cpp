@@ -38,14 +38,14 @@ absl::StatusOr<RunDevice> chooseDevice(const Bundle& bundle, std::string_view fl
 }
 
 absl::StatusOr<HostRunResult> runOnHostTensors(const Kernel& kernel, const HostTensors& inputs, DLDevice device,
-                                               std::optional<uint32_t> variant) {
+                                               std::optional<uint32_t> variant, Spacing spacing) {
   WARPSMITH_TRY_ASSIGN(const cu::Driver* const driver, kernel.contexts().driverFor(device));
   DeviceSession session(*driver, device);
   WARPSMITH_TRY(session.open());
   LaunchOptions options{.flags = variant ? WARPSMITH_LAUNCH_FORCE_VARIANT : 0U, .variant = variant.value_or(0)};
-  if (kernel.world() != 0) return runRanks(kernel, inputs, session, options);
+  if (kernel.world() != 0) return runRanks(kernel, inputs, session, options, spacing);
 
-  DeviceArguments arguments(kernel, session);
+  DeviceArguments arguments(kernel, session, spacing);
   WARPSMITH_TRY(arguments.upload(inputs));
   WARPSMITH_TRY_ASSIGN(const LaunchPlan plan, kernel.plan(arguments.values(), options));
   options.workspace_bytes = plan.workspaceBytes;

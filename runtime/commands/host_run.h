@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "runtime/commands/host_tensor.h"
+#include "runtime/commands/spacing.h"
 #include "runtime/core/bundle.h"
 
 namespace warpsmith {
@@ -29,6 +29,7 @@ struct HostRunResult {
 /// An output that is among `inputs` starts with those contents, and otherwise with zeros.
 /// A scalar is a tensor of one element. `variant` forces one by its index.
 absl::StatusOr<HostRunResult> runOnHostTensors(const Kernel& kernel, const HostTensors& inputs, DLDevice device,
-                                               std::optional<uint32_t> variant = std::nullopt);
+                                               std::optional<uint32_t> variant = std::nullopt,
+                                               Spacing spacing = Spacing::Compact);
 
 }  // namespace warpsmith

@@ -47,11 +47,11 @@ class Ranks {
     if (multicast_ != 0) driver().memFree(multicast_);
   }
 
-  absl::Status upload(const HostTensors& inputs) {
+  absl::Status upload(const HostTensors& inputs, Spacing spacing) {
     for (size_t rank = 0; rank < kernel_.world(); ++rank) {
       const absl::StatusOr<HostTensors> own = tensorsOfRank(kernel_, inputs, rank);
       WARPSMITH_TRY(kernel_.named(own.status()));
-      WARPSMITH_TRY(arguments_.emplace_back(kernel_, session_).upload(*own));
+      WARPSMITH_TRY(arguments_.emplace_back(kernel_, session_, spacing).upload(*own));
     }
     return absl::OkStatus();
   }
@@ -154,9 +154,9 @@ void appendRank(HostTensors& stacked, const HostTensors& rank) {
 }
 
 absl::StatusOr<HostRunResult> runRanks(const Kernel& kernel, const HostTensors& inputs, DeviceSession& session,
-                                       const LaunchOptions& options) {
+                                       const LaunchOptions& options, Spacing spacing) {
   Ranks ranks(kernel, session);
-  WARPSMITH_TRY(ranks.upload(inputs));
+  WARPSMITH_TRY(ranks.upload(inputs, spacing));
   WARPSMITH_TRY(ranks.connect(options));
   return ranks.run();
 }

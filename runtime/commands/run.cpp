@@ -1,5 +1,6 @@
 // The commands that launch kernels: `run` and `check`.
 #include <iostream>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "runtime/commands/check.h"
@@ -28,15 +29,26 @@ absl::Status run(const CommandArguments& arguments) {
   return absl::OkStatus();
 }
 
-absl::Status checkFolder(const CommandArguments& arguments) {
-  WARPSMITH_TRY_ASSIGN(const auto bundle, openBundleOperand(arguments));
-  WARPSMITH_TRY_ASSIGN(const RunDevice device, chooseDevice(*bundle, arguments.get("--device")));
-  WARPSMITH_TRY_ASSIGN(const std::vector<CheckCase> cases, loadCheckCases(arguments.operands[1]));
-  if (cases.empty()) return invalidArgument(arguments.operands[1], " holds no cases");
-  std::cout << "running on " << device.description << "; errors are relative, in the Frobenius norm\n";
+absl::Status checkFolders(const CommandArguments& arguments) {
+  if (arguments.operands.size() % 2 != 0) return usageError(arguments.operands.back() + " has no DIR after it");
+  size_t count = 0;
   size_t failed = 0;
-  for (const CheckCase& each : cases) failed += runCheckCase(*bundle, each, device.device, std::cout) ? 0 : 1;
-  return failed == 0 ? absl::OkStatus() : invalidArgument(failed, " of ", cases.size(), " cases failed");
+  std::string lastDevice;
+  // A bundle holds its context, and the next then finds it alive. Making one takes up to a second.
+  std::unique_ptr<Bundle> previous;
+  for (size_t i = 0; i < arguments.operands.size(); i += 2) {
+    WARPSMITH_TRY_ASSIGN(auto bundle, openBundleOperand(arguments, i));
+    WARPSMITH_TRY_ASSIGN(const RunDevice device, chooseDevice(*bundle, arguments.get("--device")));
+    WARPSMITH_TRY_ASSIGN(const std::vector<CheckCase> cases, loadCheckCases(arguments.operands[i + 1]));
+    if (cases.empty()) return invalidArgument(arguments.operands[i + 1], " holds no cases");
+    if (std::exchange(lastDevice, device.description) != device.description)
+      std::cout << "running on " << device.description << "; errors are relative, in the Frobenius norm\n";
+    for (const CheckCase& each : cases)
+      failed += runCheckCase(*bundle, each, device.device, arguments.has("--strides"), std::cout) ? 0 : 1;
+    count += cases.size();
+    previous = std::move(bundle);
+  }
+  return failed == 0 ? absl::OkStatus() : invalidArgument(failed, " of ", count, " cases failed");
 }
 
 }  // namespace
@@ -47,8 +59,10 @@ Flag deviceFlag() {
 
 Flag ptxOnlyFlag() { return {"--ptx-only", "", "Ignore the cubins, and let the driver compile the PTX."}; }
 
-absl::StatusOr<std::unique_ptr<Bundle>> openBundleOperand(const CommandArguments& arguments) {
-  return Bundle::open(arguments.operands[0], {.ptxOnly = arguments.has("--ptx-only")});
+Flag stridesFlag() { return {"--strides", "", "Give each variant the least regular strides that it takes."}; }
+
+absl::StatusOr<std::unique_ptr<Bundle>> openBundleOperand(const CommandArguments& arguments, size_t operand) {
+  return Bundle::open(arguments.operands[operand], {.ptxOnly = arguments.has("--ptx-only")});
 }
 
 Command runCommand() {
@@ -68,9 +82,9 @@ Command runCommand() {
 Command checkCommand() {
   return {"check",
           "Run the cases that `warpsmith verify --save DIR` wrote, and compare the outputs.",
-          {"BUNDLE", "DIR"},
-          {deviceFlag(), ptxOnlyFlag()},
-          checkFolder};
+          {"BUNDLE", "DIR", "[BUNDLE DIR]..."},
+          {deviceFlag(), ptxOnlyFlag(), stridesFlag()},
+          checkFolders};
 }
 
 }  // namespace warpsmith

@@ -87,3 +87,38 @@ def test_a_product_inherits_the_doubt_of_an_earlier_stage(tmp_path):
     layer = {"name": "k", "op": "moe_layer", "route": route, "hidden": 128, "intermediate": 128, "a": a, "b": b}
     bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, layer), "--no-cubin")
     assert "unchecked" not in warpsmith("verify", bundle, "--device", "sim").stdout
+
+
+def test_a_product_that_is_off_by_a_part_in_200_is_caught(tmp_path):
+    a, b = ({"type": "e4m3", "block": [rows, 128], "scale": "f32"} for rows in (1, 128))
+    gemm = {"name": "k", "op": "scaled_gemm", "n": 64, "k": 512, "a": a, "b": b, "schedule": {"tile_n": 64}}
+    good, bad = (
+        compile_to(tmp_path / f"{alpha}.wsb", write_spec(tmp_path, gemm | {"alpha": alpha, "out": "f32"}), "--no-cubin")
+        for alpha in (1, 1.005)
+    )
+    warpsmith("verify", good, "--save", tmp_path / "cases")
+    warpsmith("check", good, tmp_path / "cases", "--device", "sim")
+    report = warpsmith("check", bad, tmp_path / "cases", "--device", "sim", status=1).stdout
+    wrong, count = map(int, re.search(r"(\d+) of (\d+) differ", report).groups())
+    assert wrong > count / 3
+
+
+def test_rows_that_a_stage_leaves_unwritten_are_unchecked(tmp_path):
+    text = (EXAMPLES / "class_sums.mlir").read_text().replace("sort %classes", "sort %classes align 2")
+    (tmp_path / "k.mlir").write_text(text.replace('rows "T"', 'rows "T+10"'))
+    bundle = compile_to(tmp_path / "k.wsb", tmp_path / "k.mlir", "--no-cubin")
+    assert re.search(r"sums \S+ \([1-9]0% unchecked", warpsmith("verify", bundle, "--device", "sim").stdout)
+
+
+def test_strides_keep_swizzled_scales_contiguous(tmp_path):
+    to = {"type": "e4m3", "block": [1, 8], "scale": "ue8m0", "scale_layout": "swizzled_128x4"}
+    entries = ({"name": str(width), "op": "quantize", "width": width, "dtype": "f32", "to": to} for width in (16, 21))
+    bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, *entries), "--no-cubin")
+    assert "8 of 8 cases agree" in warpsmith("verify", bundle, "--device", "sim", "--strides", "--seed", 5).stdout
+
+
+def test_check_takes_pairs(tmp_path):
+    bundle = identity(tmp_path, "{low = 0, high = 9}")
+    warpsmith("verify", bundle, "--save", tmp_path / "cases")
+    assert warpsmith("check", *[bundle, tmp_path / "cases"] * 2, "--device", "sim").stdout.count("\nok ") == 8
+    assert "k.wsb has no DIR after it" in warpsmith("check", bundle, tmp_path / "cases", bundle, status=2).stderr

@@ -64,10 +64,12 @@ Tensor gatherRows(const Tensor& table, const Tensor& indices) {
   return result;
 }
 
-Tensor keepRows(const Tensor& source, const Tensor& mask) {
+Tensor keepRows(const Tensor& source, const Tensor& mask, bool startsAsZeros) {
   Tensor rows(kI32, mask.shape);
   for (int64_t row = 0; const Number& keep : mask.elements) {
-    rows.elements[row] = Number::ofInteger(keep.integer() != 0 ? row : kNoRow, !keep.isUndecided());
+    const bool isWritten = keep.integer() != 0;
+    rows.elements[row] =
+        Number::ofInteger(isWritten ? row : kNoRow, !keep.isUndecided() && (isWritten || startsAsZeros));
     ++row;
   }
   return gatherRows(source, rows);

@@ -20,7 +20,7 @@ Tensor segmentLengths(std::span<const Segment> segments);
 
 /// An index out of range gives zero bits.
 Tensor gatherRows(const Tensor& table, const Tensor& indices);
-/// The other rows become zero bits.
-Tensor keepRows(const Tensor& source, const Tensor& mask);
+/// The other rows are zero bits, or else undecided.
+Tensor keepRows(const Tensor& source, const Tensor& mask, bool startsAsZeros);
 
 }  // namespace warpsmith::reference
