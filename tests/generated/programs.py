@@ -1,261 +1,267 @@
-"""Writes random `fuse` programs: odd widths, every element type, and ops in orders that no recipe has."""
+"""Random `fuse` programs for each schedule. A few break a schedule's rules on purpose, and must then be refused."""
 
-import json
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-WIDTHS = (1, 2, 3, 5, 8, 12, 17, 24, 31, 32, 33, 48, 64, 72, 96, 100, 128, 160, 200, 256, 384, 515, 1000, 1024, 2880)
-FLOATS = ("f32", "bf16", "f16")
-NARROW = ("f8E4M3FN", "f8E5M2", "f8E8M0FNU", "f4E2M1FN", "f6E3M2FN", "f6E2M3FN")
-INTEGERS = ("i32", "i64", "i8")
-UNARY = (
-    "arith.negf",
-    "math.absf",
-    "math.floor",
-    "math.ceil",
-    "math.roundeven",
-    "math.exp",
-    "math.exp2",
-    "math.tanh",
-    "math.erf",
-)
-OF_POSITIVES = ("math.sqrt", "math.rsqrt", "math.log", "math.log2", "math.log1p")
-BINARY = ("addf", "subf", "mulf", "divf", "maximumf", "minimumf", "maxnumf", "minnumf")
-INTEGER_BINARY = ("addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui")
-BY_CONSTANT = ("divsi", "divui", "remsi", "remui", "shli", "shrsi", "shrui")
+from tests.generated import choices
+from tests.generated.program import FLOATS, NARROW, WIDTHS, Program, Value
+
+ELEMENTS = {
+    "e4m3": "f8E4M3FN", "e5m2": "f8E5M2", "e3m2": "f6E3M2FN", "e2m3": "f6E2M3FN", "e2m1": "f4E2M1FN",
+    "f32": "f32", "ue8m0": "f8E8M0FNU", "ue4m3": "f8E4M3FN",
+}  # fmt: skip
+COMBINERS = ("add", "add", "max", "min")
 
 
-@dataclass(frozen=True)
-class Value:
-    """`shape` follows the dynamic dimensions, which `rows` names."""
-
-    name: str
-    shape: tuple
-    element: str
-    rows: tuple
-
-    @property
-    def type(self):
-        return "tensor<" + "x".join((*"?" * len(self.rows), *map(str, self.shape), self.element)) + ">"
-
-    @property
-    def port(self):
-        return f"{self.type} {{dims = {json.dumps(self.rows)}}}"
+def _begin(random, rows, shape=None):
+    program = Program(random, rows)
+    program.restart(program.input((random.choice(WIDTHS),) if shape is None else shape))
+    return program
 
 
-class Program:
-    def __init__(self, random, rows):
-        self.random, self.rows, self.inputs, self.lines = random, rows, [], []
-        self.latest = self.input((random.choice(WIDTHS),))
-        self.values = [self.latest]
+def _mixed(op, operands, *values, result=True):
+    """An op that lists the types of all its operands."""
+    return f"{op} {operands} : {', '.join(x.type for x in values)}" + " -> {out}" * result
 
-    def emit(self, text, shape, element="f32"):
-        """`{out}` stands for the result's type."""
-        value = Value(f"%v{len(self.lines)}", tuple(shape), element, self.rows)
-        self.lines.append(f"{value.name} = " + text.replace("{out}", value.type))
-        return value
 
-    def cast(self, op, x, shape, element=None, details=""):
-        return self.emit(
-            f"{op} {x.name}{details} : {x.type} {'to' if op.startswith('arith') else '->'} {{out}}",
-            shape,
-            element or x.element,
-        )
+def _scatter(program, x, places, rows):
+    text = _mixed("fuse.scatter", f'{x.name}[{places.name}] rows "{rows}"', x, places, result=False)
+    return replace(program.emit(text, x.shape, x.element), rows=(rows,))
 
-    def apply(self, op, *operands, flags="", element=None):
-        last = operands[-1]
-        return self.emit(
-            f"{op} {', '.join(x.name for x in operands)} {flags}: {last.type}", last.shape, element or last.element
-        )
 
-    def convert(self, x, element):
-        if x.element == element:
-            return x
-        if x.element in INTEGERS:
-            return self.cast(self.random.choice(("arith.sitofp", "arith.uitofp")), x, x.shape, element)
-        return self.cast("fuse.convert", x, x.shape, element)
+def _stage(program, *values):
+    names = [f"%s{len(program.lines)}_{i}" for i in range(len(values))]
+    operands = f'"stage{len(program.lines)}" ' + ", ".join(x.name for x in values)
+    program.lines.append(f"{', '.join(names)} = " + _mixed("fuse.stage", operands, *values, result=False))
+    return [replace(x, name=name) for x, name in zip(values, names, strict=True)]
 
-    def declare(self, type_):
-        self.inputs.append(f"%in{len(self.inputs)}: {type_}")
-        return f"%in{len(self.inputs) - 1}"
 
-    def storable(self, shape, elements):
-        whole_bytes = bool(shape) and shape[-1] % 4 == 0
-        return self.random.choice([e for e in elements if whole_bytes or not e.startswith(("f4", "f6"))])
+def _gather(program, indices, shape, table_rows):
+    table = program.argument(shape, program.storable(shape, FLOATS * 3 + NARROW), rows=table_rows)
+    text = _mixed("fuse.gather", f"{table.name}[{indices.name}]", table, indices)
+    return program.convert(program.emit(text, shape, table.element), "f32")
 
-    def input(self, shape):
-        value = Value("", tuple(shape), self.storable(shape, FLOATS * 5 + NARROW + INTEGERS), self.rows)
-        return self.convert(replace(value, name=self.declare(value.port)), "f32")
 
-    def constant(self, number, like, element=None):
-        element = element or like.element
-        scalar = self.emit(f"arith.constant {number} : {element}", ())
-        return self.emit(f"fuse.broadcast {scalar.name} : {element} -> {{out}}", like.shape, element)
+def _combine(program, other):
+    program.values.append(other)
+    op = program.random.choice(("arith.addf", "arith.mulf", "arith.subf"))
+    program.latest = program.apply(op, program.latest, other)
 
-    def spread(self, x, shape, dims):
-        return self.cast("fuse.broadcast", x, shape, details=f" dims {list(dims)}")
 
-    def partner(self, x):
-        """Something of the same shape: an earlier value, a new input, a weight, a scalar, a constant or an index."""
-        earlier = [v for v in self.values if v.shape == x.shape and v != x]
-        kind = self.random.choice(
-            ["earlier"] * 3 * bool(earlier) + ["input", "scalar", "constant"] + ["weight", "iota"] * bool(x.shape)
-        )
-        if kind == "earlier":
-            return self.random.choice(earlier)
-        if kind == "input":
-            return self.input(x.shape)
-        if kind == "constant":
-            return self.constant(self.random.choice((0.0, -0.0, 1.0, -2.5, 0.1, 3.0)), x)
-        if kind == "scalar":
-            return self.emit(f"fuse.broadcast {self.declare('f32')} : f32 -> {{out}}", x.shape)
-        if kind == "iota":
-            return self.convert(
-                self.emit(
-                    f"fuse.iota {self.random.randrange(len(self.rows) + len(x.shape))} : {{out}}", x.shape, "i32"
-                ),
-                "f32",
-            )
-        dim, element = self.random.randrange(len(x.shape)), self.random.choice(FLOATS)
-        weight = f"tensor<{x.shape[dim]}x{element}>"
-        rows = self.emit(
-            f"fuse.broadcast {self.declare(weight)} dims [{dim + len(self.rows)}] : {weight} -> {{out}}",
-            x.shape,
-            element,
-        )
-        return self.convert(rows, "f32")
+def _by_segments(program, op, x, indptr, rows, shape=None, element=None):
+    program.rows = (rows, *x.rows[1:]) if shape is None else (rows,)
+    text = _mixed(f"fuse.segment_{op}", f"{x.name} by {indptr.name}", x, indptr)
+    return program.emit(text, x.shape if shape is None else shape, element or x.element)
 
-    def flags(self):
-        return self.random.choice(("", "", "fastmath<afn> ", "fastmath<contract> "))
 
-    def unary(self, x):
-        op = self.random.choice(UNARY + OF_POSITIVES)
-        x = self.convert(x, self.random.choice(("f32",) * 6 + FLOATS))
-        return self.convert(
-            self.apply(op, self.apply("math.absf", x) if op in OF_POSITIVES else x, flags=self.flags()), "f32"
-        )
+def _reduce_items(program, indptr):
+    """Over segments, or else the second dimension."""
+    x, combiner = program.combinable(program.latest), program.random.choice(COMBINERS)
+    if indptr:
+        return program.convert(_by_segments(program, f"reduce {combiner}", x, indptr, "T"), "f32")
+    program.rows = (x.rows[0], *x.rows[2:])
+    return program.convert(program.cast(f"fuse.reduce {combiner}", x, x.shape, details=" dim 1"), "f32")
 
-    def binary(self, x):
-        element = self.random.choice(("f32",) * 6 + FLOATS)
-        op = self.random.choice([f"arith.{name}" for name in BINARY] + ["math.copysign", "math.fma"])
-        operands = [x] + [self.partner(x) for _ in range(2 if op == "math.fma" else 1)]
-        self.random.shuffle(operands)
-        return self.convert(self.apply(op, *(self.convert(v, element) for v in operands), flags=self.flags()), "f32")
 
-    def choose(self, mask, x, other):
-        return self.emit(
-            f"arith.select {mask.name}, {x.name}, {other.name} : {mask.type}, {x.type}", x.shape, x.element
-        )
-
-    def compare(self, x):
-        predicate = self.random.choice(("olt", "oge", "ugt", "ule", "one", "oeq", "uno"))
-        return self.apply(f"arith.cmpf {predicate},", x, self.partner(x), element="i1")
-
-    def select(self, x):
-        return self.choose(self.compare(x), x, self.partner(x))
-
-    def round_trip(self, x):
-        return self.convert(self.convert(x, self.random.choice(FLOATS + NARROW)), "f32")
-
-    def integers(self, x):
-        clamped = self.apply(
-            "arith.minnumf", self.apply("arith.maxnumf", x, self.constant(-99.0, x)), self.constant(99.0, x)
-        )
-        whole = self.cast("arith.fptosi", clamped, x.shape, self.random.choice((*INTEGERS, "i16")))
-        op = self.random.choice(INTEGER_BINARY + BY_CONSTANT)
-        whole = self.apply(f"arith.{op}", whole, self.constant(self.random.randint(1, 7), whole))
-        return self.cast("arith.sitofp", whole, x.shape, "f32")
-
-    def reduce(self, x):
-        dim = self.random.randrange(len(x.shape))
-        combiner = self.random.choice(("add", "max", "min"))
-        total = self.cast(
-            f"fuse.reduce {combiner}", x, x.shape[:dim] + x.shape[dim + 1 :], details=f" dim {dim + len(self.rows)}"
-        )
-        if self.random.random() < 0.3:
-            return total
-        self.values.append(total)
-        again = self.spread(
-            total, x.shape, (d for d in range(len(x.shape) + len(self.rows)) if d != dim + len(self.rows))
-        )
-        return self.apply(self.random.choice(("arith.subf", "arith.mulf")), x, again)
-
-    def reshape(self, x):
-        count = math.prod(x.shape)
-        inner = self.random.choice([d for d in range(1, count + 1) if count % d == 0])
-        return self.cast("fuse.reshape", x, (count,) if len(x.shape) > 1 else (count // inner, inner))
-
-    def resize(self, x):
-        dim = self.random.randrange(len(x.shape))
-        size = self.random.randint(1, x.shape[dim] * 3 // 2 + 1)
-        shape = (*x.shape[:dim], size, *x.shape[dim + 1 :])
-        if size > x.shape[dim]:
-            return self.cast("fuse.pad", x, shape, details=f" dim {dim + len(self.rows)}")
-        return self.cast(
-            "fuse.slice",
-            x,
-            shape,
-            details=f" dim {dim + len(self.rows)} from {self.random.randint(0, x.shape[dim] - size)}",
-        )
-
-    def rank(self, x):
-        k = self.random.randint(1, min(x.shape[-1], 10))
-        keys = self.convert(x, self.random.choice(FLOATS))
-        if self.random.random() < 0.25:
-            mask = self.emit(f"fuse.topk_mask {k} of {keys.name} : {keys.type}", x.shape, "i1")
-            return self.choose(mask, x, self.constant(0.0, x))
-        where = f" where {self.compare(x).name}" if self.random.random() < 0.3 else ""
-        best = self.cast("fuse.topk", keys, (*x.shape[:-1], k), details=where)
-        indices = Value(best.name + "_at", best.shape, "i32", self.rows)
-        self.lines[-1] = self.lines[-1].replace(" = ", f", {indices.name} = ", 1)
-        self.values += [self.convert(best, "f32"), self.convert(indices, "f32")]
-        source = self.partner(x)
-        return self.emit(f"fuse.take {source.name}[{indices.name}] : {source.type} -> {{out}}", best.shape)
-
-    def step(self, elementwise=False):
-        x = self.latest if self.random.random() < 0.8 else self.random.choice(self.values)
-        steps = [self.unary, self.binary, self.binary, self.select, self.round_trip, self.integers]
-        if x.shape and not elementwise:
-            steps += [self.reduce, self.reduce, self.reshape, self.reshape, self.resize] + [self.rank] * (
-                x.shape[-1] <= 1024
-            )
-        self.latest = self.random.choice(steps)(x)
-        self.values.append(self.latest)
-
-    def reduce_rows(self):
-        """Combines segments of the rows, or else the second of two dynamic dimensions."""
-        x, combiner = self.latest, self.random.choice(("add", "add", "max", "min"))
-        self.rows = ("T",)
-        if len(x.rows) == 2:
-            self.latest = self.cast(f"fuse.reduce {combiner}", x, x.shape, details=" dim 1")
+def _segment_steps(program, is_ragged):
+    items, indptr = program.rows, None
+    if is_ragged:
+        indptr = program.indices((), 0, items[0], "sorted", rows=("T+1",))
+    if program.chance(0.3) and program.latest.shape:
+        _combine(program, _gather(program, program.indices((), -1, "R"), program.latest.shape, ("R",)))
+    program.steps(0, 3, elementwise=program.chance(0.95))
+    if program.chance(0.3):
+        first = _reduce_items(program, indptr)
+        if indptr:
+            _combine(program, _by_segments(program, "broadcast", first, indptr, items[0]))
         else:
-            indptr = self.declare('tensor<?xi32> {dims = ["T+1"], sample = {low = 0, high = "N", sorted}}')
-            self.latest = self.emit(
-                f"fuse.segment_reduce {combiner} {x.name} by {indptr} : {x.type}, tensor<?xi32> -> {{out}}", x.shape
+            program.rows = items
+            _combine(
+                program, program.spread(first, first.shape, (d for d in range(len(items + first.shape)) if d != 1))
             )
-        self.values = [self.latest]
-
-    def text(self, name):
-        chosen = [self.latest, *self.random.sample(self.values, self.random.randint(0, min(2, len(self.values))))]
-        results = [self.convert(x, self.storable(x.shape, ("f32",) * 8 + FLOATS * 2 + NARROW)) for x in chosen]
-        outputs = ", ".join(f"out{i}: {x.port}" for i, x in enumerate(results))
-        last = f"fuse.return {', '.join(x.name for x in results)} : {', '.join(x.type for x in results)}"
-        body = "".join(f"  {line}\n" for line in (*self.lines, last))
-        return f"fuse.kernel @{name}({', '.join(self.inputs)}) -> ({outputs}) {{\n{body}}}\n"
-
-
-def random_program(random, name):
-    program = Program(random, random.choice((("T",), ("T",), ("T", "H"))))
-    for _ in range(random.randint(1, 9)):
-        program.step()
-    return program.text(name)
+    source = program.latest
+    program.restart(_reduce_items(program, indptr))
+    if indptr and program.chance(0.3):
+        total, lengths = program.latest, _by_segments(program, "length", source, indptr, "T", (), "i32")
+        lengths = program.convert(lengths, "f32")
+        program.rows = total.rows
+        _combine(program, program.spread(lengths, total.shape, (0,)))
+    program.steps(0, 2, elementwise=program.chance(0.95))
 
 
-def random_segment_program(random, name):
-    program = Program(random, random.choice((("N",), ("T", "N"))))
-    for _ in range(random.randint(0, 3)):
-        program.step(elementwise=True)
-    program.reduce_rows()
-    for _ in range(random.randint(0, 2)):
-        program.step(elementwise=True)
-    return program.text(name)
+def _write_if(program, x):
+    rows, program.rows = program.rows, program.rows[:1]
+    flags = program.indices((), 0, 2)
+    live = program.apply("arith.cmpi sgt,", flags, program.constant(0, flags), element="i1")
+    program.rows = rows
+    return program.emit(_mixed("fuse.write_if", f"{live.name}, {x.name}", live, x, result=False), x.shape, x.element)
+
+
+def _product(random, arch):
+    """A program whose latest value is a product, and the formats of its factors."""
+    layout, k = random.choice(("dense", "dense", "contiguous", "masked", "offsets")), choices.depth(random)
+    n = random.choice((8 * random.randint(1, 40), 64 * random.randint(1, 4), random.randint(1, 200)))
+    groups = () if layout == "dense" else (random.randint(1, 4),)
+    program = Program(random, (*groups, "M") if layout == "masked" else ("M",))
+    formats = choices.factors(random, arch, k)
+
+    def factor(side, rows, shape):
+        keys = formats[side]
+        blocks = [-(-size // block) for size, block in zip((*shape, k), keys["block"][1 - len(shape) :], strict=True)]
+        attributes = ["sample = {low = 0.25, high = 2.0}", f'storage = "{keys["scale_layout"]}"']
+        attributes += ["unsigned"] * (keys["scale"] == "ue4m3")
+        codes = program.argument((*shape, k), ELEMENTS[keys["type"]], rows=rows)
+        return codes, program.argument(blocks, ELEMENTS[keys["scale"]], *attributes, rows=rows)
+
+    operands = (*factor("a", program.rows, ()), *factor("b", groups, (n,)))
+    text = "{} * {} block {}, {} * {} block {}".format(
+        *(x.name for x in operands[:2]),
+        formats["a"]["block"][1],
+        *(x.name for x in operands[2:]),
+        formats["b"]["block"],
+    )
+    if groups:
+        by = {
+            "contiguous": lambda: program.indices((), -1, groups[0], "run = 128", "rare = [-1]"),
+            "masked": lambda: program.indices((), -1, "M+1", rows=groups),
+            "offsets": lambda: program.indices((), 0, "M", "sorted", rows=(groups[0] + 1,)),
+        }[layout]()
+        text += f" by {by.name} : {by.type}"
+    program.restart(program.emit(_mixed(f"fuse.scaled_matmul {layout}", text, *operands), (n,)))
+    program.lines[-1] = program.lines[-1].replace(" = ", ", %groups = ", 1)
+    if groups and program.chance(0.4):
+        _combine(program, _gather(program, Value("%groups", (), "i32", program.rows), (n,), groups))
+    return program, formats
+
+
+def _sort(program, aligns=(1, 1, 3, 8)):
+    """Returns the places, offsets and counts, and the rows that hold every place."""
+    random = program.random
+    buckets, count, align = random.choice((1, 2, 7, 32, 33, 300)), random.randint(1, 9), random.choice(aligns)
+    keys = program.indices((count,), -1, buckets)
+    if program.chance(0.3):
+        scores = program.input((max(buckets, count),))
+        best = program.cast("fuse.topk", scores, (count,))
+        keys = replace(keys, name=best.name + "_at")
+        program.lines[-1] = program.lines[-1].replace(" = ", f", {keys.name} = ", 1)
+        program.results.append(best)
+    places = replace(keys, name="%places")
+    offsets, counts = Value("%offsets", (), "i32", (buckets + 1,)), Value("%counts", (), "i32", (buckets,))
+    sort = f"fuse.counting_sort {keys.name} align {align} : {keys.type} -> {offsets.type}, {counts.type}"
+    program.lines.append(f"%places, %offsets, %counts = {sort}")
+    return places, offsets, counts, f"T*{count}+{buckets * (align - 1)}"
+
+
+def rows(random, _arch):
+    shape = random.choice((None,) * 18 + ((), (random.choice((4099, 7168, 20000)),)))
+    program = _begin(random, random.choice((("T",), ("T",), ("T",), ("T", "H"), ("T", "H", "W"))), shape)
+    program.steps(1, 9)
+    program.results = program.outputs()
+    if len(program.rows) == 1 and program.chance(0.1):
+        places = program.indices((random.randint(1, 3),), -1, "T+70")
+        program.results[0] = _scatter(program, program.results[0], places, "T*2+64")
+    program.attributes["schedule"] = choices.rows_schedule(random)
+    return program
+
+
+def segments(random, _arch):
+    heads = random.choice(((), (), ("H",), (3,)))
+    items = random.choice((("N",), ("N",), ("T", "N"), ("T", random.randint(1, 20))))
+    program = _begin(random, items + heads, () if random.random() < 0.15 else None)
+    _segment_steps(program, is_ragged=len(items) == 1)
+    program.results = [_write_if(program, x) if program.chance(0.15) else x for x in program.outputs()]
+    program.attributes["schedule"] = choices.segments_schedule(random)
+    return program
+
+
+def matmul(random, arch):
+    program, formats = _product(random, arch)
+    x = program.latest
+    if x.shape[0] % 2 == 0 and program.chance(0.25):
+        half = x.shape[0] // 2
+        halves = [program.cast("fuse.slice", x, (half,), details=f" dim {len(x.rows)} from {at}") for at in (0, half)]
+        program.restart(program.apply("arith.mulf", *halves))
+    program.steps(0, 4, elementwise=program.chance(0.4))
+    program.results = program.outputs(1)
+    program.attributes["schedule"] = choices.matmul_schedule(random, arch, formats)
+    return program
+
+
+def sort(random, _arch):
+    program = _begin(random, ("T",))
+    program.steps(0, 3)
+    places, offsets, counts, size = _sort(program)
+    scattered = [_scatter(program, x, places, size) for x in program.outputs(1)] * program.chance(0.85)
+    program.results += scattered + random.sample([places, offsets, counts], random.randint(not scattered, 3))
+    return program
+
+
+def stages(random, arch):
+    kind = random.choice(("rows", "rows", "segments", "sort") + ("matmul",) * (arch in ("sm_90a", "sm_120a")))
+    program = (
+        _product(random, arch)[0] if kind == "matmul" else _begin(random, ("N",) if kind == "segments" else ("T",))
+    )
+    program.steps(0, 3, elementwise=kind == "matmul")
+    if kind == "sort":
+        places, offsets, counts, size = _sort(program, aligns=(1, 1, 1, 3))
+        kept = _stage(program, _scatter(program, program.latest, places, size), offsets, counts, *program.results)
+        program.results = kept[2:]
+        program.restart(_by_segments(program, f"reduce {random.choice(COMBINERS)}", *kept[:2], counts.rows[0]))
+    else:
+        for _ in range(random.randint(1, 2)):
+            kept = _stage(program, *program.outputs(1))
+            program.results += random.sample(kept, random.randint(0, 1))
+            earlier = program.values * (kind == "rows")
+            program.restart(program.convert(kept[0], "f32"))
+            program.values += [program.convert(x, "f32") for x in kept[1:]] + earlier
+            program.steps(0, 2, elementwise=kind == "segments")
+    if kind == "segments":
+        _segment_steps(program, is_ragged=True)
+    program.results += program.outputs(1)
+    return program
+
+
+def collective(random, arch):
+    program = _begin(random, ("T",), (8 * random.randint(1, random.choice((4, 40, 400))),))
+    ops = random.choice((("reduce_scatter", "all_gather"),) * 4 + (("reduce_scatter",), ("all_gather",)))
+    for op in ops:
+        program.steps(0, 2, elementwise=program.chance(0.5))
+        if op == "all_gather" and len(ops) == 2 and program.chance(0.3):
+            program.results += program.outputs(0)
+        x = [x for x in program.values if len(x.shape) == 1 and x.shape[0] % 8 == 0][-1]
+        program.restart(program.convert(program.apply(f"fuse.{op}", program.convert(x, random.choice(FLOATS))), "f32"))
+        program.input_attributes = ("replicated",) * program.chance(0.7)
+    program.steps(0, 3)
+    program.results += program.outputs(1)
+    program.attributes["ranks"] = choices.ranks(random, arch) | ({"mode": "auto"} if len(ops) == 1 else {})
+    return program
+
+
+def wild(random, arch):
+    """The parts of several schedules in one kernel, with no stage between them."""
+    program = (
+        _product(random, arch)[0] if random.random() < 0.3 else _begin(random, random.choice((("N",), ("T", "N"))))
+    )
+    program.steps(0, 2)
+    for part in random.sample(("segments", "sort", "gather", "stage", "write_if", "across"), random.randint(1, 3)):
+        x = program.latest
+        if part == "segments" and (len(x.rows) == 2 or x.rows in (("N",), ("M",))):
+            _segment_steps(program, is_ragged=len(x.rows) == 1)
+        elif part == "sort" and len(x.rows) == 1:
+            program.results += _sort(program)[: random.randint(1, 3)]
+        elif part == "gather":
+            _combine(program, _gather(program, program.indices((), -1, 5), x.shape, (5,)))
+        elif part == "stage":
+            program.latest = _stage(program, x)[0]
+        elif part == "write_if":
+            program.results.append(_write_if(program, x))
+        elif part == "across" and len(x.rows) + len(x.shape) > 1:
+            program.rows = x.rows[1:]
+            total = program.cast("fuse.reduce max", x, x.shape, details=" dim 0")
+            program.rows = x.rows
+            _combine(program, program.spread(total, x.shape, range(1, len(x.rows + x.shape))))
+        program.steps(0, 1)
+    program.results += program.outputs(1)
+    return program
+
+
+PROGRAMS = {write.__name__: write for write in (rows, segments, matmul, sort, stages, collective, wild)}

@@ -1,5 +1,7 @@
 """Writes random valid spec entries."""
 
+from tests.generated import choices
+
 
 def _operand(random, width):
     element = random.choice(("e4m3", "e4m3", "e5m2", *(("e2m1", "e3m2", "e2m3") if width % 4 == 0 else ())))
@@ -26,6 +28,7 @@ def _moe_route(random):
         "bias": random.choice(("none", "select", "logit")),
         "softcap": random.choice((0, 0, 30)),
         "renormalize": random.random() < 0.5,
+        "renormalize_eps": random.choice((0, 0, 1e-3)),
         "scale": random.choice((1, 2.5)),
         "shared_experts": random.choice((0, 0, 1, 2)),
         "index_type": random.choice(("i32", "i64")),
@@ -36,6 +39,17 @@ def _add_rmsnorm(random):
     hidden = _width(random, 8)
     keys = {"hidden": hidden, "dtype": random.choice(("bf16", "f16")), "weight_offset": random.choice((0, 1))}
     return keys | ({"quantize": _operand(random, hidden)} if random.random() < 0.6 else {})
+
+
+def _allreduce_rmsnorm(random, arch):
+    residual = random.choice(("replicated", "sharded"))
+    ranks = choices.ranks(random, arch, has_one_shot=residual == "replicated")
+    return _add_rmsnorm(random) | {"residual": residual} | ranks
+
+
+def _prepack_mxfp8(random):
+    block = random.choice((None, 32 * random.randint(4, 12)))
+    return {"k": _width(random, 32), "block": block, "scale": random.choice(("f32", "ue8m0")), "max_error": 0.5}
 
 
 def _quantize(random):
@@ -55,14 +69,19 @@ def _merge_states(random):
     }
 
 
-def _gated_activation(random):
-    width = _width(random, random.choice((1, 8)))
+def _activation(random):
     return {
-        "width": width,
-        "dtype": random.choice(("f32", "bf16", "f16")),
         "activation": random.choice(("silu", "gelu", "gelu_tanh")),
         "limit": random.choice((0, 1.5)),
         "up_offset": random.choice((0, 1)),
+    }
+
+
+def _gated_activation(random):
+    width = _width(random, random.choice((1, 8)))
+    return _activation(random) | {
+        "width": width,
+        "dtype": random.choice(("f32", "bf16", "f16")),
         "interleaved": random.random() < 0.3,
         "quantize": random.choice((None, _operand(random, width))),
     }
@@ -74,6 +93,7 @@ def _moe_permute(random):
         "experts": experts,
         "top_k": random.randint(1, min(experts, 8)),
         "hidden": hidden,
+        "dtype": random.choice(("f32", "bf16", "f16")),
         "index_type": random.choice(("i32", "i64")),
         "local_experts": random.choice((None, random.randint(1, experts))),
         "layout": random.choice(("offsets", "contiguous")) if experts < 20 else "offsets",
@@ -86,47 +106,58 @@ def _moe_combine(random):
         "top_k": random.randint(1, 10),
         "hidden": _width(random, random.choice((1, 8))),
         "dtype": random.choice(("f32", "bf16", "f16")),
+        "out_dtype": random.choice((None, "f32", "bf16", "f16")),
     }
 
 
-def _scaled_gemm(random):
-    layout = random.choice(("dense", "dense", "contiguous", "masked", "offsets"))
-    scale, block = random.choice((("f32", 128), ("ue8m0", 32), ("ue8m0", 128)))
-
-    def operand(rows):
-        storage = "strided" if scale == "f32" else random.choice(("strided", "packed_i32", "swizzled_128x4"))
-        return {
-            "type": random.choice(("e4m3", "e4m3", "e5m2")),
-            "block": [rows, block],
-            "scale": scale,
-            "scale_layout": storage,
-        }
-
-    return {
-        "n": 8 * random.randint(1, 40),
-        "k": 32 * random.randint(1, 14),
+def _scaled_gemm(random, arch):
+    layout, k = random.choice(("dense", "dense", "contiguous", "masked", "offsets")), choices.depth(random)
+    epilogue = {"bias": random.random() < 0.3, "accumulate": random.random() < 0.3}
+    epilogue["gate"] = _activation(random) if random.random() < 0.25 else None
+    epilogue["quantize"] = _operand(random, 8) if random.random() < 0.25 else None
+    return choices.factors(random, arch, k) | {
+        "n": (16 if epilogue["gate"] else 8) * random.randint(1, random.choice((8, 20, 40))),
+        "k": k,
         "layout": layout,
         "groups": 1 if layout == "dense" else random.randint(1, 4),
-        "a": operand(1),
-        "b": operand(random.choice((1, 128)) if block == 128 else 1),
         "out": random.choice(("bf16", "f16", "f32")),
-        "epilogue": {"bias": random.random() < 0.3, "accumulate": random.random() < 0.3},
+        "alpha": random.choice((1, 0.3)),
+        "epilogue": epilogue,
     }
 
 
-OPS = (
-    _moe_route,
+def _moe_layer(random, arch):
+    experts = random.randint(1, 6)
+    route = {"experts": experts, "top_k": random.randint(1, min(experts, 3))}
+    routing = {"routed": route} if random.random() < 0.5 else {"route": route | {"dtype": "bf16"}}
+    sizes = {"hidden": 32 * random.randint(1, 6), "intermediate": 32 * random.randint(1, 5)}
+    keys = {"dtype": random.choice(("bf16", "f16")), "local_experts": random.choice((None, random.randint(1, experts)))}
+    return routing | sizes | keys | _activation(random) | choices.factors(random, arch, 128)
+
+
+_ANYWHERE = (
     _moe_route,
     _add_rmsnorm,
     _quantize,
-    _merge_states,
     _gated_activation,
+    _prepack_mxfp8,
+    _merge_states,
     _moe_permute,
     _moe_combine,
-    _scaled_gemm,
 )
+_BY_ARCH = (_allreduce_rmsnorm, _scaled_gemm, _moe_layer)
+OPS = {keys.__name__.lstrip("_"): keys for keys in _ANYWHERE + _BY_ARCH}
 
 
-def random_entry(random, name, arch):
-    keys = random.choice([op for op in OPS if op is not _scaled_gemm or arch == "sm_90a"])
-    return {"name": name, "op": keys.__name__.lstrip("_"), "batch_invariant": random.random() < 0.2} | keys(random)
+def _schedule(random, entry, arch):
+    if entry["op"] == "scaled_gemm":
+        return choices.matmul_schedule(random, arch, entry)
+    if entry["op"] == "moe_combine" or entry.get("form") in ("stacked", "ragged"):
+        return choices.segments_schedule(random)
+    return {} if entry["op"] in ("moe_layer", "moe_permute", "allreduce_rmsnorm") else choices.rows_schedule(random)
+
+
+def random_entry(random, name, arch, op):
+    keys = OPS[op](random, arch) if OPS[op] in _BY_ARCH else OPS[op](random)
+    entry = {"name": name, "op": op, "batch_invariant": random.random() < 0.2} | keys
+    return entry | {"schedule": _schedule(random, entry, arch)}

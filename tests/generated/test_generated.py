@@ -1,31 +1,55 @@
 """A quick run of the generators. fuzz.py makes a long one."""
 
+import re
+import subprocess
+import sys
 from random import Random
 
 import numpy as np
 import pytest
 
-from tests.generated.fuzz import try_case
-from tests.generated.programs import random_program
+from tests.cli.tool import COMPILER, ROOT
+from tests.generated.fuzz import GENERATORS, Trial
+from tests.generated.program import WIDTHS, Program
 from tests.kernels.arrays import DTYPES, assert_same_bits, blank, normal, place
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(len(GENERATORS)), ids=lambda seed: Trial(seed).name)
 def test_agrees_with_the_interpreter(seed, tmp_path):
-    verdict, output = try_case(seed, tmp_path)
-    assert verdict != "failed", output
+    outcome = Trial(seed).run(tmp_path)
+    assert outcome.verdict != "failed", outcome.output
+
+
+def test_a_recording_replays_and_shows_a_fault(tmp_path):
+    trials = [Trial(GENERATORS.index("quantize") + turn * len(GENERATORS)) for turn in range(3)]
+    assert [trial.run(tmp_path, record=True).verdict for trial in trials] == ["agrees"] * 3
+
+    def replay():
+        flags = ("--device", "sim", "--runner", COMPILER.with_name("warpsmith-run"), "--jobs", "1")
+        command = (sys.executable, "-m", "tests.generated.replay", tmp_path, *flags)
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        return done.returncode, done.stdout.splitlines()[-1].split()[1:4]
+
+    assert replay() == (0, ["3", "0", "0"])
+    cases = tmp_path / trials[0].name
+    (cases / "0.expected.safetensors").write_bytes((cases / "3.expected.safetensors").read_bytes())
+    assert replay() == (1, ["2", "0", "1"])
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_strides_and_alignment_change_no_bit(device, seed, tmp_path):
     random = Random(seed)
-    (tmp_path / "k.mlir").write_text(random_program(random, "k"))
+    program = Program(random, random.choice((("T",), ("T", "H"))))
+    program.restart(program.input((random.choice(WIDTHS),)))
+    program.steps(1, 9)
+    program.results = program.outputs()
+    (tmp_path / "k.mlir").write_text(re.sub(r', storage = "\w+"', "", program.text("k")))
     kernel = device.compile_mlir(tmp_path / "k.mlir", "k")
     rows = random.choice((1, 5, 19))
     compact, strided = {}, {}
     for argument in kernel.raw.arguments:
         if argument.role == "scalar":
-            compact[argument.name] = strided[argument.name] = 1.25
+            compact[argument.name] = strided[argument.name] = 3
             continue
         shape = tuple({"T": rows, "H": 3}.get(size, size) for size in argument.shape)
         dtype = argument.dtype if argument.dtype in DTYPES.keys() - {"e2m1", "e3m2", "e2m3"} else "u8"

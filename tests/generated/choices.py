@@ -1,0 +1,98 @@
+"""Random choices that specs and programs share: pinned schedules, the formats of a product, and a group of ranks."""
+
+# In place of an architecture: the products of SM120, on sm_90a.
+EMULATED = "emulated"
+
+
+def _some(random, share, **options):
+    return {key: random.choice(values) for key, values in options.items() if random.random() < share}
+
+
+def rows_schedule(random):
+    return _some(
+        random,
+        random.choice((0, 0, 0.5)),
+        row_threads=(1, 2, 4, 16, 32, 64, 96, 160, 256, 1024),
+        run=(1, 2, 3, 4, 5, 8, 16),
+        rows=(1, 2, 3, 4, 7, 32),
+        columns=(1, 24, 100, 256),
+        streaming=(True,),
+    )
+
+
+def segments_schedule(random):
+    return _some(
+        random,
+        random.choice((0, 0, 0.4)),
+        warps=(1, 2, 3, 4, 8),
+        item_lanes=(1, 2, 4, 32),
+        runs=(1, 2, 3),
+        unroll=(1, 2, 3, 4),
+        long_unroll=(1, 2, 3),
+        warp_rows=(1, 2, 3),
+        long_above=(2, 3, 16),
+    )
+
+
+def matmul_schedule(random, arch, formats):
+    """Mostly a tile, which makes one variant and so is quick to compile."""
+    emulation = {"emulate_sm120": True} if arch == EMULATED else {}
+    if random.random() < 0.15:
+        return emulation
+    swapped = random.random() < 0.5
+    tile_n = random.choice((8, 16, 24, 32, 64, 128) if swapped else (32, 64, 96, 128, 128, 192, 256))
+    tile = {"swap_ab": swapped, "tile_m": random.choice((64, 128, 128, 128)), "tile_n": tile_n}
+    can_widen = arch == "sm_90a" and all((formats[x]["type"], formats[x]["scale"]) == ("e4m3", "ue8m0") for x in "ab")
+    if swapped and can_widen and random.random() < 0.5:
+        tile["widen"] = True
+    teams = [{}, {}, {"pingpong": True, "tile_m": 64}, {"split_k": random.choice((2, 4, 8))}]
+    if arch == "sm_90a":
+        teams += [{"multicast_a": True}, {"multicast_b": True}]
+    return (
+        emulation
+        | tile
+        | random.choice(teams)
+        | _some(
+            random,
+            0.15,
+            tile_k=(128, 256, 512),
+            stages=(1, 2, 3, 5),
+            warpgroups=(1,),
+            in_flight=(1, 2),
+            loaders=(1, 2, 4),
+            blocks_per_sm=(2,),
+            raster=(1, 2, 3),
+            streaming=(True,),
+            tma_store=(False, True),
+        )
+    )
+
+
+def depth(random):
+    return 32 * random.randint(1, random.choice((4, 10, 20)))
+
+
+def factors(random, arch, k):
+    """The formats `a` and `b` of a product that `arch` can multiply."""
+    kind = random.choice(("fp8", "fp8", "mx") if arch == "sm_90a" else ("fp8", "mx", "mx", "mx", "mxfp4", "nvfp4"))
+    elements = ("e4m3", "e4m3", "e4m3", "e5m2")
+    if kind == "mx" and arch != "sm_90a":
+        elements = ("e4m3", "e5m2", "e3m2", "e2m3", "e2m1")
+
+    def factor(rows):
+        scale = {"fp8": random.choice(("f32", "f32", "ue8m0")), "nvfp4": "ue4m3"}.get(kind, "ue8m0")
+        return {
+            "type": "e2m1" if kind.endswith("fp4") else random.choice(elements),
+            "block": [rows, 16 if kind == "nvfp4" else random.choice((32, 32, 64, 128, 128, 256, 384, k))],
+            "scale": scale,
+            "scale_layout": "strided" if scale == "f32" else random.choice(("strided", "packed_i32", "swizzled_128x4")),
+        }
+
+    return {"a": factor(1), "b": factor(random.choice((1, 1, 1, 128, 128, 3, 16, 40)))}
+
+
+def ranks(random, arch, has_one_shot=True):
+    transports = ("peer",) if arch in ("sm_80", "sm_89") else ("peer", "peer", "multimem", "auto")
+    keys = {"world": random.choice((2, 2, 3, 4, 5, 8)), "transport": random.choice(transports)}
+    keys["mode"] = random.choice(("auto", "high_throughput", "low_latency"))
+    return keys | ({"one_shot_tokens": random.choice((0, 4, 40))} if has_one_shot and random.random() < 0.3 else {})
