@@ -13,3 +13,5 @@ config.suffixes = [".mlir"]
 config.test_source_root = str(here)
 config.test_exec_root = str(build / "tests" / "lit")
 config.environment["PATH"] = os.pathsep.join([str(build / "bin"), llvm, config.environment["PATH"]])
+# The checkout's path may hold spaces.
+config.substitutions.append(("%s", '"%s"'))
