@@ -24,8 +24,9 @@ constexpr double kMostElements = 1 << 25;
 /// Keeps a case to about a second on the simulator.
 constexpr double kMostDynamicElements = 1 << 17;
 
-/// Each case's sizes, for the names in the order in which the ports bring them up. Odd, so that tiles have tails.
-constexpr std::array<std::array<int64_t, 3>, 4> kSizes = {{{1, 2, 3}, {7, 3, 5}, {33, 1, 2}, {261, 4, 37}}};
+/// Each case's sizes, for the names in the order in which the ports bring them up. Most are odd, so that tiles have
+/// tails. The round ones reach the launches that need whole tiles.
+constexpr std::array<std::array<int64_t, 3>, 5> kSizes = {{{1, 2, 3}, {7, 3, 5}, {4, 8, 16}, {33, 1, 2}, {261, 4, 37}}};
 
 /// Up to half more or less, or else a power of two, so that tiles also end exactly. Any name may get the largest.
 void vary(MutableArrayRef<int64_t> sizes, std::mt19937_64& generator) {

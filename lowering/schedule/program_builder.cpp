@@ -12,13 +12,20 @@ using fuse::Port;
 using fuse::shapeOf;
 using fuse::Storage;
 
+constexpr int64_t kFewParameters = 8;
+
 /// The values from outside that the body uses become its arguments, but for constants, which are copied in.
 SmallVector<Value> captureHostValues(tile::KernelOp entry) {
-  SetVector<Value> used;
+  SetVector<Value> found;
   entry.walk([&](Operation* op) {
     for (Value operand : op->getOperands())
-      if (!entry.getBodyRegion().isAncestor(operand.getParentRegion())) used.insert(operand);
+      if (!entry.getBodyRegion().isAncestor(operand.getParentRegion())) found.insert(operand);
   });
+  SmallVector<Value> used(found.getArrayRef());
+  const auto rank = [&](Value value) { return std::pair(value.getType().isInteger(32), llvm::find(found, value)); };
+  // A kernel waits for each 64 bytes of parameters that it reads. A few fit the first if no padding parts them.
+  if (llvm::count_if(used, [](Value value) { return !value.getDefiningOp<arith::ConstantOp>(); }) <= kFewParameters)
+    llvm::sort(used, [&](Value a, Value b) { return rank(a) < rank(b); });
   OpBuilder builder = OpBuilder::atBlockBegin(entry.getBody());
   SmallVector<Value> parameters;
   for (const Value value : used) {
@@ -128,6 +135,17 @@ Value ProgramBuilder::size(fuse::NamedSize name) {
   return add(mul(symbol, name.times), name.plus);
 }
 
+Value ProgramBuilder::narrowSize(Value tensor, int64_t dim) {
+  const int64_t known = shapeOf(tensor)[dim];
+  return ShapedType::isDynamic(known) ? narrowSize(sizes_.nameOf(tensor, dim)) : i32(known);
+}
+
+Value ProgramBuilder::narrowSize(fuse::NamedSize name) {
+  const Value wide = size(name);
+  Value& value = queries_["narrow " + name.str()];
+  return value ? value : value = convert(wide, getI32Type());
+}
+
 Value ProgramBuilder::address(const Port& port) {
   Value& value = queries_[("address " + port.name.getValue()).str()];
   return value ? value : value = host::AddressOp::create(*this, port.name.getValue());
@@ -188,7 +206,7 @@ FailureOr<tile::KernelOp> ProgramBuilder::addLaunch(const LaunchShape& shape,
 
   const SmallVector<Value> parameters = captureHostValues(entry);
   auto axis = [&](size_t i) { return shape.grid.at(i) ? shape.grid.at(i) : i64(1); };
-  const std::array<Value, 3> grid = {axis(0), axis(1), axis(2)};
+  const std::array<Value, 3> grid = {shape.when ? select(shape.when, axis(0), 0) : axis(0), axis(1), axis(2)};
   const bool waits = entry.walk([](tile::WaitForPredecessorOp) { return WalkResult::interrupt(); }).wasInterrupted();
   OpBuilder launches = OpBuilder::atBlockEnd(variant_.getBody());
   host::LaunchOp::create(launches, getLoc(), name, grid[0], grid[1], grid[2], parameters, shape.threads, shape.cluster,

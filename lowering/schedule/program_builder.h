@@ -11,10 +11,14 @@
 namespace warpsmith {
 
 struct LaunchShape {
+  static constexpr int64_t kMostGridY = 65535;
+
   /// Host values. A null one is 1.
   std::array<Value, 3> grid;
   int64_t threads = 0;
   int64_t cluster = 1;
+  /// A host condition, without which the launch is left out. Null if it always holds.
+  Value when;
 };
 
 /// Builds the host.program of one fuse.kernel, for a schedule to fill with variants.
@@ -41,6 +45,9 @@ class ProgramBuilder : public fuse::Builder {
   /// The size of any dimension of any value of the fuse.kernel, as a host i64.
   Value size(Value tensor, int64_t dim);
   Value size(fuse::NamedSize name);
+  /// The same as an i32, for a size that a guard or a precondition bounds.
+  Value narrowSize(Value tensor, int64_t dim);
+  Value narrowSize(fuse::NamedSize name);
   Value address(const fuse::Port& port);
   /// Along an axis of the tensor as it is stored.
   Value strideBytes(const fuse::Port& port, int64_t axis);

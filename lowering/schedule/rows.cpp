@@ -8,6 +8,7 @@ namespace {
 
 using fuse::NamedSize;
 using fuse::Port;
+using enum TensorAccess::Strides;
 
 constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
 
@@ -37,20 +38,18 @@ class RowsSchedule {
     program_.require(program_.lessEqual(rowCount_, mostRows),
                      "there are {} rows, but one launch takes at most " + Twine(mostRows), rowCount_);
 
-    TensorAccess aligned(program_, TensorAccess::Strides::Aligned);
-    TensorAccess any(program_, TensorAccess::Strides::Any);
-    const Value guard = aligned.guard();
+    const Value guard = TensorAccess(program_, Aligned).guard();
     if (*latency != *throughput && !(program_.kernel().getBatchInvariant() && sumsFloats())) {
       const Value few =
           program_.less(rowCount_, program_.mul(program_.smCount(), rowsToFillMultiprocessor(work, *latency)));
       program_.addVariant("few_rows", guard, few);
-      if (failed(addLaunch(work, *latency, aligned, /*isAligned=*/true))) return failure();
+      if (failed(addAlignedLaunches(work, *latency))) return failure();
     }
     program_.addVariant("many_rows", guard, {});
-    if (failed(addLaunch(work, *throughput, aligned, /*isAligned=*/true))) return failure();
+    if (failed(addAlignedLaunches(work, *throughput))) return failure();
     if (!guard) return success();
     program_.addVariant("any_strides", {}, {});
-    return addLaunch(work, *throughput, any, /*isAligned=*/false);
+    return addLaunch(work, *throughput, Any);
   }
 
  private:
@@ -80,7 +79,7 @@ class RowsSchedule {
     return verifyRowsAreIndependent(program_, values_);
   }
 
-  BlockShare shareOf(fuse::Builder& device, const RowWork& work, const RowPlan& plan) {
+  BlockShare shareOf(fuse::Builder& device, const RowWork& work, const RowPlan& plan, bool isFull) {
     const Type i32 = device.getI32Type();
     const Type i64 = device.getI64Type();
     BlockShare share{.rows = plan.rows, .access = plan.streaming ? tile::Access::Streaming : tile::Access::Plain};
@@ -94,10 +93,10 @@ class RowsSchedule {
     }
     Value row = device.add(device.iota({plan.rows}, 0, i32),
                            device.mul(device.divUnsigned(block, plan.blocksPerRow(work)), plan.rows));
-    if (plan.rows > 1) share.mask = device.lessUnsigned(row, program_.convert(rowCount_, i32));
+    if (plan.rows > 1 && !isFull) share.mask = device.lessUnsigned(row, program_.convert(rowCount_, i32));
     for (const NamedSize size : llvm::reverse(rowSizes_)) {
       const bool outermost = size == rowSizes_.front();
-      const Value count = outermost ? Value() : program_.convert(program_.size(size), i32);
+      const Value count = outermost ? Value() : program_.narrowSize(size);
       share.indices[size.symbol] = device.zeroExtend(outermost ? row : device.remUnsigned(row, count), i64);
       if (!outermost) row = device.divUnsigned(row, count);
     }
@@ -130,13 +129,22 @@ class RowsSchedule {
     return llvm::any_of(outputs_, [&](const Port* output) { return output->mayOverwrite(input); });
   }
 
-  LogicalResult addLaunch(const RowWork& work, const RowPlan& plan, TensorAccess& access, bool isAligned) {
+  /// Where a row has several indices, finding them takes a division, which compact tensors can do without.
+  LogicalResult addAlignedLaunches(const RowWork& work, const RowPlan& plan) {
+    if (rowSizes_.size() < 2 || !TensorAccess::canBeCompact(program_)) return addLaunch(work, plan, Aligned);
+    const Value isCompact = program_.both(TensorAccess(program_, Compact).guard(), program_.equal(program_.rem(rowCount_, plan.rows), 0));
+    if (failed(addLaunch(work, plan, Compact, isCompact))) return failure();
+    return addLaunch(work, plan, Aligned, program_.equal(isCompact, 0));
+  }
+
+  LogicalResult addLaunch(const RowWork& work, const RowPlan& plan, TensorAccess::Strides strides, Value when = {}) {
+    TensorAccess access(program_, strides);
     // All loads in flight at once is fastest, as long as they leave most registers free.
     const int64_t registers = std::min<int64_t>(tile::kSmRegisters / plan.threads(), 255);
-    const bool loadsFirst = isAligned && plan.elementsPerThread(work) * work.inputBits / 32 <= registers / 2;
+    const bool loadsFirst = strides != Any && plan.elementsPerThread(work) * work.inputBits / 32 <= registers / 2;
     const Value blocks = program_.mul(program_.ceilDiv(rowCount_, plan.rows), plan.blocksPerRow(work));
-    FailureOr<tile::KernelOp> entry = program_.addLaunch({{blocks}, plan.threads()}, [&](fuse::Builder& device) {
-      TileBody body(program_, access, device, shareOf(device, work, plan));
+    FailureOr<tile::KernelOp> entry = program_.addLaunch({.grid = {blocks}, .threads = plan.threads(), .when = when}, [&](fuse::Builder& device) {
+      TileBody body(program_, access, device, shareOf(device, work, plan, /*isFull=*/strides == Compact));
       emitBlock(device, body, plan, loadsFirst);
       return success();
     });

@@ -30,7 +30,7 @@ tile::Layout elementPerThread(int64_t warps) {
 
 }  // namespace
 
-Value SegmentBlocks::rowCount() { return program_->convert(extentOf(*program_, *plan_, Row), program_->getI32Type()); }
+Value SegmentBlocks::rowCount() { return narrowExtentOf(*program_, *plan_, Row); }
 
 SegmentRow SegmentBlocks::openRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex) {
   const Value columnChunks = program_->convert(tilesAlong(*program_, *plan_, tiling, Column), program_->getI32Type());
@@ -51,44 +51,118 @@ void SegmentBlocks::emitShortRow(SegmentRow& row, const SegmentTiling& tiling, A
   const int64_t least = std::ssize(kSpecialisedLengths);
   if (tiling.size(Item) < least) return row.emitAtLeast(least);
   emitIf(
-      *device_, device_->lessEqual(row.length(), tiling.size(Item)), [&] { row.emitOneTile(); },
+      *device_, device_->lessEqual(row.length(), tiling.size(Item)), [&] { row.emitBetween(least, tiling.size(Item)); },
       [&] { row.emitAtLeast(tiling.size(Item) + 1); });
 }
 
-void SegmentBlocks::emitShortRows(const SegmentTiling& tiling, Value chunkIndex, Value firstWarpIndex,
-                                  Value rowsOfWarp) {
+void SegmentBlocks::emitAnyLength(SegmentRow& row, const SegmentTiling& tiling) {
+  emitShortRow(row, tiling, kSpecialisedLengths);
+}
+
+void SegmentBlocks::eachWarp(function_ref<void(Value)> body) {
   auto eachWarp = tile::EachWarpOp::create(*device_);
   eachWarp->setAttr("threads", device_->getI64IntegerAttr(tile::kLanes));
   const OpBuilder::InsertionGuard guard(*device_);
   const Value warp =
       device_->createBlock(&eachWarp.getBodyRegion(), {}, device_->getI32Type(), device_->getLoc())->getArgument(0);
-  const auto emitRow = [&](Value rowIndex) {
-    SegmentRow row = openRow(tiling, chunkIndex, rowIndex);
-    const Value isShort = longAbove_ ? device_->lessEqual(row.length(), longAbove_) : Value();
-    emitIf(*device_, device_->both(row.isWanted(), isShort), [&] { emitShortRow(row, tiling, kSpecialisedLengths); });
+  body(warp);
+}
+
+void SegmentBlocks::emitChunks(const SegmentTiling& tiling, int64_t warps,
+                               function_ref<void(SegmentRow&)> emit) {
+  const auto index = [&](int64_t axis) -> Value {
+    return tile::BlockIndexOp::create(*device_, device_->getI32Type(), axis);
   };
-  const Value first = device_->mul(device_->add(firstWarpIndex, warp), rowsOfWarp);
-  if (matchPattern(rowsOfWarp, m_One()))
-    return emitIf(*device_, device_->lessUnsigned(first, rowCount()), [&] { emitRow(first); });
-  loopBelow(*device_, first, device_->minUnsigned(device_->add(first, rowsOfWarp), rowCount()), [&](Value rowIndex) {
-    emitRow(rowIndex);
-    return device_->add(rowIndex, 1);
+  const auto emitChunk = [&](Value chunk) {
+    SegmentRow row = openRow(tiling, chunk, index(1));
+    emitIf(*device_, row.isWanted(), [&] { emit(row); });
+  };
+  if (warps == tiling.itemWarps) return emitChunk(index(0));
+  eachWarp([&](Value warp) { emitChunk(device_->add(device_->mul(index(0), warps), warp)); });
+}
+
+void SegmentBlocks::emitIfShort(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex) {
+  SegmentRow row = openRow(tiling, chunkIndex, rowIndex);
+  const Value isShort = longAbove_ ? device_->lessEqual(row.length(), longAbove_) : Value();
+  emitIf(*device_, device_->both(row.isWanted(), isShort), [&] { emitAnyLength(row, tiling); });
+}
+
+void SegmentBlocks::emitShortRows(const SegmentTiling& tiling, Value chunkIndex, Value firstWarpIndex,
+                                  Value rowsOfWarp) {
+  const auto emitRow = [&](Value rowIndex) { emitIfShort(tiling, chunkIndex, rowIndex); };
+  eachWarp([&](Value warp) {
+    const Value first = device_->mul(device_->add(firstWarpIndex, warp), rowsOfWarp);
+    if (matchPattern(rowsOfWarp, m_One()))
+      return emitIf(*device_, device_->lessUnsigned(first, rowCount()), [&] { emitRow(first); });
+    loopBelow(*device_, first, device_->minUnsigned(device_->add(first, rowsOfWarp), rowCount()), [&](Value rowIndex) {
+      emitRow(rowIndex);
+      return device_->add(rowIndex, 1);
+    });
   });
 }
 
-/// Each thread looks at one row. If none is long, the result is the last of those rows, or one past the batch.
-Value SegmentBlocks::nextLongRow(Value rowIndex, Value step, int64_t warps) {
+/// Whether any output is written, for a tile of rows. The plan must skip rows by their length.
+Value SegmentBlocks::areWanted(Value rows, Value inside, Value lengths) {
+  DenseMap<Value, Value> tiles;
+  const auto tileOf = [&](Value value) {
+    Value& tile = tiles[value];
+    if (tile) return tile;
+    const fuse::Port& port = program_->inputPort(value);
+    Window window{.shape = llvm::to_vector(fuse::shapeOf(rows)), .mask = inside};
+    for (const SegmentAxis axis : plan_->axesOf(value)) window.subscripts.push_back({.index = axis == Row ? rows : Value()});
+    return tile = port.isTensor() ? access_->load(*device_, port, window) : program_->scalar(port);
+  };
+  for (Operation* op : plan_->maskOps()) {
+    const Value result = op->getResult(0);
+    const Type element = getElementTypeOrSelf(result);
+    const auto spread = [&](Value value) {
+      return device_->as(value, fuse::withElement(rows.getType(), getElementTypeOrSelf(value)));
+    };
+    Value tile;
+    if (isa<fuse::SegmentLengthOp>(op)) {
+      tile = lengths;
+    } else if (isa<fuse::IotaOp>(op)) {
+      tile = plan_->has(result, Row) ? device_->convert(rows, element) : device_->as(0, element);
+    } else if (isa<fuse::BroadcastOp, fuse::ReshapeOp>(op)) {
+      tile = tileOf(op->getOperand(0));
+    } else {
+      const auto operands = llvm::map_to_vector(op->getOperands(), [&](Value value) { return spread(tileOf(value)); });
+      Operation* copy = device_->clone(*op);
+      copy->setOperands(operands);
+      tile = copy->getResult(0);
+      if (!operands.empty()) tile.setType(fuse::withElement(rows.getType(), element));
+    }
+    tiles[result] = tile;
+  }
+  Value wanted = device_->truth(false);
+  for (const SegmentPlan::Output& output : plan_->outputs()) wanted = device_->bitOr(wanted, tileOf(output.rows));
+  return wanted;
+}
+
+/// Each thread looks at one row. If none passes, the result is the last of those rows, or one past the batch.
+Value SegmentBlocks::nextRow(Value rowIndex, Value step, int64_t warps, bool isLong) {
   const int64_t threads = warps * tile::kLanes;
   const Value turns = device_->iota({threads}, 0, device_->getI32Type());
-  const Value rows = device_->add(device_->mul(turns, step), rowIndex);
-  const Value inside = device_->lessUnsigned(rows, rowCount());
-  const Value length =
-      readSegment(*device_, *program_, *access_, *plan_, device_->zeroExtend(rows, device_->getI64Type()), inside)
-          .length;
-  const Value candidates = device_->select(device_->less(longAbove_, length), turns, threads - 1);
+  const Value narrowRows = device_->add(device_->mul(turns, step), rowIndex);
+  const Value inside = device_->lessUnsigned(narrowRows, rowCount());
+  const Value rows = device_->zeroExtend(narrowRows, device_->getI64Type());
+  const Value length = readSegment(*device_, *program_, *access_, *plan_, rows, inside).length;
+  const Value passes = isLong ? device_->less(longAbove_, length) : areWanted(rows, inside, length);
+  const Value candidates = device_->select(passes, turns, threads - 1);
   const tile::Layout layout = elementPerThread(warps);
   const Value first = device_->reduce(fuse::Combiner::Min, hideLayout(*device_, layOut(*device_, candidates, layout)));
   return device_->add(device_->mul(leastOf(*device_, first, layout.keep({})), step), rowIndex);
+}
+
+void SegmentBlocks::emitWantedRows(const SegmentTiling& tiling, Value chunkIndex, Value firstWarpIndex, Value step) {
+  eachWarp([&](Value warp) {
+    const Value first = device_->add(firstWarpIndex, warp);
+    loopBelow(*device_, device_->select(device_->less(first, step), first, rowCount()), rowCount(), [&](Value from) {
+      const Value rowIndex = nextRow(from, step, 1, /*isLong=*/false);
+      emitIf(*device_, device_->lessUnsigned(rowIndex, rowCount()), [&] { emitIfShort(tiling, chunkIndex, rowIndex); });
+      return device_->add(rowIndex, step);
+    });
+  });
 }
 
 void SegmentBlocks::emitLongRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex) {
@@ -101,7 +175,7 @@ void SegmentBlocks::emitLongRow(const SegmentTiling& tiling, Value chunkIndex, V
 
 void SegmentBlocks::emitLongRows(const SegmentTiling& tiling, Value chunkIndex, Value firstRowIndex, Value step) {
   loopBelow(*device_, firstRowIndex, rowCount(), [&](Value from) {
-    const Value rowIndex = nextLongRow(from, step, tiling.itemWarps);
+    const Value rowIndex = nextRow(from, step, tiling.itemWarps, /*isLong=*/true);
     // The optimiser cannot see through this. It would work out every address ahead of the loop, and spill them.
     const Value chunk =
         leastOf(*device_, device_->broadcast(chunkIndex, {}, {}), elementPerThread(tiling.itemWarps).keep({}));

@@ -15,17 +15,27 @@ class SegmentBlocks {
 
   /// Each warp goes through `rowsOfWarp` neighbouring rows on its own, and leaves out the long ones.
   void emitShortRows(const SegmentTiling& tiling, Value chunkIndex, Value firstWarpIndex, Value rowsOfWarp);
+  /// The same for every `step`th row, where the plan skips rows: the lanes look at one each, and find those to write.
+  void emitWantedRows(const SegmentTiling& tiling, Value chunkIndex, Value firstWarpIndex, Value step);
 
   /// The warps share the row, if it is in the batch and long.
   void emitLongRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex);
   /// The same for each long row among `firstRowIndex` and every `step`th row after it.
   void emitLongRows(const SegmentTiling& tiling, Value chunkIndex, Value firstRowIndex, Value step);
 
+  /// Each warp takes one chunk of the block's row, and `emit` does its work. Warps that share items take it together.
+  void emitChunks(const SegmentTiling& tiling, int64_t warps, function_ref<void(SegmentRow&)> emit);
+  /// The row, in the code for its length.
+  void emitAnyLength(SegmentRow& row, const SegmentTiling& tiling);
+
  private:
+  void eachWarp(function_ref<void(Value)> body);
   Value rowCount();
   SegmentRow openRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex);
   void emitShortRow(SegmentRow& row, const SegmentTiling& tiling, ArrayRef<int64_t> lengths);
-  Value nextLongRow(Value rowIndex, Value step, int64_t warps);
+  void emitIfShort(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex);
+  Value areWanted(Value rows, Value inside, Value lengths);
+  Value nextRow(Value rowIndex, Value step, int64_t warps, bool isLong);
 
   fuse::Builder* device_;
   ProgramBuilder* program_;

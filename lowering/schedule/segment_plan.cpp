@@ -35,6 +35,12 @@ std::optional<int64_t> SegmentPlan::fewItems() const {
   return !indptr_ && ShapedType::isStatic(count) && count <= kMostUnrolled ? std::optional(count) : std::nullopt;
 }
 
+bool SegmentPlan::skipsRowsByLength() const {
+  return llvm::all_of(outputs_, [](const Output& output) { return output.rows; }) &&
+         llvm::any_of(maskOps_, llvm::IsaPred<fuse::SegmentLengthOp>) &&
+         llvm::none_of(maskOps_, llvm::IsaPred<fuse::GatherOp>);
+}
+
 std::string SegmentPlan::sizeText(ValueDim dim) const {
   return ShapedType::isDynamic(dim.size()) ? sizes_->nameOf(dim.value, dim.dim).str() : std::to_string(dim.size());
 }

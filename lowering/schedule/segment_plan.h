@@ -69,6 +69,8 @@ class SegmentPlan {
   [[nodiscard]] ArrayRef<Output> outputs() const { return outputs_; }
   /// What decides which rows are written. It needs no item.
   [[nodiscard]] ArrayRef<Operation*> maskOps() const { return maskOps_; }
+  /// Whether whole rows are left out by their length, and nothing is gathered to decide it.
+  [[nodiscard]] bool skipsRowsByLength() const;
   /// The last one has no reductions.
   [[nodiscard]] ArrayRef<Stage> stages() const { return stages_; }
 

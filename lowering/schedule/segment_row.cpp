@@ -28,6 +28,9 @@ Value startingValue(fuse::Builder& device, Operation* reduction, double zero) {
   }
 }
 
+/// Without this, ptxas saves registers by putting off each load until the one before it has been used.
+void keepLoadsTogether(fuse::Builder& device) { tile::BarrierOp::create(device, /*warp=*/true); }
+
 /// A product that allows it joins a sum unrounded.
 Value combined(fuse::Builder& device, fuse::Combiner combiner, Value total, Value next) {
   auto product = next.getDefiningOp<arith::MulFOp>();
@@ -41,7 +44,7 @@ Value combined(fuse::Builder& device, fuse::Combiner combiner, Value total, Valu
 
 Segment readSegment(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SegmentPlan& plan,
                     Value rows, Value mask) {
-  const Value count = program.convert(extentOf(program, plan, Item), program.getI32Type());
+  const Value count = narrowExtentOf(program, plan, Item);
   if (!plan.indptr()) return {device.i32(0), count};
   const auto bound = [&](int64_t which) {
     const Window window{
@@ -163,8 +166,7 @@ void SegmentRow::accumulateInLoop(const SegmentPlan::Stage& stage, int64_t first
     items.push_back(itemScope(item, slot > 0 || tiles_.items() > 1));
   }
   loadInputs(/*ofItems=*/true, items);
-  // Without this, ptxas saves registers by putting off each load until the one before it has been used.
-  tile::BarrierOp::create(*device_, /*warp=*/true);
+  keepLoadsTogether(*device_);
   computeAll(stage.itemOps, items);
   SmallVector<Value> yielded;
   for (auto [index, total] : llvm::enumerate(totals)) {
@@ -208,6 +210,7 @@ void SegmentRow::emit(MutableArrayRef<Scope> firstItems, bool mayHaveMore) {
   const llvm::SaveAndRestore known(row_.tiles);
   loadInputs(/*ofItems=*/true, firstItems);
   loadInputs(/*ofItems=*/false, row_);
+  if (!mayHaveMore && firstItems.size() > 2 && !plan_->fewItems()) keepLoadsTogether(*device_);
   for (const SegmentPlan::Stage& stage : plan_->stages()) {
     computeAll(stage.rowOps, row_);
     if (!stage.reductions.empty()) reduce(stage, firstItems, mayHaveMore);
@@ -224,20 +227,23 @@ void SegmentRow::emit(MutableArrayRef<Scope> firstItems, bool mayHaveMore) {
 void SegmentRow::emitExactly(int64_t count) {
   const llvm::SaveAndRestore length(segment_.length, device_->i32(count));
   const llvm::SaveAndRestore tiles(tiles_, tiles_.withoutItems());
-  auto items =
-      llvm::map_to_vector(llvm::seq(count), [&](int64_t item) { return itemScope(device_->i32(item), false); });
-  emit(items, /*mayHaveMore=*/false);
+  emitBetween(count, count);
 }
 
-void SegmentRow::emitOneTile() {
-  Scope items = itemScope(device_->i32(0), /*mayBeMissing=*/true);
+/// The first `count` tiles of a row that has at least `least` items.
+SmallVector<SegmentRow::Scope> SegmentRow::firstScopes(int64_t count, int64_t least) {
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t slot) {
+    return itemScope(device_->i32(slot * tiles_.items()), (slot + 1) * tiles_.items() > least);
+  });
+}
+
+void SegmentRow::emitBetween(int64_t least, int64_t most) {
+  SmallVector<Scope> items = firstScopes(llvm::divideCeilSigned(most, tiles_.items()), least);
   emit(items, /*mayHaveMore=*/false);
 }
 
 void SegmentRow::emitAtLeast(int64_t least) {
-  auto items = llvm::map_to_vector(llvm::seq(unroll_), [&](int64_t slot) {
-    return itemScope(device_->i32(slot * tiles_.items()), (slot + 1) * tiles_.items() > least);
-  });
+  SmallVector<Scope> items = firstScopes(unroll_, least);
   emit(items, /*mayHaveMore=*/true);
 }
 

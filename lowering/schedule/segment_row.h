@@ -27,8 +27,8 @@ class SegmentRow {
 
   /// Computes and stores a row that has exactly `count` items.
   void emitExactly(int64_t count);
-  /// The same for a row whose items fit one tile.
-  void emitOneTile();
+  /// The same for a row of `least` to `most` items, with no loop. `least` is 1 or more.
+  void emitBetween(int64_t least, int64_t most);
   /// The same for any row of at least `least` items, which must be 1 or more.
   void emitAtLeast(int64_t least);
 
@@ -40,6 +40,7 @@ class SegmentRow {
   };
 
   Scope itemScope(Value item, bool mayBeMissing);
+  SmallVector<Scope> firstScopes(int64_t count, int64_t least);
   SegmentTile tileOf(Value value, Scope& scope);
   SegmentTile compute(Operation* op, Scope& scope);
   void computeAll(ArrayRef<Operation*> ops, MutableArrayRef<Scope> scopes);

@@ -55,6 +55,11 @@ Value extentOf(ProgramBuilder& program, const SegmentPlan& plan, SegmentAxis axi
   return extent ? program.size(extent.value, extent.dim) : program.i64(1);
 }
 
+Value narrowExtentOf(ProgramBuilder& program, const SegmentPlan& plan, SegmentAxis axis) {
+  const ValueDim extent = plan.extent(axis);
+  return extent ? program.narrowSize(extent.value, extent.dim) : program.i32(1);
+}
+
 Value tilesAlong(ProgramBuilder& program, const SegmentPlan& plan, const SegmentTiling& tiling, SegmentAxis axis) {
   return program.ceilDiv(extentOf(program, plan, axis), tiling.size(axis));
 }
@@ -132,10 +137,11 @@ Window SegmentTiles::window(const SegmentAxes& portAxes, const SegmentAxes& axes
   for (const SegmentAxis axis : {Head, Column}) {
     const ValueDim whole = plan_->extent(axis);
     if (!llvm::is_contained(axes, axis) || tiling_.size(axis) == 1) continue;
+    if (axis == Head && tiling_.dividesHeads) continue;
     if (ShapedType::isStatic(whole.size()) && whole.size() % tiling_.size(axis) == 0) continue;
     const Type i32 = device_->getI32Type();
     const SegmentTile at = coordinates(axis, device_->convert(firstCoordinate(place, axis), i32));
-    restrict({device_->less(at.value, device_->convert(extentOf(*program_, *plan_, axis), i32)), at.axes});
+    restrict({device_->less(at.value, narrowExtentOf(*program_, *plan_, axis)), at.axes});
   }
   return window;
 }

@@ -66,6 +66,9 @@ class SegmentTiles {
 Value extentOf(ProgramBuilder& program, const SegmentPlan& plan, SegmentAxis axis);
 Value tilesAlong(ProgramBuilder& program, const SegmentPlan& plan, const SegmentTiling& tiling, SegmentAxis axis);
 
+/// The extent as a host i32.
+Value narrowExtentOf(ProgramBuilder& program, const SegmentPlan& plan, SegmentAxis axis);
+
 /// Null along the Unit axis.
 Value firstCoordinate(const SegmentPlace& place, SegmentAxis axis);
 

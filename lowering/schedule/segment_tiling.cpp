@@ -35,12 +35,12 @@ int64_t SegmentTiling::registers(const SegmentPlan& plan) const {
   return run * runs * bits / 32 + kAddressRegisters + (isRegular ? 0 : kIrregularRegisters);
 }
 
-SegmentTiling fitTiling(const SegmentPlan& plan, SegmentTiling wanted) {
+SegmentTiling fitTiling(const SegmentPlan& plan, SegmentTiling wanted, int64_t runBytes) {
   const int64_t columns = plan.extent(Column) ? plan.extent(Column).size() : 1;
   int64_t widest = 16;
   for (const Value read : plan.reads())
     if (plan.has(read, Column)) widest = std::max(widest, fuse::elementBits(read.getType()));
-  wanted.run = plan.extent(Column) ? kVectorBits / widest : 1;
+  wanted.run = plan.extent(Column) ? std::max<int64_t>(8 * runBytes / widest, 1) : 1;
   const int64_t allRuns = llvm::divideCeilSigned(columns, wanted.run);
   wanted.runs = std::min(wanted.runs, allRuns);
   wanted.columnLanes = tile::kLanes / wanted.itemLanes;

@@ -15,6 +15,8 @@ struct SegmentTiling {
   int64_t itemWarps = 1;
   /// How many items a lane reads at once.
   int64_t unroll = 1;
+  /// Whether the host has made sure that every tile of heads is full.
+  bool dividesHeads = false;
 
   /// The size of a tile along Item, Head or Column.
   [[nodiscard]] int64_t size(SegmentAxis axis) const;
@@ -22,7 +24,7 @@ struct SegmentTiling {
   [[nodiscard]] int64_t registers(const SegmentPlan& plan) const;
 };
 
-/// Completes `wanted` with the run and the column lanes. It may get fewer runs.
-SegmentTiling fitTiling(const SegmentPlan& plan, SegmentTiling wanted);
+/// Completes `wanted` with a run of at most `runBytes` and the column lanes. It may get fewer runs.
+SegmentTiling fitTiling(const SegmentPlan& plan, SegmentTiling wanted, int64_t runBytes = 16);
 
 }  // namespace warpsmith

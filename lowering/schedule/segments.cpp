@@ -3,13 +3,13 @@
 #include "lowering/control_flow.h"
 #include "lowering/schedule/schedules.h"
 #include "lowering/schedule/segment_blocks.h"
+#include "lowering/schedule/segment_shortcuts.h"
 
 namespace warpsmith {
 namespace {
 
 using enum SegmentAxis;
 
-constexpr int64_t kMostGridY = 65535;
 // Coordinates are i32, with room to step past the end.
 constexpr int64_t kMostCoordinates = 2'000'000'000;
 constexpr int64_t kMostBlocksPerSm = 16;
@@ -20,6 +20,8 @@ constexpr int64_t kFewWarpsPerSm = 4;
 constexpr int64_t kIdleWarpsPerSm = 16;
 constexpr int64_t kBusyWarpsPerSm = 32;
 constexpr int64_t kLongAboveWhenIdle = 8;
+/// But to share every row of a batch costs more than a few rounds of loads do.
+constexpr int64_t kMostMiddling = 24;
 /// Otherwise a row is long if it is over twice the mean length, within these bounds.
 constexpr int64_t kLeastLongAbove = 16;
 constexpr int64_t kMostLongAbove = 128;
@@ -37,11 +39,17 @@ struct Choices {
   int64_t longUnroll;
   /// A limit, unless the data needs more. 0 leaves the choice to ptxas.
   int64_t registers;
+  /// The warps of each multiprocessor that look for long rows.
+  int64_t longWarps = kIdleWarpsPerSm;
+  /// Whether a warp looks at many rows at once, to find the few that are written.
+  bool searches = false;
 };
 
 constexpr Choices kFewRows{.warps = 1, .itemLanes = 8, .runs = 1, .unroll = 8, .longUnroll = 1, .registers = 255};
 constexpr Choices kSomeRows{.warps = 4, .itemLanes = 1, .runs = 1, .unroll = 8, .longUnroll = 8, .registers = 96};
 constexpr Choices kManyRows{.warps = 8, .itemLanes = 1, .runs = 2, .unroll = 2, .longUnroll = 4, .registers = 64};
+/// Where most rows are skipped, the time is that of the slowest warp.
+constexpr Choices kSparseRows{.warps = 8, .itemLanes = 1, .runs = 1, .unroll = 4, .longUnroll = 4, .registers = 64, .longWarps = 4, .searches = true};
 
 // Rows of a few items are never shared, and small blocks spread best.
 constexpr Choices kFewUnrolledRows{.warps = 1, .itemLanes = 1, .runs = 1, .unroll = 1, .longUnroll = 1};
@@ -53,7 +61,8 @@ Choices pinnedChoices(const ProgramBuilder& program, const Choices& usual) {
           program.pinned("runs").value_or(usual.runs),
           program.pinned("unroll").value_or(usual.unroll),
           program.pinned("long_unroll").value_or(usual.longUnroll),
-          program.pinned("registers").value_or(usual.registers)};
+          program.pinned("registers").value_or(usual.registers),
+ program.pinned("long_warps").value_or(usual.longWarps)};
 }
 
 class SegmentVariant {
@@ -75,19 +84,34 @@ class SegmentVariant {
     return host_->lessEqual(host_->mul(rows_, chunks_), host_->mul(host_->smCount(), warpsPerSm));
   }
 
-  /// Whether rows tend to be longer than those with code of their own, and yet fit one batch of loads.
-  Value fitsOneBatch() {
-    return host_->both(host_->less(2, meanLength_), host_->lessEqual(meanLength_, choices_.unroll));
+  /// Whether rows tend to be longer than those with code of their own, and yet take few batches of loads.
+  Value hasMiddlingRows() { return host_->both(host_->less(2, meanLength_), host_->lessEqual(meanLength_, kMostMiddling)); }
+
+  /// Whether at most a quarter of the rows can have a second item, if each has a first.
+  Value isSparse() { return host_->lessEqual(host_->mul(extentOf(*host_, *plan_, Item), 4), host_->mul(rows_, 5)); }
+
+  LogicalResult add(const Twine& name, Value preferred, ArrayRef<SegmentShortcut> shortcuts = {}) {
+    host_->addVariant(name, access_.guard(), preferred);
+    const FailureOr<Value> isLeft = addShortcuts(*host_, *plan_, shortcuts);
+    return failed(isLeft) ? failure() : addLaunch(*isLeft);
   }
 
-  LogicalResult add(const Twine& name, Value preferred) {
+  /// The same, where `other` takes the calls for which `otherWhen` holds.
+  LogicalResult addWith(const Twine& name, SegmentVariant& other, Value otherWhen) {
+    host_->addVariant(name, access_.guard(), {});
+    return failure(failed(other.addLaunch(otherWhen)) || failed(addLaunch(host_->equal(otherWhen, 0))));
+  }
+
+ private:
+  LogicalResult addLaunch(Value when) {
     ProgramBuilder& host = *host_;
     const Split split = splitRows();
     // A line of the grid holds the chunks of some short rows. The first lines hold the blocks of long rows instead.
     const Value lines = host.add(split.longLines, split.shortLines);
-    const Value gridZ = host.ceilDiv(lines, kMostGridY);
-    host.addVariant(name, access_.guard(), preferred);
-    const LaunchShape shape{{chunks_, host.ceilDiv(lines, host.max(gridZ, 1)), gridZ}, choices_.warps * tile::kLanes};
+    const Value gridZ = host.ceilDiv(lines, LaunchShape::kMostGridY);
+    const LaunchShape shape{.grid = {chunks_, host.ceilDiv(lines, host.max(gridZ, 1)), gridZ},
+                            .threads = choices_.warps * tile::kLanes,
+                            .when = when};
     FailureOr<tile::KernelOp> entry = host.addLaunch(shape, [&](fuse::Builder& device) {
       emitBlock(device, split);
       return success();
@@ -101,7 +125,6 @@ class SegmentVariant {
     return success();
   }
 
- private:
   /// How the rows are dealt to blocks. All are host values.
   struct Split {
     Value rowsOfWarp, shortLines;
@@ -123,12 +146,17 @@ class SegmentVariant {
     // Sharing changes the order of a sum, so it must then depend on nothing but the row.
     if (host.kernel().getBatchInvariant()) return host.i64(kLeastLongAbove);
     const Value whenBusy = host.min(host.max(host.mul(meanLength_, 2), kLeastLongAbove), kMostLongAbove);
-    return host.select(hasAtMost(kIdleWarpsPerSm), kLongAboveWhenIdle, whenBusy);
+    const Value whenIdle = host.max(host.select(hasMiddlingRows(), host.mul(meanLength_, 2), 0), kLongAboveWhenIdle);
+    return host.select(hasAtMost(kIdleWarpsPerSm), whenIdle, whenBusy);
   }
 
   Value rowsOfWarp() {
     ProgramBuilder& host = *host_;
     if (const std::optional<int64_t> pinned = host.pinned("warp_rows")) return host.i64(*pinned);
+    if (choices_.searches) {
+      const Value inOneWave = host.div(host.mul(rows_, chunks_), host.mul(host.smCount(), kBusyWarpsPerSm));
+      return host.min(host.max(inOneWave, 1), tile::kLanes - 1);
+    }
     // What a further row saves is the wait for its bounds.
     if (!plan_->indptr() || choices_.warps == 1) return host.i64(1);
     const Value spare = host.div(host.mul(rows_, chunks_), host.mul(host.smCount(), kBusyWarpsPerSm * kLeastWaves));
@@ -145,7 +173,7 @@ class SegmentVariant {
     // While they look, these blocks keep others waiting. So they fill the GPU only if most rows are theirs.
     const Value mostlyLong = host.less(split.longAbove, meanLength_);
     const Value warpsPerSm =
-        host.select(mostlyLong, host.i64(kBusyWarpsPerSm), host.pinned("long_warps").value_or(kIdleWarpsPerSm));
+        host.select(mostlyLong, host.i64(kBusyWarpsPerSm), choices_.longWarps);
     const Value groups =
         host.div(host.mul(host.smCount(), warpsPerSm), host.mul(host.max(chunksOf(long_), 1), choices_.warps));
     split.longGroups = plan_->indptr() ? host.min(host.max(groups, 1), rows_) : rows_;
@@ -164,6 +192,8 @@ class SegmentVariant {
     SegmentBlocks blocks(device, *host_, access_, *plan_, narrow(split.longAbove));
     const auto shortRows = [&] {
       const Value firstWarp = device.mul(device.sub(line, narrow(split.longLines)), choices_.warps);
+      if (choices_.searches)
+        return blocks.emitWantedRows(short_, index(0), firstWarp, narrow(host_->ceilDiv(rows_, split.rowsOfWarp)));
       blocks.emitShortRows(short_, index(0), firstWarp, narrow(split.rowsOfWarp));
     };
     if (!split.longAbove) return shortRows();
@@ -239,17 +269,27 @@ LogicalResult scheduleSegments(ProgramBuilder& program) {
   const bool isUnrolled = plan->fewItems().has_value();
   // Each way to share a row gives its sum another order.
   const bool mayChoose = !program.kernel().getSchedule() && (isUnrolled || !program.kernel().getBatchInvariant());
+  const auto shortcuts = [&](SegmentBatch batch) {
+    return mayChoose ? shortcutsFor(*plan, batch) : ArrayRef<SegmentShortcut>();
+  };
   if (mayChoose) {
     SegmentVariant few(program, *plan, Aligned, isUnrolled ? kFewUnrolledRows : kFewRows);
-    if (failed(few.add("few_rows", few.hasAtMost(isUnrolled ? kIdleWarpsPerSm : kFewWarpsPerSm)))) return failure();
+    const Value preferred = few.hasAtMost(isUnrolled ? kIdleWarpsPerSm : kFewWarpsPerSm);
+    if (failed(few.add("few_rows", preferred, shortcuts(SegmentBatch::Few)))) return failure();
   }
   if (mayChoose && !isUnrolled) {
     SegmentVariant some(program, *plan, Aligned, kSomeRows);
-    if (failed(some.add("some_rows", program.both(some.hasAtMost(kIdleWarpsPerSm), some.fitsOneBatch()))))
-      return failure();
+    const Value preferred = program.both(some.hasAtMost(kIdleWarpsPerSm), some.hasMiddlingRows());
+    if (failed(some.add("some_rows", preferred, shortcuts(SegmentBatch::Some)))) return failure();
   }
   const Choices many = pinnedChoices(program, isUnrolled ? kManyUnrolledRows : kManyRows);
-  if (failed(SegmentVariant(program, *plan, Aligned, many).add("many_rows", {}))) return failure();
+  SegmentVariant usual(program, *plan, Aligned, many);
+  if (mayChoose && plan->skipsRowsByLength()) {
+    SegmentVariant sparse(program, *plan, Aligned, kSparseRows);
+    if (failed(usual.addWith("many_rows", sparse, sparse.isSparse()))) return failure();
+  } else if (failed(usual.add("many_rows", {}, shortcuts(SegmentBatch::Many)))) {
+    return failure();
+  }
   // Each element is then a load and a register of its own.
   Choices any = many;
   any.runs = 1;

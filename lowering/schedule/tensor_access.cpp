@@ -19,6 +19,11 @@ int64_t lineAlignment(const Port& port) {
   return std::gcd(length * fuse::elementBits(port.type) / 8, kWidestAccess);
 }
 
+/// Whether compact access takes the port's default for it.
+bool isLeftOutWhenCompact(const Port& port) {
+  return port.isOptional() && !port.isOutput && !fuse::dynamicDims(port.value).empty();
+}
+
 Type windowType(const Window& window, Type element) {
   return window.shape.empty() ? element : RankedTensorType::get(window.shape, element);
 }
@@ -35,13 +40,22 @@ Value coordinates(fuse::Builder& device, const Window& window, const Subscript& 
 
 struct TensorAccess::Addressing {
   Value address, offsets, mask;
+  /// In bytes, for each dimension of the window.
+  SmallVector<OpFoldResult> steps;
+  /// The same, as the ops take them.
   SmallVector<Value> dynamicStrides;
   SmallVector<int64_t> strides;
   int64_t alignment = 1;
 };
 
+bool TensorAccess::canBeCompact(const ProgramBuilder& program) {
+  return llvm::all_of(program.ports(), [](const Port& port) {
+    return !port.isTensor() || (port.storage() == Storage::Strided && fuse::elementBits(port.type) >= 8);
+  });
+}
+
 bool TensorAccess::assumesAligned(const Port& port) const {
-  return strides_ == Strides::Aligned && port.isTensor() && !port.has("any_strides") &&
+  return strides_ != Strides::Any && port.isTensor() && !port.has("any_strides") &&
          port.storage() == Storage::Strided && ShapedType::isStatic(shapeOf(port.type).back());
 }
 
@@ -51,7 +65,24 @@ Value TensorAccess::guard() {
   return all;
 }
 
+Value TensorAccess::compactGuard(const Port& port) {
+  ProgramBuilder& host = *program_;
+  const Value isAbsent = host.equal(host.address(port), 0);
+  if (isLeftOutWhenCompact(port)) return isAbsent;
+  Value holds;
+  Value bytes = host.i64(storedElementBytes(port));
+  for (const int64_t axis : llvm::reverse(llvm::seq(fuse::rankOf(port.value)))) {
+    holds = host.both(holds, host.equal(host.strideBytes(port, axis), bytes));
+    bytes = host.mul(bytes, host.size(port.value, axis));
+  }
+  holds = host.both(holds, host.lessEqual(bytes, INT32_MAX));
+  if (assumesAligned(port))
+    holds = host.both(holds, host.equal(host.bitAnd(host.address(port), lineAlignment(port) - 1), 0));
+  return port.isOptional() ? host.bitOr(holds, isAbsent) : holds;
+}
+
 Value TensorAccess::guard(const Port& port) {
+  if (strides_ == Strides::Compact && port.isTensor()) return compactGuard(port);
   if (!assumesAligned(port)) return {};
   ProgramBuilder& host = *program_;
   const int64_t last = std::ssize(shapeOf(port.type)) - 1;
@@ -96,11 +127,44 @@ Value TensorAccess::packedScaleOffsets(fuse::Builder& device, const Port& port, 
   return offsets;
 }
 
-TensorAccess::Addressing TensorAccess::address(fuse::Builder& device, const Port& port, const Window& window) {
+/// By Horner's rule, so that tensors of like shape share the arithmetic, and coordinates that came from one number by
+/// division fold back into it.
+TensorAccess::Addressing TensorAccess::compactAddress(fuse::Builder& device, const Port& port, const Window& window) {
+  const Type i32 = device.getI32Type();
+  const Type i64 = device.getI64Type();
+  const auto size = [&](int64_t axis) { return program_->narrowSize(port.value, axis); };
+  Addressing result{.address = program_->address(port)};
+  result.steps.assign(window.shape.size(), device.getI64IntegerAttr(0));
+
+  Value elements = device.i32(0);
+  for (auto [axis, subscript] : llvm::enumerate(window.subscripts)) {
+    elements = device.mul(elements, size(static_cast<int64_t>(axis)));
+    if (subscript.index && !getConstantIntValue(subscript.index))
+      elements = device.add(elements, device.convert(subscript.index, i32));
+  }
+  const Value bytes = device.mul(device.zeroExtend(elements, i64), storedElementBytes(port));
+  if (isa<ShapedType>(bytes.getType()))
+    result.offsets = bytes;
+  else
+    result.address = device.add(result.address, bytes);
+
+  // Constant coordinates come last, so that accesses which differ only in them share the rest.
+  Value stride = device.i32(storedElementBytes(port));
+  for (const int64_t axis : llvm::reverse(llvm::seq(std::ssize(window.subscripts)))) {
+    const Subscript& subscript = window.subscripts[axis];
+    const Value wide = device.zeroExtend(stride, i64);
+    const int64_t known = subscript.index ? getConstantIntValue(subscript.index).value_or(0) : 0;
+    result.address = device.add(result.address, device.mul(wide, subscript.origin + known));
+    if (subscript.tileDim) result.steps[*subscript.tileDim] = getAsOpFoldResult(wide);
+    stride = device.mul(stride, size(axis));
+  }
+  return result;
+}
+
+TensorAccess::Addressing TensorAccess::stridedAddress(fuse::Builder& device, const Port& port, const Window& window) {
   ProgramBuilder& host = *program_;
-  Addressing result{.address = host.address(port), .mask = window.mask};
-  if (port.isOptional()) result.mask = device.both(result.mask, device.notEqual(result.address, 0));
-  SmallVector<OpFoldResult> strides(window.shape.size(), device.getI64IntegerAttr(0));
+  Addressing result{.address = host.address(port)};
+  result.steps.assign(window.shape.size(), device.getI64IntegerAttr(0));
   const int64_t bits = fuse::elementBits(port.type);
   const int64_t last = std::ssize(window.subscripts) - 1;
 
@@ -112,32 +176,43 @@ TensorAccess::Addressing TensorAccess::address(fuse::Builder& device, const Port
     auto bytes = [&](Value steps) {
       return device.mul(axis == last && bits < 8 ? device.divUnsigned(device.mul(steps, bits), 8) : steps, stride);
     };
-    if (subscript.tileDim) strides[*subscript.tileDim] = getAsOpFoldResult(stride);
+    if (subscript.tileDim) result.steps[*subscript.tileDim] = getAsOpFoldResult(stride);
     result.address = device.add(result.address, bytes(device.i64(subscript.origin)));
     if (subscript.index && isa<ShapedType>(subscript.index.getType()))
       result.offsets = result.offsets ? device.add(result.offsets, bytes(subscript.index)) : bytes(subscript.index);
     else if (subscript.index)
       result.address = device.add(result.address, bytes(subscript.index));
-    if (contiguous && subscript.tileDim == std::ssize(window.shape) - 1)
-      result.alignment = std::gcd(lineAlignment(port), std::gcd(subscript.origin, window.period) * bits / 8);
   }
+  return result;
+}
 
+TensorAccess::Addressing TensorAccess::address(fuse::Builder& device, const Port& port, const Window& window) {
+  const Value mask =
+      port.isOptional() ? device.both(window.mask, device.notEqual(program_->address(port), 0)) : window.mask;
+  Addressing result =
+      strides_ == Strides::Compact ? compactAddress(device, port, window) : stridedAddress(device, port, window);
+  if (assumesAligned(port) && window.subscripts.back().tileDim == std::ssize(window.shape) - 1) {
+    const int64_t elements = std::gcd(window.subscripts.back().origin, window.period);
+    result.alignment = std::gcd(lineAlignment(port), elements * fuse::elementBits(port.type) / 8);
+  }
   if (window.wordBytes != 0) {
-    strides.back() = device.getI64IntegerAttr(1);
+    result.steps.back() = device.getI64IntegerAttr(1);
     result.alignment = window.wordBytes;
   }
-  for (OpFoldResult& stride : strides)
-    if (const std::optional<int64_t> known = getConstantIntValue(stride)) stride = device.getIndexAttr(*known);
-  dispatchIndexOpFoldResults(strides, result.dynamicStrides, result.strides);
+  for (OpFoldResult& step : result.steps)
+    if (const std::optional<int64_t> known = getConstantIntValue(step)) step = device.getIndexAttr(*known);
+  dispatchIndexOpFoldResults(result.steps, result.dynamicStrides, result.strides);
   if (result.offsets) result.offsets = device.as(result.offsets, windowType(window, device.getI64Type()));
-  if (result.mask) result.mask = device.as(result.mask, windowType(window, device.getI1Type()));
+  if (mask) result.mask = device.as(mask, windowType(window, device.getI1Type()));
   return result;
 }
 
 Value TensorAccess::load(fuse::Builder& device, const Port& port, const Window& window) {
+  const Type type = windowType(window, getElementTypeOrSelf(port.type));
+  if (strides_ == Strides::Compact && isLeftOutWhenCompact(port)) return device.as(*port.defaultValue(), type);
   const Addressing at = address(device, port, window);
   const Value loaded =
-      tile::LoadOp::create(device, windowType(window, getElementTypeOrSelf(port.type)), at.address, at.dynamicStrides,
+      tile::LoadOp::create(device, type, at.address, at.dynamicStrides,
                            at.strides, at.offsets, at.mask, at.alignment, window.access);
   if (!port.isOptional()) return loaded;
   return device.select(device.notEqual(program_->address(port), 0), loaded, *port.defaultValue());

@@ -33,6 +33,9 @@ struct Window {
 class TensorAccess {
  public:
   enum class Strides : uint8_t {
+    /// Aligned, with no gaps, below 2 GiB, and without the optional inputs that have a dynamic size. Then no stride is a parameter and
+    /// offsets are 32-bit. It needs `canBeCompact`.
+    Compact,
     /// Lines along the last dimension are contiguous and aligned, to 16 bytes where their length allows. `guard` checks
     /// it.
     Aligned,
@@ -41,6 +44,8 @@ class TensorAccess {
   };
 
   TensorAccess(ProgramBuilder& program, Strides strides) : program_(&program), strides_(strides) {}
+
+  static bool canBeCompact(const ProgramBuilder& program);
 
   /// The host condition under which the accesses to all ports, or to one, are right. Null if they always are.
   Value guard();
@@ -56,6 +61,9 @@ class TensorAccess {
   struct Addressing;
 
   [[nodiscard]] bool assumesAligned(const fuse::Port& port) const;
+  Value compactGuard(const fuse::Port& port);
+  Addressing compactAddress(fuse::Builder& device, const fuse::Port& port, const Window& window);
+  Addressing stridedAddress(fuse::Builder& device, const fuse::Port& port, const Window& window);
   Addressing address(fuse::Builder& device, const fuse::Port& port, const Window& window);
   Value packedScaleOffsets(fuse::Builder& device, const fuse::Port& port, const Window& window);
 

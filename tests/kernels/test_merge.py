@@ -27,6 +27,7 @@ SPECS = [
 # Lengths on both sides of each point where a schedule changes its way.
 LENGTHS = [1, 0, 2, 3, 4, 5, 8, 9, 1, 17, 0, 70, 2]
 every_form = pytest.mark.parametrize("spec", [PAIR, STACKED, RAGGED], ids=["pair", "stacked", "ragged"])
+with_and_without_shortcut = pytest.mark.parametrize("heads", [8, 3])
 
 
 def compile_merge(device, spec, arch="sm_90a"):
@@ -85,6 +86,16 @@ def test_every_variant_with_empty_states(device, spec):
             check(kernel, spec, inputs, variant=variant)
 
 
+@pytest.mark.parametrize("spec", [spec for spec in SPECS if spec["head_dim"] < 200], ids=case_id)
+def test_shortcuts_for_compact_tensors(device, spec):
+    """With heads that fill whole blocks, and at both ends of each range of lengths that has a launch of its own."""
+    kernel, heads = compile_merge(device, spec), 16 if spec["head_dim"] > 64 else 64
+    batches = [[n, n] for n in (1, 2, 3, 4, 5, 7, 8, 9, 31, 32, 64, 65)] if spec["form"] == "stacked" else [LENGTHS]
+    for inputs in (with_empty_states(random_inputs(spec, lengths, heads)) for lengths in batches):
+        for variant in kernel.variants[:-1]:
+            check(kernel, spec, inputs, variant=variant)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("spec", SPECS, ids=case_id)
 def test_a_few_long_rows_among_many_short_ones(device, spec):
@@ -115,6 +126,15 @@ def test_padded_and_misaligned_views(device, spec, layout):
 
 
 @every_form
+def test_one_view_among_compact_tensors_rules_out_the_shortcuts(device, spec):
+    kernel, inputs = compile_merge(device, spec), random_inputs(spec, [1, 2], heads=8)
+    for name in (*inputs, "v", "s"):
+        tensors = inputs | blank_outputs(spec, inputs)
+        tensors[name] = place(tensors[name], **{"step": 2} if name == "indptr" else {"pad": 8})
+        check(kernel, spec, {name: tensors[name] for name in inputs}, {name: tensors[name] for name in "vs"})
+
+
+@every_form
 def test_log_sum_exps_with_heads_first(device, spec):
     inputs = random_inputs(spec, [2, 1, 5, 3])
     tensors = inputs | blank_outputs(spec, inputs)
@@ -131,8 +151,9 @@ def test_sides_with_different_strides(device):
 
 
 @every_form
-def test_the_merged_log_sum_exp_is_optional(device, spec):
-    inputs = random_inputs(spec, [1, 0, 3])
+@with_and_without_shortcut
+def test_the_merged_log_sum_exp_is_optional(device, spec, heads):
+    inputs = random_inputs(spec, [1, 0, 3], heads)
     check(compile_merge(device, spec), spec, inputs, {"v": blank_outputs(spec, inputs)["v"]})
 
 
@@ -153,9 +174,11 @@ def test_nan_in_a_live_state_reaches_only_its_own_head(device, spec):
 
 
 @pytest.mark.parametrize("spec", [PAIR, *WIDE_PAIRS], ids=case_id)
-def test_in_place_with_a_strided_mask(device, spec):
-    kernel, inputs = compile_merge(device, spec), with_empty_states(random_inputs(spec, [2] * 6, heads=7))
-    inputs["mask"] = place([1, 0, 0, 255, 2, 1], "u8", step=2)
+@pytest.mark.parametrize(("heads", "mask_step"), [(7, 2), (8, 1), (8, None)])
+def test_in_place(device, spec, heads, mask_step):
+    kernel, inputs = compile_merge(device, spec), with_empty_states(random_inputs(spec, [2] * 6, heads))
+    if mask_step:
+        inputs["mask"] = place([1, 0, 0, 255, 2, 1], "u8", step=mask_step)
     for variant in kernel.variants:
         v, s = place(inputs["v_a"]), place(inputs["s_a"])
         kernel(**inputs | {"v_a": v, "s_a": s}, v=v, s=s, variant=variant)
@@ -187,8 +210,9 @@ def test_one_live_state_among_empty_ones_is_unchanged(device, length):
 
 
 @pytest.mark.parametrize("valid", [-3, 0, 10, 99])
-def test_rows_from_valid_rows_on_are_not_written(device, valid):
-    kernel, inputs = compile_merge(device, NARROW), random_inputs(NARROW, LENGTHS)
+@with_and_without_shortcut
+def test_rows_from_valid_rows_on_are_not_written(device, valid, heads):
+    kernel, inputs = compile_merge(device, NARROW), random_inputs(NARROW, LENGTHS, heads)
     live = max(valid, 0)
     for variant in kernel.variants:
         outputs = blank_outputs(NARROW, inputs)
@@ -200,24 +224,31 @@ def test_rows_from_valid_rows_on_are_not_written(device, valid):
             assert_unwritten(output[live:])
 
 
-def test_write_through_leaves_rows_that_were_not_split(device):
-    kernel, inputs = compile_merge(device, RAGGED | {"write_through": True}), random_inputs(RAGGED, LENGTHS)
-    plain, split = compile_merge(device, RAGGED), np.array(LENGTHS) > 1
+@pytest.mark.parametrize(
+    ("spec", "lengths", "valid"),
+    [(RAGGED, LENGTHS, 99), (NARROW, [*LENGTHS, *[1] * 2500, *LENGTHS * 3], 2540)],
+    ids=["few rows", "a warp looks at many rows"],
+)
+def test_write_through_leaves_rows_that_were_not_split(device, spec, lengths, valid):
+    kernel, inputs = compile_merge(device, spec | {"write_through": True}), random_inputs(spec, lengths)
+    merged = check(compile_merge(device, spec), spec, inputs)
+    split = (np.array(lengths) > 1) & (np.arange(len(lengths)) < valid)
     for variant in kernel.variants:
-        outputs, merged = blank_outputs(RAGGED, inputs), check(plain, RAGGED, inputs)
-        kernel(**inputs, **outputs, variant=variant)
+        outputs = blank_outputs(spec, inputs)
+        kernel(**inputs, **outputs, valid_rows=place([valid], "i32"), variant=variant)
         for name, output in outputs.items():
             assert_unwritten(output[~split])
             merged[name][split] = output[split]
-        assert_merged(RAGGED, inputs, **merged)
+        assert_merged(spec, inputs, **merged)
 
 
 @pytest.mark.parametrize(
     "indptr", [[0, 9, 3, 5, 5], [0, 2, 2**31 - 1, 4, 50], [-(2**31), 3, -1, 2**31 - 1, -7]], ids=str
 )
-def test_an_indptr_that_falls_or_overruns_stays_inside_the_tensors(device, indptr):
+@with_and_without_shortcut
+def test_an_indptr_that_falls_or_overruns_stays_inside_the_tensors(device, indptr, heads):
     """A read outside would bring in the NaN around the tensors, and the simulator would stop it."""
-    kernel, inputs = compile_merge(device, NARROW), random_inputs(NARROW, [3] * 4)
+    kernel, inputs = compile_merge(device, NARROW), random_inputs(NARROW, [3] * 4, heads)
     for variant in kernel.variants:
         check(kernel, NARROW, inputs | {"indptr": place(indptr, "i32")}, variant=variant)
 
@@ -305,6 +336,16 @@ def test_past_2_to_the_32_elements(device, spec):
     for variant in kernel.variants:
         kernel.raw(**inputs, v=v.zero_(), s=s.zero_(), variant=variant)
         assert_merged(spec, last, to_numpy(v[-1:]), to_numpy(s[-1:]))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("tokens", "states"), [(2**16 - 1, 4), (2**16, 2), (2**16 - 1, 5), (2**16 - 1, 8)])
+def test_both_sides_of_the_shortcuts_limits_on_rows_and_bytes(device, tokens, states):
+    kernel, torch = compile_merge(device, STACKED), device.torch
+    v_in = torch.randn(tokens, states, 32, 128, dtype=torch.bfloat16, device="cuda")
+    s_in = torch.randn(tokens, states, 32, device="cuda")
+    v, s = kernel.raw.run(v_in=v_in, s_in=s_in).values()
+    assert_merged(STACKED, {"v_in": to_numpy(v_in[-2:]), "s_in": to_numpy(s_in[-2:])}, to_numpy(v[-2:]), to_numpy(s[-2:]))
 
 
 @pytest.mark.gpu

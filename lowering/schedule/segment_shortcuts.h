@@ -1,0 +1,34 @@
+#pragma once
+
+#include "lowering/schedule/segment_plan.h"
+#include "lowering/schedule/program_builder.h"
+
+namespace warpsmith {
+
+/// A launch for the usual call, which takes the place of a variant's general one. Its tensors are compact and the host
+/// knows about how long the rows are, so that little but the row's own work is left. A block has one row.
+struct SegmentShortcut {
+  /// It is for rows of so many items. Where each row has its own number, it is for any.
+  int64_t least = 0;
+  int64_t most = INT32_MAX;
+  /// And for launches of at most so many warps a multiprocessor. 0 is any number.
+  int64_t mostWarpsPerSm = 0;
+  int64_t warps = 4;
+  int64_t runBytes = 16;
+  int64_t runs = 1;
+  int64_t itemLanes = 1;
+  /// 1, or all the warps.
+  int64_t itemWarps = 1;
+  int64_t unroll = 1;
+};
+
+/// How many rows a variant is meant for.
+enum class SegmentBatch : uint8_t { Few, Some, Many };
+
+ArrayRef<SegmentShortcut> shortcutsFor(const SegmentPlan& plan, SegmentBatch batch);
+
+/// Adds their launches to the last variant. No two may be for the same number of items. Returns the host condition
+/// under which none of them runs, which is null if that always holds.
+FailureOr<Value> addShortcuts(ProgramBuilder& host, const SegmentPlan& plan, ArrayRef<SegmentShortcut> shortcuts);
+
+}  // namespace warpsmith
