@@ -132,7 +132,8 @@ class RowsSchedule {
   /// Where a row has several indices, finding them takes a division, which compact tensors can do without.
   LogicalResult addAlignedLaunches(const RowWork& work, const RowPlan& plan) {
     if (rowSizes_.size() < 2 || !TensorAccess::canBeCompact(program_)) return addLaunch(work, plan, Aligned);
-    const Value isCompact = program_.both(TensorAccess(program_, Compact).guard(), program_.equal(program_.rem(rowCount_, plan.rows), 0));
+    const Value isCompact =
+        program_.both(TensorAccess(program_, Compact).guard(), program_.equal(program_.rem(rowCount_, plan.rows), 0));
     if (failed(addLaunch(work, plan, Compact, isCompact))) return failure();
     return addLaunch(work, plan, Aligned, program_.equal(isCompact, 0));
   }
@@ -143,11 +144,12 @@ class RowsSchedule {
     const int64_t registers = std::min<int64_t>(tile::kSmRegisters / plan.threads(), 255);
     const bool loadsFirst = strides != Any && plan.elementsPerThread(work) * work.inputBits / 32 <= registers / 2;
     const Value blocks = program_.mul(program_.ceilDiv(rowCount_, plan.rows), plan.blocksPerRow(work));
-    FailureOr<tile::KernelOp> entry = program_.addLaunch({.grid = {blocks}, .threads = plan.threads(), .when = when}, [&](fuse::Builder& device) {
-      TileBody body(program_, access, device, shareOf(device, work, plan, /*isFull=*/strides == Compact));
-      emitBlock(device, body, plan, loadsFirst);
-      return success();
-    });
+    FailureOr<tile::KernelOp> entry =
+        program_.addLaunch({.grid = {blocks}, .threads = plan.threads(), .when = when}, [&](fuse::Builder& device) {
+          TileBody body(program_, access, device, shareOf(device, work, plan, /*isFull=*/strides == Compact));
+          emitBlock(device, body, plan, loadsFirst);
+          return success();
+        });
     if (failed(entry)) return failure();
     entry->setRowThreads(plan.rowThreads);
     entry->setRun(plan.run);

@@ -68,8 +68,7 @@ void SegmentBlocks::eachWarp(function_ref<void(Value)> body) {
   body(warp);
 }
 
-void SegmentBlocks::emitChunks(const SegmentTiling& tiling, int64_t warps,
-                               function_ref<void(SegmentRow&)> emit) {
+void SegmentBlocks::emitChunks(const SegmentTiling& tiling, int64_t warps, function_ref<void(SegmentRow&)> emit) {
   const auto index = [&](int64_t axis) -> Value {
     return tile::BlockIndexOp::create(*device_, device_->getI32Type(), axis);
   };
@@ -109,7 +108,8 @@ Value SegmentBlocks::areWanted(Value rows, Value inside, Value lengths) {
     if (tile) return tile;
     const fuse::Port& port = program_->inputPort(value);
     Window window{.shape = llvm::to_vector(fuse::shapeOf(rows)), .mask = inside};
-    for (const SegmentAxis axis : plan_->axesOf(value)) window.subscripts.push_back({.index = axis == Row ? rows : Value()});
+    for (const SegmentAxis axis : plan_->axesOf(value))
+      window.subscripts.push_back({.index = axis == Row ? rows : Value()});
     return tile = port.isTensor() ? access_->load(*device_, port, window) : program_->scalar(port);
   };
   for (Operation* op : plan_->maskOps()) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lowering/schedule/segment_plan.h"
 #include "lowering/schedule/program_builder.h"
+#include "lowering/schedule/segment_plan.h"
 
 namespace warpsmith {
 

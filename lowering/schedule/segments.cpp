@@ -49,7 +49,14 @@ constexpr Choices kFewRows{.warps = 1, .itemLanes = 8, .runs = 1, .unroll = 8, .
 constexpr Choices kSomeRows{.warps = 4, .itemLanes = 1, .runs = 1, .unroll = 8, .longUnroll = 8, .registers = 96};
 constexpr Choices kManyRows{.warps = 8, .itemLanes = 1, .runs = 2, .unroll = 2, .longUnroll = 4, .registers = 64};
 /// Where most rows are skipped, the time is that of the slowest warp.
-constexpr Choices kSparseRows{.warps = 8, .itemLanes = 1, .runs = 1, .unroll = 4, .longUnroll = 4, .registers = 64, .longWarps = 4, .searches = true};
+constexpr Choices kSparseRows{.warps = 8,
+                              .itemLanes = 1,
+                              .runs = 1,
+                              .unroll = 4,
+                              .longUnroll = 4,
+                              .registers = 64,
+                              .longWarps = 4,
+                              .searches = true};
 
 // Rows of a few items are never shared, and small blocks spread best.
 constexpr Choices kFewUnrolledRows{.warps = 1, .itemLanes = 1, .runs = 1, .unroll = 1, .longUnroll = 1};
@@ -62,7 +69,7 @@ Choices pinnedChoices(const ProgramBuilder& program, const Choices& usual) {
           program.pinned("unroll").value_or(usual.unroll),
           program.pinned("long_unroll").value_or(usual.longUnroll),
           program.pinned("registers").value_or(usual.registers),
- program.pinned("long_warps").value_or(usual.longWarps)};
+          program.pinned("long_warps").value_or(usual.longWarps)};
 }
 
 class SegmentVariant {
@@ -85,7 +92,9 @@ class SegmentVariant {
   }
 
   /// Whether rows tend to be longer than those with code of their own, and yet take few batches of loads.
-  Value hasMiddlingRows() { return host_->both(host_->less(2, meanLength_), host_->lessEqual(meanLength_, kMostMiddling)); }
+  Value hasMiddlingRows() {
+    return host_->both(host_->less(2, meanLength_), host_->lessEqual(meanLength_, kMostMiddling));
+  }
 
   /// Whether at most a quarter of the rows can have a second item, if each has a first.
   Value isSparse() { return host_->lessEqual(host_->mul(extentOf(*host_, *plan_, Item), 4), host_->mul(rows_, 5)); }
@@ -172,8 +181,7 @@ class SegmentVariant {
     split.longAbove = longAbove();
     // While they look, these blocks keep others waiting. So they fill the GPU only if most rows are theirs.
     const Value mostlyLong = host.less(split.longAbove, meanLength_);
-    const Value warpsPerSm =
-        host.select(mostlyLong, host.i64(kBusyWarpsPerSm), choices_.longWarps);
+    const Value warpsPerSm = host.select(mostlyLong, host.i64(kBusyWarpsPerSm), choices_.longWarps);
     const Value groups =
         host.div(host.mul(host.smCount(), warpsPerSm), host.mul(host.max(chunksOf(long_), 1), choices_.warps));
     split.longGroups = plan_->indptr() ? host.min(host.max(groups, 1), rows_) : rows_;

@@ -211,9 +211,8 @@ Value TensorAccess::load(fuse::Builder& device, const Port& port, const Window& 
   const Type type = windowType(window, getElementTypeOrSelf(port.type));
   if (strides_ == Strides::Compact && isLeftOutWhenCompact(port)) return device.as(*port.defaultValue(), type);
   const Addressing at = address(device, port, window);
-  const Value loaded =
-      tile::LoadOp::create(device, type, at.address, at.dynamicStrides,
-                           at.strides, at.offsets, at.mask, at.alignment, window.access);
+  const Value loaded = tile::LoadOp::create(device, type, at.address, at.dynamicStrides, at.strides, at.offsets,
+                                            at.mask, at.alignment, window.access);
   if (!port.isOptional()) return loaded;
   return device.select(device.notEqual(program_->address(port), 0), loaded, *port.defaultValue());
 }

@@ -111,8 +111,10 @@ LogicalResult emitRoles(ThreadEmitter& emitter, tile::RolesOp op) {
   return RoleDispatch(emitter, op).run();
 }
 
+/// Teams may meet at different instructions, which the aligned `bar.sync` does not allow.
 LogicalResult emitRoleBarrier(ThreadEmitter& emitter, tile::RoleBarrierOp op) {
-  emitter.barrier(emitter.i32(kRoleBarrier), warpsOf(op->getParentOfType<RoleOp>()) * kLanes);
+  const int64_t threads = warpsOf(op->getParentOfType<RoleOp>()) * kLanes;
+  emitter.ptx("barrier.sync " + Twine(kRoleBarrier) + ", " + Twine(threads) + ";", {}, {}, Effects::Memory);
   return success();
 }
 

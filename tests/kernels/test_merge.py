@@ -345,7 +345,9 @@ def test_both_sides_of_the_shortcuts_limits_on_rows_and_bytes(device, tokens, st
     v_in = torch.randn(tokens, states, 32, 128, dtype=torch.bfloat16, device="cuda")
     s_in = torch.randn(tokens, states, 32, device="cuda")
     v, s = kernel.raw.run(v_in=v_in, s_in=s_in).values()
-    assert_merged(STACKED, {"v_in": to_numpy(v_in[-2:]), "s_in": to_numpy(s_in[-2:])}, to_numpy(v[-2:]), to_numpy(s[-2:]))
+    assert_merged(
+        STACKED, {"v_in": to_numpy(v_in[-2:]), "s_in": to_numpy(s_in[-2:])}, to_numpy(v[-2:]), to_numpy(s[-2:])
+    )
 
 
 @pytest.mark.gpu
