@@ -16,7 +16,7 @@ constexpr std::array kFewRows{kOne, kTwo,
                               SegmentShortcut{.least = 9, .most = 64, .itemLanes = 8, .itemWarps = 4, .unroll = 2}};
 
 // Lanes that find no item still run, which costs more than a shortcut saves once the GPU is busy.
-constexpr int64_t kBusy = 256;
+constexpr int64_t kBusy = 128;
 constexpr SegmentShortcut kUpToFour{.least = 3, .most = 4, .unroll = 4};
 constexpr SegmentShortcut kDozens{.least = 9, .most = 31, .mostWarpsPerSm = kBusy, .itemLanes = 2, .unroll = 8};
 constexpr std::array kSomeRows{

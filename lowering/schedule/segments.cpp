@@ -20,7 +20,8 @@ constexpr int64_t kFewWarpsPerSm = 4;
 constexpr int64_t kIdleWarpsPerSm = 16;
 constexpr int64_t kBusyWarpsPerSm = 32;
 constexpr int64_t kLongAboveWhenIdle = 8;
-/// But to share every row of a batch costs more than a few rounds of loads do.
+/// But above this many, to share every row of a batch costs more than a few rounds of loads do.
+constexpr int64_t kSpareWarpsPerSm = 3;
 constexpr int64_t kMostMiddling = 24;
 /// Otherwise a row is long if it is over twice the mean length, within these bounds.
 constexpr int64_t kLeastLongAbove = 16;
@@ -93,7 +94,8 @@ class SegmentVariant {
 
   /// Whether rows tend to be longer than those with code of their own, and yet take few batches of loads.
   Value hasMiddlingRows() {
-    return host_->both(host_->less(2, meanLength_), host_->lessEqual(meanLength_, kMostMiddling));
+    const Value most = host_->select(hasAtMost(kSpareWarpsPerSm), kLongAboveWhenIdle, kMostMiddling);
+    return host_->both(host_->less(2, meanLength_), host_->lessEqual(meanLength_, most));
   }
 
   /// Whether at most a quarter of the rows can have a second item, if each has a first.
