@@ -31,17 +31,13 @@ class SharedCopy {
         type_(emitter.registerType(source.getType())),
         stored_(type_.isInteger(1) ? emitter.getI8Type() : type_),
         bytes_(fuse::elementBits(stored_) / 8),
-        elements_(ShapedType::getNumElements(fuse::shapeOf(source))),
-        // One more element takes the writes of padding, which so need no branch.
-        base_(emitter.scratch(op, (elements_ + 1) * bytes_, acrossWarps)) {
+        base_(emitter.scratch(op, ShapedType::getNumElements(fuse::shapeOf(source)) * bytes_, acrossWarps)) {
     const Registers inside = emitter.elementPredicates(source);
     const Value firstCopy = emitter.holdsFirstCopy(tile::layoutOf(source));
     const Registers positions = positionsOf(source, computeSuffixProduct(fuse::shapeOf(source)));
     emitIf(emitter, firstCopy, [&] {
-      for (auto [value, position, isElement] : llvm::zip(emitter.registersOf(source), positions, inside)) {
-        const Value place = isElement ? emitter.select(isElement, position, elements_) : position;
-        emitter.store(emitter.zeroExtend(value, stored_), at(place), bytes_);
-      }
+      for (auto [value, position, isElement] : llvm::zip(emitter.registersOf(source), positions, inside))
+        write(emitter.zeroExtend(value, stored_), position, isElement);
     });
     emitter.synchronize(acrossWarps);
   }
@@ -65,11 +61,21 @@ class SharedCopy {
   }
 
  private:
+  /// A predicate, not a branch, keeps padding out. It may be null.
+  void write(Value value, Value position, Value wanted) {
+    ThreadEmitter& e = *emitter_;
+    if (!wanted) return e.store(value, at(position), bytes_);
+    // PTX has no 8-bit registers.
+    const Value bits = e.zeroExtend(e.bitcast(value, e.getIntegerType(8 * bytes_)),
+                                    e.getIntegerType(8 * std::max<int64_t>(bytes_, 2)));
+    e.ptx("@$2 st.shared.b" + Twine(8 * bytes_) + " [$0], $1;", {}, {at(position), bits, wanted}, Effects::Memory);
+  }
+
   Value at(Value position) { return emitter_->advance(base_, emitter_->mul(position, bytes_)); }
 
   ThreadEmitter* emitter_;
   Type type_, stored_;
-  int64_t bytes_, elements_;
+  int64_t bytes_;
   Value base_;
 };
 

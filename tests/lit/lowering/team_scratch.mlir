@@ -1,7 +1,7 @@
 // RUN: warpsmith-opt %s --distribute-tiles | FileCheck %s
 
-// Three teams pass values through shared memory at the same time, so each has 144 bytes of its own.
-// CHECK: %[[EACH:.*]] = arith.constant 144 : i32
+// Three teams pass values through shared memory at the same time, so each has 128 bytes of its own.
+// CHECK: %[[EACH:.*]] = arith.constant 128 : i32
 // CHECK: arith.muli %{{.*}}, %[[EACH]]
 !across = tensor<32xi32, #tile.layout<lane 32 d0>>
 !paired = tensor<32xi32, #tile.layout<reg 2 d0, lane 16 d0, lane 2 copy>>
