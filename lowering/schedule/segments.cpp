@@ -94,7 +94,7 @@ class SegmentVariant {
 
   /// Whether rows tend to be longer than those with code of their own, and yet take few batches of loads.
   Value hasMiddlingRows() {
-    const Value most = host_->select(hasAtMost(kSpareWarpsPerSm), kLongAboveWhenIdle, kMostMiddling);
+    const Value most = host_->select(hasAtMost(kSpareWarpsPerSm), host_->i64(kLongAboveWhenIdle), kMostMiddling);
     return host_->both(host_->less(2, meanLength_), host_->lessEqual(meanLength_, most));
   }
 

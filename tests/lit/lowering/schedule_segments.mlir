@@ -62,3 +62,21 @@ fuse.kernel @long_rows(%x: tensor<?x128xf32> {dims = ["nnz"]}, %indptr: tensor<?
   %out = fuse.write_if %long, %peaks : tensor<?xi1>, tensor<?x128xf32>
   fuse.return %out : tensor<?x128xf32>
 }
+
+// -----
+
+// Where the host knows how many items each row has, a shortcut for compact tensors comes before the general launch. It
+// takes no strides, and for two items has no loop and no branch.
+// CHECK-LABEL: host.program "stacks"
+// CHECK: host.variant "few_rows"
+// CHECK-NEXT: host.launch @entry_0
+// CHECK-NEXT: host.launch @entry_1 {{.*}} : i64, i64, i32, i32)
+// CHECK: tile.kernel @entry_1(
+// CHECK-NOT: scf.
+// CHECK-COUNT-2: tile.load
+// CHECK-NOT: scf.
+// CHECK: tile.kernel @entry_2(
+fuse.kernel @stacks(%x: tensor<?x?x1024xf32> {dims = ["T", "N"]}) -> (out: tensor<?x1024xf32>) {
+  %out = fuse.reduce add %x dim 1 : tensor<?x?x1024xf32> -> tensor<?x1024xf32>
+  fuse.return %out : tensor<?x1024xf32>
+}
