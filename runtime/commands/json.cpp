@@ -13,13 +13,13 @@ class Checker final : public nlohmann::json::json_sax_t {
  public:
   const std::string& fault() const { return fault_; }
 
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
+  bool null() override { return count(); }
+  bool boolean(bool /*value*/) override { return count(); }
+  bool number_integer(number_integer_t /*value*/) override { return count(); }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return count(); }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return count(); }
+  bool string(string_t& /*value*/) override { return count(); }
+  bool binary(binary_t& /*value*/) override { return count(); }
   bool start_object(size_t /*size*/) override { return open(); }
   bool start_array(size_t /*size*/) override { return open(); }
   bool end_object() override { return close(); }
@@ -33,8 +33,13 @@ class Checker final : public nlohmann::json::json_sax_t {
 
  private:
   static constexpr size_t kMaxDepth = 32;
+  static constexpr size_t kMaxValues = 500'000;
 
+  bool count() {
+    return ++values_ <= kMaxValues || refuse(absl::StrCat("the JSON holds more than ", kMaxValues, " values"));
+  }
   bool open() {
+    if (!count()) return false;
     keys_.emplace_back();
     return keys_.size() <= kMaxDepth || refuse(absl::StrCat("the JSON nests more than ", kMaxDepth, " deep"));
   }
@@ -48,6 +53,7 @@ class Checker final : public nlohmann::json::json_sax_t {
   }
 
   std::vector<std::set<std::string>> keys_;
+  size_t values_ = 0;
   std::string fault_;
 };
 

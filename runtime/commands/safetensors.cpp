@@ -149,7 +149,9 @@ std::string serializeSafetensors(const HostTensors& tensors) {
 }
 
 absl::StatusOr<HostTensors> readSafetensors(const std::string& path) {
-  const auto gate = [](std::string_view start, size_t size) { return headerBytes(start, size).status(); };
+  const auto gate = [](std::string_view start, std::optional<size_t> size) {
+    return headerBytes(start, size.value_or(kMaxFileBytes)).status();
+  };
   WARPSMITH_TRY_ASSIGN(const std::string file, readFile(path, kMaxFileBytes, gate));
   absl::StatusOr<HostTensors> tensors = parseSafetensors(file);
   WARPSMITH_TRY(inContext(tensors.status(), path));

@@ -16,7 +16,9 @@ std::span<const uint8_t> asBytes(std::string_view text) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Bundle>> Bundle::open(const std::string& path, const BundleOptions& options) {
-  const auto gate = [](std::string_view start, size_t size) { return verifyBundleHeader(asBytes(start), size); };
+  const auto gate = [](std::string_view start, std::optional<size_t> size) {
+    return verifyBundleHeader(asBytes(start), size);
+  };
   WARPSMITH_TRY_ASSIGN(std::string bytes, readFile(path, kMaxBundleBytes, gate));
   absl::StatusOr<std::unique_ptr<Bundle>> bundle = fromBytes(std::move(bytes), options);
   if (!bundle.ok()) return inContext(bundle.status(), path);

@@ -4,13 +4,29 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
 
 namespace warpsmith {
+namespace {
+
+constexpr size_t kGateBytes = 64;
+
+/// Appends until `contents` has `bytes`, or the file ends.
+bool readUntil(int descriptor, size_t bytes, std::string& contents) {
+  std::string chunk(std::min(bytes, size_t{1} << 16), '\0');
+  while (contents.size() < bytes) {
+    const ssize_t count = read(descriptor, chunk.data(), std::min(chunk.size(), bytes - contents.size()));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) contents.append(chunk, 0, count);
+  }
+  return true;
+}
+
+}  // namespace
 
 absl::Status fileError(const char* action, const std::string& path) {
   const int error = errno;
@@ -26,23 +42,15 @@ absl::StatusOr<std::string> readFile(const std::string& path, size_t maxBytes, c
 
   struct stat facts{};
   if (fstat(descriptor, &facts) != 0) return fileError("read", path);
-  std::string contents;
-  if (S_ISREG(facts.st_mode)) {
-    const auto size = static_cast<size_t>(facts.st_size);
-    std::array<char, 64> start{};
-    const ssize_t count = pread(descriptor, start.data(), std::min(start.size(), size), 0);
-    if (count < 0) return fileError("read", path);
-    if (gate) WARPSMITH_TRY(inContext(gate({start.data(), static_cast<size_t>(count)}, size), path));
-    if (size > maxBytes) return tooLarge();
-    contents.reserve(size);
-  }
+  const std::optional<size_t> size = S_ISREG(facts.st_mode) ? std::optional<size_t>(facts.st_size) : std::nullopt;
 
-  std::string chunk(size_t{1} << 16, '\0');
-  while (const ssize_t count = read(descriptor, chunk.data(), chunk.size())) {
-    if (count < 0 && errno != EINTR) return fileError("read", path);
-    if (count > 0) contents.append(chunk, 0, count);
-    if (contents.size() > maxBytes) return tooLarge();
-  }
+  std::string contents;
+  if (!readUntil(descriptor, kGateBytes, contents)) return fileError("read", path);
+  if (gate) WARPSMITH_TRY(inContext(gate(contents, size), path));
+  if (size > maxBytes) return tooLarge();
+  contents.reserve(size.value_or(0));
+  if (!readUntil(descriptor, maxBytes + 1, contents)) return fileError("read", path);
+  if (contents.size() > maxBytes) return tooLarge();
   return contents;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -9,8 +10,8 @@
 
 namespace warpsmith {
 
-/// Sees the first bytes of a regular file and its size, and may refuse it before the rest is read.
-using FileGate = std::function<absl::Status(std::string_view start, size_t fileBytes)>;
+/// Sees a file's first bytes, and may refuse it before the rest is read. A pipe has no size.
+using FileGate = std::function<absl::Status(std::string_view start, std::optional<size_t> fileBytes)>;
 
 /// Reads a file or a pipe of at most `maxBytes`. Errors name the path.
 absl::StatusOr<std::string> readFile(const std::string& path, size_t maxBytes, const FileGate& gate = nullptr);

@@ -43,7 +43,7 @@ std::string sealBundle(std::span<const uint8_t> flatBuffer) {
   return file.append(reinterpret_cast<const char*>(flatBuffer.data()), flatBuffer.size());
 }
 
-absl::Status verifyBundleHeader(std::span<const uint8_t> start, size_t fileBytes) {
+absl::Status verifyBundleHeader(std::span<const uint8_t> start, std::optional<size_t> fileBytes) {
   const Header header = headerOf(start);
   if (header.magic != kMagic) return absl::DataLossError("not a warpsmith bundle; `warpsmith compile` makes one");
   if (start.size() < sizeof header) return damaged("it ends inside its header");
@@ -53,12 +53,12 @@ absl::Status verifyBundleHeader(std::span<const uint8_t> start, size_t fileBytes
                                                  "; update the runtime"));
   }
   if (header.version == 0 || header.reserved != 0) return damaged("its header is not valid");
-  if (header.payloadBytes != fileBytes - sizeof header) {
-    return damaged(absl::StrCat("it has ", fileBytes - sizeof header, " bytes after its header, which promises ",
+  if (fileBytes && header.payloadBytes != *fileBytes - sizeof header) {
+    return damaged(absl::StrCat("it has ", *fileBytes - sizeof header, " bytes after its header, which promises ",
                                 header.payloadBytes));
   }
-  if (fileBytes > kMaxBundleBytes) {
-    return absl::DataLossError(absl::StrCat("the bundle has ", fileBytes, " bytes; the limit is ", kMaxBundleBytes));
+  if (header.payloadBytes > kMaxBundleBytes - sizeof header) {
+    return absl::DataLossError(absl::StrCat("the bundle is larger than the limit of ", kMaxBundleBytes >> 20, " MiB"));
   }
   return absl::OkStatus();
 }

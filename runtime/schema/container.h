@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -21,8 +22,8 @@ inline constexpr size_t kMaxBundleBytes = size_t{1} << 30;
 /// The bytes of a bundle file, from a FlatBuffer that `fb::FinishBundleBuffer` finished.
 std::string sealBundle(std::span<const uint8_t> flatBuffer);
 
-/// Checks a file's first bytes against its size, so that a wrong file is refused before it is read.
-absl::Status verifyBundleHeader(std::span<const uint8_t> start, size_t fileBytes);
+/// Checks a file's first bytes against its size, if that is known, so that a wrong file is refused before it is read.
+absl::Status verifyBundleHeader(std::span<const uint8_t> start, std::optional<size_t> fileBytes);
 
 /// Checks the header, the checksum and the FlatBuffer's structure. `file` is aligned to 16 and outlives the result.
 absl::StatusOr<const fb::Bundle*> verifyBundle(std::span<const uint8_t> file);

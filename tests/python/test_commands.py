@@ -10,6 +10,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from safetensors import deserialize
 from safetensors.numpy import load_file, save_file
 
 PROGRAM = Path(__file__).parents[2] / "build/bin/warpsmith-run"
@@ -45,6 +46,17 @@ def test_run_takes_workspaces_narrow_types_and_zero_rows(run, tmp_path):
     for kernel, x, y in (("twice", X, 4 * X), ("copy_bf16", narrow, narrow), ("axpy", X[:0], X[:0])):
         assert "on the simulator" in run(kernel, {"x": x}, "--device", "sim")
         np.testing.assert_array_equal(load_file(tmp_path / "out.safetensors")["y"], y, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "given", "written"),
+    [("copy_e4m3", "float8_e4m3fn", "F8_E4M3"), ("copy_ue8m0", "float8_e8m0fnu", "U8"), ("copy_ue8m0", "uint8", "U8")],
+)
+def test_byte_types_pass_through_the_library_both_ways(run, tmp_path, kernel, given, written):
+    x = np.arange(8, dtype=np.uint8)
+    run(kernel, {"x": x.view(given)}, "--device", "sim")
+    outputs = dict(deserialize((tmp_path / "out.safetensors").read_bytes()))
+    assert outputs == {"y": {"dtype": written, "shape": [8], "data": x.tobytes()}}
 
 
 def fill_the_disk():
@@ -120,3 +132,11 @@ def test_a_huge_wrong_file_is_refused_unread(tmp_path):
     with open(tmp_path / "huge.wsb", "wb") as file:
         file.truncate(1 << 36)
     assert "not a warpsmith bundle" in command("inspect", tmp_path / "huge.wsb", status=1, timeout=10).stderr
+
+
+def test_a_pipe_is_read_and_an_endless_one_is_refused_unread(sample_path):
+    with subprocess.Popen(["cat", sample_path], stdout=subprocess.PIPE) as cat:
+        assert "axpy" in command("inspect", "/dev/stdin", stdin=cat.stdout).stdout
+    assert "not a warpsmith bundle" in command("inspect", "/dev/zero", status=1).stderr
+    endless = ("--inputs", "/dev/zero", "--outputs", "/dev/null")
+    assert "not a safetensors file" in command("run", sample_path, "axpy", *endless, status=1).stderr

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "absl/strings/str_join.h"
 #include "runtime/commands/comparison.h"
 #include "runtime/commands/safetensors.h"
 #include "tests/unit/runtime/sample_bundle.h"
@@ -97,6 +98,7 @@ TEST(Safetensors, NamesEachFault) {
   EXPECT_REFUSED(parse(entry("a", "C64", "[1]", "[0, 8]"), 8), "no kernel takes the type C64");
   EXPECT_REFUSED(parse(entry("a", "F64", "[2]", "[0, 16]"), 16), "only a scalar may be F64");
   EXPECT_REFUSED(parse("\"a\": " + std::string(100000, '['), 0), "nests more than 32 deep");
+  EXPECT_REFUSED(parse("\"a\": [" + absl::StrJoin(std::vector(500'000, 0), ",") + "]", 0), "more than 500000 values");
 }
 
 }  // namespace
