@@ -1,38 +1,15 @@
 #include "compiler/source.h"
 
 #include "dialects/fuse/collective.h"
-#include "kernels_spec/limits.h"
+#include "kernels_spec/ir_limits.h"
 #include "kernels_spec/spec.h"
 #include "kernels_spec/spelling.h"
 #include "kernels_spec/text_file.h"
-#include "llvm/ADT/StringExtras.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 
 namespace warpsmith {
 namespace {
-
-/// MLIR's parser recurses without a bound.
-LogicalResult checkNesting(StringRef text, StringAttr file) {
-  size_t depth = 0;
-  unsigned lineNumber = 0;
-  for (const StringRef line : llvm::split(text, '\n')) {
-    ++lineNumber;
-    bool inString = false;
-    for (size_t i = 0; i < line.size() && (inString || !line.substr(i).starts_with("//")); ++i) {
-      if (line[i] == '"') inString = !inString;
-      if (line[i] == '\\' || line.substr(i).starts_with("->")) {
-        ++i;
-      } else if (!inString && StringRef(")]}>").contains(line[i]) && depth > 0) {
-        --depth;
-      } else if (!inString && StringRef("([{<").contains(line[i]) && ++depth > kMaxNesting) {
-        return emitError(FileLineColLoc::get(file, lineNumber, i + 1))
-               << "nested deeper than the limit of " << kMaxNesting << " levels";
-      }
-    }
-  }
-  return success();
-}
 
 /// MLIR lets an op carry any attribute, so a misspelt one would do nothing without a word.
 void warnOfUnknownAttributes(fuse::KernelOp kernel) {
@@ -46,11 +23,7 @@ void warnOfUnknownAttributes(fuse::KernelOp kernel) {
 }
 
 LogicalResult checkKernels(ModuleOp module, StringAttr file) {
-  const size_t count = module.getBody()->getOperations().size();
-  if (count == 0) return emitError(fileLocation(file)) << "the file holds no fuse.kernel";
-  if (count > kMaxKernelsInFile) {
-    return emitError(fileLocation(file)) << count << " kernels are more than the limit of " << kMaxKernelsInFile;
-  }
+  if (module.getBody()->empty()) return emitError(fileLocation(file)) << "the file holds no fuse.kernel";
   for (Operation& op : *module.getBody()) {
     auto kernel = dyn_cast<fuse::KernelOp>(op);
     if (!kernel) return op.emitError() << "expected a fuse.kernel, but found " << op.getName();
@@ -69,7 +42,7 @@ OwningOpRef<ModuleOp> kernelsFromSpec(const Json& spec, StringAttr file) {
 }
 
 OwningOpRef<ModuleOp> kernelsFromIr(StringRef text, StringAttr file) {
-  if (failed(checkNesting(text, file))) return nullptr;
+  if (failed(checkIrLimits(text, file))) return nullptr;
   OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(text.str(), file.getContext(), file);
   if (!module || failed(checkKernels(*module, file))) return nullptr;
   // IR from `--emit fuse` may have been edited, and then no longer computes what its entry says.

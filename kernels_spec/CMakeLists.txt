@@ -14,6 +14,9 @@ warpsmith_sources(sources . models recipes)
 add_library(warpsmith_spec_objects STATIC ${sources})
 warpsmith_use_mlir(warpsmith_spec_objects)
 target_link_libraries(warpsmith_spec_objects PUBLIC warpsmith_dialects)
+# These run for each byte of a file, or each layer of a model. The precompiled header serves only unoptimised code.
+set_source_files_properties(ir_limits.cpp json.cpp json_parser.cpp text_file.cpp models/formula.cpp
+                            PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(warpsmith_spec INTERFACE)
 target_link_libraries(warpsmith_spec INTERFACE "$<LINK_LIBRARY:WHOLE_ARCHIVE,warpsmith_spec_objects>")

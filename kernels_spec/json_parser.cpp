@@ -150,6 +150,9 @@ class Parser {
     while (close != end_ && *close != '"' && *close != '\n') close += *close == '\\' && close + 1 != end_ ? 2 : 1;
     if (close == end_ || *close != '"') return error(here_) << "this string is not closed on its line";
     const llvm::StringRef literal = rest().take_front(close + 1 - next_);
+    if (literal.size() > kMaxStringBytes) {
+      return error(here_) << "this string is longer than the limit of " << (kMaxStringBytes >> 20) << " MiB";
+    }
     llvm::Expected<std::string> decoded = llvm::json::parse<std::string>(literal);
     if (!decoded) {
       llvm::consumeError(decoded.takeError());

@@ -8,6 +8,9 @@ namespace warpsmith {
 inline constexpr size_t kMaxFileBytes = size_t{16} << 20;
 inline constexpr size_t kMaxNesting = 64;
 inline constexpr size_t kMaxJsonValues = 250'000;
+inline constexpr size_t kMaxStringBytes = size_t{1} << 20;
+inline constexpr size_t kMaxWordBytes = 4096;
+inline constexpr size_t kMaxOpsInKernel = 4096;
 inline constexpr size_t kMaxKernelsInFile = 4096;
 inline constexpr size_t kMaxNameBytes = 256;
 inline constexpr size_t kMaxLayers = 1024;

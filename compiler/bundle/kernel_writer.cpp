@@ -5,6 +5,8 @@
 #include "dialects/tile/peer_state.h"
 #include "kernels_spec/spec.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "runtime/core/limits.h"
+#include "runtime/core/validate.h"
 
 namespace warpsmith {
 namespace {
@@ -113,6 +115,18 @@ std::string printedIr(fuse::KernelOp kernel) {
   return text;
 }
 
+/// Asks the runtime itself, so that its limits are written once.
+LogicalResult checkRuntimeAccepts(const fb::KernelT& record, Location location) {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(fb::Kernel::Pack(builder, &record));
+  const auto& stored = *flatbuffers::GetRoot<fb::Kernel>(builder.GetBufferPointer());
+  const absl::Status status = validateKernel(stored, std::numeric_limits<uint32_t>::max());
+  if (status.ok()) return success();
+  const bool growsWithVariants = record.exprs.size() > kMaxExpressions || record.variants.size() > kMaxVariants;
+  return emitError(location) << "the runtime would refuse this kernel: " << std::string(status.message())
+                             << (growsWithVariants ? "; compile it for fewer architectures or tuned ranges" : "");
+}
+
 }  // namespace
 
 std::unique_ptr<fb::KernelT> writeKernel(fuse::KernelOp kernel, ArrayRef<ArchProgram> programs) {
@@ -135,7 +149,8 @@ std::unique_ptr<fb::KernelT> writeKernel(fuse::KernelOp kernel, ArrayRef<ArchPro
     }
   }
   record->exprs = table.entries();
-  return table.isValid() ? std::move(record) : nullptr;
+  if (!table.isValid() || failed(checkRuntimeAccepts(*record, kernel.getLoc()))) return nullptr;
+  return record;
 }
 
 }  // namespace warpsmith

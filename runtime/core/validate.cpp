@@ -187,12 +187,15 @@ class KernelValidator {
 absl::Status validateContents(const fb::Bundle& bundle) {
   WARPSMITH_TRY(requireAtMost(bundle.kernels()->size(), kMaxKernels, "kernels"));
   for (const fb::Code* code : *bundle.code()) WARPSMITH_TRY(require(isName(code->symbol()), "code has no symbol"));
-  return validateNamed(*bundle.kernels(), "kernel", true, [&](const fb::Kernel& kernel) {
-    return KernelValidator(kernel, bundle.code()->size()).validate();
-  });
+  return validateNamed(*bundle.kernels(), "kernel", true,
+                       [&](const fb::Kernel& kernel) { return validateKernel(kernel, bundle.code()->size()); });
 }
 
 }  // namespace
+
+absl::Status validateKernel(const fb::Kernel& kernel, size_t codeCount) {
+  return KernelValidator(kernel, codeCount).validate();
+}
 
 absl::Status validateBundle(const fb::Bundle& bundle) {
   return inContext(validateContents(bundle), "the bundle is not valid");

@@ -9,4 +9,7 @@ namespace warpsmith {
 /// The rest of the runtime relies on it, and checks none of these again.
 absl::Status validateBundle(const fb::Bundle& bundle);
 
+/// The same for one kernel of a bundle that has `codeCount` entry points.
+absl::Status validateKernel(const fb::Kernel& kernel, size_t codeCount);
+
 }  // namespace warpsmith

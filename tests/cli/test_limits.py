@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.cli.tool import COMPILER, ROUTER, write_spec
+from tests.cli.tool import COMPILER, EXAMPLES, ROUTER, warpsmith, write_spec
 
 MIB = 1 << 20
 
@@ -29,24 +29,54 @@ def cost_of(*arguments):
     return Cost(os.waitstatus_to_exitcode(status), message, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
+def identity(name="k", shape="?x4", inputs=1, ops=0):
+    tensor = f"tensor<{shape}xf32>"
+    ports = ", ".join(f"%x{i}: {tensor}" for i in range(inputs))
+    body = "".join(f"%x{i + inputs} = arith.addf %x{i}, %x{i} : {tensor}\n" for i in range(ops))
+    return f"fuse.kernel @{name}({ports}) -> (y: {tensor}) {{\n{body}fuse.return %x{ops} : {tensor} }}\n"
+
+
+def config(**changes):
+    return json.dumps(json.loads((EXAMPLES / "tiny_moe.json").read_text()) | changes)
+
+
 PAST_A_LIMIT = {
-    "16 MiB": lambda: " " * 17 * MIB,
-    "64 levels": lambda: "[" * MIB,
-    "250000 values": lambda: "[" + "0," * 4 * MIB,
-    "limit of 4096": lambda: json.dumps({"kernels": [ROUTER] * 4097}),
-    "limit of 256": lambda: json.dumps({"kernels": [ROUTER | {"name": "x" * 1000}]}),
-    "maximum of 1024": lambda: json.dumps({"kernels": [ROUTER | {"experts": 10**18}]}),
+    ("spec.json", "16 MiB"): lambda: " " * 17 * MIB,
+    ("spec.json", "64 levels"): lambda: "[" * MIB,
+    ("spec.json", "250000 values"): lambda: "{" + "".join(f'"{i:050}":0,' for i in range(250_001)),
+    ("spec.json", "1 MiB"): lambda: json.dumps({"kernels": [ROUTER | {"op": "x" * 15 * MIB}]}),
+    ("spec.json", "limit of 4096"): lambda: json.dumps({"kernels": [ROUTER] * 4097}),
+    ("spec.json", "limit of 256"): lambda: json.dumps({"kernels": [ROUTER | {"name": "x" * 1000}]}),
+    ("spec.json", "maximum of 1024"): lambda: json.dumps({"kernels": [ROUTER | {"experts": 10**18}]}),
+    ("config.json", "limit of 1024"): lambda: config(num_hidden_layers=1025),
+    ("config.json", "1 to 16777216"): lambda: config(hidden_size=2**24 + 1),
+    ("k.mlir", "1:15728705: nested deeper"): lambda: " " * 15 * MIB + "[" * 100,
+    ("k.mlir", "64 levels"): lambda: "#a = affine_map<(d) -> (" + "- " * MIB,
+    ("k.mlir", "4096 kernels"): lambda: "".join(identity(f"k{i}") for i in range(150_000)),
+    ("k.mlir", "4098:8: this kernel holds more than the limit of 4096 ops"): lambda: identity(ops=200_000),
+    ("k.mlir", "4096 bytes"): lambda: identity(shape="1x" * MIB + "4"),
+    ("k.mlir", "1 MiB"): lambda: identity('"' + "x" * 15 * MIB + '"'),
+    ("k.mlir", "1 to 6 dimensions"): lambda: identity(shape="2x2x2x2x2x2x2"),
+    ("k.mlir", "2^48 elements"): lambda: identity(shape="16777216x16777216x2"),
+    ("k.mlir", "1:1: the runtime would refuse this kernel: 65 arguments"): lambda: identity(inputs=64),
 }
 
 
-@pytest.mark.parametrize("limit", PAST_A_LIMIT)
-def test_past_a_limit(tmp_path, limit):
-    (tmp_path / "spec.json").write_text(PAST_A_LIMIT[limit]())
-    cost = cost_of(tmp_path / "spec.json", "--emit", "fuse")
+@pytest.mark.parametrize(("file", "limit"), PAST_A_LIMIT)
+def test_past_a_limit(tmp_path, file, limit):
+    (tmp_path / file).write_text(PAST_A_LIMIT[file, limit]())
+    flags = ["--model"] if file == "config.json" else []
+    cost = cost_of(*flags, tmp_path / file, "--arch", "sm_90a", "--no-cubin", "-o", tmp_path / "k.wsb")
     assert cost.status == 1
     assert limit in cost.message
     assert cost.cpu_seconds < 1
     assert cost.peak_bytes < 200 * MIB
+    assert not (tmp_path / "k.wsb").exists()
+
+
+def test_the_longest_chain_of_ops_compiles(tmp_path):
+    (tmp_path / "k.mlir").write_text(identity(ops=4096))
+    assert "llvm.func" in warpsmith("compile", tmp_path / "k.mlir", "--arch", "sm_90a", "--emit", "llvm").stdout
 
 
 def test_ten_times_the_kernels_cost_at_most_about_ten_times(tmp_path):
