@@ -44,9 +44,11 @@ install(FILES ${abseil_libraries} DESTINATION lib)
 # tests/compatibility reads the ABI from the debug information, in a version that libabigail understands.
 target_compile_options(warpsmith_runtime PRIVATE -gdwarf-4)
 
-add_executable(warpsmith_example examples/route.c)
-target_link_libraries(warpsmith_example PRIVATE warpsmith_runtime)
-set_target_properties(warpsmith_example PROPERTIES C_STANDARD 99 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples
-                                                   OUTPUT_NAME route)
+foreach(name route moe_layer)
+  add_executable(example_${name} examples/${name}.c)
+  target_link_libraries(example_${name} PRIVATE warpsmith_runtime)
+  set_target_properties(example_${name} PROPERTIES C_STANDARD 11 OUTPUT_NAME ${name}
+                                                   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endforeach()
 
 add_subdirectory(python)
