@@ -4,6 +4,7 @@ import pty
 import re
 import resource
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -106,6 +107,14 @@ def test_a_full_disk_leaves_no_partial_bundle(spec):
     warpsmith("compile", spec, "--arch", "sm_90a", "--no-cubin", "-o", output, status=1, preexec_fn=fill_disk)
     assert output.read_bytes() == b"precious"
     assert sorted(spec.parent.iterdir()) == [output, spec]
+
+
+def test_a_killed_compile_leaves_the_output_alone(spec):
+    output = spec.with_name("out.wsb")
+    output.write_bytes(b"precious")
+    env = fake_ptxas(spec.parent, "kill -KILL $PPID") | {"TMPDIR": str(spec.parent)}
+    warpsmith("compile", spec, "--arch", "sm_90a", "-o", output, env=env, status=-signal.SIGKILL)
+    assert output.read_bytes() == b"precious"
 
 
 def test_the_same_meaning_gives_the_same_bytes(tmp_path):

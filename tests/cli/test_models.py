@@ -206,6 +206,20 @@ def test_unused_fields_are_no_obstacle(plan):
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_as_people_save_it_gives_the_same_kernels(tmp_path, encoding):
+    dense = GROUPED | {"model_type": "qwen3", "quantization_config": None}
+    other = tmp_path / "моя модель.json"
+    text = json.dumps(dict(reversed(dense.items())) | {"torch_dtype": "BF16", "head_dim": 128.0}, indent=1)
+    other.write_text(text, encoding=encoding, newline="\r\n")
+    (tmp_path / "config.json").write_text(json.dumps(dense))
+    flags = ("--arch", "sm90a", "--emit", "fuse")
+    assert (
+        warpsmith("compile", "--model", other, *flags).stdout
+        == warpsmith("compile", "--model", tmp_path, *flags).stdout
+    )
+
+
 def test_the_plan_gives_the_same_kernels(tmp_path):
     config = tmp_path / "config.json"
     config.write_text(json.dumps(GROUPED | {"model_type": "qwen3", "quantization_config": None}))

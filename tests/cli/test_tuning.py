@@ -35,6 +35,17 @@ def test_ranges_choose_the_tuned_variants(tmp_path):
     assert tuned == [3, 8, 20, 300]
 
 
+def test_a_file_as_people_save_it_gives_the_same_bundle(tmp_path):
+    compile_with(tmp_path, "--tuning", write_tuning(tmp_path))
+    plain = (tmp_path / "k.wsb").read_bytes()
+    spec = QUANTIZE | {"width": 512.0, "dtype": "F32", "to": QUANTIZE["to"] | {"type": "float8_e4m3fn"}}
+    entry = {"ranges": [RANGES[0], RANGES[1] | {"to": None}], "gpu": None, "spec": spec, "arch": "9.0a"}
+    other = tmp_path / "调优 1.json"
+    other.write_text(json.dumps({"kernels": [entry], "format": 1.0}, indent=1), encoding="utf-16", newline="\r\n")
+    compile_with(tmp_path, "--tuning", other)
+    assert (tmp_path / "k.wsb").read_bytes() == plain
+
+
 def test_tune_writes_a_file_that_compile_reads(tmp_path):
     # The pin is the worst for the simulator, whose clock counts instructions, so some candidate must win.
     spec = QUANTIZE | {"schedule": {"run": 1}}

@@ -134,6 +134,7 @@ void addLaunches(cu::Driver& driver) {
   driver.memFree = [](cu::DevicePointer) { return release(gpu->liveAllocations); };
   driver.memcpyHtoD = [](cu::DevicePointer, const void*, size_t) { return inContext([] {}); };
   driver.memcpyDtoH = [](void*, cu::DevicePointer, size_t) { return inContext([] {}); };
+  driver.memsetD8Async = [](cu::DevicePointer, uint8_t, size_t, cu::Stream) { return inContext([] {}); };
   driver.streamSynchronize = [](cu::Stream) { return inContext([] {}); };
 }
 

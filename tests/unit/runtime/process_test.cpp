@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "runtime/commands/host_run.h"
+#include "runtime/core/group.h"
 #include "tests/unit/runtime/allocations.h"
 #include "tests/unit/runtime/fake_gpu.h"
 
@@ -111,6 +112,32 @@ TEST_F(Process, EachDriverCallMayFailWithoutALeakAndTheNextTrySucceeds) {
   }
   // The short cut to a known context has the long way to fall back on.
   EXPECT_EQ(survived, 1);
+}
+
+TEST_F(Process, EachDriverCallOfAGroupMayFailWithoutALeak) {
+  fb::KernelT& axpy = *source.kernels[0];
+  axpy.collective = std::make_unique<fb::CollectiveT>();
+  *axpy.collective = {
+      .world = 2, .state_bytes_expr = addConstant(axpy, 256), .staging_bytes_expr = addConstant(axpy, 0)};
+  const std::array peers = {std::bit_cast<void*>(uintptr_t{1} << 32), std::bit_cast<void*>(uintptr_t{2} << 32)};
+  const GroupOptions options{.device = {kDLCUDA, 0}, .world = 2, .peers = peers.data(), .bytes = 256, .max_tokens = 1};
+  const auto run = [&]() -> absl::Status {
+    WARPSMITH_TRY(bundle->checkFits(options.device).status());
+    WARPSMITH_TRY_ASSIGN(const std::unique_ptr<Group> group, Group::create(std::array{&kernel()}, options));
+    return group->check();
+  };
+
+  open();
+  ASSERT_OK(run());
+  const int total = calls;
+  for (int failing = 1; failing <= total; ++failing) {
+    open();
+    EXPECT_EQ(liveLibraries + liveRetains, 0) << failing;
+    calls = 0;
+    failingCall = failing;
+    EXPECT_FAILS(run(), kDriverError, "made to fail") << failing;
+    EXPECT_OK(run()) << failing;
+  }
 }
 
 TEST_F(Process, EachHostAllocationMayFailWithoutALeak) {
