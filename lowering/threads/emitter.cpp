@@ -187,7 +187,9 @@ int64_t ThreadEmitter::allocateShared(int64_t bytes, int64_t alignment) {
 }
 
 Value ThreadEmitter::scratch(Operation* op, int64_t bytes, bool acrossWarps) {
-  if (op->getParentOfType<LoopLikeOpInterface>() || isa<LoopLikeOpInterface>(getBlock()->getParentOp()))
+  // The body of a loop has no parent while it is being built.
+  Operation* parent = getBlock()->getParentOp();
+  if (op->getParentOfType<LoopLikeOpInterface>() || !parent || isa<LoopLikeOpInterface>(parent))
     synchronize(acrossWarps);
   // Teams that meet at a barrier take turns. Others run side by side, and each needs its own.
   auto role = op->getParentOfType<tile::RoleOp>();

@@ -122,3 +122,14 @@ def test_check_takes_pairs(tmp_path):
     warpsmith("verify", bundle, "--save", tmp_path / "cases")
     assert warpsmith("check", *[bundle, tmp_path / "cases"] * 2, "--device", "sim").stdout.count("\nok ") == 8
     assert "k.wsb has no DIR after it" in warpsmith("check", bundle, tmp_path / "cases", bundle, status=2).stderr
+
+
+def test_a_top_k_mask_over_several_warps(tmp_path):
+    (tmp_path / "k.mlir").write_text("""
+        fuse.kernel @k(%x: tensor<?x1500xf32>) -> (chosen: tensor<?x1500xi8>) {
+          %mask = fuse.topk_mask 5 of %x : tensor<?x1500xf32>
+          %chosen = arith.extui %mask : tensor<?x1500xi1> to tensor<?x1500xi8>
+          fuse.return %chosen : tensor<?x1500xi8>
+        }""")
+    bundle = compile_to(tmp_path / "k.wsb", tmp_path / "k.mlir", "--no-cubin")
+    assert "unchecked" not in warpsmith("verify", bundle, "--device", "sim").stdout

@@ -294,7 +294,7 @@ class Program:
     def rank(self, x):
         k = self.random.randint(1, min(x.shape[-1], self.random.choice((10, 10, 10, 33))))
         keys = self.convert(x, self.random.choice(FLOATS))
-        if self.random.random() < 0.25:
+        if self.chance(0.35):
             mask = self.emit(f"fuse.topk_mask {k} of {keys.name} : {keys.type}", x.shape, "i1")
             return self.choose(mask, x, self.constant(0.0, x))
         where = f" where {self.compare(x).name}" if self.random.random() < 0.3 else ""
@@ -311,7 +311,7 @@ class Program:
             steps = [self.unary, self.binary, self.binary, self.select, self.round_trip, self.integers, self.twiddle]
             if not elementwise:
                 steps += [self.reduce, self.reduce, self.reshape, self.reshape, self.resize] * bool(x.shape)
-                steps += [self.rank, self.take] * (bool(x.shape) and math.prod(x.shape) <= 1024)
+                steps += [self.rank, self.take] * (bool(x.shape) and math.prod(x.shape) <= 3000)
                 steps += [self.repeat] * (len(x.shape) < 3 and math.prod(x.shape) <= 256)
             self.latest = self.random.choice(steps)(x)
             self.values.append(self.latest)
