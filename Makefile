@@ -3,7 +3,7 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-.PHONY: build test test-torch test-sanitizers test-wheels demo lint
+.PHONY: build test test-torch test-sanitizers fuzz test-wheels demo lint
 
 build:
 	@scripts/install
@@ -17,11 +17,22 @@ test: build
 test-sanitizers:
 	@scripts/install
 	cmake --preset sanitize
-	cmake --build build-sanitize
+	cmake --build build-sanitize --target tests/all
 	ctest --test-dir build-sanitize --output-on-failure
 	cmake --preset threads
 	cmake --build build-threads --target runtime_tests
-	build-threads/tests/runtime_tests
+	build-threads/tests/runtime_tests --gtest_filter='*Thread*'
+
+FUZZERS ?= spec config bundle safetensors ptx
+FUZZ_SECONDS ?= 240
+
+fuzz:
+	@scripts/install
+	cmake --preset fuzz
+	cmake --build build-sanitize --target $(addprefix fuzz_,$(FUZZERS))
+	cd build-sanitize && for name in $(FUZZERS); do \
+	  tests/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -malloc_limit_mb=200 -timeout=25 corpus/$$name || exit; \
+	done
 
 test-wheels: build
 	pytest -q tests/wheels

@@ -1,6 +1,7 @@
 // Opens any bytes as a bundle, and plans a call of each kernel in it.
 #include "runtime/core/bundle.h"
 
+#include "runtime/core/group.h"
 #include "runtime/schema/container.h"
 
 namespace warpsmith {
@@ -27,6 +28,8 @@ void planCall(const Kernel& kernel) {
   }
   kernel.plan(values, {}).IgnoreError();
   kernel.plan(values, {.flags = WARPSMITH_LAUNCH_FORCE_VARIANT, .variant = 1}).IgnoreError();
+  for (size_t i = 0; i < arguments.size(); ++i) kernel.inferShape(values, i).IgnoreError();
+  Group::workspaceBytes(std::array{&kernel}, 3).IgnoreError();
 }
 
 }  // namespace

@@ -1,10 +1,23 @@
 // Any bytes are a model's config that gives a plan, or a clean error.
+#include "kernels_spec/models/family.h"
 #include "kernels_spec/models/plan.h"
-#include "tests/fuzz/json_input.h"
+#include "tests/fuzz/json_mutator.h"
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t maxSize, unsigned seed) {
+  static const std::vector<std::string> words = {
+      "nvfp4",   "mxfp4",      "mxfp8",           "fp8",         "group", "tensor_group", "static", "gelu", "greedy",
+      "softmax", "moe_layers", "mlp_layer_types", "text_config", "*",     "re:(a|.)*"};
+  return warpsmith::mutateJson(data, size, maxSize, seed, words);
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {  // NOLINT(readability-identifier-naming)
   warpsmith::JsonInput input(data, size);
   if (!input.value) return 0;
+  if (input.value->find("model_type") == nullptr) {
+    static const std::vector<std::string> types = warpsmith::knownModelTypes(input.file().getContext());
+    input.value->set("model_type", types[size % types.size()]);
+  }
   const warpsmith::Parallelism parallelism{.tensor = size % 3 == 0 ? 2 : 1, .expert = size % 2 == 0 ? 2 : 1};
   const std::optional<warpsmith::Plan> plan = warpsmith::planModel(
       {input.file(), *input.value}, parallelism, [](const warpsmith::Json& /*entry*/) { return std::string(); });

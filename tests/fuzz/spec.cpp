@@ -2,9 +2,35 @@
 #include "kernels_spec/spec.h"
 
 #include <cstdlib>
+#include <set>
 
 #include "mlir/IR/Verifier.h"
-#include "tests/fuzz/json_input.h"
+#include "tests/fuzz/json_mutator.h"
+
+namespace warpsmith {
+namespace {
+
+/// Every key and choice of every op.
+std::vector<std::string> wordsOfTheSchema() {
+  Json schema = specSchema();
+  std::vector<Json*> values;
+  collectValues(schema, values);
+  std::set<std::string> words;
+  for (const Json* value : values) {
+    if (value->is(Json::Kind::Text) && !llvm::StringRef(value->text).contains(' ')) words.insert(value->text);
+    for (const JsonMember& member : value->members) words.insert(member.key);
+  }
+  return {words.begin(), words.end()};
+}
+
+}  // namespace
+}  // namespace warpsmith
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t maxSize, unsigned seed) {
+  static const std::vector<std::string> words = warpsmith::wordsOfTheSchema();
+  return warpsmith::mutateJson(data, size, maxSize, seed, words);
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {  // NOLINT(readability-identifier-naming)
   warpsmith::JsonInput input(data, size);
