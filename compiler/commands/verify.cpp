@@ -14,8 +14,8 @@ namespace {
 
 class Verifier {
  public:
-  Verifier(const Bundle& bundle, std::optional<DLDevice> device, CaseOptions options, bool withStrides)
-      : bundle_(bundle), device_(device), options_(options), withStrides_(withStrides) {}
+  Verifier(const Bundle& bundle, std::optional<RunDevice> device, CaseOptions options, bool withStrides)
+      : bundle_(bundle), device_(std::move(device)), options_(options), withStrides_(withStrides) {}
 
   LogicalResult add(const Kernel& stored) {
     const flatbuffers::String* text = stored.stored().fuse_ir();
@@ -36,7 +36,7 @@ class Verifier {
       ++count_;
       if (!device_) {
         kept_.push_back(std::move(*check));
-      } else if (!runCheckCase(bundle_, *check, *device_, withStrides_, std::cout)) {
+      } else if (!runCheckCase(bundle_, *check, device_->device, withStrides_, std::cout)) {
         ++failures_;
       }
     }
@@ -57,7 +57,7 @@ class Verifier {
   Session session_;
   const Bundle& bundle_;
   /// Without one, the cases are kept to be saved.
-  std::optional<DLDevice> device_;
+  std::optional<RunDevice> device_;
   CaseOptions options_;
   bool withStrides_;
   std::vector<CheckCase> kept_;
@@ -76,11 +76,10 @@ absl::Status run(const CommandArguments& arguments) {
   if (arguments.has("--kernel")) {
     WARPSMITH_TRY_ASSIGN(only, bundle->find(arguments.get("--kernel")));
   }
-  std::optional<DLDevice> device;
+  std::optional<RunDevice> device;
   if (!arguments.has("--save")) {
-    WARPSMITH_TRY_ASSIGN(const RunDevice chosen, chooseDevice(*bundle, arguments.get("--device")));
-    std::cout << "running on " << chosen.description << "; errors are relative, in the Frobenius norm\n";
-    device = chosen.device;
+    WARPSMITH_TRY_ASSIGN(device, chooseDevice(*bundle, arguments.get("--device")));
+    std::cout << "running on " << device->description << "; errors are relative, in the Frobenius norm\n";
   }
   Verifier verifier(*bundle, device, options, arguments.has("--strides"));
   for (const Kernel& kernel : bundle->kernels()) {

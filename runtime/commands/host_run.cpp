@@ -12,7 +12,11 @@ constexpr DLDevice kSimulator{kDLCPU, 0};
 absl::StatusOr<RunDevice> gpuFor(const Bundle& bundle, int32_t ordinal) {
   const DLDevice device{kDLCUDA, ordinal};
   WARPSMITH_TRY_ASSIGN(const std::string name, bundle.checkFits(device));
-  return RunDevice{device, absl::StrCat(deviceText(device), " (", name, ")")};
+  if (bundle.kernels().empty()) return invalidArgument("the bundle has no kernels");
+  WARPSMITH_TRY_ASSIGN(const cu::Driver* const driver, bundle.kernels().front().contexts().driverFor(device));
+  auto context = std::make_shared<cu::PrimaryContext>(*driver);
+  WARPSMITH_TRY(context->retain(ordinal));
+  return RunDevice{device, absl::StrCat(deviceText(device), " (", name, ")"), std::move(context)};
 }
 
 RunDevice firstFittingDevice(const Bundle& bundle) {

@@ -1,6 +1,7 @@
 // Runs a kernel on tensors that start and end in ordinary memory.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ struct RunDevice {
   DLDevice device;
   /// For the user, such as "cuda:0 (NVIDIA H200)" or "the simulator".
   std::string description;
+  /// Keeps a GPU's context alive from one run to the next. Making one takes up to a second.
+  std::shared_ptr<cu::PrimaryContext> context;
 };
 
 /// From the text of `--device`. Without one, the first GPU that the bundle fits, or else the simulator.

@@ -33,20 +33,17 @@ absl::Status checkFolders(const CommandArguments& arguments) {
   if (arguments.operands.size() % 2 != 0) return usageError(arguments.operands.back() + " has no DIR after it");
   size_t count = 0;
   size_t failed = 0;
-  std::string lastDevice;
-  // A bundle holds its context, and the next then finds it alive. Making one takes up to a second.
-  std::unique_ptr<Bundle> previous;
+  RunDevice last{};
   for (size_t i = 0; i < arguments.operands.size(); i += 2) {
-    WARPSMITH_TRY_ASSIGN(auto bundle, openBundleOperand(arguments, i));
+    WARPSMITH_TRY_ASSIGN(const auto bundle, openBundleOperand(arguments, i));
     WARPSMITH_TRY_ASSIGN(const RunDevice device, chooseDevice(*bundle, arguments.get("--device")));
     WARPSMITH_TRY_ASSIGN(const std::vector<CheckCase> cases, loadCheckCases(arguments.operands[i + 1]));
     if (cases.empty()) return invalidArgument(arguments.operands[i + 1], " holds no cases");
-    if (std::exchange(lastDevice, device.description) != device.description)
+    if (std::exchange(last, device).description != device.description)
       std::cout << "running on " << device.description << "; errors are relative, in the Frobenius norm\n";
     for (const CheckCase& each : cases)
       failed += runCheckCase(*bundle, each, device.device, arguments.has("--strides"), std::cout) ? 0 : 1;
     count += cases.size();
-    previous = std::move(bundle);
   }
   return failed == 0 ? absl::OkStatus() : invalidArgument(failed, " of ", count, " cases failed");
 }

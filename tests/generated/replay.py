@@ -4,7 +4,6 @@ python -m tests.generated.replay FOLDER --device cuda
 """
 
 import argparse
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -37,7 +36,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--runner", default=ROOT / "build/bin/warpsmith-run")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--jobs", type=int, default=2, help="processes, each with a CUDA context")
     options = parser.parse_args()
     bundles = sorted(options.folder.glob("*.wsb"))
     if not bundles:

@@ -169,5 +169,15 @@ TEST_F(Process, AChildForkedAfterOpeningCanLaunch) {
   EXPECT_EQ(calls, 0);
 }
 
+TEST_F(Process, AChosenDeviceKeepsItsContextBetweenRuns) {
+  open();
+  {
+    const absl::StatusOr<RunDevice> device = chooseDevice(*bundle, "cuda:1");
+    ASSERT_TRUE(device.ok()) << device.status();
+    EXPECT_EQ(liveRetains, 1);
+  }
+  EXPECT_EQ(liveRetains, 0);
+}
+
 }  // namespace
 }  // namespace warpsmith
