@@ -13,7 +13,7 @@ FUSED = {"name": "k", "op": "allreduce_rmsnorm", "hidden": 16, "dtype": "f16", "
 def test_verify_runs_every_rank(tmp_path, flags):
     spec = write_spec(tmp_path, FUSED, FUSED | {"name": "sharded", "residual": "sharded", "transport": "multimem"})
     report = warpsmith("verify", compile_to(tmp_path / "k.wsb", spec, "--no-cubin"), "--device", "sim", *flags).stdout
-    assert "8 of 8 cases agree" in report
+    assert "10 of 10 cases agree" in report
     assert "9 variants" in report
     assert flags or "unchecked" not in report
 

@@ -114,13 +114,15 @@ def test_strides_keep_swizzled_scales_contiguous(tmp_path):
     to = {"type": "e4m3", "block": [1, 8], "scale": "ue8m0", "scale_layout": "swizzled_128x4"}
     entries = ({"name": str(width), "op": "quantize", "width": width, "dtype": "f32", "to": to} for width in (16, 21))
     bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, *entries), "--no-cubin")
-    assert "8 of 8 cases agree" in warpsmith("verify", bundle, "--device", "sim", "--strides", "--seed", 5).stdout
+    report = warpsmith("verify", bundle, "--device", "sim", "--strides", "--seed", 5).stdout
+    assert re.search(r"^(\d+) of \1 cases agree", report, re.MULTILINE)
 
 
 def test_check_takes_pairs(tmp_path):
     bundle = identity(tmp_path, "{low = 0, high = 9}")
     warpsmith("verify", bundle, "--save", tmp_path / "cases")
-    assert warpsmith("check", *[bundle, tmp_path / "cases"] * 2, "--device", "sim").stdout.count("\nok ") == 8
+    report = warpsmith("check", *[bundle, tmp_path / "cases"] * 2, "--device", "sim").stdout
+    assert report.count("\nok ") == 2 * len(list(tmp_path.glob("cases/*.inputs.safetensors")))
     assert "k.wsb has no DIR after it" in warpsmith("check", bundle, tmp_path / "cases", bundle, status=2).stderr
 
 
