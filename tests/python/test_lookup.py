@@ -61,3 +61,9 @@ def test_compile_passes_on_what_went_wrong(monkeypatch):
     monkeypatch.setenv("WARPSMITH", "/no/such/compiler")
     with pytest.raises(warpsmith.CompileError, match="cannot start the compiler"):
         warpsmith.compile("spec.json", "sm_90a")
+
+
+def test_compile_passes_on_warnings(monkeypatch):
+    monkeypatch.setenv("WARPSMITH_PTXAS", "none")
+    with pytest.warns(UserWarning, match="ptxas was not found"):
+        warpsmith.compile({"op": "moe_route", **ROUTER}, "sm_90a").close()

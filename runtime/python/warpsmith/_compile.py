@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -52,4 +53,6 @@ def compile(
             raise CompileError(f"cannot start the compiler: {error}") from error
         if done.returncode != 0:
             raise CompileError(done.stderr.strip() or f"the compiler ended with status {done.returncode}")
+        if done.stderr:
+            warnings.warn(done.stderr.strip(), stacklevel=2)
         return load(target)

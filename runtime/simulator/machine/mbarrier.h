@@ -19,7 +19,6 @@ class MBarrier {
   void addPending() { ++pending_; }
   /// Makes the later phases wait for fewer.
   void drop(uint32_t count);
-  bool idle() const { return pending_ == expected_ && bytes_ == 0; }
   std::string describe() const;
 
  private:
