@@ -62,7 +62,8 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
     return emitError(kernel.getLoc()) << "the kernel needs " << emitter.sharedBytes() << " bytes of shared memory, but "
                                       << target.name << " has " << target.sharedBytes;
   kernel.erase();
-  return emitter.sharedBytes();
+  // LLVM widens a load of three words to four.
+  return static_cast<int64_t>(llvm::alignTo(emitter.sharedBytes(), 16));
 }
 
 class DistributeTiles : public TargetPass<DistributeTiles> {

@@ -135,3 +135,15 @@ def test_a_top_k_mask_over_several_warps(tmp_path):
         }""")
     bundle = compile_to(tmp_path / "k.wsb", tmp_path / "k.mlir", "--no-cubin")
     assert "unchecked" not in warpsmith("verify", bundle, "--device", "sim").stdout
+
+
+def test_a_widened_load_stays_within_shared_memory(tmp_path):
+    (tmp_path / "k.mlir").write_text("""
+        fuse.kernel @k(%x: tensor<?x48xf32>, %scores: tensor<?x7xf32>) -> (out: tensor<?x48xf32> {dims = ["T*7"]}) {
+          %best, %ids = fuse.topk %scores : tensor<?x7xf32> -> tensor<?x7xf32>
+          %places, %offsets, %counts = fuse.counting_sort %ids : tensor<?x7xi32> -> tensor<8xi32>, tensor<7xi32>
+          %out = fuse.scatter %x[%places] rows "T*7" : tensor<?x48xf32>, tensor<?x7xi32>
+          fuse.return %out : tensor<?x48xf32>
+        }""")
+    bundle = compile_to(tmp_path / "k.wsb", tmp_path / "k.mlir", "--no-cubin", arch="sm_120a")
+    warpsmith("verify", bundle, "--device", "sim")
