@@ -1,7 +1,6 @@
 """Input past a limit is refused quickly, and below it the cost grows in proportion. See docs/limits.md."""
 
 import json
-import os
 import subprocess
 from dataclasses import dataclass
 
@@ -21,12 +20,10 @@ class Cost:
 
 
 def cost_of(*arguments):
-    with subprocess.Popen(
-        [COMPILER, "compile", *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    ) as process:
-        message = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    return Cost(os.waitstatus_to_exitcode(status), message, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+    """Through GNU time, since a child of this process would inherit its peak memory."""
+    done = subprocess.run(["time", "-f", "%U %S %M", COMPILER, "compile", *arguments], capture_output=True, text=True)
+    user, system, peak_kib = done.stderr.split()[-3:]
+    return Cost(done.returncode, done.stderr, float(user) + float(system), int(peak_kib) * 1024)
 
 
 def identity(name="k", shape="?x4", inputs=1, ops=0):
@@ -70,7 +67,7 @@ def test_past_a_limit(tmp_path, file, limit):
     assert cost.status == 1
     assert limit in cost.message
     assert cost.cpu_seconds < 1
-    assert cost.peak_bytes < 200 * MIB
+    assert cost.peak_bytes < 200e6
     assert not (tmp_path / "k.wsb").exists()
 
 
