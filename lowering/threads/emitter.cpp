@@ -191,13 +191,18 @@ Value ThreadEmitter::scratch(Operation* op, int64_t bytes, bool acrossWarps) {
   Operation* parent = getBlock()->getParentOp();
   if (op->getParentOfType<LoopLikeOpInterface>() || !parent || isa<LoopLikeOpInterface>(parent))
     synchronize(acrossWarps);
-  // Teams that meet at a barrier take turns. Others run side by side, and each needs its own.
+  // Teams and warps that run side by side each need their own. Teams that meet at a barrier take turns.
+  auto ownPart = [&](Value number, int64_t count) {
+    const auto each = static_cast<int64_t>(llvm::alignTo(bytes, 16));
+    return advance(sharedMemory(allocateShared(each * count)), mul(number, each));
+  };
+  if (op->getParentOfType<tile::EachWarpOp>())
+    return ownPart(divUnsigned(threadIndex(), tile::kLanes), kernel().getThreadsAttr().getInt() / tile::kLanes);
   auto role = op->getParentOfType<tile::RoleOp>();
-  if (!role || role.getTeams() == 1 ||
-      role->walk([](tile::RoleBarrierOp) { return WalkResult::interrupt(); }).wasInterrupted())
-    return sharedMemory(allocateShared(bytes));
-  const auto each = static_cast<int64_t>(llvm::alignTo(bytes, 16));
-  return advance(sharedMemory(allocateShared(each * role.getTeamsAttr().getInt())), mul(team_.number, each));
+  if (role && role.getTeams() > 1 &&
+      !role->walk([](tile::RoleBarrierOp) { return WalkResult::interrupt(); }).wasInterrupted())
+    return ownPart(team_.number, role.getTeamsAttr().getInt());
+  return sharedMemory(allocateShared(bytes));
 }
 
 }  // namespace warpsmith

@@ -147,3 +147,14 @@ def test_a_widened_load_stays_within_shared_memory(tmp_path):
         }""")
     bundle = compile_to(tmp_path / "k.wsb", tmp_path / "k.mlir", "--no-cubin", arch="sm_120a")
     warpsmith("verify", bundle, "--device", "sim")
+
+
+def test_warps_that_unpack_rows_do_not_share_their_scratch(tmp_path):
+    (tmp_path / "k.mlir").write_text("""
+        fuse.kernel @k(%x: tensor<?x?x128xf6E3M2FN> {dims = ["T", "N"]}) -> (out: tensor<?x128x1xf32>) {
+          %wide = fuse.convert %x : tensor<?x?x128xf6E3M2FN> -> tensor<?x?x128xf32>
+          %heads = fuse.broadcast %wide dims [0, 1, 2] : tensor<?x?x128xf32> -> tensor<?x?x128x1xf32>
+          %out = fuse.reduce min %heads dim 1 : tensor<?x?x128x1xf32> -> tensor<?x128x1xf32>
+          fuse.return %out : tensor<?x128x1xf32>
+        }""")
+    warpsmith("verify", compile_to(tmp_path / "k.wsb", tmp_path / "k.mlir", "--no-cubin"), "--device", "sim")
