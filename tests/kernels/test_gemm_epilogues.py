@@ -43,6 +43,15 @@ def test_alphas_bias_and_accumulating_in_place(device, layout, schedule):
     product.assert_close(out, 0.5 * group_alpha[rows, None] * product.exact() + added)
 
 
+@pytest.mark.parametrize("tma_store", [False, True])
+def test_the_spare_tile_of_a_multicast_pair_touches_nothing(device, tma_store):
+    spec = gemm(192, 128, epilogue={"bias": True}, schedule={"tile_n": 64, "multicast_a": True, "tma_store": tma_store})
+    kernel, product = device.compile(spec), Product(spec, 5)
+    bias, out = normal(1, (192,), "bf16"), product.blank(pad=64)
+    kernel(**product.inputs(), bias=bias, out=out)
+    product.assert_close(out, product.exact() + bias.astype(np.float64))
+
+
 @pytest.mark.parametrize("schedule", [*SCHEDULES, {"widen": True, "tile_m": 128, "tile_n": 64}], ids=case_id)
 def test_gating_with_a_bias(device, schedule):
     recipe = MX if "widen" in schedule else FP8

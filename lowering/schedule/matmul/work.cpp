@@ -180,8 +180,15 @@ class Dispatcher {
       return WorkItem{segment.group, segment.first, b.min(b.max(segment.count, 0), plan.tokens()),
                       b.mul(column, plan.weights()), together};
     };
-    if (plan.multicast != Multicast::Weights) return item(locate(row), b.i32(1));
     // A block without a tile repeats its partner's and stores nothing, since the two fill their stages in step.
+    const int64_t columns = llvm::divideCeilSigned(c_->problem.bandWidth(), plan.weights());
+    if (plan.multicast == Multicast::Tokens && columns % 2 != 0) {
+      Segment own = locate(row);
+      own.count = b.select(b.less(column, columns), own.count, 0);
+      column = b.min(column, columns - 1);
+      return item(own, b.i32(1));
+    }
+    if (plan.multicast != Multicast::Weights) return item(locate(row), b.i32(1));
     const Value tile = b.add(b.mul(row, 2), c_->rank());
     const Value last = b.sub(tokenTiles, 1);
     Segment own = locate(b.min(tile, last));
