@@ -71,6 +71,8 @@ LogicalResult verifyAccumulator(Operation* op, RankedTensorType product) {
 }
 
 LogicalResult ReadOp::verify() {
+  if (getShift() && (getBuffer().getType().getSwizzle() != 0 || matrixShape(getValue())[1] != 1))
+    return emitOpError() << "can shift only one column of a buffer without a swizzle";
   return verifyAccess(*this, getValue(), getBuffer().getType(), getOrigin(), getRepeat());
 }
 
@@ -86,6 +88,12 @@ LogicalResult TmaLoadOp::verify() {
   if (buffer.getSwizzle() == 0 || buffer.rows() % (8 * shares) != 0)
     return emitOpError() << "needs a swizzled buffer with a multiple of " << 8 * shares << " rows, not " << buffer;
   return verifyCoordinates(*this, getCoordinates());
+}
+
+LogicalResult CopyOp::verify() {
+  const BufferType buffer = getBuffer().getType();
+  if (buffer.getSwizzle() == 0 && buffer.bytes() % 16 == 0) return success();
+  return emitOpError() << "needs a buffer of a multiple of 16 bytes without a swizzle, not " << buffer;
 }
 
 LogicalResult TmaStoreOp::verify() {

@@ -102,13 +102,29 @@ def Tile_AdvanceOp : Tile_Op<"advance", [Pure]> {
   let assemblyFormat = "$ring `[` $cursor `]` `by` $steps attr-dict `:` type($ring)";
 }
 
+def Tile_ProbeOp : Tile_Op<"probe"> {
+  let summary = "Whether a stage is ready to drain, without waiting for it";
+  let arguments = (ins Tile_RingType:$ring, Tile_CursorType:$cursor);
+  let results = (outs I1:$ready);
+  let assemblyFormat = "$ring `[` $cursor `]` attr-dict `:` type($ring)";
+}
+
 def Tile_AcquireOp : Tile_CheckedOp<"acquire", [
     RangedTypesMatchWith<"gives the ring's buffers", "ring", "buffers", "::warpsmith::tile::buffersOf($_self)">]> {
   let summary = "Waits until a stage is free to fill, or ready to drain. A release must follow in the same block";
-  let description = [{ With `shared`, every team of the role drains the stage; otherwise one does. }];
-  let arguments = (ins Tile_Side:$side, Tile_RingType:$ring, Tile_CursorType:$cursor, UnitAttr:$shared);
+  let description = [{
+    With `shared`, every team of the role drains the stage; otherwise one does. `ready` is false, or what a tile.probe
+    of this stage gave. Where it holds, there is nothing to wait for.
+  }];
+  let arguments = (ins Tile_Side:$side, Tile_RingType:$ring, Tile_CursorType:$cursor, Optional<I1>:$ready,
+                       UnitAttr:$shared);
   let results = (outs Variadic<Tile_BufferType>:$buffers);
-  let assemblyFormat = "$side $ring `[` $cursor `]` (`shared` $shared^)? attr-dict `:` type($ring)";
+  let assemblyFormat = [{
+    $side $ring `[` $cursor `]` (`unless` $ready^)? (`shared` $shared^)? attr-dict `:` type($ring)
+  }];
+  let builders = [OpBuilder<(ins "::mlir::TypeRange":$buffers, "Side":$side, "::mlir::Value":$ring,
+                                 "::mlir::Value":$cursor, CArg<"bool", "false">:$shared),
+                            [{ build($_builder, $_state, buffers, side, ring, cursor, ::mlir::Value(), shared); }]>];
 }
 
 def Tile_ReleaseOp : Tile_CheckedOp<"release"> {
@@ -135,10 +151,19 @@ def Tile_ClusterSumOp : Tile_CheckedOp<"cluster_sum"> {
 
 def Tile_ReadOp : Tile_CheckedOp<"read"> {
   let summary = "Reads a tile, a column or a scalar from a buffer";
-  let description = [{ Element (r, c) is the buffer's at (`origin` + (r, c)) / `repeat`, which are powers of two. }];
-  let arguments = (ins Tile_BufferType:$buffer, Tile_Pair<"{0, 0}">:$origin, Tile_Pair<"{1, 1}">:$repeat);
+  let description = [{
+    Element (r, c) is the buffer's at (`origin` + (r, c)) / `repeat`, which are powers of two, and then `shift` columns on.
+  }];
+  let arguments = (ins Tile_BufferType:$buffer, Optional<I32>:$shift, Tile_Pair<"{0, 0}">:$origin,
+                       Tile_Pair<"{1, 1}">:$repeat);
   let results = (outs Tile_Element:$value);
-  let assemblyFormat = "$buffer (`at` $origin^)? (`repeat` $repeat^)? attr-dict `:` type($buffer) `->` type($value)";
+  let assemblyFormat = [{
+    $buffer (`at` $origin^)? (`repeat` $repeat^)? (`shift` $shift^)? attr-dict `:` type($buffer) `->` type($value)
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Type":$value, "::mlir::Value":$buffer,
+                                 CArg<"::llvm::ArrayRef<int64_t>", "{0, 0}">:$origin,
+                                 CArg<"::llvm::ArrayRef<int64_t>", "{1, 1}">:$repeat),
+                            [{ build($_builder, $_state, value, buffer, ::mlir::Value(), origin, repeat); }]>];
 }
 
 def Tile_WriteOp : Tile_CheckedOp<"write"> {
@@ -159,6 +184,13 @@ def Tile_TmaLoadOp : Tile_CheckedOp<"tma_load", [AttrSizedOperandSegments]> {
   let assemblyFormat = [{
     $map `[` $coordinates `]` `into` $buffer (`multicast` $multicast^)? (`streaming` $streaming^)? attr-dict `:` type($buffer)
   }];
+}
+
+def Tile_CopyOp : Tile_CheckedOp<"copy"> {
+  let summary = "Starts to fill a whole buffer with the bytes at an address, which is a multiple of 16";
+  let description = [{ It adds its own bytes to what the stage waits for, so it may be on some paths only. }];
+  let arguments = (ins I64:$address, Tile_BufferType:$buffer);
+  let assemblyFormat = "$address `into` $buffer attr-dict `:` type($buffer)";
 }
 
 def Tile_TmaStoreOp : Tile_CheckedOp<"tma_store"> {

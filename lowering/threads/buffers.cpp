@@ -44,8 +44,11 @@ std::string matrixInstruction(StringRef name, int64_t count, bool transposed) {
 }
 
 LogicalResult emitRead(ThreadEmitter& e, tile::ReadOp op) {
-  BufferAccess access(e, op.getBuffer().getType(), e.scalarOf(op.getBuffer()), tile::layoutOf(op), op.getRepeat());
-  e.bind(op, access.read(matrixOffsets(op, op.getOrigin())));
+  const tile::BufferType type = op.getBuffer().getType();
+  Value base = e.scalarOf(op.getBuffer());
+  if (op.getShift()) base = e.advance(base, e.mul(e.scalarOf(op.getShift()), type.elementBytes()));
+  BufferAccess access(e, type, base, tile::layoutOf(op), op.getRepeat());
+  e.bind(op, access.read(matrixOffsets(op, op.getOrigin()), /*isBaseAligned=*/!op.getShift()));
   return success();
 }
 
@@ -130,7 +133,7 @@ BufferAccess::Matrices BufferAccess::findMatrices(ArrayRef<Coordinates> offsets)
   return matrices;
 }
 
-Registers BufferAccess::read(ArrayRef<Coordinates> offsets) {
+Registers BufferAccess::read(ArrayRef<Coordinates> offsets, bool isBaseAligned) {
   ThreadEmitter& e = *emitter_;
   const Type type = e.registerType(type_.getContents());
   Registers values;
@@ -149,7 +152,7 @@ Registers BufferAccess::read(ArrayRef<Coordinates> offsets) {
   DenseMap<std::pair<int64_t, int64_t>, Value> loaded;
   for (const Coordinates& offset : offsets) {
     Value& value = loaded[{offset[0] / repeat_[0], offset[1] / repeat_[1]}];
-    if (!value) value = e.load(type, address(own, offset), alignment(offset));
+    if (!value) value = e.load(type, address(own, offset), isBaseAligned ? alignment(offset) : type_.elementBytes());
     values.push_back(value);
   }
   return values;

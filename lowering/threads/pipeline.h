@@ -31,7 +31,7 @@ class BufferAccess {
                ArrayRef<int64_t> repeat = {1, 1});
 
   /// `offsets` are those of registers, plus the tile's origin.
-  Registers read(ArrayRef<tile::Coordinates> offsets);
+  Registers read(ArrayRef<tile::Coordinates> offsets, bool isBaseAligned = true);
   /// `predicates` are null where they hold.
   void write(ArrayRef<tile::Coordinates> offsets, ArrayRef<Value> values, ArrayRef<Value> predicates);
 

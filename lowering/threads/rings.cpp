@@ -94,11 +94,20 @@ LogicalResult emitAdvance(ThreadEmitter& e, tile::AdvanceOp op) {
   return success();
 }
 
+LogicalResult emitProbe(ThreadEmitter& e, tile::ProbeOp op) {
+  const Stage stage(e, op.getRing(), op.getCursor());
+  e.bind(op, e.ptx("mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2;", e.getI1Type(), {stage.full, stage.parity},
+                   Effects::Memory));
+  return success();
+}
+
 LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
   // A new barrier counts the phase before its first as complete, so on the first lap every stage is free.
   if (op.getSide() == tile::Side::Fill)
     wait(e, stage.free, e.bitXor(stage.parity, 1));
+  else if (op.getReady())
+    emitIf(e, e.bitXor(e.scalarOf(op.getReady()), 1), [&] { wait(e, stage.full, stage.parity); });
   else
     wait(e, stage.full, stage.parity);
   for (auto [buffer, first] : llvm::zip(op.getBuffers(), e.registersOf(op.getRing()))) {
@@ -189,6 +198,7 @@ void addRingRules(ThreadEmitter& emitter) {
   emitter.addRule(emitRing);
   emitter.addRule(emitStart);
   emitter.addRule(emitAdvance);
+  emitter.addRule(emitProbe);
   emitter.addRule(emitAcquire);
   emitter.addRule(emitRelease);
   emitter.addRule(emitInvite);

@@ -73,6 +73,17 @@ LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
   return success();
 }
 
+LogicalResult emitCopy(ThreadEmitter& e, tile::CopyOp op) {
+  const Registers buffer = e.registersOf(op.getBuffer());
+  emitElected(e, [&] {
+    e.ptx(llvm::formatv("mbarrier.expect_tx.shared::cta.b64 [$2], {0}; "
+                        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], {0}, [$2];",
+                        op.getBuffer().getType().bytes()),
+          {}, {buffer[0], e.scalarOf(op.getAddress()), buffer[1]}, Effects::Memory);
+  });
+  return success();
+}
+
 /// A crew is the warps that hold the same pieces. It fills some of its slots, and one lane sends them off.
 class PieceStore {
  public:
@@ -173,6 +184,7 @@ LogicalResult emitStore(ThreadEmitter& e, tile::TmaStoreOp op) { return PieceSto
 
 void addTmaRules(ThreadEmitter& emitter) {
   emitter.addRule(emitLoad);
+  emitter.addRule(emitCopy);
   emitter.addRule(emitStore);
 }
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.kernels.gemm_oracle import FP8, MX, Product, gemm
+from tests.kernels.arrays import place
+from tests.kernels.gemm_oracle import FP8, MX, Product, gemm, operand
 from tests.kernels.harness import case_id
 
 SWAPPED = {"swap_ab": True}
@@ -47,3 +48,30 @@ def test_groups(device, layout, recipe, schedule):
     spec = gemm(72, 256, recipe, layout=layout, groups=5, schedule=schedule)
     counts = [3, 0, 17, 8, 1] if "split_k" in schedule else [131, 0, 5, 385, 2]
     Product(spec, counts).check(device.compile(spec), sm_limit=4)
+
+
+@pytest.mark.parametrize(
+    ("layout", "rows", "k", "recipe", "schedule"),
+    [
+        ("dense", 261, 672, FP8, PLANS[1]),
+        ("dense", 132, 640, FP8, {"tile_m": 64, "tile_n": 96, "split_k": 4}),
+        ("dense", 132, 768, {"a": operand(256, "f32"), "b": FP8["b"]}, PLANS[4]),
+        ("dense", 68, 128 * 35, FP8, {"tile_m": 64, "tile_n": 192}),
+        ("contiguous", [131, 0, 5], 256, FP8, PLANS[1]),
+        ("masked", [131, 0, 5], 256, FP8, PLANS[0]),
+        ("offsets", [3, 132, 2, 130], 256, FP8, {"tile_m": 64, "tile_n": 64}),
+    ],
+    ids=["tail", "stages beyond k", "long blocks", "long k", "contiguous", "masked", "offsets"],
+)
+def test_token_scales_that_are_copied_in_bulk(device, layout, rows, k, recipe, schedule):
+    """They are M-major, in columns that are aligned. A tile that starts between or ends beyond them is loaded."""
+    spec = gemm(
+        264, k, recipe, schedule=schedule, **{} if layout == "dense" else {"layout": layout, "groups": len(rows)}
+    )
+    kernel, product = device.compile(spec), Product(spec, rows)
+    scales, out = product.scales["a"], product.blank()
+    columns = place(scales.swapaxes(-1, -2), pad=-scales.shape[-2] % 4).swapaxes(-1, -2)
+    assert columns.strides[-2] == 4
+    assert columns.strides[-1] % 16 == 0
+    kernel(**product.inputs() | {"a_scale": columns}, out=out, sm_limit=4)
+    product.assert_close(out)

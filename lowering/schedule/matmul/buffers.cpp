@@ -46,7 +46,8 @@ StageOf<BufferType> stageTypes(const Problem& problem, const Plan& plan) {
     stage.weightScales.assign(plan.bands, plain(plan.weights(), scaleWords(problem, plan), types.getI32Type()));
     return stage;
   }
-  if (!problem.scalesWeightsLast()) stage.weightScales.assign(plan.bands, ScaleGrid::ofWeights(problem, plan).buffer);
+  if (!problem.scalesWeightsLast() && !plan.stagesTileScales)
+    stage.weightScales.assign(plan.bands, ScaleGrid::ofWeights(problem, plan).buffer);
   if (plan.widens) return stage;
   stage.tokenScales = ScaleGrid::ofTokens(problem, plan).buffer;
   if (problem.hasExtremeScales()) stage.extreme = plain(1, 1, types.getI32Type());
@@ -69,6 +70,16 @@ ScaleGrid ScaleGrid::ofWeights(const Problem& problem, const Plan& plan) {
   return gridOf(problem.weights, plan, plan.weights(), rows);
 }
 
+ScaleGrid ScaleGrid::ofTile(const Problem& problem, const Plan& plan) {
+  ScaleGrid grid = ofWeights(problem, plan);
+  if (!plan.stagesTileScales) return grid;
+  // Whole lanes of a warp fill them.
+  const auto used = static_cast<uint64_t>(grid.buffer.columns() * plan.steps);
+  const auto columns = static_cast<int64_t>(std::min(llvm::PowerOf2Ceil(used), llvm::alignTo(used, tile::kLanes)));
+  grid.buffer = plain(grid.buffer.rows(), columns, grid.buffer.getContents().getElementType());
+  return grid;
+}
+
 tile::RingType stageRing(const Problem& problem, const Plan& plan) {
   SmallVector<BufferType> buffers;
   stageTypes(problem, plan).forEach([&](BufferType& buffer) { buffers.push_back(buffer); });
@@ -88,9 +99,9 @@ tile::RingType queueRing(const Problem& problem, const Plan& plan) {
                              plain(1, kDescriptionWords, IntegerType::get(contextOf(problem), 32)));
 }
 
-tile::RingType lastScalesRing(const Problem& problem, const Plan& plan) {
+tile::RingType tileScalesRing(const Problem& problem, const Plan& plan) {
   return tile::RingType::get(contextOf(problem), plan.queueStages,
-                             SmallVector<BufferType>(plan.bands, ScaleGrid::ofWeights(problem, plan).buffer));
+                             SmallVector<BufferType>(plan.bands, ScaleGrid::ofTile(problem, plan).buffer));
 }
 
 tile::RingType sumRing(const Problem& problem, const Plan& plan) {
@@ -126,7 +137,7 @@ int64_t sharedBytes(const Problem& problem, const Plan& plan) {
   };
   addRing(stageRing(problem, plan));
   addRing(queueRing(problem, plan));
-  if (problem.scalesWeightsLast()) addRing(lastScalesRing(problem, plan));
+  if (problem.scalesWeightsLast() || plan.stagesTileScales) addRing(tileScalesRing(problem, plan));
   if (plan.splitK > 1) addRing(sumRing(problem, plan));
   const int64_t crews = plan.teams() * plan.warpgroups * (plan.swapped ? 1 : tile::kWarpgroupWarps);
   if (plan.storeSlots > 0) add(crews * plan.storeSlots, outputPiece(problem, plan));

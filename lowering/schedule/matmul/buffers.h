@@ -9,6 +9,8 @@ namespace warpsmith::matmul {
 struct ScaleGrid {
   static ScaleGrid ofTokens(const Problem& problem, const Plan& plan);
   static ScaleGrid ofWeights(const Problem& problem, const Plan& plan);
+  /// The weights' for all of a block's k.
+  static ScaleGrid ofTile(const Problem& problem, const Plan& plan);
 
   int64_t rows, depth;
   tile::BufferType buffer;
@@ -33,6 +35,8 @@ struct StageOf {
   SmallVector<Buffer, 2> weightScales;
   /// Not 0 if the product of two of the stage's scales may leave the range of f32.
   Buffer extreme;
+  /// Where `weightScales` are those of the whole tile, the stage's first column in them.
+  Value scaleColumn;
 };
 using Stage = StageOf<Value>;
 
@@ -42,8 +46,9 @@ Stage nameBuffers(const Problem& problem, const Plan& plan, ValueRange buffers);
 /// Descriptions of tiles.
 tile::RingType queueRing(const Problem& problem, const Plan& plan);
 
-/// For each band, the weight scales that are applied last. It goes round with the queue, and shares its cursors.
-tile::RingType lastScalesRing(const Problem& problem, const Plan& plan);
+/// For each band, the weight scales of a whole tile, if they are applied last or the plan stages them so. It goes round
+/// with the queue, and shares its cursors.
+tile::RingType tileScalesRing(const Problem& problem, const Plan& plan);
 
 /// Where the blocks of a split meet.
 tile::RingType sumRing(const Problem& problem, const Plan& plan);

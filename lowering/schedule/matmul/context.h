@@ -46,6 +46,8 @@ struct Context {
   [[nodiscard]] Value rowCount() const;
   /// This block's place in its cluster.
   [[nodiscard]] Value rank() const { return b.remUnsigned(blockIndex(b), plan.cluster()); }
+  /// Of this block's share of k.
+  [[nodiscard]] Value firstStep() const { return plan.splitK > 1 ? b.mul(rank(), plan.steps) : b.i32(0); }
   /// The coordinates of a row and a column in a tensor of this rank, which has a group ahead of them if it is 3.
   static Values coordinates(int64_t rank, Value group, Value row, Value column) {
     return rank == 3 ? Values{group, row, column} : Values{row, column};
@@ -63,8 +65,8 @@ struct Context {
   fuse::Builder& b;
   // NOLINTEND(cppcoreguidelines-avoid-const-or-ref-data-members)
   WideningSpace space;
-  /// The ring of the weight scales that are applied last, if there are such.
-  Value lastScales;
+  /// The ring of the weight scales of whole tiles, if there is one.
+  Value tileScales;
 };
 
 }  // namespace warpsmith::matmul

@@ -14,6 +14,8 @@ constexpr int64_t kSpareRegisters = 32;
 /// The driver's share of each block's shared memory.
 constexpr int64_t kReservedBytes = 1024;
 constexpr int64_t kMostStages = 16;
+/// The dispatcher holds them all in its few registers.
+constexpr int64_t kMostTileScales = 384;
 
 template <class... Arguments>
 llvm::Error refuse(const char* format, Arguments... arguments) {
@@ -27,7 +29,7 @@ class Planner {
 
   llvm::Expected<Plan> run() {
     for (auto step : {&Planner::shapeTile, &Planner::checkTile, &Planner::shapeCluster, &Planner::fitRegisters,
-                      &Planner::fitSharedMemory})
+                      &Planner::fitSharedMemory, &Planner::relieveLoaders})
       if (llvm::Error error = (this->*step)()) return error;
     return plan_;
   }
@@ -158,6 +160,7 @@ class Planner {
         if (sums % p.inFlight == 0 && consumerRegisters() <= moveRegisters()) {
           p.hasFewScales = sums <= 2 && !p.widens && !problem_->warpMma && !scalesEachColumn();
           p.defers = p.hasFewScales && sums == 1 && p.passN > 128 && !problem_->hasExtremeScales();
+          p.probes = !p.defers && !problem_->warpMma;
           return llvm::Error::success();
         }
     }
@@ -165,9 +168,13 @@ class Planner {
                   p.teamThreads());
   }
 
+  [[nodiscard]] int64_t sharedRoom() const {
+    return (target_->sharedBytes + kReservedBytes) / plan_.blocksPerSm - kReservedBytes;
+  }
+
   llvm::Error fitSharedMemory() {
     Plan& p = plan_;
-    const int64_t room = (target_->sharedBytes + kReservedBytes) / p.blocksPerSm - kReservedBytes;
+    const int64_t room = sharedRoom();
     auto fits = [&](int64_t stages, int64_t slots) {
       p.stages = stages;
       p.storeSlots = slots;
@@ -193,6 +200,22 @@ class Planner {
       }
     return refuse("{0} stages need {1} bytes of shared memory, but a block has {2}", least, sharedBytes(*problem_, p),
                   room);
+  }
+
+  /// With few tokens the tensor cores have clocks to spare, and the loaders do as usual.
+  llvm::Error relieveLoaders() {
+    Plan& p = plan_;
+    if (p.swapped || problem_->warpMma) return llvm::Error::success();
+    const auto hasPlainScales = [](const Factor& factor) {
+      return factor.blockK != 0 && getElementTypeOrSelf(factor.scales->type).isF32();
+    };
+    const Factor& tokens = problem_->tokens;
+    p.copiesTokenScales = hasPlainScales(tokens) && tokens.blockRows == 1 && tokens.blockK % p.tileK == 0;
+    p.stagesTileScales = hasPlainScales(problem_->weights) && !problem_->scalesWeightsLast() && !p.pingpong;
+    const tile::BufferType all = ScaleGrid::ofTile(*problem_, p).buffer;
+    if (all.rows() * all.columns() > kMostTileScales || sharedBytes(*problem_, p) > sharedRoom())
+      p.stagesTileScales = false;
+    return llvm::Error::success();
   }
 
   const Problem* problem_;

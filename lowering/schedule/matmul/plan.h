@@ -41,6 +41,12 @@ struct Plan {
   bool defers = false;
   /// A consumer can hold all its scales of a stage at once.
   bool hasFewScales = false;
+  /// Each instruction of a loader takes clocks from the tensor cores. So the dispatcher stages the weights' scales for
+  /// a whole tile, and the tokens' are copied as they lie wherever their strides allow.
+  bool stagesTileScales = false;
+  bool copiesTokenScales = false;
+  /// A consumer asks for its next stage while it still works on this one.
+  bool probes = false;
   /// The weights are read once, so they should not displace anything from the second-level cache.
   bool streaming = false;
   Multicast multicast = Multicast::None;

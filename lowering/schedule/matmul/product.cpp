@@ -42,30 +42,44 @@ RankedTensorType passType(const Context& c) {
                           tile::accumulatorLayout(c.plan.warpgroups, c.plan.passN));
 }
 
-Value readScales(const Context& c, Value buffer, const ScaleGrid& grid, int64_t side, const Pass& pass, int64_t k) {
+Value readScales(const Context& c, Value buffer, const ScaleGrid& grid, int64_t side, const Pass& pass, int64_t k,
+                 Value shift) {
   const RankedTensorType type = passType(c);
   const Type line = tile::withLayout(RankedTensorType::get({type.getDimSize(side)}, type.getElementType()),
                                      tile::accumulatorLayout(c.plan.warpgroups, c.plan.passN).keep(side));
-  const Value scales = tile::ReadOp::create(c.b, line, buffer, ArrayRef<int64_t>{side == 0 ? pass.m : pass.n, k},
+  const Value scales = tile::ReadOp::create(c.b, line, buffer, shift, ArrayRef<int64_t>{side == 0 ? pass.m : pass.n, k},
                                             ArrayRef<int64_t>{grid.rows, grid.depth});
   return fuse::BroadcastOp::create(c.b, type, scales, ArrayRef(side));
 }
 
 namespace {
 
-/// Returns the totals of the passes, and then the next cursor.
-Values sumStages(const Context& c, Value ring, Value cursor) {
+/// Returns the totals of the passes, and then the next cursor. `tileScales` stand in for the stages' weight scales.
+Values sumStages(const Context& c, Value ring, Value cursor, ValueRange tileScales = {}) {
   fuse::Builder& b = c.b;
   Values state(c.plan.passes() + (c.plan.defers ? kDeferredTiles : 0), b.as(0.0, passType(c)));
-  state.push_back(cursor);
-  Values totals = loopFor(b, c.plan.steps, state, [&](Value /*step*/, ValueRange now) {
-    Values next(now.drop_back());
-    auto acquire = tile::AcquireOp::create(b, tile::buffersOf(ring.getType()), tile::Side::Drain, ring, now.back());
-    stepRuleOf(c)(c, nameBuffers(c.problem, c.plan, acquire.getBuffers()), next,
-                  [&] { tile::ReleaseOp::create(b, tile::Side::Drain, ring, now.back()); });
-    next.push_back(advance(b, ring, now.back(), 1));
+  state.append({cursor, b.truth(false)});
+  Values totals = loopFor(b, c.plan.steps, state, [&](Value step, ValueRange now) {
+    Values next(now);
+    Value ready = next.pop_back_val();
+    const Value at = next.pop_back_val();
+    auto acquire = tile::AcquireOp::create(b, tile::buffersOf(ring.getType()), tile::Side::Drain, ring, at,
+                                           c.plan.probes ? ready : Value());
+    Stage stage = nameBuffers(c.problem, c.plan, acquire.getBuffers());
+    if (!tileScales.empty()) {
+      stage.weightScales = tileScales;
+      stage.scaleColumn = b.mul(step, ScaleGrid::ofWeights(c.problem, c.plan).buffer.columns());
+    }
+    stepRuleOf(c)(c, stage, next, [&] { tile::ReleaseOp::create(b, tile::Side::Drain, ring, at); });
+    const OpBuilder::InsertionGuard guard(b);
+    // While the last sum runs, a consumer has nothing else to do.
+    if (c.plan.probes) b.setInsertionPointAfter(llvm::to_vector(b.getBlock()->getOps<tile::MmaOp>()).back());
+    const Value following = advance(b, ring, at, 1);
+    if (c.plan.probes) ready = tile::ProbeOp::create(b, b.getI1Type(), ring, following);
+    next.append({following, ready});
     return next;
   });
+  totals.pop_back();
   if (!c.plan.defers) return totals;
   return {promoteDeferred(c, totals), totals.back()};
 }
@@ -82,14 +96,19 @@ Values sumHalfOfStages(const Context& c, Value ring, Value cursor) {
   return totals;
 }
 
+ValueRange acquireTileScales(const Context& c, const WorkItem& item) {
+  return tile::AcquireOp::create(c.b, tile::buffersOf(c.tileScales.getType()), tile::Side::Drain, c.tileScales,
+                                 item.cursor)
+      .getBuffers();
+}
+
 void applyLastScales(const Context& c, const WorkItem& item, MutableArrayRef<Value> totals) {
   fuse::Builder& b = c.b;
-  auto acquire =
-      tile::AcquireOp::create(b, tile::buffersOf(c.lastScales.getType()), tile::Side::Drain, c.lastScales, item.cursor);
+  const ValueRange buffers = acquireTileScales(c, item);
   const ScaleGrid grid = ScaleGrid::ofWeights(c.problem, c.plan);
   for (auto [total, pass] : llvm::zip(totals, passesOf(c.plan)))
-    total = b.mul(total, readScales(c, acquire.getBuffers()[pass.band], grid, c.plan.swapped ? 0 : 1, pass, 0));
-  tile::ReleaseOp::create(b, tile::Side::Drain, c.lastScales, item.cursor);
+    total = b.mul(total, readScales(c, buffers[pass.band], grid, c.plan.swapped ? 0 : 1, pass, 0));
+  tile::ReleaseOp::create(b, tile::Side::Drain, c.tileScales, item.cursor);
 }
 
 }  // namespace
@@ -97,14 +116,19 @@ void applyLastScales(const Context& c, const WorkItem& item, MutableArrayRef<Val
 Values multiplyTile(const Context& c, Value ring, Value& cursor, const WorkItem& item) {
   fuse::Builder& b = c.b;
   const SmallVector<Pass> passes = passesOf(c.plan);
-  auto whole = [&] { return sumStages(c, ring, cursor); };
+  auto whole = [&] {
+    if (!c.plan.stagesTileScales) return sumStages(c, ring, cursor);
+    const Values totals = sumStages(c, ring, cursor, acquireTileScales(c, item));
+    tile::ReleaseOp::create(b, tile::Side::Drain, c.tileScales, item.cursor);
+    return totals;
+  };
   const bool halves = c.plan.widens && c.plan.passN > kGroupAlignment && c.plan.passN % 16 == 0;
   Values totals =
       halves ? branch(b, b.less(c.plan.tileN / 2, item.rows), whole, [&] { return sumHalfOfStages(c, ring, cursor); })
              : whole();
   cursor = totals.pop_back_val();
 
-  if (c.lastScales) applyLastScales(c, item, totals);
+  if (c.problem.scalesWeightsLast()) applyLastScales(c, item, totals);
   const size_t inBand = passes.size() / c.plan.bands;
   return llvm::map_to_vector(llvm::seq<size_t>(c.plan.bands), [&](size_t band) -> Value {
     return tile::ReinterpretOp::create(b, bandType(c), ArrayRef(totals).slice(band * inBand, inBand),

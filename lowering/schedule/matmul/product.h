@@ -19,8 +19,8 @@ SmallVector<Pass> passesOf(const Plan& plan);
 RankedTensorType passType(const Context& context);
 
 /// One side's scales for a pass at `k`, repeated along the other side.
-Value readScales(const Context& context, Value buffer, const ScaleGrid& grid, int64_t side, const Pass& pass,
-                 int64_t k);
+Value readScales(const Context& context, Value buffer, const ScaleGrid& grid, int64_t side, const Pass& pass, int64_t k,
+                 Value shift = {});
 
 /// Adds one stage to the totals of the passes. It calls `release` once, as soon as it has done with the buffers.
 using StepRule = void (*)(const Context& context, const Stage& stage, MutableArrayRef<Value> totals,

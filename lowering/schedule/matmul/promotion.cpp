@@ -47,7 +47,7 @@ void readTermScales(const Context& c, const Stage& stage, MutableArrayRef<Term> 
         readScales(c, stage.tokenScales, ScaleGrid::ofTokens(c.problem, c.plan), tokenSide, pass, term.k);
     if (!stage.weightScales.empty())
       term.weightScales = readScales(c, stage.weightScales[pass.band], ScaleGrid::ofWeights(c.problem, c.plan),
-                                     1 - tokenSide, pass, term.k);
+                                     1 - tokenSide, pass, term.k, stage.scaleColumn);
   }
 }
 

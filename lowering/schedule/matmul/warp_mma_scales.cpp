@@ -2,7 +2,7 @@
 // a coarser scale is repeated. Scales beyond the tensor or the group are 0, since padding may hold NaN.
 #include <numeric>
 
-#include "lowering/schedule/matmul/staging.h"
+#include "lowering/schedule/matmul/scales.h"
 #include "lowering/schedule/matmul/warp_mma.h"
 
 namespace warpsmith::matmul {

@@ -3,7 +3,7 @@
 // So empty groups cost nothing, and the blocks' loads differ by one tile at most.
 #include "lowering/schedule/matmul/work.h"
 
-#include "lowering/schedule/matmul/staging.h"
+#include "lowering/schedule/matmul/scales.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -154,7 +154,7 @@ class Dispatcher {
           auto [row, column] = raster(now[1], rowUnits);
           const WorkItem item = describe(row, column, tokenTiles, locate);
           const Value next = publish(now[0], item);
-          if (c_->lastScales) stageLastScales(*c_, item, now[0]);
+          if (c_->tileScales) stageTileScales(*c_, item, now[0]);
           return Values{next, b.add(now[1], stride)};
         });
     return {end[0], b.sub(end[1], b.max(items, 0))};
