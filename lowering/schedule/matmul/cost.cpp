@@ -17,6 +17,8 @@ constexpr double kSumLatency = 150;
 constexpr double kClocksToWidenARow = 4.7;
 constexpr double kExtraLaunchClocks = 8000;
 constexpr double kStageClocks = 120;
+/// What a stage takes of its usual time, if one wave of narrow tiles goes through a long k in step.
+constexpr double kInStep = 0.5;
 
 double real(int64_t number) { return static_cast<double>(number); }
 
@@ -59,8 +61,10 @@ double estimateClocks(const Problem& problem, const Plan& plan, Load load) {
   const double fetch =
       real(plan.tokens() * (plan.widens ? 2 : 1) + plan.weights() * plan.bands) * kLongestSum / kCacheBytesAClock;
   const double finish = plan.splitK > 1 ? 300 + 4 * outputs / kClusterBytesAClock : outputs / kOutputsAClock;
+  const bool isInStep =
+      waves == 1 && plan.splitK == 1 && plan.stagesTileScales && plan.steps >= 32 && plan.tileM + plan.tileN <= 160;
   const double compute =
-      waves * blocksOfK *
+      waves * blocksOfK * (isInStep ? kInStep : 1) *
       (std::max(multiply, fetch) + 0.1 * std::min(multiply, fetch) + kStageClocks * kLongestSum / real(plan.tileK));
   const double memory = real(load.groups) * real(problem.n) * real(problem.k) / kUsualSms / kMemoryBytesAClock;
   const double widening =

@@ -14,6 +14,7 @@ constexpr int64_t kSpareRegisters = 32;
 /// The driver's share of each block's shared memory.
 constexpr int64_t kReservedBytes = 1024;
 constexpr int64_t kMostStages = 16;
+constexpr int64_t kLargeTile = int64_t{128} * 192;
 /// The dispatcher holds them all in its few registers.
 constexpr int64_t kMostTileScales = 384;
 
@@ -40,6 +41,13 @@ class Planner {
     return chosen(key) ? choices_->find(key)->second : otherwise;
   }
 
+  [[nodiscard]] int64_t usualRaster() const {
+    const Plan& p = plan_;
+    // Neighbouring multiprocessors read the same weights faster than distant ones do.
+    if (p.tokens() < 128) return !p.swapped && problem_->layout == GroupLayout::Dense ? 2 : 1;
+    return problem_->k * p.tokens() * (p.widens ? 2 : 1) <= 1 << 18 ? 32 : 2048 / p.tokens();
+  }
+
   llvm::Error shapeTile() {
     Plan& p = plan_;
     p.bands = problem_->bands;
@@ -54,9 +62,7 @@ class Planner {
     p.warpgroups = choice("warpgroups", rows % 128 == 0 && !p.pingpong ? 2 : 1);
     p.loaders = choice("loaders", std::min<int64_t>(3, choice("stages", 3)));
     p.blocksPerSm = choice("blocks_per_sm", 1);
-    p.raster = choice("raster", p.tokens() < 128                                           ? 1
-                                : problem_->k * p.tokens() * (p.widens ? 2 : 1) <= 1 << 18 ? 32
-                                                                                           : 2048 / p.tokens());
+    p.raster = choice("raster", usualRaster());
     p.streaming = choice("streaming", 0) != 0;
     if (p.widens && !canWiden(*problem_))
       return refuse("widen is for e4m3 with ue8m0 scales on both sides, and neither batch_invariant nor in place");
@@ -161,6 +167,9 @@ class Planner {
           p.hasFewScales = sums <= 2 && !p.widens && !problem_->warpMma && !scalesEachColumn();
           p.defers = p.hasFewScales && sums == 1 && p.passN > 128 && !problem_->hasExtremeScales();
           p.probes = !p.defers && !problem_->warpMma;
+          p.peels = p.hasFewScales && !problem_->hasExtremeScales() && p.tileM * p.tileN >= kLargeTile;
+          p.multipliesScalesFirst = problem_->hasExtremeScales() && !problem_->warpMma && !p.swapped &&
+                                    p.passes() == 1 && p.passN <= 32 && p.blocksPerSm <= 2 && p.threads() <= 256;
           return llvm::Error::success();
         }
     }
@@ -188,7 +197,9 @@ class Planner {
     const int64_t pieces = stages ? piecesPerCrew(*problem_, p) : 0;
     // A store that has to wait for room holds up the tensor cores, which is worse than having three stages.
     const int64_t enough = std::max<int64_t>(least, problem_->warpMma || (p.widens && p.steps > 16) ? 4 : 3);
-    for (const int64_t wanted : {choice("stages", enough), least})
+    // A long tile stores seldom, and with one wide pass it uses a stage up quickly.
+    const int64_t plenty = p.defers && p.warpgroups > 1 && p.steps > 32 ? std::max<int64_t>(enough, 5) : enough;
+    for (const int64_t wanted : {choice("stages", plenty), choice("stages", enough), least})
       for (int64_t slots = pieces; slots >= (stages ? 1 : 0); --slots) {
         if ((stages && pieces % slots != 0) || !fits(wanted, slots)) continue;
         // Setting up stages takes time, which a short tile does not win back.

@@ -47,6 +47,10 @@ struct Plan {
   bool copiesTokenScales = false;
   /// A consumer asks for its next stage while it still works on this one.
   bool probes = false;
+  /// The first stage has code of its own, so that the totals need not be cleared before it.
+  bool peels = false;
+  /// The products of the scales are made before it is known whether they are extreme, which takes many registers.
+  bool multipliesScalesFirst = false;
   /// The weights are read once, so they should not displace anything from the second-level cache.
   bool streaming = false;
   Multicast multicast = Multicast::None;

@@ -59,7 +59,7 @@ Values sumStages(const Context& c, Value ring, Value cursor, ValueRange tileScal
   fuse::Builder& b = c.b;
   Values state(c.plan.passes() + (c.plan.defers ? kDeferredTiles : 0), b.as(0.0, passType(c)));
   state.append({cursor, b.truth(false)});
-  Values totals = loopFor(b, c.plan.steps, state, [&](Value step, ValueRange now) {
+  const auto addStage = [&](Value step, ValueRange now) {
     Values next(now);
     Value ready = next.pop_back_val();
     const Value at = next.pop_back_val();
@@ -78,7 +78,11 @@ Values sumStages(const Context& c, Value ring, Value cursor, ValueRange tileScal
     if (c.plan.probes) ready = tile::ProbeOp::create(b, b.getI1Type(), ring, following);
     next.append({following, ready});
     return next;
-  });
+  };
+  const int64_t first = c.plan.peels ? 1 : 0;
+  if (c.plan.peels) state = addStage(b.i32(0), state);
+  Values totals = loopFor(b, c.plan.steps - first, state,
+                          [&](Value step, ValueRange now) { return addStage(b.add(step, first), now); });
   totals.pop_back();
   if (!c.plan.defers) return totals;
   return {promoteDeferred(c, totals), totals.back()};

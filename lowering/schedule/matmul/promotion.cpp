@@ -13,6 +13,8 @@ struct Term {
   Value sum;
   /// The weights' are null if they are applied last.
   Value tokenScales, weightScales;
+  /// Their product, if it has been made ahead.
+  Value scales;
 };
 
 /// Two powers of two whose product is `scale`, with the exponent's odd step in the second. A NaN gives NaNs.
@@ -33,6 +35,7 @@ Value addWithExtremeScales(fuse::Builder& b, const Term& term, Value total) {
 }
 
 Value scalesOf(fuse::Builder& b, const Term& term) {
+  if (term.scales) return term.scales;
   return term.weightScales ? b.mul(term.tokenScales, term.weightScales) : term.tokenScales;
 }
 
@@ -103,6 +106,8 @@ void promoteStep(const Context& c, const Stage& stage, MutableArrayRef<Value> to
     startSums(c, stage, terms);
     if (!readsFirst) readTermScales(c, stage, terms);
     if (stage.extreme && !isExtreme) isExtreme = b.notEqual(tile::ReadOp::create(b, b.getI32Type(), stage.extreme), 0);
+    if (c.plan.multipliesScalesFirst)
+      for (Term& term : terms) term.scales = tile::PinOp::create(b, passType(c), scalesOf(b, term));
     for (Term& term : llvm::reverse(terms)) term.sum = tile::MmaWaitOp::create(b, passType(c), term.sum);
     if (terms.end() == all.end()) release();
     if (c.plan.defers)
