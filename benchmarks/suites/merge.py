@@ -76,16 +76,14 @@ SUITE = Suite(
     "Merging attention states",
     "`merge_states` on T cold rows of N states, with 32 heads of 128 bf16 values. `mixed` has 8 rows of 300 "
     "states among rows of 1 or 2. `rarely_split` has 64 rows of 8 states among rows of 1. `write_through` is the same "
-    "batch in the mode that leaves the rows of 1 alone, so its floor moves only the 64; in `one_split` it leaves all "
-    "rows but one. Where `flashinfer` has no †, its kernels were timed in the same run, from the same commit as the "
-    "recorded ones.",
+    "batch in the mode that leaves the rows of 1 alone, so its floor moves only the 64. Where `flashinfer` has no "
+    "†, its kernels were timed in the same run, from the same commit as the recorded ones.",
     [
         *(case(f"pair/t{t}", "pair", [2] * t) for t in TOKENS),
         *(case(f"{form}/t{t}_n{n}", form, [n] * t) for form in ("stacked", "ragged") for t, n in SHAPES),
         case("mixed/t4096", "ragged", MIXED),
         case("rarely_split/t4096", "ragged", RARELY_SPLIT),
         case("write_through/t4096", "ragged", RARELY_SPLIT, write_through=True),
-        case("write_through/one_split/t4096", "ragged", shuffled({1: 4095, 2: 1}), write_through=True),
     ],
     [
         Comparison("Ragged merge", r"merge/ragged/.*", ["flashinfer"]),

@@ -61,8 +61,8 @@ double estimateClocks(const Problem& problem, const Plan& plan, Load load) {
   const double fetch =
       real(plan.tokens() * (plan.widens ? 2 : 1) + plan.weights() * plan.bands) * kLongestSum / kCacheBytesAClock;
   const double finish = plan.splitK > 1 ? 300 + 4 * outputs / kClusterBytesAClock : outputs / kOutputsAClock;
-  const bool isInStep =
-      waves == 1 && plan.splitK == 1 && plan.stagesTileScales && plan.steps >= 32 && plan.tileM + plan.tileN <= 160;
+  const bool isInStep = load.copiesScales && plan.copiesTokenScales && waves == 1 && plan.splitK == 1 &&
+                        plan.stagesTileScales && plan.steps >= 32 && plan.tileM + plan.tileN <= 160;
   const double compute =
       waves * blocksOfK * (isInStep ? kInStep : 1) *
       (std::max(multiply, fetch) + 0.1 * std::min(multiply, fetch) + kStageClocks * kLongestSum / real(plan.tileK));

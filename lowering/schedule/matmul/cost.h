@@ -13,6 +13,8 @@ inline int64_t usableSms(int64_t cluster) { return cluster >= 4 ? 120 : kUsualSm
 /// The rows of a group, and how many groups have any.
 struct Load {
   int64_t rows, groups;
+  /// Whether every tile can copy its token scales.
+  bool copiesScales = false;
 };
 
 /// A rough time in clocks, good enough to rank plans.

@@ -107,7 +107,12 @@ SmallVector<Rung> climb(const Problem& problem, const Target& target, const Choi
   SmallVector<Rung> ladder;
   for (const int64_t rows : kRungRows)
     if (const std::optional<Plan> plan = bestPlan(problem, target, pins, {rows, problem.groups})) {
-      if (!ladder.empty() && ladder.back().plan == *plan) ladder.pop_back();
+      const std::optional<Plan> copying =
+          problem.grouping ? plan : bestPlan(problem, target, pins, {rows, 1, /*copiesScales=*/true});
+      if (copying && *copying != *plan)
+        ladder.push_back({.plan = *copying, .rows = rows, .needsCopies = true});
+      else if (!ladder.empty() && ladder.back().plan == *plan)
+        ladder.pop_back();
       ladder.push_back({*plan, rows});
     }
   // The host cannot tell how many masked groups are empty.

@@ -3,6 +3,7 @@
 //     dispatcher --queue of tiles--> loaders --ring of stages--> consumers --> epilogue
 #include "llvm/Support/FormatVariadic.h"
 #include "lowering/schedule/matmul/epilogue.h"
+#include "lowering/schedule/matmul/scales.h"
 #include "lowering/schedule/matmul/staging.h"
 #include "lowering/schedule/matmul/widening.h"
 #include "lowering/schedule/matmul/work.h"
@@ -167,6 +168,11 @@ LogicalResult scheduleMatmul(ProgramBuilder& program) {
     Value preferred = &rung == &ladder->back() ? Value() : program.lessEqual(expected, rung.rows);
     const int64_t leastRows = problem->layout == fuse::GroupLayout::Contiguous ? matmul::kGroupAlignment : 1;
     if (rung.groups != 0) preferred = program.both(preferred, program.lessEqual(rows, rung.groups * leastRows));
+    if (rung.needsCopies) {
+      const Value fault =
+          program.bitOr(matmul::copyFault(program, *problem->tokens.scales), program.rem(rows, rung.plan.tokens()));
+      preferred = program.both(preferred, program.equal(fault, 0));
+    }
     if (failed(matmul::addVariant(program, *problem, rung.plan, preferred))) return failure();
   }
   return success();

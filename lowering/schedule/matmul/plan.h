@@ -75,6 +75,8 @@ struct Rung {
   int64_t rows = 0;
   /// If not 0, it is the best only while at most so many groups can have rows.
   int64_t groups = 0;
+  /// It is the best only if every tile can copy its token scales. The next rung is for the same rows.
+  bool needsCopies = false;
 };
 
 /// The variants of a kernel, within what its `schedule` pins.

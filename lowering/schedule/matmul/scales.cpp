@@ -144,6 +144,12 @@ Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t run) {
   return host.bitOr(host.bitAnd(lowBits, run - 1), host.sub(host.strideBytes(port, last), 1));
 }
 
+Value copyFault(ProgramBuilder& host, const fuse::Port& port) {
+  const int64_t last = fuse::rankOf(port.value) - 1;
+  const Value lowBits = host.bitAnd(host.bitOr(host.address(port), host.strideBytes(port, last)), kTmaAlignment - 1);
+  return host.bitOr(lowBits, host.sub(host.strideBytes(port, last - 1), sizeof(float)));
+}
+
 StageScales::StageScales(const Context& context, const WorkItem& item) : c_(&context), item_(item) {
   if (!context.plan.copiesTokenScales) return;
   ProgramBuilder& host = context.host;
@@ -153,9 +159,7 @@ StageScales::StageScales(const Context& context, const WorkItem& item) : c_(&con
   columnBytes_ = host.strideBytes(port, last);
   firstColumn_ = b.add(host.address(port), b.mul(context.i64(item.row), sizeof(float)));
   if (last == 2) firstColumn_ = b.add(firstColumn_, b.mul(context.i64(item.group), host.strideBytes(port, 0)));
-  const Value fault = host.bitOr(host.sub(host.strideBytes(port, last - 1), sizeof(float)),
-                                 host.bitAnd(columnBytes_, kTmaAlignment - 1));
-  const Value isAligned = b.equal(b.bitOr(b.bitAnd(firstColumn_, kTmaAlignment - 1), fault), 0);
+  const Value isAligned = b.equal(b.bitOr(b.bitAnd(firstColumn_, kTmaAlignment - 1), copyFault(host, port)), 0);
   // Rows beyond the group are not stored, so they may have any scales.
   canCopy_ = b.both(isAligned, b.lessEqual(item.row, b.sub(context.rowCount(), context.plan.tokens())));
 }

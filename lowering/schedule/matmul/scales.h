@@ -8,6 +8,9 @@ namespace warpsmith::matmul {
 /// A host number that is 0 if each `run` of a row's scale bytes is one aligned word.
 Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t run);
 
+/// A host number that is 0 if the rows of f32 scales are neighbours, in columns that are aligned for a bulk copy.
+Value copyFault(ProgramBuilder& host, const fuse::Port& port);
+
 /// Fills the scale buffers of one tile's stages.
 class StageScales {
  public:
