@@ -205,8 +205,12 @@ FailureOr<tile::KernelOp> ProgramBuilder::addLaunch(const LaunchShape& shape,
   if (failed(body(device))) return failure();
 
   const SmallVector<Value> parameters = captureHostValues(entry);
-  auto axis = [&](size_t i) { return shape.grid.at(i) ? shape.grid.at(i) : i64(1); };
-  const std::array<Value, 3> grid = {shape.when ? select(shape.when, axis(0), 0) : axis(0), axis(1), axis(2)};
+  // A launch that is left out may have sizes beyond a grid's limits, along any axis.
+  auto axis = [&](size_t i) {
+    if (!shape.grid.at(i)) return i64(1);
+    return shape.when ? select(shape.when, shape.grid.at(i), 0) : shape.grid.at(i);
+  };
+  const std::array<Value, 3> grid = {axis(0), axis(1), axis(2)};
   const bool waits = entry.walk([](tile::WaitForPredecessorOp) { return WalkResult::interrupt(); }).wasInterrupted();
   OpBuilder launches = OpBuilder::atBlockEnd(variant_.getBody());
   host::LaunchOp::create(launches, getLoc(), name, grid[0], grid[1], grid[2], parameters, shape.threads, shape.cluster,

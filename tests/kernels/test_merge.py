@@ -112,6 +112,15 @@ def test_long_rows_are_found_wherever_they_lie_in_a_large_batch(device):
     check(compile_merge(device, NARROW), NARROW, random_inputs(NARROW, lengths, heads=1))
 
 
+@pytest.mark.parametrize("form", ["stacked", "ragged"])
+def test_more_rows_than_a_shortcut_can_take(device, form):
+    spec = NARROW | {"form": form}
+    kernel, inputs = compile_merge(device, spec), random_inputs(spec, [1] * 2**16, heads=1)
+    outputs = blank_outputs(spec, inputs)
+    kernel(**inputs, **outputs, variant=0)
+    assert_same_bits(outputs["v"], inputs["v_in"].reshape(outputs["v"].shape))
+
+
 @pytest.mark.parametrize("arch", [arch for arch in ARCHS if arch != "sm_90a"])
 def test_other_archs(device, arch):
     spec = RAGGED | {"out_dtype": "e4m3"}
