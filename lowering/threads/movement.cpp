@@ -55,19 +55,23 @@ class SharedCopy {
 
   /// Zero where `wanted` is false. It may be null.
   Value read(Value position, Value wanted) {
-    const Value place = wanted ? emitter_->select(wanted, position, 0) : position;
-    const Value value = emitter_->convert(emitter_->load(stored_, at(place), bytes_), type_);
-    return wanted ? emitter_->select(wanted, value, 0) : value;
+    ThreadEmitter& e = *emitter_;
+    if (!wanted) return e.convert(e.load(stored_, at(position), bytes_), type_);
+    const Value word = e.ptx("@$2 ld.shared.b" + Twine(8 * bytes_) + " $0, [$1];", registerType(),
+                             {e.as(0, registerType()), at(position), wanted}, Effects::Memory, /*tied=*/1)
+                           .front();
+    return e.convert(e.bitcast(e.convert(word, e.getIntegerType(8 * bytes_)), stored_), type_);
   }
 
  private:
+  /// PTX has no 8-bit registers.
+  [[nodiscard]] Type registerType() const { return emitter_->getIntegerType(8 * std::max<int64_t>(bytes_, 2)); }
+
   /// A predicate, not a branch, keeps padding out. It may be null.
   void write(Value value, Value position, Value wanted) {
     ThreadEmitter& e = *emitter_;
     if (!wanted) return e.store(value, at(position), bytes_);
-    // PTX has no 8-bit registers.
-    const Value bits = e.zeroExtend(e.bitcast(value, e.getIntegerType(8 * bytes_)),
-                                    e.getIntegerType(8 * std::max<int64_t>(bytes_, 2)));
+    const Value bits = e.zeroExtend(e.bitcast(value, e.getIntegerType(8 * bytes_)), registerType());
     e.ptx("@$2 st.shared.b" + Twine(8 * bytes_) + " [$0], $1;", {}, {at(position), bits, wanted}, Effects::Memory);
   }
 

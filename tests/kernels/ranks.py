@@ -11,8 +11,6 @@ from tests.kernels.arrays import GUARD_BYTES, to_numpy
 
 # Streams that share a hardware queue run one after the other, and a rank would wait for ever for the one behind it.
 os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
-# A sanitizer may take seconds over a kernel's first launch, while the ranks before it wait.
-GPU_TIMEOUT_S = 10
 
 
 class SimulatedGpus:
@@ -108,7 +106,7 @@ class Ranks:
         options = {"peers": self.gpus.peers, "nbytes": self.used + spare, "multicast": self.multicast, "device": device}
         # The simulator's clock counts rounds of its scheduler.
         options |= {
-            "timeout": timeout or (GPU_TIMEOUT_S if device == "cuda" else 0.001),
+            "timeout": timeout or (2 if device == "cuda" else 0.001),
             "sm_limit": sm_limit or self.gpus.sm_limit,
         }
         self.workspaces = [

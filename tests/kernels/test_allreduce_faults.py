@@ -193,7 +193,8 @@ def test_offsets_past_4_gib(device, mode, tokens):
     kernel = compile_allreduce(
         device, {"hidden": 32768, "dtype": "bf16", "world": 2, "mode": mode, "transport": "peer"}
     )
-    torch, ranks = device.torch, Ranks(device.name, [kernel], tokens, timeout=10)
+    # A block of so wide a row needs a whole multiprocessor, so the ranks that share this GPU must leave some empty.
+    torch, ranks = device.torch, Ranks(device.name, [kernel], tokens, timeout=10, sm_limit=12)
     parts = [torch.randn(tokens, 32768, dtype=torch.bfloat16, device="cuda") for _ in range(2)]
     residuals, weight = [torch.zeros_like(part) for part in parts], torch.ones_like(parts[0][0])
     for calls in (1, 2):
