@@ -84,6 +84,10 @@ class Planner {
           rowStep, columnStep, p.tileM, p.tileN);
     if (problem_->split ? p.weights() % problem_->stripWidth != 0 : p.weights() < problem_->stripWidth)
       return refuse("the epilogue needs {0} columns together, but a tile has {1}", problem_->stripWidth, p.weights());
+    if (const int64_t end = llvm::divideCeilSigned(problem_->bandWidth(), p.weights()) * p.weights();
+        end < problem_->outputWidth)
+      return refuse("the epilogue pads the product to {0} columns, but its tiles end at {1}", problem_->outputWidth,
+                    end);
     if (problem_->layout == GroupLayout::Contiguous && 2 * kGroupAlignment % p.tokens() != 0)
       return refuse("a tile of {0} tokens could hold two groups, which start at multiples of 128", p.tokens());
     const int64_t least = problem_->warpMma ? leastTileK(*problem_) : p.widens ? 64 : 128;

@@ -93,6 +93,11 @@ LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
     if (!port.isOutput) continue;
     if (rowRank(port.value) == 0)
       return emitError(program.getLoc()) << "the output " << port.name << " needs the product's rows";
+    if (problem.split && !rowShape(port.value).empty()) {
+      const int64_t strips =
+          llvm::divideCeilSigned(rowShape(port.value).front(), problem.split->columnsPerStrip(port.value));
+      problem.outputWidth = std::max(problem.outputWidth, strips * problem.stripWidth);
+    }
     problem.updatesInPlace |= !port.mayAlias().empty();
     const int64_t bits = fuse::elementBits(port.type);
     if (!problem.mainOutput && shapeOf(port.type) == shapeOf(given.front()) && !port.isOptional() &&

@@ -57,6 +57,8 @@ struct Problem {
   std::optional<ColumnSplit> split;
   /// The epilogue needs so many columns of a band together.
   int64_t stripWidth = 1;
+  /// The columns of a band that the outputs come from. Padding can make them more than it has.
+  int64_t outputWidth = 0;
   bool reduces = false;
   /// The inputs that the epilogue reads an element of for each of the product, or for each column.
   int64_t elementInputs = 0, columnInputs = 0;

@@ -110,3 +110,14 @@ fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<32x2
   %peak = fuse.reduce max %x dim 1 : tensor<?x32xf32> -> tensor<?xf32>
   fuse.return %peak : tensor<?xf32>
 }
+
+// -----
+
+// expected-error @below {{the epilogue pads the product to 300 columns, but its tiles end at 256}}
+fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<240x256xf8E4M3FN>, %sb: tensor<2x2xf32>)
+    -> (out: tensor<?x300xf32>) attributes {schedule = {tile_n = 64}} {
+  %x, %groups = fuse.scaled_matmul dense %a * %sa block 128, %b * %sb block [128, 128]
+      : tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<240x256xf8E4M3FN>, tensor<2x2xf32> -> tensor<?x240xf32>
+  %out = fuse.pad %x dim 1 : tensor<?x240xf32> -> tensor<?x300xf32>
+  fuse.return %out : tensor<?x300xf32>
+}
