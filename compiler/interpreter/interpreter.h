@@ -40,6 +40,9 @@ bool evaluateSortOp(Operation* op, Evaluation& values);
 bool evaluateTensorOp(Operation* op, Evaluation& values);
 bool evaluateCollectiveOp(Operation* op, MutableArrayRef<Evaluation> ranks);
 
+/// No output is written in the rows that are in no group, even where it does not depend on the product.
+void undecideRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values);
+
 /// What one rank writes of a sharded value. The other rows are zero bits.
 Tensor ownedRows(const Tensor& sharded, int64_t rank, int64_t world);
 

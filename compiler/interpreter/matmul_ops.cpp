@@ -31,6 +31,21 @@ std::vector<int64_t> groupsOfRows(GroupLayout layout, const Tensor& grouping, in
 
 }  // namespace
 
+void undecideRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values) {
+  // The outputs of a chain have rows of their own.
+  if (!kernel.getOps<fuse::StageOp>().empty()) return;
+  for (fuse::ScaledMatmulOp matmul : kernel.getOps<fuse::ScaledMatmulOp>()) {
+    const std::vector<Number> groups = values[matmul.getGroups()].elements;
+    for (const Value output : kernel.getBody()->getTerminator()->getOperands()) {
+      Tensor tensor = values[output];
+      for (auto [index, element] : llvm::enumerate(tensor.elements))
+        if (!groups.empty() && groups[index * groups.size() / tensor.elements.size()].isUndecided())
+          element = Number::undecided(element.value);
+      values.define(output, std::move(tensor));
+    }
+  }
+}
+
 bool evaluateMatmulOp(Operation* op, Evaluation& values) {
   auto matmul = dyn_cast<fuse::ScaledMatmulOp>(op);
   if (!matmul) return false;

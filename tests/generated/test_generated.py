@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from tests.cli.tool import COMPILER, ROOT
+from tests.cli.tool import COMPILER, ROOT, warpsmith
 from tests.generated.fuzz import GENERATORS, Trial
 from tests.generated.program import WIDTHS, Program
 from tests.kernels.arrays import DTYPES, assert_same_bits, blank, normal, place
@@ -63,3 +63,19 @@ def test_strides_and_alignment_change_no_bit(device, seed, tmp_path):
     kernel(**strided, variant=kernel.variants[-1])
     for name in (argument.name for argument in kernel.raw.arguments if argument.role == "output"):
         assert_same_bits(strided[name], compact[name])
+
+
+def test_verify_expects_nothing_of_rows_in_no_group(tmp_path):
+    """Even where the epilogue's result does not depend on the product."""
+    (tmp_path / "k.mlir").write_text("""
+fuse.kernel @k(%a: tensor<2x?x128xf8E4M3FN>, %sa: tensor<2x?x1xf32>,
+    %b: tensor<2x64x128xf8E4M3FN>, %sb: tensor<2x1x1xf32>, %counts: tensor<2xi32> {sample = {low = 0, high = 1}},
+    %picks: tensor<2x?x1xi32> {sample = {low = -2, high = -1}}) -> (out: tensor<2x?x1xf32>) {
+  %x, %groups = fuse.scaled_matmul masked %a * %sa block 128, %b * %sb block [128, 128] by %counts : tensor<2xi32>
+      : tensor<2x?x128xf8E4M3FN>, tensor<2x?x1xf32>, tensor<2x64x128xf8E4M3FN>, tensor<2x1x1xf32> -> tensor<2x?x64xf32>
+  %zeros = fuse.take %x[%picks] : tensor<2x?x64xf32> -> tensor<2x?x1xf32>
+  %ones = math.exp2 %zeros : tensor<2x?x1xf32>
+  fuse.return %ones : tensor<2x?x1xf32>
+}""")
+    warpsmith("compile", tmp_path / "k.mlir", "--arch", "sm_90a", "--no-cubin", "-o", tmp_path / "k.wsb")
+    assert "FAILED" not in warpsmith("verify", tmp_path / "k.wsb", "--device", "sim").stdout
