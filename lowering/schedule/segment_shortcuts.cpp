@@ -8,25 +8,27 @@ namespace {
 using enum SegmentAxis;
 
 // On an idle GPU each of a thread's instructions adds to the time, so a row is spread over more threads.
-constexpr SegmentShortcut kFewRaggedRows{.runBytes = 8, .itemLanes = 8, .unroll = 8};
+constexpr SegmentShortcut kFewRaggedRows{.runBytes = 8, .wanted = {.itemLanes = 8, .unroll = 8}};
 constexpr SegmentShortcut kOne{.least = 1, .most = 1};
 constexpr SegmentShortcut kTwo{.least = 2, .most = 2};
-constexpr std::array kFewRows{kOne, kTwo,
-                              SegmentShortcut{.least = 3, .most = 8, .runBytes = 8, .itemLanes = 4, .unroll = 2},
-                              SegmentShortcut{.least = 9, .most = 64, .itemLanes = 8, .itemWarps = 4, .unroll = 2}};
+constexpr std::array kFewRows{
+    kOne, kTwo, SegmentShortcut{.least = 3, .most = 8, .runBytes = 8, .wanted = {.itemLanes = 4, .unroll = 2}},
+    SegmentShortcut{.least = 9, .most = 64, .wanted = {.itemLanes = 8, .itemWarps = 4, .unroll = 2}}};
 
 // Lanes that find no item still run, which costs more than a shortcut saves once the GPU is busy.
 constexpr int64_t kBusy = 128;
-constexpr SegmentShortcut kUpToFour{.least = 3, .most = 4, .unroll = 4};
-constexpr SegmentShortcut kDozens{.least = 9, .most = 31, .mostWarpsPerSm = kBusy, .itemLanes = 2, .unroll = 8};
+constexpr SegmentShortcut kUpToFour{.least = 3, .most = 4, .wanted = {.unroll = 4}};
+constexpr SegmentShortcut kDozens{
+    .least = 9, .most = 31, .mostWarpsPerSm = kBusy, .wanted = {.itemLanes = 2, .unroll = 8}};
 constexpr std::array kSomeRows{
-    kUpToFour, SegmentShortcut{.least = 5, .most = 8, .warps = 8, .itemLanes = 2, .unroll = 4}, kDozens};
-constexpr std::array kManyRows{SegmentShortcut{.least = 1, .most = 1, .runs = 2},
-                               kTwo,
-                               kUpToFour,
-                               SegmentShortcut{.least = 7, .most = 8, .warps = 8, .itemLanes = 2, .unroll = 4},
-                               kDozens,
-                               SegmentShortcut{.least = 32, .mostWarpsPerSm = kBusy, .itemWarps = 4, .unroll = 8}};
+    kUpToFour, SegmentShortcut{.least = 5, .most = 8, .warps = 8, .wanted = {.itemLanes = 2, .unroll = 4}}, kDozens};
+constexpr std::array kManyRows{
+    SegmentShortcut{.least = 1, .most = 1, .wanted = {.runs = 2}},
+    kTwo,
+    kUpToFour,
+    SegmentShortcut{.least = 7, .most = 8, .warps = 8, .wanted = {.itemLanes = 2, .unroll = 4}},
+    kDozens,
+    SegmentShortcut{.least = 32, .mostWarpsPerSm = kBusy, .wanted = {.itemWarps = 4, .unroll = 8}}};
 
 void emitRow(SegmentRow& row, const SegmentShortcut& shortcut, const SegmentTiling& tiling) {
   if (shortcut.least == shortcut.most) return row.emitExactly(shortcut.most);
@@ -37,15 +39,12 @@ void emitRow(SegmentRow& row, const SegmentShortcut& shortcut, const SegmentTili
 /// `applies` is what all shortcuts need. Returns where this one runs.
 FailureOr<Value> addShortcut(ProgramBuilder& host, const SegmentPlan& plan, const SegmentShortcut& shortcut,
                              TensorAccess& access, Value applies) {
-  const SegmentTiling wanted{.runs = shortcut.runs,
-                             .itemLanes = shortcut.itemLanes,
-                             .itemWarps = shortcut.itemWarps,
-                             .unroll = shortcut.unroll,
-                             .dividesHeads = true};
+  SegmentTiling wanted = shortcut.wanted;
+  wanted.dividesHeads = true;
   const SegmentTiling tiling = fitTiling(plan, wanted, shortcut.runBytes);
   const Value heads = extentOf(host, plan, Head);
   const Value chunks = host.mul(host.div(heads, tiling.size(Head)), tilesAlong(host, plan, tiling, Column));
-  const int64_t chunksOfBlock = shortcut.warps / shortcut.itemWarps;
+  const int64_t chunksOfBlock = shortcut.warps / wanted.itemWarps;
   // Only whole blocks, so that no thread needs to ask whether it has work.
   Value runs = host.both(
       applies, host.equal(host.bitOr(host.rem(heads, tiling.size(Head)), host.rem(chunks, chunksOfBlock)), 0));
@@ -54,7 +53,7 @@ FailureOr<Value> addShortcut(ProgramBuilder& host, const SegmentPlan& plan, cons
   const Value rows = extentOf(host, plan, Row);
   if (shortcut.mostWarpsPerSm != 0)
     runs = host.both(runs, host.lessEqual(host.mul(rows, chunks),
-                                          host.mul(host.smCount(), shortcut.mostWarpsPerSm / shortcut.itemWarps)));
+                                          host.mul(host.smCount(), shortcut.mostWarpsPerSm / wanted.itemWarps)));
 
   const LaunchShape shape{
       .grid = {host.div(chunks, chunksOfBlock), rows}, .threads = shortcut.warps * tile::kLanes, .when = runs};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "lowering/schedule/program_builder.h"
-#include "lowering/schedule/segment_plan.h"
+#include "lowering/schedule/segment_tiling.h"
 
 namespace warpsmith {
 
@@ -15,11 +15,8 @@ struct SegmentShortcut {
   int64_t mostWarpsPerSm = 0;
   int64_t warps = 4;
   int64_t runBytes = 16;
-  int64_t runs = 1;
-  int64_t itemLanes = 1;
-  /// 1, or all the warps.
-  int64_t itemWarps = 1;
-  int64_t unroll = 1;
+  /// What `fitTiling` is to complete. Its `itemWarps` is 1, or all the warps.
+  SegmentTiling wanted;
 };
 
 /// How many rows a variant is meant for.

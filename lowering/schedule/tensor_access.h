@@ -34,8 +34,8 @@ class TensorAccess {
  public:
   enum class Strides : uint8_t {
     /// Aligned, with no gaps, below 2 GiB, and without the optional inputs that have a dynamic size. Then no stride is
-    /// a parameter and
-    /// offsets are 32-bit. It needs `canBeCompact`.
+    /// a parameter and offsets are 32-bit.
+    /// It needs `canBeCompact`.
     Compact,
     /// Lines along the last dimension are contiguous and aligned, to 16 bytes where their length allows. `guard` checks
     /// it.

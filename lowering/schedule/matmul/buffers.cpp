@@ -46,7 +46,7 @@ StageOf<BufferType> stageTypes(const Problem& problem, const Plan& plan) {
     stage.weightScales.assign(plan.bands, plain(plan.weights(), scaleWords(problem, plan), types.getI32Type()));
     return stage;
   }
-  if (!problem.scalesWeightsLast() && !plan.stagesTileScales)
+  if (!hasTileScalesRing(problem, plan))
     stage.weightScales.assign(plan.bands, ScaleGrid::ofWeights(problem, plan).buffer);
   if (plan.widens) return stage;
   stage.tokenScales = ScaleGrid::ofTokens(problem, plan).buffer;
@@ -99,6 +99,10 @@ tile::RingType queueRing(const Problem& problem, const Plan& plan) {
                              plain(1, kDescriptionWords, IntegerType::get(contextOf(problem), 32)));
 }
 
+bool hasTileScalesRing(const Problem& problem, const Plan& plan) {
+  return problem.scalesWeightsLast() || plan.stagesTileScales;
+}
+
 tile::RingType tileScalesRing(const Problem& problem, const Plan& plan) {
   return tile::RingType::get(contextOf(problem), plan.queueStages,
                              SmallVector<BufferType>(plan.bands, ScaleGrid::ofTile(problem, plan).buffer));
@@ -137,7 +141,7 @@ int64_t sharedBytes(const Problem& problem, const Plan& plan) {
   };
   addRing(stageRing(problem, plan));
   addRing(queueRing(problem, plan));
-  if (problem.scalesWeightsLast() || plan.stagesTileScales) addRing(tileScalesRing(problem, plan));
+  if (hasTileScalesRing(problem, plan)) addRing(tileScalesRing(problem, plan));
   if (plan.splitK > 1) addRing(sumRing(problem, plan));
   const int64_t crews = plan.teams() * plan.warpgroups * (plan.swapped ? 1 : tile::kWarpgroupWarps);
   if (plan.storeSlots > 0) add(crews * plan.storeSlots, outputPiece(problem, plan));

@@ -49,6 +49,7 @@ tile::RingType queueRing(const Problem& problem, const Plan& plan);
 /// For each band, the weight scales of a whole tile, if they are applied last or the plan stages them so. It goes round
 /// with the queue, and shares its cursors.
 tile::RingType tileScalesRing(const Problem& problem, const Plan& plan);
+bool hasTileScalesRing(const Problem& problem, const Plan& plan);
 
 /// Where the blocks of a split meet.
 tile::RingType sumRing(const Problem& problem, const Plan& plan);

@@ -69,8 +69,7 @@ void writeBlock(Context c, bool isRepair) {
   const Rings rings = {tile::RingOp::create(b, stageRing(c.problem, plan)),
                        tile::RingOp::create(b, queueRing(c.problem, plan)),
                        plan.splitK > 1 ? tile::RingOp::create(b, sumRing(c.problem, plan)) : Value()};
-  if (c.problem.scalesWeightsLast() || plan.stagesTileScales)
-    c.tileScales = tile::RingOp::create(b, tileScalesRing(c.problem, plan));
+  if (hasTileScalesRing(c.problem, plan)) c.tileScales = tile::RingOp::create(b, tileScalesRing(c.problem, plan));
   const auto registers =
       plan.consumerRegisters == 0 ? nullptr : b.getDenseI64ArrayAttr({plan.consumerRegisters, plan.otherRegisters});
   b.createBlock(&tile::RolesOp::create(b, registers).getBodyRegion());
