@@ -1,15 +1,14 @@
 """What can be known of the SM120 kernels without the card: refusals, machine code, and that a fault would show."""
 
 import re
-import struct
 
 import pytest
 import warpsmith as runtime
-import xxhash
 
 from benchmarks import machine_code
 from tests.cli.tool import compile_to, warpsmith, write_spec
 from tests.kernels.gemm_oracle import FP8, MX, gemm, operand
+from tests.kernels.mutation import resealed
 from tests.kernels.sm120_oracle import PAIRS, BlockScaledProduct, microscaled, nvfp4
 
 NVFP4 = nvfp4()
@@ -85,8 +84,7 @@ def with_lanes_swapped(bundle, operand_from_end, lanes):
     ptx, count = re.subn(rb"mma\.sync[^;]*;", swap, re.sub(rb"//.*", b"", bundle[start:end]))
     assert count > 0
     assert len(ptx) <= end - start
-    payload = bundle[32:start] + ptx.ljust(end - start) + bundle[end:]
-    return bundle[:24] + struct.pack("<Q", xxhash.xxh64_intdigest(payload)) + payload
+    return resealed(bundle[:start] + ptx.ljust(end - start) + bundle[end:])
 
 
 @pytest.mark.parametrize("recipe", [MX, microscaled("e2m1", "e2m1"), NVFP4], ids=["mxfp8", "mxfp4", "nvfp4"])

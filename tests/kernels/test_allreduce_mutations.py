@@ -1,19 +1,15 @@
 """Takes one barrier, fence or check at a time out of the shipped PTX. The simulator must notice each."""
 
-import re
-import struct
-
 import pytest
 import warpsmith
-import xxhash
 from warpsmith import simulator
 
+from tests.kernels.mutation import mutated
 from tests.kernels.ranks import Ranks
 from tests.kernels.test_allreduce import check
 from tests.kernels.test_allreduce_faults import SMALL, run_after_a_producer, run_back_to_back, special_ranks
 
 SEEDS = range(40)
-HEADER_BYTES = 32
 
 
 def changing_calls(kernel, route, norm):
@@ -81,18 +77,10 @@ def folder(device, tmp_path_factory):
 
 
 def mutate(folder, pattern, change):
-    """Each edit is padded with spaces, so the bundle keeps its layout and only needs a new checksum."""
-
-    def padded(match):
-        text = change(match) if callable(change) else match.expand(change)
-        assert len(text) <= len(match[0])
-        return text.ljust(len(match[0]))
-
     intact = (folder / "intact.wsb").read_bytes()
-    payload = re.sub(pattern, padded, intact[HEADER_BYTES:])
-    assert payload != intact[HEADER_BYTES:], "the pattern is not in the PTX"
-    checksum = struct.pack("<Q", xxhash.xxh64_intdigest(payload))
-    (folder / "mutant.wsb").write_bytes(intact[: HEADER_BYTES - len(checksum)] + checksum + payload)
+    mutant = mutated(intact, pattern, change)
+    assert mutant != intact
+    (folder / "mutant.wsb").write_bytes(mutant)
     return folder / "mutant.wsb"
 
 

@@ -1,17 +1,13 @@
 """The simulator notices when the synchronisation of our own PTX is broken."""
 
-import re
-import struct
-
 import pytest
 import warpsmith
-import xxhash
 
 from tests.kernels.bundle_folder import BundleFolder
 from tests.kernels.gemm_oracle import Product, gemm
+from tests.kernels.mutation import mutated
 
 SPEC = gemm(64, 1024, schedule={"tile_m": 64, "tile_n": 64, "stages": 3})
-HEADER_BYTES = 32
 
 
 @pytest.fixture(scope="module")
@@ -23,19 +19,13 @@ def bundle(device, tmp_path_factory):
     return next(folder.glob("*.wsb")).read_bytes()
 
 
-def mutated(bundle, pattern, replacement, path):
-    """The PTX keeps its length, so that only the checksum has to follow."""
-    payload, count = re.subn(
-        pattern, lambda match: match.expand(replacement).ljust(len(match[0])), bundle[HEADER_BYTES:]
-    )
-    assert count > 0
-    assert len(payload) == len(bundle) - HEADER_BYTES
-    path.write_bytes(bundle[: HEADER_BYTES - 8] + struct.pack("<Q", xxhash.xxh64_intdigest(payload)) + payload)
+def mutant(bundle, pattern, replacement, path):
+    path.write_bytes(mutated(bundle, pattern, replacement))
     return warpsmith.load(path)["k"]
 
 
 def test_an_empty_mutation_is_harmless(bundle, tmp_path):
-    Product(SPEC, 64).check(mutated(bundle, rb"(wgmma\.wait_group)", rb"\1", tmp_path / "k.wsb"))
+    Product(SPEC, 64).check(mutant(bundle, rb"(wgmma\.wait_group)", rb"\1", tmp_path / "k.wsb"))
 
 
 @pytest.mark.parametrize(
@@ -51,6 +41,6 @@ def test_an_empty_mutation_is_harmless(bundle, tmp_path):
     ids=["no wgmma wait", "no stage wait", "no proxy fence", "wrong phase", "too many bytes", "too few bytes"],
 )
 def test_a_broken_pipeline_is_caught(bundle, tmp_path, pattern, replacement, message):
-    kernel = mutated(bundle, pattern, replacement, tmp_path / "k.wsb")
+    kernel = mutant(bundle, pattern, replacement, tmp_path / "k.wsb")
     with pytest.raises(warpsmith.Error, match=message):
         Product(SPEC, 64).check(kernel)
