@@ -4,8 +4,10 @@
 #include "compiler/session.h"
 #include "compiler/source.h"
 #include "compiler/verify/cases.h"
+#include "compiler/verify/sizes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "runtime/commands/check_folder.h"
 #include "runtime/commands/commands.h"
 #include "runtime/core/status.h"
 
@@ -24,7 +26,7 @@ class Verifier {
     if (!module) return failure();
     auto kernel = cast<fuse::KernelOp>(module.get().getBody()->front());
     const FailureOr<fuse::SizeAnalysis> analysis = fuse::SizeAnalysis::run(kernel);
-    const std::vector<reference::Sizes> allSizes = sizesToTry(kernel, *analysis, options_);
+    const std::vector<reference::Sizes> allSizes = sizesToTry(kernel, *analysis, options_.seed);
     if (allSizes.empty()) {
       ++skipped_;
       std::cout << llvm::formatv("{0,-6} {1,-28} too large to interpret\n", "skip", stored.name()).str();

@@ -44,6 +44,7 @@ bool evaluateCollectiveOp(Operation* op, MutableArrayRef<Evaluation> ranks) {
 
 Tensor ownedRows(const Tensor& sharded, int64_t rank, int64_t world) {
   Tensor owned(sharded.format, sharded.shape);
+  llvm::fill(owned.elements, Number::unwritten());
   copyOwnedRows(sharded, rank, world, owned);
   return owned;
 }

@@ -45,7 +45,7 @@ LogicalResult interpret(fuse::KernelOp kernel, MutableArrayRef<Evaluation> ranks
         for (Evaluation& values : ranks) values.forget(operand);
     }
   }
-  for (Evaluation& values : ranks) undecideRowsWithoutGroup(kernel, values);
+  for (Evaluation& values : ranks) skipRowsWithoutGroup(kernel, values);
   return success();
 }
 

@@ -20,6 +20,7 @@ class Evaluation {
   Evaluation(const fuse::SizeAnalysis& analysis, const Sizes& sizes) : analysis_(analysis), sizes_(sizes) {}
 
   const Tensor& operator[](Value value) const { return values_.at(value); }
+  Tensor& operator[](Value value) { return values_.at(value); }
   void define(Value value, Tensor tensor) { values_[value] = std::move(tensor); }
   void forget(Value value) { values_.erase(value); }
   /// With this run's sizes for the dynamic dimensions.
@@ -41,16 +42,13 @@ bool evaluateTensorOp(Operation* op, Evaluation& values);
 bool evaluateCollectiveOp(Operation* op, MutableArrayRef<Evaluation> ranks);
 
 /// No output is written in the rows that are in no group, even where it does not depend on the product.
-void undecideRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values);
+void skipRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values);
 
-/// What one rank writes of a sharded value. The other rows are zero bits.
+/// What one rank writes of a sharded value. The other rows are unwritten.
 Tensor ownedRows(const Tensor& sharded, int64_t rank, int64_t world);
 
 /// Runs the body on each rank; an ordinary kernel has one. Each holds its arguments before, and the values that it
 /// returns after.
 LogicalResult interpret(fuse::KernelOp kernel, MutableArrayRef<Evaluation> ranks);
-
-/// Of the memory that a value with unwritten rows goes to. An output does, but a stage's workspace holds anything.
-bool startsAsZeros(Value written);
 
 }  // namespace warpsmith::reference

@@ -1,4 +1,4 @@
-// fuse.scaled_matmul. Rows that are in no group are not written, so any result is right for them.
+// fuse.scaled_matmul. Rows that are in no group have no product, and no output is written there.
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/interpreter/numeric/product.h"
 
@@ -8,18 +8,36 @@ namespace {
 using fuse::GroupLayout;
 
 constexpr int64_t kGroupAlignment = 128;
+/// Ids that break the contiguous layout's rule spoil no rows but those of one such aligned span.
+constexpr int64_t kSpoiledRows = 256;
+constexpr int64_t kNoGroup = -1;
+constexpr int64_t kSpoiled = -2;
 
-/// The group of each row, or -1. `rows` is the size of the dynamic dimension.
-std::vector<int64_t> groupsOfRows(GroupLayout layout, const Tensor& grouping, int64_t groups, int64_t rows) {
-  std::vector<int64_t> result(layout == GroupLayout::Masked ? groups * rows : rows, -1);
-  auto given = [&](int64_t index) { return grouping.elements[index].integer(); };
-  if (layout == GroupLayout::Contiguous) {
-    for (int64_t row = 0; row < rows; ++row) {
-      const bool continues = row % kGroupAlignment == 0 || result[row - 1] == given(row);
-      if (continues && given(row) >= 0 && given(row) < groups) result[row] = given(row);
-    }
-    return result;
+/// Each group must start at an aligned row, and have no gap.
+bool keepsContiguousRule(ArrayRef<int64_t> span) {
+  for (int64_t row = 1; row < std::ssize(span); ++row) {
+    if (span[row] == kNoGroup || span[row] == span[row - 1]) continue;
+    if (row % kGroupAlignment != 0 || llvm::is_contained(span.take_front(row), span[row])) return false;
   }
+  return true;
+}
+
+std::vector<int64_t> contiguousGroups(const Tensor& ids, int64_t groups) {
+  std::vector<int64_t> result(ids.elements.size(), kNoGroup);
+  for (auto [group, id] : llvm::zip(result, ids.elements))
+    if (id.integer() >= 0 && id.integer() < groups) group = id.integer();
+  for (int64_t first = 0; first < std::ssize(result); first += kSpoiledRows) {
+    const auto span = MutableArrayRef(result).drop_front(first).take_front(kSpoiledRows);
+    if (!keepsContiguousRule(span)) llvm::fill(span, kSpoiled);
+  }
+  return result;
+}
+
+/// `rows` is the size of the dynamic dimension.
+std::vector<int64_t> groupsOfRows(GroupLayout layout, const Tensor& grouping, int64_t groups, int64_t rows) {
+  if (layout == GroupLayout::Contiguous) return contiguousGroups(grouping, groups);
+  std::vector<int64_t> result(layout == GroupLayout::Masked ? groups * rows : rows, kNoGroup);
+  auto given = [&](int64_t index) { return grouping.elements[index].integer(); };
   for (int64_t group = 0; group < groups; ++group) {
     const bool masked = layout == GroupLayout::Masked;
     const int64_t start = masked ? 0 : std::clamp<int64_t>(given(group), 0, rows);
@@ -31,17 +49,18 @@ std::vector<int64_t> groupsOfRows(GroupLayout layout, const Tensor& grouping, in
 
 }  // namespace
 
-void undecideRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values) {
+void skipRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values) {
   // The outputs of a chain have rows of their own.
   if (!kernel.getOps<fuse::StageOp>().empty()) return;
   for (fuse::ScaledMatmulOp matmul : kernel.getOps<fuse::ScaledMatmulOp>()) {
-    const std::vector<Number> groups = values[matmul.getGroups()].elements;
+    const std::vector<Number>& groups = values[matmul.getGroups()].elements;
     for (const Value output : kernel.getBody()->getTerminator()->getOperands()) {
-      Tensor tensor = values[output];
-      for (auto [index, element] : llvm::enumerate(tensor.elements))
-        if (!groups.empty() && groups[index * groups.size() / tensor.elements.size()].isUndecided())
-          element = Number::undecided(element.value);
-      values.define(output, std::move(tensor));
+      std::vector<Number>& elements = values[output].elements;
+      for (auto [index, element] : llvm::enumerate(elements)) {
+        const int64_t group = groups.empty() ? 0 : groups[index * groups.size() / elements.size()].integer();
+        if (group == kNoGroup) element = Number::unwritten();
+        if (group == kSpoiled) element = Number::undecided(element.value);
+      }
     }
   }
 }

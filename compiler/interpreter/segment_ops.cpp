@@ -26,7 +26,7 @@ Tensor evaluate(fuse::GatherOp op, const Evaluation& values) {
 }
 
 Tensor evaluate(fuse::WriteIfOp op, const Evaluation& values) {
-  return keepRows(values[op.getSource()], values[op.getRows()], startsAsZeros(op));
+  return keepRows(values[op.getSource()], values[op.getRows()]);
 }
 
 }  // namespace

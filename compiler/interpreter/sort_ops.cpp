@@ -3,13 +3,17 @@
 #include "compiler/interpreter/numeric/sorting.h"
 
 namespace warpsmith::reference {
+namespace {
 
-bool startsAsZeros(Value written) {
-  return llvm::all_of(written.getUses(), [](OpOperand& use) {
-    return !isa<fuse::StageOp>(use.getOwner()) ||
-           llvm::all_of(use.getOwner()->getResult(use.getOperandNumber()).getUsers(), llvm::IsaPred<fuse::ReturnOp>);
-  });
+/// Where a stage writes nothing, later ops may read anything.
+Tensor asLaterOpsSeeIt(Tensor tensor, Value stored) {
+  if (llvm::all_of(stored.getUsers(), llvm::IsaPred<fuse::ReturnOp>)) return tensor;
+  for (Number& element : tensor.elements)
+    if (element.isUnwritten()) element = Number::undecided();
+  return tensor;
 }
+
+}  // namespace
 
 bool evaluateSortOp(Operation* op, Evaluation& values) {
   if (auto sort = dyn_cast<fuse::CountingSortOp>(op)) {
@@ -20,9 +24,10 @@ bool evaluateSortOp(Operation* op, Evaluation& values) {
     values.define(sort.getCounts(), std::move(sorted.counts));
   } else if (auto scatter = dyn_cast<fuse::ScatterOp>(op)) {
     values.define(scatter, scatterRows(values[scatter.getSource()], values[scatter.getPlaces()],
-                                       values.shapeOf(scatter).front(), startsAsZeros(scatter)));
+                                       values.shapeOf(scatter).front()));
   } else if (auto stage = dyn_cast<fuse::StageOp>(op)) {
-    for (auto [value, stored] : llvm::zip(stage.getValues(), stage.getStored())) values.define(stored, values[value]);
+    for (auto [value, stored] : llvm::zip(stage.getValues(), stage.getStored()))
+      values.define(stored, asLaterOpsSeeIt(values[value], stored));
   } else {
     return false;
   }

@@ -1,14 +1,12 @@
 #include "compiler/verify/cases.h"
 
-#include <array>
 #include <cstring>
 
 #include "compiler/bundle/dtype.h"
 #include "compiler/interpreter/numeric/storage.h"
 #include "compiler/verify/sample.h"
+#include "compiler/verify/sizes.h"
 #include "dialects/fuse/collective.h"
-#include "llvm/ADT/SetVector.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/xxhash.h"
 #include "runtime/commands/rank_run.h"
 
@@ -18,46 +16,6 @@ namespace {
 using reference::Number;
 using reference::Sizes;
 using reference::Tensor;
-
-/// An element takes 24 bytes to interpret.
-constexpr double kMostElements = 1 << 25;
-/// Keeps a case to about a second on the simulator.
-constexpr double kMostDynamicElements = 1 << 17;
-
-/// Each case's sizes, for the names in the order in which the ports bring them up. Most are odd, so that tiles have
-/// tails. The round ones reach the launches that need whole tiles.
-constexpr std::array<std::array<int64_t, 3>, 5> kSizes = {{{1, 2, 3}, {7, 3, 5}, {4, 8, 16}, {33, 1, 2}, {261, 4, 37}}};
-
-/// Up to half more or less, or else a power of two, so that tiles also end exactly. Any name may get the largest.
-void vary(MutableArrayRef<int64_t> sizes, std::mt19937_64& generator) {
-  for (int64_t& size : sizes) {
-    size = (size + 1) / 2 + static_cast<int64_t>(generator() % (size + 1));
-    if (generator() % 4 == 0) size = static_cast<int64_t>(llvm::bit_floor<uint64_t>(size));
-  }
-  if (!sizes.empty() && generator() % 2 == 0) std::swap(sizes.front(), sizes[generator() % sizes.size()]);
-}
-
-SmallVector<StringRef> sizeNames(fuse::KernelOp kernel) {
-  llvm::SetVector<StringRef> names;
-  for (const fuse::Port& port : fuse::portsOf(kernel)) {
-    for (const int64_t dim : fuse::dynamicDims(port.value)) names.insert(port.sizeName(dim).symbol);
-  }
-  return {names.begin(), names.end()};
-}
-
-double largestTensor(fuse::KernelOp kernel, const reference::Evaluation& shapes, bool dynamicOnly) {
-  SmallVector<Value> values(kernel.getBody()->getArguments());
-  for (Operation& op : *kernel.getBody()) llvm::append_range(values, op.getResults());
-  double largest = 0;
-  for (const Value value : values) {
-    if (dynamicOnly && fuse::dynamicDims(value).empty()) continue;
-    double count = 1;
-    for (const int64_t size : shapes.shapeOf(value)) count *= static_cast<double>(size);
-    largest = std::max(largest, count);
-  }
-  const std::optional<fuse::Collective> collective = fuse::Collective::of(kernel);
-  return largest * static_cast<double>(collective ? collective->world : 1);
-}
 
 /// The elements in the order of the caller's memory.
 Tensor asStored(const Tensor& tensor, const fuse::Port& port) {
@@ -93,76 +51,113 @@ Tensor filled(const reference::Format& format, const reference::Shape& shape, do
   return tensor;
 }
 
-std::string labelOf(fuse::KernelOp kernel, const Sizes& sizes) {
-  std::vector<std::string> parts;
-  for (const StringRef name : sizeNames(kernel)) parts.push_back(name.str() + "=" + std::to_string(sizes.at(name)));
-  return llvm::join(parts, " ");
-}
+/// Fills one case in three steps, on each rank: the inputs, what the outputs hold before the call, and what after it.
+class CaseMaker {
+ public:
+  CaseMaker(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const Sizes& sizes, const CaseOptions& options)
+      : kernel_(kernel),
+        sizes_(sizes),
+        options_(options),
+        collective_(fuse::Collective::of(kernel)),
+        ports_(fuse::portsOf(kernel)),
+        check_{kernel.getSymName().str(), labelOf(kernel, sizes)},
+        generator_(options.seed + llvm::xxh3_64bits(check_.label)),
+        ranks_(collective_ ? collective_->world : 1, reference::Evaluation(analysis, sizes)) {}
+
+  FailureOr<CheckCase> make(bool withOptionalInputs) && {
+    const size_t inputCount = kernel_.getSignature().getNumInputs();
+    for (const fuse::Port& port : ArrayRef(ports_).take_front(inputCount))
+      if (failed(addInput(port, withOptionalInputs))) return failure();
+    const ArrayRef outputs = ArrayRef(ports_).drop_front(inputCount);
+    auto before = llvm::map_to_vector(outputs, [&](const fuse::Port& port) { return addFirstContents(port); });
+    if (failed(reference::interpret(kernel_, ranks_))) return failure();
+    for (auto [port, contents] : llvm::zip(outputs, before)) addExpected(port, std::move(contents));
+    return std::move(check_);
+  }
+
+ private:
+  void record(HostTensors& tensors, const fuse::Port& port, HostTensor tensor) const {
+    if (collective_) return appendRank(tensors, {{port.name.str(), std::move(tensor)}});
+    tensors[port.name.str()] = std::move(tensor);
+  }
+
+  LogicalResult addInput(const fuse::Port& port, bool withOptionalInputs) {
+    const reference::Format format = reference::formatOf(port.type);
+    const reference::Shape shape = ranks_.front().shapeOf(port.value);
+    if (const std::optional<double> usual = port.defaultValue(); usual && !withOptionalInputs) {
+      for (reference::Evaluation& values : ranks_) values.define(port.value, filled(format, shape, *usual));
+      return success();
+    }
+    FailureOr<reference::Distribution> distribution = distributionOf(port, sizes_);
+    if (failed(distribution)) return failure();
+    if (options_.specialValues && !distribution->range && !fuse::dynamicDims(port.value).empty()) {
+      llvm::append_range(distribution->rare, specialValues(format));
+    }
+    for (reference::Evaluation& values : ranks_) {
+      const bool isCopy = &values != &ranks_.front() && port.has("replicated");
+      values.define(port.value, isCopy ? ranks_.front()[port.value]
+                                       : reference::randomTensor(format, shape, *distribution, generator_));
+      record(check_.inputs, port, toHost(asStored(values[port.value], port), port));
+    }
+    unclaimed_.push_back(&port);
+    return success();
+  }
+
+  /// Takes one of the inputs that `output` may overwrite, if there is any left of its shape.
+  const fuse::Port* claimInput(const fuse::Port& output) {
+    const auto candidates = llvm::filter_to_vector(unclaimed_, [&](const fuse::Port* input) {
+      return output.mayOverwrite(*input) && input->storage() == output.storage() &&
+             ranks_.front().shapeOf(input->value) == ranks_.front().shapeOf(output.value);
+    });
+    if (candidates.empty()) return nullptr;
+    const fuse::Port* const input = candidates[generator_() % candidates.size()];
+    llvm::erase(unclaimed_, input);
+    return input;
+  }
+
+  /// Noise shows both a missing store and a stray one. With an input's contents instead, the case expects the same of
+  /// a call in place.
+  std::vector<Tensor> addFirstContents(const fuse::Port& output) {
+    const fuse::Port* const input = claimInput(output);
+    std::vector<Tensor> contents;
+    for (const reference::Evaluation& values : ranks_) {
+      contents.push_back(input != nullptr ? values[input->value]
+                                          : reference::randomTensor(reference::formatOf(output.type),
+                                                                    values.shapeOf(output.value), {}, generator_));
+      record(check_.inputs, output, toHost(asStored(contents.back(), output), output));
+    }
+    return contents;
+  }
+
+  void addExpected(const fuse::Port& output, std::vector<Tensor> before) {
+    const bool isSharded = collective_ && collective_->isSharded(output.value);
+    for (int64_t rank = 0; rank < std::ssize(ranks_); ++rank) {
+      const Tensor& value = ranks_[rank][output.value];
+      const Tensor after = reference::storedOver(
+          std::move(before[rank]), isSharded ? reference::ownedRows(value, rank, std::ssize(ranks_)) : value);
+      const Tensor stored = asStored(after, output);
+      record(check_.expected, output, toHost(stored, output));
+      record(check_.bounds, output, boundsOf(stored));
+    }
+  }
+
+  fuse::KernelOp kernel_;
+  const Sizes& sizes_;
+  const CaseOptions& options_;
+  std::optional<fuse::Collective> collective_;
+  SmallVector<fuse::Port> ports_;
+  CheckCase check_;
+  std::mt19937_64 generator_;
+  std::vector<reference::Evaluation> ranks_;
+  /// The inputs that are given, and that no output has taken for its first contents.
+  SmallVector<const fuse::Port*> unclaimed_;
+};
 
 }  // namespace
 
-std::vector<Sizes> sizesToTry(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const CaseOptions& options) {
-  const SmallVector<StringRef> names = sizeNames(kernel);
-  std::vector<Sizes> cases;
-  std::mt19937_64 generator(options.seed);
-  for (auto choices : kSizes) {
-    if (options.seed != 0) vary(MutableArrayRef(choices.data(), std::min(names.size(), choices.size())), generator);
-    Sizes sizes;
-    for (const auto [index, name] : llvm::enumerate(names)) sizes[name] = choices[index % choices.size()];
-    const reference::Evaluation shapes(analysis, sizes);
-    while (largestTensor(kernel, shapes, /*dynamicOnly=*/true) > kMostDynamicElements) {
-      int64_t& largest = sizes[*std::ranges::max_element(names, {}, [&](StringRef name) { return sizes.at(name); })];
-      if (largest <= 3) break;
-      largest = (largest / 2) | 1;
-    }
-    if (largestTensor(kernel, shapes, /*dynamicOnly=*/false) <= kMostElements && !llvm::is_contained(cases, sizes)) {
-      cases.push_back(std::move(sizes));
-    }
-  }
-  return cases;
-}
-
 FailureOr<CheckCase> makeCase(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const Sizes& sizes,
                               bool withOptionalInputs, const CaseOptions& options) {
-  CheckCase check{kernel.getSymName().str(), labelOf(kernel, sizes)};
-  std::mt19937_64 generator(options.seed + llvm::xxh3_64bits(check.label));
-  const std::optional<fuse::Collective> collective = fuse::Collective::of(kernel);
-  std::vector ranks(collective ? collective->world : 1, reference::Evaluation(analysis, sizes));
-  const auto record = [&](HostTensors& tensors, const fuse::Port& port, HostTensor tensor) {
-    if (collective) return appendRank(tensors, {{port.name.str(), std::move(tensor)}});
-    tensors[port.name.str()] = std::move(tensor);
-  };
-  const SmallVector<fuse::Port> ports = fuse::portsOf(kernel);
-  for (const fuse::Port& port : ArrayRef(ports).take_front(kernel.getSignature().getNumInputs())) {
-    const reference::Format format = reference::formatOf(port.type);
-    const reference::Shape shape = ranks.front().shapeOf(port.value);
-    if (const std::optional<double> usual = port.defaultValue(); usual && !withOptionalInputs) {
-      for (reference::Evaluation& values : ranks) values.define(port.value, filled(format, shape, *usual));
-      continue;
-    }
-    FailureOr<reference::Distribution> distribution = distributionOf(port, sizes);
-    if (failed(distribution)) return failure();
-    if (options.specialValues && !distribution->range && !fuse::dynamicDims(port.value).empty()) {
-      llvm::append_range(distribution->rare, specialValues(format));
-    }
-    for (reference::Evaluation& values : ranks) {
-      const bool isCopy = &values != &ranks.front() && port.has("replicated");
-      values.define(port.value, isCopy ? ranks.front()[port.value]
-                                       : reference::randomTensor(format, shape, *distribution, generator));
-      record(check.inputs, port, toHost(asStored(values[port.value], port), port));
-    }
-  }
-  if (failed(reference::interpret(kernel, ranks))) return failure();
-  for (const fuse::Port& port : ArrayRef(ports).take_back(kernel.getSignature().getNumResults())) {
-    for (int64_t rank = 0; rank < std::ssize(ranks); ++rank) {
-      const Tensor& value = ranks[rank][port.value];
-      const bool isSharded = collective && collective->isSharded(port.value);
-      const Tensor stored = asStored(isSharded ? reference::ownedRows(value, rank, collective->world) : value, port);
-      record(check.expected, port, toHost(stored, port));
-      record(check.bounds, port, boundsOf(stored));
-    }
-  }
-  return check;
+  return CaseMaker(kernel, analysis, sizes, options).make(withOptionalInputs);
 }
 
 }  // namespace warpsmith

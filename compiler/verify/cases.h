@@ -12,10 +12,6 @@ struct CaseOptions {
   bool specialValues = false;
 };
 
-/// One row, a few, and enough for several blocks. Empty when the kernel is too large to interpret.
-std::vector<reference::Sizes> sizesToTry(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis,
-                                         const CaseOptions& options);
-
 /// With `withOptionalInputs` off, those that have a default are left out.
 FailureOr<CheckCase> makeCase(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const reference::Sizes& sizes,
                               bool withOptionalInputs, const CaseOptions& options);

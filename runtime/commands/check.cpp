@@ -1,91 +1,131 @@
 #include "runtime/commands/check.h"
 
+#include <algorithm>
+#include <array>
 #include <map>
+#include <numeric>
 
 #include "absl/strings/str_format.h"
-#include "runtime/commands/json.h"
-#include "runtime/commands/output_file.h"
-#include "runtime/commands/safetensors.h"
-#include "runtime/core/input_file.h"
 
 namespace warpsmith {
 namespace {
 
-constexpr int kFolderFormat = 1;
-constexpr size_t kMaxListBytes = size_t{16} << 20;
+/// The least regular comes first.
+constexpr std::array kIrregularSpacings = {Spacing::Transposed, Spacing::Shifted, Spacing::Padded};
 
-std::string listPath(const std::string& folder) { return folder + "/cases.json"; }
+bool isOptionalOutput(const Argument& argument) { return argument.role == fb::Role::Output && argument.optional; }
 
-std::string tensorPath(const std::string& folder, size_t index, const char* side) {
-  return absl::StrCat(folder, "/", index, ".", side, ".safetensors");
-}
+class CaseRunner {
+ public:
+  CaseRunner(const Kernel& kernel, const CheckCase& check, DLDevice device, bool withStrides)
+      : kernel_(kernel),
+        check_(check),
+        device_(device),
+        withStrides_(withStrides),
+        inPlace_(pairsInPlace(kernel.signature(), check.inputs)) {}
 
-/// Keeps each output's worst comparison, or names the first output that is wrong.
-absl::Status compareOutputs(const HostRunResult& result, const CheckCase& check,
-                            std::map<std::string, Comparison>& worst) {
-  for (auto [name, expected] : check.expected) {
-    const auto actual = result.outputs.find(name);
-    if (actual == result.outputs.end()) return invalidArgument("the kernel has no output ", name);
-    if (!check.bounds.contains(name)) return invalidArgument("the case has no bounds for ", name);
-    // A file keeps packed values and scale bytes as u8.
-    if (expected.dtype == fb::DType::U8) expected.dtype = actual->second.dtype;
-    const Comparison comparison = compareTensors(actual->second, expected, check.bounds.at(name));
-    if (!comparison.failure.empty())
-      return invalidArgument(name, comparison.failure.starts_with('[') ? "" : ": ", comparison.failure, " in variant ",
-                             result.variant);
-    if (comparison.frobeniusError >= worst[name].frobeniusError) worst[name] = comparison;
+  /// Returns the worst errors as text, or the first fault.
+  absl::StatusOr<std::string> run() {
+    int variants = 0;
+    for (uint32_t variant = 0; variant < kernel_.stored().variants()->size(); ++variant) {
+      WARPSMITH_TRY_ASSIGN(const bool ran, runVariant(variant));
+      variants += ran ? 1 : 0;
+    }
+    // An ordinary launch says best why none would run.
+    if (variants == 0) return invalidArgument(runOnHostTensors(kernel_, check_.inputs, device_).status().message());
+    std::string errors = absl::StrCat(variants, variants == 1 ? " variant: " : " variants:");
+    for (const auto& [name, comparison] : worst_) {
+      absl::StrAppend(&errors, "  ", name, " ",
+                      comparison.maxAbsoluteError == 0 ? "exact" : absl::StrFormat("%.1e", comparison.frobeniusError));
+      if (comparison.uncheckedShare >= 0.005)
+        absl::StrAppendFormat(&errors, " (%.0f%% unchecked)", 100 * comparison.uncheckedShare);
+    }
+    return errors;
   }
-  return absl::OkStatus();
-}
 
-absl::StatusOr<HostRunResult> runVariant(const Kernel& kernel, const CheckCase& check, DLDevice device,
-                                         uint32_t variant, bool withStrides) {
-  using enum Spacing;
-  absl::StatusOr<HostRunResult> result;
-  // Some rows, of FP6 in a GEMM for one, are only taken with padding.
-  for (const Spacing spacing :
-       withStrides ? std::vector{Transposed, Shifted, Padded, Compact} : std::vector{Compact, Padded}) {
-    result = runOnHostTensors(kernel, check.inputs, device, variant, spacing);
-    if (!absl::IsInvalidArgument(result.status())) break;
+ private:
+  const std::vector<Argument>& arguments() const { return kernel_.signature().arguments(); }
+
+  /// Returns whether the variant takes the case at all.
+  absl::StatusOr<bool> runVariant(uint32_t variant) {
+    // Some rows, of FP6 in a GEMM for one, are only taken with padding.
+    for (const Spacing usual : {Spacing::Compact, Spacing::Padded}) {
+      WARPSMITH_TRY_ASSIGN(const bool isTaken, tryCall(variant, {.usual = usual}));
+      if (!isTaken) continue;
+      if (!inPlace_.empty()) WARPSMITH_TRY(tryCall(variant, {.usual = usual, .inPlace = inPlace_}).status());
+      if (std::ranges::any_of(arguments(), isOptionalOutput))
+        WARPSMITH_TRY(tryCall(variant, {.usual = usual, .withOptionalOutputs = false}).status());
+      if (withStrides_) {
+        WARPSMITH_TRY(runAllIrregular(variant));
+        for (size_t index = 0; index < arguments().size(); ++index)
+          WARPSMITH_TRY(runOneIrregular(variant, usual, index));
+      }
+      return true;
+    }
+    return false;
   }
-  return result;
-}
+
+  absl::Status runAllIrregular(uint32_t variant) {
+    for (const Spacing spacing : kIrregularSpacings) {
+      WARPSMITH_TRY_ASSIGN(const bool isTaken, tryCall(variant, {.usual = spacing}));
+      if (isTaken && !inPlace_.empty()) return tryCall(variant, {.usual = spacing, .inPlace = inPlace_}).status();
+      if (isTaken) break;
+    }
+    return absl::OkStatus();
+  }
+
+  /// A guard that forgets one tensor shows only while the others pass it. Cases start at different spacings, since one
+  /// variant may have a launch for each.
+  absl::Status runOneIrregular(uint32_t variant, Spacing usual, size_t index) {
+    if (arguments()[index].role == fb::Role::Scalar) return absl::OkStatus();
+    const size_t first = std::accumulate(check_.label.begin(), check_.label.end(), index);
+    for (size_t i = 0; i < kIrregularSpacings.size(); ++i) {
+      const Spacing spacing = kIrregularSpacings[(first + i) % kIrregularSpacings.size()];
+      WARPSMITH_TRY_ASSIGN(const bool isTaken, tryCall(variant, {.usual = usual, .exceptions = {{index, spacing}}}));
+      if (isTaken) break;
+    }
+    return absl::OkStatus();
+  }
+
+  /// Returns whether the variant takes the call. A wrong output is an error.
+  absl::StatusOr<bool> tryCall(uint32_t variant, const Arrangement& arrangement) {
+    const absl::StatusOr<HostRunResult> result =
+        runOnHostTensors(kernel_, check_.inputs, device_, variant, arrangement);
+    if (absl::IsInvalidArgument(result.status()) || result.status().code() == kUnsupportedDevice) return false;
+    const absl::Status status = result.ok() ? compareOutputs(result->outputs, arrangement) : result.status();
+    if (status.ok()) return true;
+    return invalidArgument(status.message(), " in variant ", kernel_.stored().variants()->Get(variant)->name()->c_str(),
+                           arrangement.describe(kernel_.signature()));
+  }
+
+  /// Keeps each output's worst comparison, or names the first output that is wrong.
+  absl::Status compareOutputs(const HostTensors& outputs, const Arrangement& arrangement) {
+    for (auto [name, expected] : check_.expected) {
+      const auto actual = outputs.find(name);
+      if (actual == outputs.end() && !arrangement.withOptionalOutputs) continue;
+      if (actual == outputs.end()) return invalidArgument("the kernel has no output ", name);
+      if (!check_.bounds.contains(name)) return invalidArgument("the case has no bounds for ", name);
+      // A file keeps packed values and scale bytes as u8.
+      if (expected.dtype == fb::DType::U8) expected.dtype = actual->second.dtype;
+      const Comparison comparison = compareTensors(actual->second, expected, check_.bounds.at(name));
+      if (!comparison.failure.empty())
+        return invalidArgument(name, comparison.failure.starts_with('[') ? "" : ": ", comparison.failure);
+      if (comparison.frobeniusError >= worst_[name].frobeniusError) worst_[name] = comparison;
+    }
+    return absl::OkStatus();
+  }
+
+  const Kernel& kernel_;
+  const CheckCase& check_;
+  DLDevice device_;
+  bool withStrides_;
+  std::map<size_t, size_t> inPlace_;
+  std::map<std::string, Comparison> worst_;
+};
 
 absl::StatusOr<std::string> errorsOf(const Bundle& bundle, const CheckCase& check, DLDevice device, bool withStrides) {
   WARPSMITH_TRY_ASSIGN(const Kernel* const kernel, bundle.find(check.kernel));
-  std::map<std::string, Comparison> worst;
-  int variants = 0;
-  for (uint32_t variant = 0; variant < kernel->stored().variants()->size(); ++variant) {
-    const absl::StatusOr<HostRunResult> result = runVariant(*kernel, check, device, variant, withStrides);
-    if (absl::IsInvalidArgument(result.status()) || result.status().code() == kUnsupportedDevice) continue;
-    WARPSMITH_TRY(inContext(result.status(), "variant ", variant));
-    WARPSMITH_TRY(compareOutputs(*result, check, worst));
-    ++variants;
-  }
-  // An ordinary launch says best why none would run.
-  if (variants == 0) return invalidArgument(runOnHostTensors(*kernel, check.inputs, device).status().message());
-  std::string errors = absl::StrCat(variants, variants == 1 ? " variant: " : " variants:");
-  for (const auto& [name, comparison] : worst) {
-    absl::StrAppend(&errors, "  ", name, " ",
-                    comparison.maxAbsoluteError == 0 ? "exact" : absl::StrFormat("%.1e", comparison.frobeniusError));
-    if (comparison.uncheckedShare >= 0.005)
-      absl::StrAppendFormat(&errors, " (%.0f%% unchecked)", 100 * comparison.uncheckedShare);
-  }
-  return errors;
-}
-
-absl::StatusOr<std::vector<CheckCase>> parseList(const std::string& text) {
-  WARPSMITH_TRY_ASSIGN(const nlohmann::json list, parseJson(text));
-  std::vector<CheckCase> cases;
-  try {
-    if (const int format = list.at("format"); format != kFolderFormat) {
-      return invalidArgument("it has format ", format, ", but this program reads format ", kFolderFormat);
-    }
-    for (const nlohmann::json& entry : list.at("cases")) cases.push_back({entry.at("kernel"), entry.at("label")});
-  } catch (const nlohmann::json::exception& error) {
-    return invalidArgument("not a list that `warpsmith verify --save` wrote: ", error.what());
-  }
-  return cases;
+  return CaseRunner(*kernel, check, device, withStrides).run();
 }
 
 }  // namespace
@@ -96,30 +136,6 @@ bool runCheckCase(const Bundle& bundle, const CheckCase& check, DLDevice device,
                             errors.ok() ? *errors : errors.status().message())
       << std::flush;
   return errors.ok();
-}
-
-absl::Status saveCheckCases(const std::string& folder, std::span<const CheckCase> cases) {
-  WARPSMITH_TRY(makeFolder(folder));
-  Json entries = Json::array();
-  for (const CheckCase& check : cases) {
-    WARPSMITH_TRY(writeSafetensors(tensorPath(folder, entries.size(), "inputs"), check.inputs));
-    WARPSMITH_TRY(writeSafetensors(tensorPath(folder, entries.size(), "expected"), check.expected));
-    WARPSMITH_TRY(writeSafetensors(tensorPath(folder, entries.size(), "bounds"), check.bounds));
-    entries.push_back({{"kernel", check.kernel}, {"label", check.label}});
-  }
-  return writeFileAtomically(listPath(folder), printJson({{"format", kFolderFormat}, {"cases", entries}}) + "\n");
-}
-
-absl::StatusOr<std::vector<CheckCase>> loadCheckCases(const std::string& folder) {
-  WARPSMITH_TRY_ASSIGN(const std::string text, readFile(listPath(folder), kMaxListBytes));
-  absl::StatusOr<std::vector<CheckCase>> cases = parseList(text);
-  WARPSMITH_TRY(inContext(cases.status(), listPath(folder)));
-  for (size_t i = 0; i < cases->size(); ++i) {
-    WARPSMITH_TRY_ASSIGN((*cases)[i].inputs, readSafetensors(tensorPath(folder, i, "inputs")));
-    WARPSMITH_TRY_ASSIGN((*cases)[i].expected, readSafetensors(tensorPath(folder, i, "expected")));
-    WARPSMITH_TRY_ASSIGN((*cases)[i].bounds, readSafetensors(tensorPath(folder, i, "bounds")));
-  }
-  return cases;
 }
 
 }  // namespace warpsmith

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <ostream>
-#include <span>
 #include <string>
 
 #include "runtime/commands/comparison.h"
@@ -14,18 +13,15 @@ struct CheckCase {
   std::string kernel;
   /// Tells one kernel's cases apart, such as "T=37".
   std::string label;
+  /// With what the outputs hold before the call.
   HostTensors inputs;
   HostTensors expected;
   /// For each output, how far each of its elements may be off. See `compareTensors`.
   HostTensors bounds;
 };
 
-/// Runs the case on every variant that takes it, and prints one line with each output's worst error. Returns whether it
-/// passed. With `withStrides`, a variant gets the least regular spacing that it takes.
+/// Runs the case on every variant that takes it, also in place and without the optional outputs. `withStrides` adds
+/// irregular spacings. Prints one line with each output's worst error, and returns whether the case passed.
 bool runCheckCase(const Bundle& bundle, const CheckCase& check, DLDevice device, bool withStrides, std::ostream& out);
-
-/// Writes the folder that `warpsmith-run check BUNDLE FOLDER` reads.
-absl::Status saveCheckCases(const std::string& folder, std::span<const CheckCase> cases);
-absl::StatusOr<std::vector<CheckCase>> loadCheckCases(const std::string& folder);
 
 }  // namespace warpsmith

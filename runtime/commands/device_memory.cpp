@@ -52,10 +52,10 @@ absl::Status DeviceSession::download(const void* address, std::span<uint8_t> byt
   return check(driver_, driver_.memcpyDtoH(bytes.data(), from, bytes.size()), "cuMemcpyDtoH");
 }
 
-DeviceArguments::DeviceArguments(const Kernel& kernel, DeviceSession& session, Spacing spacing)
+DeviceArguments::DeviceArguments(const Kernel& kernel, DeviceSession& session, Arrangement arrangement)
     : kernel_(kernel),
       session_(session),
-      spacing_(spacing),
+      arrangement_(std::move(arrangement)),
       values_(kernel.signature().arguments().size()),
       tensors_(values_.size()),
       shapes_(values_.size()) {}
@@ -68,8 +68,15 @@ absl::Status DeviceArguments::upload(const HostTensors& inputs) {
   for (size_t i = 0; i < values_.size(); ++i) {
     const bool isOutput = kernel_.signature().arguments()[i].role == fb::Role::Output;
     if (isOutput && values_[i].kind == WARPSMITH_ABSENT) WARPSMITH_TRY(addOutput(i));
+    if (isLeftOut(i)) values_[i] = {};
   }
+  for (const auto [output, input] : arrangement_.inPlace) tensors_[output].data = tensors_[input].data;
   return absl::OkStatus();
+}
+
+bool DeviceArguments::isLeftOut(size_t index) const {
+  const Argument& argument = kernel_.signature().arguments()[index];
+  return argument.role == fb::Role::Output && argument.optional && !arrangement_.withOptionalOutputs;
 }
 
 absl::Status DeviceArguments::addOutput(size_t index) {
@@ -83,7 +90,8 @@ absl::Status DeviceArguments::describe(size_t index, const HostTensor& tensor) {
     WARPSMITH_TRY_ASSIGN(values_[index], scalarOf(tensor, argument.name));
     return absl::OkStatus();
   }
-  Placement& placement = placements_.insert_or_assign(index, Placement(tensor, spacing_)).first->second;
+  Placement& placement =
+      placements_.insert_or_assign(index, Placement(tensor, arrangement_.spacingOf(index))).first->second;
   WARPSMITH_TRY_ASSIGN(void* const buffer, session_.upload(placement.spread(tensor.bytes)));
   void* const address = static_cast<uint8_t*>(buffer) + placement.firstByte();
   shapes_[index] = tensor.shape;
@@ -97,11 +105,16 @@ absl::Status DeviceArguments::describe(size_t index, const HostTensor& tensor) {
   return absl::OkStatus();
 }
 
+absl::Status DeviceArguments::launchAsPlanned(const LaunchOptions& options) const {
+  const absl::Status status = kernel_.launch(values_, options);
+  return absl::IsInvalidArgument(status) ? absl::InternalError(status.message()) : status;
+}
+
 absl::StatusOr<HostTensors> DeviceArguments::downloadOutputs() const {
   HostTensors outputs;
   for (size_t i = 0; i < values_.size(); ++i) {
     const Argument& argument = kernel_.signature().arguments()[i];
-    if (argument.role != fb::Role::Output) continue;
+    if (argument.role != fb::Role::Output || isLeftOut(i)) continue;
     const Placement& placement = placements_.at(i);
     std::vector<uint8_t> buffer(placement.bufferBytes());
     WARPSMITH_TRY(session_.download(static_cast<uint8_t*>(tensors_[i].data) - placement.firstByte(), buffer));

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/commands/spacing.h"
+#include "runtime/commands/arrangement.h"
 #include "runtime/core/kernel.h"
 
 namespace warpsmith {
@@ -35,20 +35,23 @@ class DeviceSession {
 
 class DeviceArguments {
  public:
-  DeviceArguments(const Kernel& kernel, DeviceSession& session, Spacing spacing = Spacing::Compact);
+  DeviceArguments(const Kernel& kernel, DeviceSession& session, Arrangement arrangement = {});
 
   /// Gives each input an allocation of its own, and each output too, with the given contents or else zeros.
   absl::Status upload(const HostTensors& inputs);
   Values values() const { return values_; }
+  /// For a call that `Kernel::plan` took. If the launch refuses it, that is the kernel's fault and not the caller's.
+  absl::Status launchAsPlanned(const LaunchOptions& options) const;
   absl::StatusOr<HostTensors> downloadOutputs() const;
 
  private:
   absl::Status describe(size_t index, const HostTensor& tensor);
   absl::Status addOutput(size_t index);
+  bool isLeftOut(size_t index) const;
 
   const Kernel& kernel_;
   DeviceSession& session_;
-  Spacing spacing_;
+  Arrangement arrangement_;
   std::vector<warpsmith_value> values_;
   std::vector<DLTensor> tensors_;
   std::vector<std::vector<int64_t>> shapes_;

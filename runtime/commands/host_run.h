@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "runtime/commands/spacing.h"
+#include "runtime/commands/arrangement.h"
 #include "runtime/core/bundle.h"
 
 namespace warpsmith {
@@ -28,11 +28,12 @@ struct HostRunResult {
   std::string variant;
 };
 
-/// Copies each input to an allocation of its own, launches, and returns every output, optional ones too.
+/// Copies each input to an allocation of its own, launches, and returns the outputs.
 /// An output that is among `inputs` starts with those contents, and otherwise with zeros.
 /// A scalar is a tensor of one element. `variant` forces one by its index.
+/// The status is InvalidArgument only if the kernel does not take the call.
 absl::StatusOr<HostRunResult> runOnHostTensors(const Kernel& kernel, const HostTensors& inputs, DLDevice device,
                                                std::optional<uint32_t> variant = std::nullopt,
-                                               Spacing spacing = Spacing::Compact);
+                                               const Arrangement& arrangement = {});
 
 }  // namespace warpsmith

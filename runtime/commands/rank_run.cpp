@@ -47,11 +47,11 @@ class Ranks {
     if (multicast_ != 0) driver().memFree(multicast_);
   }
 
-  absl::Status upload(const HostTensors& inputs, Spacing spacing) {
+  absl::Status upload(const HostTensors& inputs, const Arrangement& arrangement) {
     for (size_t rank = 0; rank < kernel_.world(); ++rank) {
       const absl::StatusOr<HostTensors> own = tensorsOfRank(kernel_, inputs, rank);
       WARPSMITH_TRY(kernel_.named(own.status()));
-      WARPSMITH_TRY(arguments_.emplace_back(kernel_, session_, spacing).upload(*own));
+      WARPSMITH_TRY(arguments_.emplace_back(kernel_, session_, arrangement).upload(*own));
     }
     return absl::OkStatus();
   }
@@ -87,7 +87,7 @@ class Ranks {
       variant = plan.variant;
     }
     for (size_t rank = 0; rank < options_.size(); ++rank) {
-      WARPSMITH_TRY(kernel_.launch(arguments_[rank].values(), options_[rank]));
+      WARPSMITH_TRY(arguments_[rank].launchAsPlanned(options_[rank]));
     }
     for (const LaunchOptions& each : options_) {
       const cu::Result finished = driver().streamSynchronize(static_cast<cu::Stream>(each.stream));
@@ -154,9 +154,9 @@ void appendRank(HostTensors& stacked, const HostTensors& rank) {
 }
 
 absl::StatusOr<HostRunResult> runRanks(const Kernel& kernel, const HostTensors& inputs, DeviceSession& session,
-                                       const LaunchOptions& options, Spacing spacing) {
+                                       const LaunchOptions& options, const Arrangement& arrangement) {
   Ranks ranks(kernel, session);
-  WARPSMITH_TRY(ranks.upload(inputs, spacing));
+  WARPSMITH_TRY(ranks.upload(inputs, arrangement));
   WARPSMITH_TRY(ranks.connect(options));
   return ranks.run();
 }

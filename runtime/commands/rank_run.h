@@ -8,7 +8,7 @@ namespace warpsmith {
 
 /// As `runOnHostTensors`, but every tensor has a leading rank dimension. A scalar may also be one value for all ranks.
 absl::StatusOr<HostRunResult> runRanks(const Kernel& kernel, const HostTensors& inputs, DeviceSession& session,
-                                       const LaunchOptions& options, Spacing spacing);
+                                       const LaunchOptions& options, const Arrangement& arrangement);
 
 /// Adds one rank's tensors to those of the ranks before it.
 void appendRank(HostTensors& stacked, const HostTensors& rank);

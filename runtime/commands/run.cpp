@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "runtime/commands/check.h"
+#include "runtime/commands/check_folder.h"
 #include "runtime/commands/commands.h"
 #include "runtime/commands/safetensors.h"
 
@@ -56,7 +56,7 @@ Flag deviceFlag() {
 
 Flag ptxOnlyFlag() { return {"--ptx-only", "", "Ignore the cubins, and let the driver compile the PTX."}; }
 
-Flag stridesFlag() { return {"--strides", "", "Give each variant the least regular strides that it takes."}; }
+Flag stridesFlag() { return {"--strides", "", "Also try irregular strides, on all tensors and on each alone."}; }
 
 absl::StatusOr<std::unique_ptr<Bundle>> openBundleOperand(const CommandArguments& arguments, size_t operand) {
   return Bundle::open(arguments.operands[operand], {.ptxOnly = arguments.has("--ptx-only")});

@@ -5,6 +5,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from tests.cli.tool import EXAMPLES, ROUTER, compile_to, warpsmith, write_spec
+from tests.kernels.mutation import mutated
 
 
 @pytest.mark.parametrize("name", ["demo.json", "softmax.mlir", "silu_quantize.mlir", "sigmoid_topk_gather.mlir"])
@@ -37,6 +38,53 @@ def test_a_planted_fault_is_caught(tmp_path, name, right, wrong, output):
     assert re.search(
         rf"FAILED .* {output}\w*\[", warpsmith("check", bad, tmp_path / "cases", "--device", "sim", status=1).stdout
     )
+
+
+def compiled(tmp_path, name, text):
+    (tmp_path / f"{name}.mlir").write_text(text)
+    return compile_to(tmp_path / f"{name}.wsb", tmp_path / f"{name}.mlir", "--no-cubin")
+
+
+def report_on(bad, good, *flags):
+    """What `check` says of one bundle, with the cases of another."""
+    cases = good.with_suffix(".cases")
+    warpsmith("verify", good, "--save", cases)
+    warpsmith("check", good, cases, "--device", "sim", *flags)
+    return warpsmith("check", bad, cases, "--device", "sim", *flags, status=1).stdout
+
+
+def test_a_stored_zero_differs_from_no_store(tmp_path):
+    kernel = """fuse.kernel @k(%x: tensor<?xi32>) -> (out: tensor<?xi32>) {{
+      %zero = arith.constant 0 : i32
+      %zeros = fuse.broadcast %zero : i32 -> tensor<?xi32>
+      %live = arith.cmpi ne, %x, %zeros : tensor<?xi32>
+      %some = fuse.write_if %live, %x : tensor<?xi1>, tensor<?xi32>
+      fuse.return {} : tensor<?xi32>
+    }}"""
+    every, some = (
+        compiled(tmp_path, name, kernel.format(result)) for name, result in (("all", "%x"), ("some", "%some"))
+    )
+    assert re.search(r"FAILED .* is [1-7], expected 0 ", report_on(some, every))
+    assert re.search(r"FAILED .* is 0, expected [1-7] ", report_on(every, some))
+
+
+def test_a_fault_that_shows_only_in_place_is_caught(tmp_path):
+    good = compiled(
+        tmp_path,
+        "good",
+        """fuse.kernel @k(%x: tensor<?x1024xf32>) -> (out: tensor<?x1024xf32> {may_alias = ["x"]})
+            attributes {schedule = {row_threads = 256}} {
+          %upper = fuse.slice %x dim 1 from 512 : tensor<?x1024xf32> -> tensor<?x512xf32>
+          %twice = fuse.broadcast %upper dims [0, 2] : tensor<?x512xf32> -> tensor<?x2x512xf32>
+          %negated = arith.negf %twice : tensor<?x2x512xf32>
+          %out = fuse.reshape %negated : tensor<?x2x512xf32> -> tensor<?x1024xf32>
+          fuse.return %out : tensor<?x1024xf32>
+        }""",
+    )
+    (tmp_path / "bad.wsb").write_bytes(mutated(good.read_bytes(), rb"bar(rier)?\.sync[^;]*;", b""))
+    failures = re.findall("FAILED .*", report_on(tmp_path / "bad.wsb", good))
+    assert failures
+    assert all(line.endswith(", with out in place of x") for line in failures)
 
 
 def test_saved_cases_pass_and_agree_with_numpy(tmp_path):
@@ -158,3 +206,19 @@ def test_warps_that_unpack_rows_do_not_share_their_scratch(tmp_path):
           fuse.return %out : tensor<?x128x1xf32>
         }""")
     warpsmith("verify", compile_to(tmp_path / "k.wsb", tmp_path / "k.mlir", "--no-cubin"), "--device", "sim")
+
+
+@pytest.mark.parametrize(("run", "keeps_the_rule"), [(128, True), (48, False)])
+def test_contiguous_ids_are_checked_only_where_they_keep_the_rule(tmp_path, run, keeps_the_rule):
+    bundle = compiled(
+        tmp_path,
+        "k",
+        f"""fuse.kernel @k(%a: tensor<?x32xf8E4M3FN>, %sa: tensor<?x1xf32>, %b: tensor<99x8x32xf8E4M3FN>,
+            %sb: tensor<99x1x1xf32>, %ids: tensor<?xi32> {{sample = {{low = 0, high = 98, run = {run}, rare = [-1]}}}})
+            -> (out: tensor<?x8xf32>) attributes {{schedule = {{tile_m = 64, tile_n = 32}}}} {{
+          %x, %groups = fuse.scaled_matmul contiguous %a * %sa block 32, %b * %sb block [8, 32] by %ids : tensor<?xi32>
+              : tensor<?x32xf8E4M3FN>, tensor<?x1xf32>, tensor<99x8x32xf8E4M3FN>, tensor<99x1x1xf32> -> tensor<?x8xf32>
+          fuse.return %x : tensor<?x8xf32>
+        }}""",
+    )
+    assert ("unchecked" not in warpsmith("verify", bundle, "--device", "sim").stdout) == keeps_the_rule

@@ -45,8 +45,9 @@ Tensor randomTensor(Format format, Shape shape, const Distribution& distribution
   }
   // Most rows stay free of rare values, or a reduction would leave nothing else to check.
   const uint64_t odds = std::max<int64_t>(2 * width, 8);
+  double value = 0;
   for (size_t i = 0; i < values.size(); ++i) {
-    double value = values[i - (i % distribution.run)];
+    if (i % distribution.run == 0) value = values[i];
     if (!distribution.rare.empty() && generator() % odds == 0)
       value = distribution.rare[generator() % distribution.rare.size()];
     tensor.elements[i] =

@@ -60,16 +60,16 @@ Tensor gatherRows(const Tensor& table, const Tensor& indices) {
     if (index.integer() >= 0 && index.integer() < table.shape.front())
       element = table.elements[(index.integer() * width) + (i % width)];
     if (index.isUndecided()) element = Number::undecided(element.value);
+    if (index.isUnwritten()) element = index;
   }
   return result;
 }
 
-Tensor keepRows(const Tensor& source, const Tensor& mask, bool startsAsZeros) {
+Tensor keepRows(const Tensor& source, const Tensor& mask) {
   Tensor rows(kI32, mask.shape);
   for (int64_t row = 0; const Number& keep : mask.elements) {
-    const bool isWritten = keep.integer() != 0;
-    rows.elements[row] =
-        Number::ofInteger(isWritten ? row : kNoRow, !keep.isUndecided() && (isWritten || startsAsZeros));
+    const bool mayBeWritten = keep.integer() != 0 || keep.isUndecided();
+    rows.elements[row] = mayBeWritten ? Number::ofInteger(row, !keep.isUndecided()) : Number::unwritten();
     ++row;
   }
   return gatherRows(source, rows);

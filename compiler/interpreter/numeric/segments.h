@@ -18,9 +18,9 @@ Tensor reduceSegments(Reduction reduction, const Tensor& source, std::span<const
 Tensor broadcastSegments(const Tensor& source, std::span<const Segment> segments, int64_t rows);
 Tensor segmentLengths(std::span<const Segment> segments);
 
-/// An index out of range gives zero bits.
+/// An index out of range gives zero bits, and an unwritten one an unwritten row.
 Tensor gatherRows(const Tensor& table, const Tensor& indices);
-/// The other rows are zero bits, or else undecided.
-Tensor keepRows(const Tensor& source, const Tensor& mask, bool startsAsZeros);
+/// The other rows are unwritten.
+Tensor keepRows(const Tensor& source, const Tensor& mask);
 
 }  // namespace warpsmith::reference

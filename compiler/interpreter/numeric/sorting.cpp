@@ -28,7 +28,7 @@ Sorted countingSort(const Tensor& keys, int64_t buckets, int64_t align) {
   return sorted;
 }
 
-Tensor scatterRows(const Tensor& source, const Tensor& places, int64_t rows, bool startsAsZeros) {
+Tensor scatterRows(const Tensor& source, const Tensor& places, int64_t rows) {
   Tensor origins(places.format, {rows});
   std::ranges::fill(origins.elements, Number::ofInteger(-1, isDecided(places)));
   for (int64_t i = 0; i < std::ssize(places.elements); ++i) {
@@ -39,7 +39,7 @@ Tensor scatterRows(const Tensor& source, const Tensor& places, int64_t rows, boo
     origin = Number::ofInteger(row, !origin.isUndecided() && (origin.integer() == -1 || origin.integer() == row));
   }
   for (Number& origin : origins.elements)
-    if (origin.integer() == -1 && !startsAsZeros) origin = Number::ofInteger(-1, /*decided=*/false);
+    if (origin.integer() == -1 && !origin.isUndecided()) origin = Number::unwritten();
   return gatherRows(source, origins);
 }
 

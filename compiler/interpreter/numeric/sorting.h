@@ -11,7 +11,7 @@ struct Sorted {
 /// One undecided key leaves everything undecided.
 Sorted countingSort(const Tensor& keys, int64_t buckets, int64_t align);
 
-/// Rows that nothing goes to are zero bits, or else undecided.
-Tensor scatterRows(const Tensor& source, const Tensor& places, int64_t rows, bool startsAsZeros);
+/// Rows that nothing goes to are unwritten.
+Tensor scatterRows(const Tensor& source, const Tensor& places, int64_t rows);
 
 }  // namespace warpsmith::reference

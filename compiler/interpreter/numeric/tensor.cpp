@@ -59,6 +59,12 @@ Tensor gatherStrided(const Tensor& source, Shape shape, int64_t offset, const Sh
   return result;
 }
 
+Tensor storedOver(Tensor before, const Tensor& written) {
+  for (size_t i = 0; i < before.elements.size(); ++i)
+    if (!written.elements[i].isUnwritten()) before.elements[i] = written.elements[i];
+  return before;
+}
+
 Tensor iota(Format format, Shape shape, size_t dim) {
   Tensor result(format, std::move(shape));
   const int64_t stride = rowMajorStrides(result.shape)[dim];

@@ -21,6 +21,8 @@ struct Number {
   static Number exactly(double value) { return {value, value, value}; }
   /// Any result is right, a NaN too.
   static Number undecided(double value = 0) { return {value, -kInfinity, kInfinity}; }
+  /// Memory keeps what it held. Only a value that is stored, and never computed with, has such elements.
+  static Number unwritten() { return {0, kInfinity, -kInfinity}; }
   /// An integer keeps its bits in `value`, and is either exact or undecided.
   static Number ofInteger(int64_t integer, bool decided = true) {
     const auto bits = std::bit_cast<double>(integer);
@@ -31,6 +33,7 @@ struct Number {
   int64_t integer() const { return std::bit_cast<int64_t>(value); }
   uint64_t bits(const Format& format) const;
   bool isUndecided() const { return low == -kInfinity && high == kInfinity; }
+  bool isUnwritten() const { return low == kInfinity && high == -kInfinity; }
   bool isExact() const { return std::isnan(low) || std::bit_cast<uint64_t>(low) == std::bit_cast<uint64_t>(high); }
   /// Widens the range to hold `candidate`.
   void admit(double candidate);
@@ -60,6 +63,9 @@ struct Tensor {
 
 /// A tensor of `shape` whose element at index i is `source.elements[offset + i . strides]`.
 Tensor gatherStrided(const Tensor& source, Shape shape, int64_t offset, const Shape& strides);
+
+/// What memory holds once `written` is stored over `before`.
+Tensor storedOver(Tensor before, const Tensor& written);
 
 Tensor iota(Format format, Shape shape, size_t dim);
 Tensor pad(const Tensor& source, Shape shape, size_t dim);

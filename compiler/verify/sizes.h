@@ -1,0 +1,14 @@
+// Chooses the sizes at which a kernel is verified.
+#pragma once
+
+#include "compiler/interpreter/interpreter.h"
+
+namespace warpsmith {
+
+/// One row, a few, and enough for several blocks. Empty when the kernel is too large to interpret.
+std::vector<reference::Sizes> sizesToTry(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, uint64_t seed);
+
+/// Such as "T=37 H=4".
+std::string labelOf(fuse::KernelOp kernel, const reference::Sizes& sizes);
+
+}  // namespace warpsmith

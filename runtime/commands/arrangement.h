@@ -1,0 +1,28 @@
+// How a call's tensors lie in device memory. None of it may change a result.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "runtime/commands/spacing.h"
+#include "runtime/core/signature.h"
+
+namespace warpsmith {
+
+/// Arguments go by their index in the signature.
+struct Arrangement {
+  Spacing usual = Spacing::Compact;
+  std::map<size_t, Spacing> exceptions;
+  /// Outputs, each with the input whose memory it takes. The two must have one spacing.
+  std::map<size_t, size_t> inPlace;
+  bool withOptionalOutputs = true;
+
+  Spacing spacingOf(size_t argument) const;
+  /// The end of a sentence about a call, such as ", with x transposed". Empty for a plain call.
+  std::string describe(const Signature& signature) const;
+};
+
+/// Pairs each output that starts with the contents of an input that it may overwrite with that input.
+std::map<size_t, size_t> pairsInPlace(const Signature& signature, const HostTensors& tensors);
+
+}  // namespace warpsmith

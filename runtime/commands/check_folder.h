@@ -1,0 +1,13 @@
+// The folder in which `verify --save` keeps cases for `check`.
+#pragma once
+
+#include <span>
+
+#include "runtime/commands/check.h"
+
+namespace warpsmith {
+
+absl::Status saveCheckCases(const std::string& folder, std::span<const CheckCase> cases);
+absl::StatusOr<std::vector<CheckCase>> loadCheckCases(const std::string& folder);
+
+}  // namespace warpsmith
