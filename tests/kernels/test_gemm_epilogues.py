@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.kernels.arrays import assert_unwritten, blank, normal, place
+from tests.kernels.arrays import assert_same_bits, assert_unwritten, blank, normal, place
 from tests.kernels.gemm_oracle import FP8, MX, Product, gemm, operand, relative_error
 from tests.kernels.harness import case_id
 from tests.kernels.quantized import assert_quantized, blank_quantized, ceil_div, unpack_elements, unpack_scales
@@ -96,3 +96,27 @@ def test_a_users_own_fusion(device):
         kernel(**product.inputs(), q=q, q_scale=q_scale, variant=variant)
         got = unpack_elements(q, to) * unpack_scales(q_scale, to, 10, 2).repeat(128, 1)
         assert relative_error(got, silu_mul(product.exact())) < 2.0**-5
+
+
+@pytest.mark.parametrize("schedule", [*SCHEDULES, {"tile_m": 64, "tile_n": 128, "pingpong": True}], ids=case_id)
+def test_overwriting_an_input_that_several_warps_read(device, schedule, tmp_path):
+    pins = ", ".join(f"{key} = {str(value).lower()}" for key, value in schedule.items())
+    (tmp_path / "k.mlir").write_text(f"""
+        fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %a_scale: tensor<?x2xf32>, %b: tensor<256x256xf8E4M3FN>,
+            %b_scale: tensor<2x2xf32>, %gains: tensor<?x2xf32>)
+            -> (out: tensor<?x256xf32>, doubled: tensor<?x2xf32> {{may_alias = ["gains"]}})
+            attributes {{schedule = {{{pins}}}}} {{
+          %x, %groups = fuse.scaled_matmul dense %a * %a_scale block 128, %b * %b_scale block [128, 128]
+              : tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<256x256xf8E4M3FN>, tensor<2x2xf32> -> tensor<?x256xf32>
+          %blocks = fuse.broadcast %gains dims [0, 1] : tensor<?x2xf32> -> tensor<?x2x128xf32>
+          %spread = fuse.reshape %blocks : tensor<?x2x128xf32> -> tensor<?x256xf32>
+          %out = arith.mulf %x, %spread : tensor<?x256xf32>
+          %doubled = arith.addf %gains, %gains : tensor<?x2xf32>
+          fuse.return %out, %doubled : tensor<?x256xf32>, tensor<?x2xf32>
+        }}""")
+    kernel, product = device.compile_mlir(tmp_path / "k.mlir", "k"), Product(gemm(256, 256, out="f32"), 150)
+    before = np.random.default_rng(1).uniform(1, 2, (150, 2)).astype(np.float32)
+    gains, out = place(before), product.blank()
+    kernel(**product.inputs(), gains=gains, out=out, doubled=gains, sm_limit=2)
+    product.assert_close(out, product.exact() * before.repeat(128, 1))
+    assert_same_bits(gains, 2 * before)

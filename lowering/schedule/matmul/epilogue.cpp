@@ -130,6 +130,7 @@ void finishTile(const Context& c, const WorkItem& item, ValueRange bands) {
   // An output may overwrite an input, so nothing is stored until all is loaded.
   auto outputs = llvm::make_filter_range(c.host.ports(), [](const fuse::Port& port) { return port.isOutput; });
   for (const fuse::Port& port : outputs) body.tileOf(port.value);
+  if (problem.overwritesSharedInput) tile::BarrierOp::create(b, /*warp=*/false);
   for (const fuse::Port& port : outputs)
     if (&port != problem.mainOutput) body.store(port);
   if (problem.mainOutput) storeMainOutput(c, body, item, tile::layoutOf(bands.front()));

@@ -2,6 +2,7 @@
 
 #include "lowering/schedule/matmul/warp_mma.h"
 #include "lowering/schedule/tile_body.h"
+#include "mlir/Analysis/SliceAnalysis.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -98,12 +99,43 @@ LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
           llvm::divideCeilSigned(rowShape(port.value).front(), problem.split->columnsPerStrip(port.value));
       problem.outputWidth = std::max(problem.outputWidth, strips * problem.stripWidth);
     }
-    problem.updatesInPlace |= !port.mayAlias().empty();
     const int64_t bits = fuse::elementBits(port.type);
     if (!problem.mainOutput && shapeOf(port.type) == shapeOf(given.front()) && !port.isOptional() &&
         !port.has("any_strides") && port.storage() == fuse::Storage::Strided && bits >= 8 && bits <= 32 &&
         problem.bandWidth() * bits % 128 == 0)
       problem.mainOutput = &port;
+  }
+  return success();
+}
+
+/// The block that writes a tile of an output of the same type is not the only one to read that tile of `input`.
+bool otherBlocksRead(const Problem& problem, Value input) {
+  return llvm::any_of(input.getUsers(), [&](Operation* user) {
+    if (isa<fuse::ScaledMatmulOp, fuse::GatherOp>(user)) return true;
+    auto slice = dyn_cast<fuse::SliceOp>(user);
+    return problem.split && (rowShape(input).empty() || (slice && asInputSlice(slice)));
+  });
+}
+
+/// Each element of `input` counts only for the same element of the only output, whose store waits for its load.
+bool feedsOnlyItsOwnPlace(Value input) {
+  SetVector<Operation*> users;
+  getForwardSlice(input, &users);
+  return llvm::all_of(users, [](Operation* user) {
+    return isa<fuse::ReturnOp>(user) ? user->getNumOperands() == 1 : fuse::isElementwise(user);
+  });
+}
+
+LogicalResult analyseAliases(ProgramBuilder& program, Problem& problem) {
+  for (const fuse::Port& output : program.ports()) {
+    for (const fuse::Port& input : program.ports()) {
+      if (!output.mayOverwrite(input)) continue;
+      if (otherBlocksRead(problem, input.value))
+        return program.kernel().emitOpError()
+               << "cannot let " << output.name << " overwrite " << input.name << ", which other blocks read";
+      problem.updatesInPlace = true;
+      problem.overwritesSharedInput |= !feedsOnlyItsOwnPlace(input.value);
+    }
   }
   return success();
 }
@@ -131,7 +163,7 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
                             << op.getB().getType();
   if (failed(verifyFactor(program, problem.tokens)) || failed(verifyFactor(program, problem.weights)) ||
       (problem.warpMma && failed(verifyWarpMmaFormats(program, problem))) || failed(findSources(program, problem)) ||
-      failed(analyseEpilogue(program, problem)))
+      failed(analyseEpilogue(program, problem)) || failed(analyseAliases(program, problem)))
     return failure();
   return problem;
 }

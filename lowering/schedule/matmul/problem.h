@@ -65,6 +65,8 @@ struct Problem {
   /// The output that TMA can write, if there is one.
   const fuse::Port* mainOutput = nullptr;
   bool updatesInPlace = false;
+  /// One thread may overwrite an element of an input that another thread of its block reads.
+  bool overwritesSharedInput = false;
   bool batchInvariant = false;
   /// The instruction is SM120's mma.sync, and not Hopper's wgmma.
   bool warpMma = false;
