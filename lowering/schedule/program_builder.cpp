@@ -202,7 +202,7 @@ FailureOr<tile::KernelOp> ProgramBuilder::addLaunch(const LaunchShape& shape,
   entry.setCluster(shape.cluster);
   symbols_->insert(entry);
   device.createBlock(&entry.getBodyRegion());
-  if (failed(body(device))) return failure();
+  if (failed(body(device)) || isRefused_) return failure();
 
   const SmallVector<Value> parameters = captureHostValues(entry);
   // A launch that is left out may have sizes beyond a grid's limits, along any axis.
@@ -216,6 +216,10 @@ FailureOr<tile::KernelOp> ProgramBuilder::addLaunch(const LaunchShape& shape,
   host::LaunchOp::create(launches, getLoc(), name, grid[0], grid[1], grid[2], parameters, shape.threads, shape.cluster,
                          /*shared_bytes=*/0, waits && target_.hasDependentLaunch());
   return entry;
+}
+
+void ProgramBuilder::refuseLaunch(Location place, const Twine& reason) {
+  if (!std::exchange(isRefused_, true)) mlir::emitError(place, reason);
 }
 
 }  // namespace warpsmith

@@ -65,6 +65,8 @@ class ProgramBuilder : public fuse::Builder {
   /// Adds a launch to the last variant. `body` writes the work of one block. It must hold a tile.wait_for_predecessor
   /// before its first global access; such a launch may overlap the one before it.
   FailureOr<tile::KernelOp> addLaunch(const LaunchShape& shape, function_ref<LogicalResult(fuse::Builder&)> body);
+  /// For a fault that shows deep within such a body. Reports the first, and makes `addLaunch` fail.
+  void refuseLaunch(Location place, const Twine& reason);
 
  private:
   void declare(const fuse::Port& port);
@@ -76,6 +78,7 @@ class ProgramBuilder : public fuse::Builder {
   SymbolTable* symbols_;
   SmallVector<fuse::Port> ports_;
   host::VariantOp variant_;
+  bool isRefused_ = false;
   /// Each query is asked once, so that device code captures it as one parameter.
   llvm::StringMap<Value> queries_;
 };

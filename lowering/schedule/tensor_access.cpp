@@ -36,6 +36,17 @@ Value coordinates(fuse::Builder& device, const Window& window, const Subscript& 
   return subscript.tileDim ? device.add(sum, device.iota(window.shape, *subscript.tileDim, i64)) : sum;
 }
 
+bool splitsBytes(const Port& port, const Window& window) {
+  const int64_t bits = fuse::elementBits(port.type);
+  return bits < 8 && (window.shape.empty() || window.subscripts.back().tileDim != std::ssize(window.shape) - 1 ||
+                      window.shape.back() * bits % 8 != 0);
+}
+
+/// The op that makes an output, or one that reads an input.
+Location placeOfAccess(const Port& port) {
+  return port.isOutput || port.value.use_empty() ? port.value.getLoc() : port.value.user_begin()->getLoc();
+}
+
 }  // namespace
 
 struct TensorAccess::Addressing {
@@ -187,6 +198,10 @@ TensorAccess::Addressing TensorAccess::stridedAddress(fuse::Builder& device, con
 }
 
 TensorAccess::Addressing TensorAccess::address(fuse::Builder& device, const Port& port, const Window& window) {
+  if (splitsBytes(port, window))
+    program_->refuseLaunch(placeOfAccess(port), "the 4- or 6-bit elements of \"" + port.name.getValue() +
+                                                    "\" move only in whole bytes of its last dimension, but this "
+                                                    "kernel takes that dimension apart; give it a wider type");
   const Value mask =
       port.isOptional() ? device.both(window.mask, device.notEqual(program_->address(port), 0)) : window.mask;
   Addressing result =

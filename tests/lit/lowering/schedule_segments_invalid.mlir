@@ -53,3 +53,23 @@ fuse.kernel @k(%table: tensor<?x8xf32>, %ids: tensor<?xi32>) -> (out: tensor<?x8
   %0 = fuse.gather %table[%ids] : tensor<?x8xf32>, tensor<?xi32> -> tensor<?x8xf32>
   fuse.return %0 : tensor<?x8xf32>
 }
+
+// -----
+
+fuse.kernel @k(%x: tensor<?x8x4xf4E2M1FN>, %live: tensor<?xi32>) -> (out: tensor<?x8xf32>) {
+  // expected-error @below {{the 4- or 6-bit elements of "x" move only in whole bytes of its last dimension}}
+  %wide = fuse.convert %x : tensor<?x8x4xf4E2M1FN> -> tensor<?x8x4xf32>
+  %sums = fuse.reduce add %wide dim 2 : tensor<?x8x4xf32> -> tensor<?x8xf32>
+  %rows = arith.trunci %live : tensor<?xi32> to tensor<?xi1>
+  %out = fuse.write_if %rows, %sums : tensor<?xi1>, tensor<?x8xf32>
+  fuse.return %out : tensor<?x8xf32>
+}
+
+// -----
+
+fuse.kernel @k(%table: tensor<8xf6E2M3FN>, %ids: tensor<?xi32>) -> (out: tensor<?xf32>) {
+  // expected-error @below {{the 4- or 6-bit elements of "table" move only in whole bytes}}
+  %codes = fuse.gather %table[%ids] : tensor<8xf6E2M3FN>, tensor<?xi32> -> tensor<?xf6E2M3FN>
+  %out = fuse.convert %codes : tensor<?xf6E2M3FN> -> tensor<?xf32>
+  fuse.return %out : tensor<?xf32>
+}
