@@ -85,7 +85,7 @@ class Trial:
             return Outcome("refused" if is_clean else "failed", done.stderr)
         random = Random(f"{self.seed} inputs")
         draws = ("--seed", self.seed, *["--special-values"] * (random.random() < 0.5))
-        runs = ("--device", device, *["--strides"] * (random.random() < 0.5))
+        runs = ("--device", device, *["--strides"] * (random.random() < 0.3))
         if not record:
             done = warpsmith("verify", bundle, *draws, *runs, status=None)
         elif not (done := warpsmith("verify", bundle, *draws, "--save", folder / self.name, status=None)).returncode:

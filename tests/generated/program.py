@@ -59,7 +59,7 @@ class Program:
     def __init__(self, random, rows):
         self.random, self.rows, self.inputs, self.lines = random, rows, [], []
         self.latest, self.values, self.results, self.attributes = None, [], [], {}
-        self.input_attributes = ()
+        self.input_attributes, self.tensors, self.alias_share = (), [], 0.7
 
     def restart(self, x):
         """Goes on from `x` alone."""
@@ -104,7 +104,8 @@ class Program:
 
     def argument(self, shape, element, *attributes, rows=None):
         value = Value("", tuple(shape), element, self.rows if rows is None else rows)
-        return replace(value, name=self.declare(value.port(*attributes, *self.input_attributes)))
+        self.tensors.append(replace(value, name=self.declare(value.port(*attributes, *self.input_attributes))))
+        return self.tensors[-1]
 
     def indices(self, shape, low, high, *more, rows=None):
         sample = ", ".join((f"low = {low}", f"high = {json.dumps(high)}", *more))
@@ -318,16 +319,32 @@ class Program:
 
     def stored(self, x):
         element = self.storable(x.shape, ("f32",) * 8 + FLOATS * 2 + NARROW + INTEGERS)
+        # Only with an input's type can it take that input's place.
+        alike = [y.element for y in self.tensors if y.type == replace(x, element=y.element).type]
+        if alike and self.chance(0.5):
+            element = self.random.choice(alike)
+        return self.narrow(x, element)
+
+    def narrow(self, x, element):
         return self.whole(x, element) if element in INTEGERS else self.convert(x, element)
 
+    def updated(self, tensor):
+        """A new value for an input, which threads that still need the old one must not see."""
+        x = self.convert(tensor, "f32")
+        return self.narrow(self.apply("arith.subf", self.constant(3.0, x), x), tensor.element)
+
     def outputs(self, most=2):
-        """The latest value and up to `most` others, each in some type."""
+        """The latest value and up to `most` others, each in some type. Now and then an input's update too."""
         others = self.random.sample(self.values, self.random.randint(0, min(most, len(self.values))))
-        return [self.stored(x) for x in (self.latest, *others)]
+        tensors = [x for x in self.tensors if x.rows == self.rows]
+        updates = [self.updated(self.random.choice(tensors))] if tensors and self.chance(0.25) else []
+        return [self.stored(x) for x in (self.latest, *others)] + updates
 
     def text(self, name):
         def port(x):
-            return x.port(*self.storage(x.shape, x.element), *["optional"] * self.chance(0.1))
+            alike = [y.name[1:] for y in self.tensors if y.type == x.type and self.chance(self.alias_share)]
+            aliases = [f"may_alias = {json.dumps(alike)}"] * bool(alike)
+            return x.port(*self.storage(x.shape, x.element), *aliases, *["optional"] * self.chance(0.1))
 
         outputs = ", ".join(f"out{i}: {port(x)}" for i, x in enumerate(self.results))
         last = f"fuse.return {', '.join(x.name for x in self.results)} : {', '.join(x.type for x in self.results)}"

@@ -47,6 +47,16 @@ def _combine(program, other):
     program.latest = program.apply(op, program.latest, other)
 
 
+def _look_up(program):
+    """Combines the latest value with rows of a table, whose indices have any number of its dimensions."""
+    shape = program.latest.shape
+    cut = program.random.randint(0, max(len(shape) - 1, 0))
+    indices, rows = program.indices(shape[:cut], -1, 8), shape[cut:]
+    table = program.argument(rows, program.storable((8, *rows), FLOATS + NARROW), rows=(8,))
+    text = _mixed("fuse.gather", f"{table.name}[{indices.name}]", table, indices)
+    _combine(program, program.convert(program.emit(text, shape, table.element), "f32"))
+
+
 def _by_segments(program, op, x, indptr, rows, shape=None, element=None):
     program.rows = (rows, *x.rows[1:]) if shape is None else (rows,)
     text = _mixed(f"fuse.segment_{op}", f"{x.name} by {indptr.name}", x, indptr)
@@ -136,6 +146,8 @@ def _product(random, arch):
 def _sort(program, aligns=(1, 1, 3, 8)):
     """Returns the places, offsets and counts, and the rows that hold every place."""
     random = program.random
+    # A sort refuses every alias.
+    program.alias_share = 0.02
     buckets, count, align = random.choice((1, 2, 7, 32, 33, 300)), random.randint(1, 9), random.choice(aligns)
     keys = program.indices((count,), -1, buckets)
     if program.chance(0.3):
@@ -170,6 +182,22 @@ def segments(random, _arch):
     _segment_steps(program, is_ragged=len(items) == 1)
     program.results = [_write_if(program, x) if program.chance(0.15) else x for x in program.outputs()]
     program.attributes["schedule"] = choices.segments_schedule(random)
+    return program
+
+
+def lookups(random, _arch):
+    """Segments in other places than the second dimension, and tables of any rank."""
+    shape = tuple(random.choice((1, 2, 3, 4, 8, 20, 64)) for _ in range(random.randint(1, 3)))
+    program = _begin(random, random.choice((("T",), ("T",), ("T", "H"))), shape)
+    if program.chance(0.4):
+        _look_up(program)
+    program.steps(0, 2, elementwise=True)
+    x, dim = program.latest, random.randrange(len(shape))
+    rest, details = shape[:dim] + shape[dim + 1 :], f" dim {dim + len(x.rows)}"
+    program.restart(program.cast(f"fuse.reduce {random.choice(COMBINERS)}", x, rest, details=details))
+    _look_up(program)
+    program.steps(0, 2, elementwise=True)
+    program.results = program.outputs()
     return program
 
 
@@ -264,4 +292,4 @@ def wild(random, arch):
     return program
 
 
-PROGRAMS = {write.__name__: write for write in (rows, segments, matmul, sort, stages, collective, wild)}
+PROGRAMS = {write.__name__: write for write in (rows, segments, lookups, matmul, sort, stages, collective, wild)}
