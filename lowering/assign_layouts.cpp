@@ -94,6 +94,9 @@ class LayoutAssignment {
   Layout fallback(Value value) {
     Spread spread = spreadAt(value);
     spread.run = std::lcm(spread.run, elementsInWholeBytes(value));
+    // A lone dimension is otherwise spread as rows are, which have no runs.
+    if (rankOf(value) == 1 && elementsInWholeBytes(value) > 1)
+      return defaultLayout({1, shapeOf(value).front()}, spread).keep({1});
     return defaultLayout(shapeOf(value), spread);
   }
 

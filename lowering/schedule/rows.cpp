@@ -27,9 +27,9 @@ class RowsSchedule {
   LogicalResult run() {
     if (failed(findRows())) return failure();
     const RowWork work(program_, values_);
-    const FailureOr<RowPlan> throughput = planRows(program_, work, RowGoal::Throughput);
+    const FailureOr<RowPlan> throughput = planFor(work, RowGoal::Throughput);
     if (failed(throughput)) return failure();
-    const FailureOr<RowPlan> latency = planRows(program_, work, RowGoal::Latency);
+    const FailureOr<RowPlan> latency = planFor(work, RowGoal::Latency);
     if (failed(latency)) return failure();
 
     rowCount_ = program_.i64(1);
@@ -77,6 +77,13 @@ class RowsSchedule {
         return emitError(port->value.getLoc()) << "the outputs " << outputs_.front()->name << " and " << port->name
                                                << " have different dynamic dimensions, so they cannot share rows";
     return verifyRowsAreIndependent(program_, values_);
+  }
+
+  FailureOr<RowPlan> planFor(const RowWork& work, RowGoal goal) const {
+    FailureOr<RowPlan> plan = planRows(program_, work, goal);
+    // Static tensors are one row. Further rows would repeat its work, and in place read what it has written.
+    if (succeeded(plan) && rowSizes_.empty()) plan->rows = 1;
+    return plan;
   }
 
   BlockShare shareOf(fuse::Builder& device, const RowWork& work, const RowPlan& plan, bool isFull) {
