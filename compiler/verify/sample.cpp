@@ -8,12 +8,15 @@ std::optional<double> numberOf(Attribute attribute, const reference::Sizes& size
   if (const auto integer = dyn_cast_if_present<IntegerAttr>(attribute)) return integer.getValue().signedRoundToDouble();
   const auto text = dyn_cast_if_present<StringAttr>(attribute);
   if (!text) return std::nullopt;
-  const StringRef symbol = text.getValue().take_until([](char c) { return c == '+' || c == '-'; });
-  StringRef rest = text.getValue().drop_front(symbol.size());
+  // Unlike a size, a bound may also subtract.
+  const StringRef product = text.getValue().take_until([](char c) { return c == '+' || c == '-'; });
+  const std::optional<fuse::NamedSize> size = fuse::NamedSize::parse(product);
+  StringRef rest = text.getValue().drop_front(product.size());
   rest.consume_front("+");
   int32_t offset = 0;
-  if (!sizes.contains(symbol) || (!rest.empty() && rest.getAsInteger(10, offset))) return std::nullopt;
-  return static_cast<double>(sizes.at(symbol) + offset);
+  if (!size || !sizes.contains(size->symbol) || (!rest.empty() && rest.trim().getAsInteger(10, offset)))
+    return std::nullopt;
+  return static_cast<double>((sizes.at(size->symbol) * size->times) + offset);
 }
 
 /// Returns whether the entry is understood.

@@ -121,6 +121,8 @@ def test_an_input_is_drawn_as_its_sample_says(tmp_path):
     assert (np.diff(x) >= 0).all()
     assert (x[:, 0] == -2).all()
     assert (x[:, -1] == len(x) - 1).all()
+    warpsmith("verify", identity(tmp_path, '{low = 0, high = "T*8-1", sorted}'), "--save", tmp_path / "cases")
+    assert (load_file(tmp_path / "cases/3.inputs.safetensors")["x"][:, -1] == 8 * len(x) - 1).all()
     warpsmith("verify", identity(tmp_path, "{low = 0, high = 99, sorted = false}"), "--save", tmp_path / "cases")
     assert (np.diff(load_file(tmp_path / "cases/3.inputs.safetensors")["x"]) < 0).any()
 

@@ -112,7 +112,7 @@ class Program:
         return self.argument(shape, "i32", f"sample = {{{sample}}}", rows=rows)
 
     def storage(self, shape, element):
-        if element not in ("f8E8M0FNU", "f8E4M3FN") or len(shape) != 1 or self.chance(0.5):
+        if element not in ("f8E8M0FNU", "f8E4M3FN") or len(shape) != 1 or not self.rows or self.chance(0.5):
             return ["any_strides"] * self.chance(0.1)
         return [f'storage = "{self.random.choice(("packed_i32", "swizzled_128x4"))}"']
 
@@ -132,11 +132,22 @@ class Program:
     def spread(self, x, shape, dims):
         return self.cast("fuse.broadcast", x, shape, details=f" dims {list(dims)}")
 
+    def part(self, shape):
+        """An input that has some of the dimensions, and repeats along the others."""
+        sizes, first = (*self.rows, *shape), len(self.rows)
+        dims = sorted(self.random.sample(range(len(sizes)), self.random.randint(1, len(sizes))))
+        rows, columns = tuple(sizes[d] for d in dims if d < first), tuple(sizes[d] for d in dims if d >= first)
+        element = self.storable(columns, FLOATS * 2 + NARROW)
+        attributes = self.storage(columns, element) * bool(rows) + ["default = 2"] * self.chance(0.15)
+        return self.convert(self.spread(self.argument(columns, element, *attributes, rows=rows), shape, dims), "f32")
+
     def partner(self, x):
         """Something of the same shape: an earlier value, a new input, a weight, a scalar, a constant or an index."""
         earlier = [v for v in self.values if v.shape == x.shape and v != x]
         kind = self.random.choice(
-            ["earlier"] * 3 * bool(earlier) + ["input", "scalar", "constant"] + ["weight", "iota"] * bool(x.shape)
+            ["earlier"] * 3 * bool(earlier)
+            + ["input", "scalar", "constant"]
+            + ["weight", "iota", "part"] * bool(x.shape)
         )
         if kind == "earlier":
             return self.random.choice(earlier)
@@ -157,6 +168,8 @@ class Program:
                 ),
                 "f32",
             )
+        if kind == "part":
+            return self.part(x.shape)
         dim, element = self.random.randrange(len(x.shape)), self.random.choice(FLOATS)
         weight = f"tensor<{x.shape[dim]}x{element}>"
         rows = self.emit(
@@ -282,10 +295,9 @@ class Program:
         offset = self.random.choice((self.random.randint(0, x.shape[dim] - size), 0, x.shape[dim] - size))
         if self.chance(0.3):
             element = self.storable(x.shape, FLOATS + NARROW)
-            return self.convert(
-                self.cast("fuse.slice", self.argument(x.shape, element), shape, details=f"{details} from {offset}"),
-                "f32",
-            )
+            attributes = self.storage(x.shape, element) + ["default = 2"] * self.chance(0.15)
+            source = self.argument(x.shape, element, *attributes)
+            return self.convert(self.cast("fuse.slice", source, shape, details=f"{details} from {offset}"), "f32")
         return self.move("fuse.slice", x, shape, f"{details} from {offset}")
 
     def take(self, x):

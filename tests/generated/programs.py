@@ -1,5 +1,6 @@
 """Random `fuse` programs for each schedule. A few break a schedule's rules on purpose, and must then be refused."""
 
+import re
 from dataclasses import replace
 
 from tests.generated import choices
@@ -16,6 +17,19 @@ def _begin(random, rows, shape=None):
     program = Program(random, rows)
     program.restart(program.input((random.choice(WIDTHS),) if shape is None else shape))
     return program
+
+
+def _dynamic_size(random, name):
+    return random.choice((name,) * 10 + (f"{name}+3", f"{name}*2"))
+
+
+def _size(random, name):
+    return random.choice((1, 3, 16, 70, 130)) if random.random() < 0.12 else _dynamic_size(random, name)
+
+
+def _grown(size, factor, more):
+    name, own_factor, own_more = re.fullmatch(r"(\w+)(?:\*(\d+))?(?:\+(\d+))?", size).groups()
+    return f"{name}*{int(own_factor or 1) * factor}+{int(own_more or 0) * factor + more}"
 
 
 def _mixed(op, operands, *values, result=True):
@@ -111,7 +125,8 @@ def _product(random, arch):
     layout, k = random.choice(("dense", "dense", "contiguous", "masked", "offsets")), choices.depth(random)
     n = random.choice((8 * random.randint(1, 40), 64 * random.randint(1, 4), random.randint(1, 200)))
     groups = () if layout == "dense" else (random.randint(1, 4),)
-    program = Program(random, (*groups, "M") if layout == "masked" else ("M",))
+    m = _dynamic_size(random, "M")
+    program = Program(random, (*groups, m) if layout == "masked" else (m,))
     formats = choices.factors(random, arch, k)
 
     def factor(side, rows, shape):
@@ -132,14 +147,15 @@ def _product(random, arch):
     if groups:
         by = {
             "contiguous": lambda: program.indices((), -1, groups[0], "run = 128", "rare = [-1]"),
-            "masked": lambda: program.indices((), -1, "M+1", rows=groups),
-            "offsets": lambda: program.indices((), 0, "M", "sorted", rows=(groups[0] + 1,)),
+            "masked": lambda: program.indices((), -1, _grown(m, 1, 1), rows=groups),
+            "offsets": lambda: program.indices((), 0, m, "sorted", rows=(groups[0] + 1,)),
         }[layout]()
         text += f" by {by.name} : {by.type}"
     program.restart(program.emit(_mixed(f"fuse.scaled_matmul {layout}", text, *operands), (n,)))
     program.lines[-1] = program.lines[-1].replace(" = ", ", %groups = ", 1)
     if groups and program.chance(0.4):
-        _combine(program, _gather(program, Value("%groups", (), "i32", program.rows), (n,), groups))
+        table = _gather(program, Value("%groups", (), "i32", program.rows), random.choice(((n,), (n,), ())), groups)
+        _combine(program, table if table.shape else program.spread(table, (n,), range(len(program.rows))))
     return program, formats
 
 
@@ -160,24 +176,27 @@ def _sort(program, aligns=(1, 1, 3, 8)):
     offsets, counts = Value("%offsets", (), "i32", (buckets + 1,)), Value("%counts", (), "i32", (buckets,))
     sort = f"fuse.counting_sort {keys.name} align {align} : {keys.type} -> {offsets.type}, {counts.type}"
     program.lines.append(f"%places, %offsets, %counts = {sort}")
-    return places, offsets, counts, f"T*{count}+{buckets * (align - 1)}"
+    return places, offsets, counts, _grown(program.rows[0], count, buckets * (align - 1))
 
 
 def rows(random, _arch):
     shape = random.choice((None,) * 18 + ((), (random.choice((4099, 7168, 20000)),)))
-    program = _begin(random, random.choice((("T",), ("T",), ("T",), ("T", "H"), ("T", "H", "W"))), shape)
+    names = random.choice((("T",),) * 4 + (("T", "H"), ("T", "H"), ("T", "H", "W"), ()))
+    names = (*names[:-1], *(_size(random, name) for name in names[-1:]))
+    program = _begin(random, names, shape if names else (random.randint(1, 40), random.choice(WIDTHS[:8])))
     program.steps(1, 9)
     program.results = program.outputs()
-    if len(program.rows) == 1 and program.chance(0.1):
-        places = program.indices((random.randint(1, 3),), -1, "T+70")
-        program.results[0] = _scatter(program, program.results[0], places, "T*2+64")
+    if len(names) == 1 and isinstance(names[0], str) and program.chance(0.1):
+        places = program.indices((random.randint(1, 3),), -1, _grown(names[0], 1, 70))
+        program.results[0] = _scatter(program, program.results[0], places, _grown(names[0], 2, 64))
     program.attributes["schedule"] = choices.rows_schedule(random)
     return program
 
 
 def segments(random, _arch):
     heads = random.choice(((), (), ("H",), (3,)))
-    items = random.choice((("N",), ("N",), ("T", "N"), ("T", random.randint(1, 20))))
+    t, n = _size(random, "T"), _size(random, "N")
+    items = random.choice(((n,), (n,), (t, n), (t, random.randint(1, 20))))
     program = _begin(random, items + heads, () if random.random() < 0.15 else None)
     _segment_steps(program, is_ragged=len(items) == 1)
     program.results = [_write_if(program, x) if program.chance(0.15) else x for x in program.outputs()]
@@ -187,14 +206,17 @@ def segments(random, _arch):
 
 def lookups(random, _arch):
     """Segments in other places than the second dimension, and tables of any rank."""
-    shape = tuple(random.choice((1, 2, 3, 4, 8, 20, 64)) for _ in range(random.randint(1, 3)))
-    program = _begin(random, random.choice((("T",), ("T",), ("T", "H"))), shape)
+    shape = tuple(random.choice((1, 2, 3, 4, 8, 20, 64)) for _ in range(random.choice((1, 1, 2, 2, 3))))
+    program = _begin(random, ("T", "H", "W")[: random.randint(1, 4 - len(shape))], shape)
+    program.alias_share = 0.2
     if program.chance(0.4):
         _look_up(program)
     program.steps(0, 2, elementwise=True)
-    x, dim = program.latest, random.randrange(len(shape))
-    rest, details = shape[:dim] + shape[dim + 1 :], f" dim {dim + len(x.rows)}"
-    program.restart(program.cast(f"fuse.reduce {random.choice(COMBINERS)}", x, rest, details=details))
+    x = program.latest
+    dim = random.randrange(1, len(x.rows + shape))
+    program.rows = tuple(size for d, size in enumerate(x.rows) if d != dim)
+    rest = tuple(size for d, size in enumerate(shape, len(x.rows)) if d != dim)
+    program.restart(program.cast(f"fuse.reduce {random.choice(COMBINERS)}", x, rest, details=f" dim {dim}"))
     _look_up(program)
     program.steps(0, 2, elementwise=True)
     program.results = program.outputs()
@@ -208,6 +230,7 @@ def matmul(random, arch):
         half = x.shape[0] // 2
         halves = [program.cast("fuse.slice", x, (half,), details=f" dim {len(x.rows)} from {at}") for at in (0, half)]
         program.restart(program.apply("arith.mulf", *halves))
+    program.alias_share = 0.4
     program.steps(0, 4, elementwise=program.chance(0.4))
     program.results = program.outputs(1)
     program.attributes["schedule"] = choices.matmul_schedule(random, arch, formats)
@@ -215,7 +238,7 @@ def matmul(random, arch):
 
 
 def sort(random, _arch):
-    program = _begin(random, ("T",))
+    program = _begin(random, (_dynamic_size(random, "T"),))
     program.steps(0, 3)
     places, offsets, counts, size = _sort(program)
     scattered = [_scatter(program, x, places, size) for x in program.outputs(1)] * program.chance(0.85)
@@ -225,9 +248,8 @@ def sort(random, _arch):
 
 def stages(random, arch):
     kind = random.choice(("rows", "rows", "segments", "sort") + ("matmul",) * (arch in ("sm_90a", "sm_120a")))
-    program = (
-        _product(random, arch)[0] if kind == "matmul" else _begin(random, ("N",) if kind == "segments" else ("T",))
-    )
+    size = (_dynamic_size if kind == "sort" else _size)(random, "N" if kind == "segments" else "T")
+    program = _product(random, arch)[0] if kind == "matmul" else _begin(random, (size,))
     program.steps(0, 3, elementwise=kind == "matmul")
     if kind == "sort":
         places, offsets, counts, size = _sort(program, aligns=(1, 1, 1, 3))
@@ -249,7 +271,7 @@ def stages(random, arch):
 
 
 def collective(random, arch):
-    program = _begin(random, ("T",), (8 * random.randint(1, random.choice((4, 40, 400))),))
+    program = _begin(random, (_dynamic_size(random, "T"),), (8 * random.randint(1, random.choice((4, 40, 400))),))
     ops = random.choice((("reduce_scatter", "all_gather"),) * 4 + (("reduce_scatter",), ("all_gather",)))
     for op in ops:
         program.steps(0, 2, elementwise=program.chance(0.5))
