@@ -105,15 +105,16 @@ class Ranks {
  private:
   const cu::Driver& driver() const { return session_.driver(); }
 
-  /// At least the rows of the call, which each output of a collective has first.
+  /// At least the rows of the call, which each output of a collective has first. Swizzled scales are flat, and
+  /// far longer.
   absl::StatusOr<int64_t> rows() const {
-    int64_t most = 1;
+    int64_t fewest = INT32_MAX;
     for (size_t i = 0; i < kernel_.signature().arguments().size(); ++i) {
       if (kernel_.signature().arguments()[i].role != fb::Role::Output) continue;
       WARPSMITH_TRY_ASSIGN(const std::vector<int64_t> shape, kernel_.inferShape(arguments_.front().values(), i));
-      if (!shape.empty()) most = std::max(most, shape.front());
+      if (!shape.empty()) fewest = std::min(fewest, shape.front());
     }
-    return most;
+    return std::max<int64_t>(fewest, 1);
   }
 
   absl::Status addMulticast(GroupOptions& options) {

@@ -1,10 +1,11 @@
 import re
+import subprocess
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from tests.cli.tool import EXAMPLES, compile_to, warpsmith, write_spec
+from tests.cli.tool import COMPILER, EXAMPLES, compile_to, warpsmith, write_spec
 
 FUSED = {"name": "k", "op": "allreduce_rmsnorm", "hidden": 16, "dtype": "f16", "world": 3}
 
@@ -22,6 +23,14 @@ def test_verify_runs_every_rank(tmp_path, flags):
 def test_verify_of_one_op_alone(tmp_path, name):
     bundle = compile_to(tmp_path / "k.wsb", EXAMPLES / f"{name}.mlir", "--no-cubin")
     assert re.search(r"^(\d+) of \1 cases agree", warpsmith("verify", bundle, "--device", "sim").stdout, re.MULTILINE)
+
+
+def test_flat_scales_do_not_count_as_rows_of_the_workspace(tmp_path):
+    scales = {"type": "e4m3", "block": [1, 16], "scale": "ue8m0", "scale_layout": "swizzled_128x4"}
+    spec = write_spec(tmp_path, FUSED | {"hidden": 2048, "world": 2, "mode": "low_latency", "quantize": scales})
+    command = ["time", "-f", "%M", COMPILER, "verify", compile_to(tmp_path / "k.wsb", spec, "--no-cubin")]
+    peak_kib = subprocess.run([*command, "--device", "sim"], capture_output=True, text=True, check=True).stderr
+    assert int(peak_kib) < 400 * 1024
 
 
 def test_run_takes_a_leading_rank_dimension(tmp_path):
