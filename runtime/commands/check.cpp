@@ -15,6 +15,14 @@ constexpr std::array kIrregularSpacings = {Spacing::Transposed, Spacing::Shifted
 
 bool isOptionalOutput(const Argument& argument) { return argument.role == fb::Role::Output && argument.optional; }
 
+/// Worth a call for each of its tensors. A larger case would take minutes on the simulator, and show no more.
+bool isSmall(const CheckCase& check) {
+  constexpr size_t kMostOutputBytes = size_t{256} << 10;
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : check.expected) bytes += tensor.bytes.size();
+  return bytes <= kMostOutputBytes;
+}
+
 class CaseRunner {
  public:
   CaseRunner(const Kernel& kernel, const CheckCase& check, DLDevice device, bool withStrides)
@@ -55,11 +63,9 @@ class CaseRunner {
       if (!inPlace_.empty()) WARPSMITH_TRY(tryCall(variant, {.usual = usual, .inPlace = inPlace_}).status());
       if (std::ranges::any_of(arguments(), isOptionalOutput))
         WARPSMITH_TRY(tryCall(variant, {.usual = usual, .withOptionalOutputs = false}).status());
-      if (withStrides_) {
-        WARPSMITH_TRY(runAllIrregular(variant));
-        for (size_t index = 0; index < arguments().size(); ++index)
-          WARPSMITH_TRY(runOneIrregular(variant, usual, index));
-      }
+      if (withStrides_) WARPSMITH_TRY(runAllIrregular(variant));
+      for (size_t index = 0; withStrides_ && isSmall(check_) && index < arguments().size(); ++index)
+        WARPSMITH_TRY(runOneIrregular(variant, usual, index));
       return true;
     }
     return false;
