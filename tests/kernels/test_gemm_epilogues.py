@@ -120,3 +120,45 @@ def test_overwriting_an_input_that_several_warps_read(device, schedule, tmp_path
     kernel(**product.inputs(), gains=gains, out=out, doubled=gains, sm_limit=2)
     product.assert_close(out, product.exact() * before.repeat(128, 1))
     assert_same_bits(gains, 2 * before)
+
+
+WIDE = "tensor<?x128xf32>"
+RACING_ALIASES = {
+    "factor": ("a", "tensor<?x128xf8E4M3FN>", f"%new = fuse.convert %x : {WIDE} -> tensor<?x128xf8E4M3FN>"),
+    "no columns": ("gain", "tensor<?xf32>", "%new = arith.addf %gain, %gain : tensor<?xf32>"),
+    "sliced": (
+        "c",
+        WIDE,
+        f"""%upper = fuse.slice %c dim 1 from 64 : {WIDE} -> tensor<?x64xf32>
+            %new = fuse.pad %upper dim 1 : tensor<?x64xf32> -> {WIDE}""",
+    ),
+}
+
+
+@pytest.mark.parametrize("tile_n", [64, 128])
+@pytest.mark.parametrize("case", RACING_ALIASES)
+def test_overwriting_what_other_tiles_read(device, case, tile_n, tmp_path):
+    name, tensor, ops = RACING_ALIASES[case]
+    (tmp_path / "k.mlir").write_text(f"""
+        fuse.kernel @k(%a: tensor<?x128xf8E4M3FN>, %a_scale: tensor<?x1xf32>, %b: tensor<128x128xf8E4M3FN>,
+            %b_scale: tensor<1x1xf32>, %gain: tensor<?xf32>, %c: {WIDE})
+            -> (out: {WIDE}, new: {tensor} {{may_alias = ["{name}"]}})
+            attributes {{schedule = {{tile_m = 128, tile_n = {tile_n}}}}} {{
+          %x, %groups = fuse.scaled_matmul dense %a * %a_scale block 128, %b * %b_scale block [128, 128]
+              : tensor<?x128xf8E4M3FN>, tensor<?x1xf32>, tensor<128x128xf8E4M3FN>, tensor<1x1xf32> -> {WIDE}
+          {ops}
+          fuse.return %x, %new : {WIDE}, {tensor}
+        }}""")
+    kernel, product = device.compile_mlir(tmp_path / "k.mlir", "k"), Product(gemm(128, 128, out="f32"), 150)
+    inputs = product.inputs() | {"gain": place(normal(1, (150,), "f32")), "c": place(normal(2, (150, 128), "f32"))}
+    out, apart = product.blank(), place(np.zeros_like(inputs[name]))
+    kernel(**inputs, out=out, new=apart)
+    product.assert_close(out)
+    out = product.blank()
+    if tile_n < 128:
+        with pytest.raises(ValueError, match=f"new cannot overwrite {name}, which other blocks read"):
+            kernel(**inputs, out=out, new=inputs[name])
+    else:
+        kernel(**inputs, out=out, new=inputs[name])
+        product.assert_close(out)
+        assert_same_bits(inputs[name], apart)

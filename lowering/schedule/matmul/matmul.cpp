@@ -131,6 +131,19 @@ void requireTmaCanTake(ProgramBuilder& host, const fuse::Port& port) {
     requireAligned(tmaStride(host, port, axis), " must have a stride along axis " + Twine(axis) + " that is");
 }
 
+/// The call is refused and not the kernel, which is right on separate tensors.
+void requireNoRacingAlias(ProgramBuilder& host, const Problem& problem, ArrayRef<Rung> ladder) {
+  const bool cutsRows =
+      llvm::any_of(ladder, [&](const Rung& rung) { return rung.plan.weights() < problem.bandWidth(); });
+  for (const auto [output, input] : problem.aliasesAcrossTiles) {
+    // Every block reads the groups.
+    if (!cutsRows && input != problem.grouping) continue;
+    const Value address = host.address(*output);
+    host.require(host.bitOr(host.notEqual(address, host.address(*input)), host.equal(address, 0)),
+                 output->name.getValue() + " cannot overwrite " + input->name.getValue() + ", which other blocks read");
+  }
+}
+
 /// The host's best guess at the rows of a group that has any.
 Value expectedRows(ProgramBuilder& host, Problem problem, Value rows) {
   const bool sharesRows = problem.layout == GroupLayout::Contiguous || problem.layout == GroupLayout::Offsets;
@@ -157,6 +170,7 @@ LogicalResult scheduleMatmul(ProgramBuilder& program) {
 
   for (const fuse::Port* port : {problem->tokens.codes, problem->weights.codes, problem->mainOutput})
     if (port) matmul::requireTmaCanTake(program, *port);
+  matmul::requireNoRacingAlias(program, *problem, *ladder);
   const Value tokens = problem->tokens.codes->value;
   const Value rows = program.size(tokens, fuse::rankOf(tokens) - 2);
   program.require(program.lessEqual(rows, matmul::kMostRows),

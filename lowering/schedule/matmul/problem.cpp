@@ -108,10 +108,10 @@ LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
   return success();
 }
 
-/// The block that writes a tile of an output of the same type is not the only one to read that tile of `input`.
-bool otherBlocksRead(const Problem& problem, Value input) {
+/// Tiles of other columns read the part of `input` that one tile's output would overwrite.
+bool otherTilesRead(const Problem& problem, Value input) {
   return llvm::any_of(input.getUsers(), [&](Operation* user) {
-    if (isa<fuse::ScaledMatmulOp, fuse::GatherOp>(user)) return true;
+    if (isa<fuse::ScaledMatmulOp>(user)) return true;
     auto slice = dyn_cast<fuse::SliceOp>(user);
     return problem.split && (rowShape(input).empty() || (slice && asInputSlice(slice)));
   });
@@ -126,18 +126,15 @@ bool feedsOnlyItsOwnPlace(Value input) {
   });
 }
 
-LogicalResult analyseAliases(ProgramBuilder& program, Problem& problem) {
+void analyseAliases(ProgramBuilder& program, Problem& problem) {
   for (const fuse::Port& output : program.ports()) {
     for (const fuse::Port& input : program.ports()) {
       if (!output.mayOverwrite(input)) continue;
-      if (otherBlocksRead(problem, input.value))
-        return program.kernel().emitOpError()
-               << "cannot let " << output.name << " overwrite " << input.name << ", which other blocks read";
+      if (otherTilesRead(problem, input.value)) problem.aliasesAcrossTiles.push_back({&output, &input});
       problem.updatesInPlace = true;
       problem.overwritesSharedInput |= !feedsOnlyItsOwnPlace(input.value);
     }
   }
-  return success();
 }
 
 }  // namespace
@@ -163,8 +160,9 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
                             << op.getB().getType();
   if (failed(verifyFactor(program, problem.tokens)) || failed(verifyFactor(program, problem.weights)) ||
       (problem.warpMma && failed(verifyWarpMmaFormats(program, problem))) || failed(findSources(program, problem)) ||
-      failed(analyseEpilogue(program, problem)) || failed(analyseAliases(program, problem)))
+      failed(analyseEpilogue(program, problem)))
     return failure();
+  analyseAliases(program, problem);
   return problem;
 }
 

@@ -31,6 +31,11 @@ struct ColumnSource {
   const fuse::Port* table = nullptr;
 };
 
+struct Alias {
+  const fuse::Port* output = nullptr;
+  const fuse::Port* input = nullptr;
+};
+
 struct Problem {
   /// Reports what the schedule cannot do.
   static FailureOr<Problem> find(ProgramBuilder& program, fuse::ScaledMatmulOp op);
@@ -67,6 +72,8 @@ struct Problem {
   bool updatesInPlace = false;
   /// One thread may overwrite an element of an input that another thread of its block reads.
   bool overwritesSharedInput = false;
+  /// These are a race between blocks, unless a tile holds all columns.
+  SmallVector<Alias> aliasesAcrossTiles;
   bool batchInvariant = false;
   /// The instruction is SM120's mma.sync, and not Hopper's wgmma.
   bool warpMma = false;

@@ -124,41 +124,6 @@ fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<240x
 
 // -----
 
-// expected-error @below {{cannot let "out" overwrite "a", which other blocks read}}
-fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<256x256xf8E4M3FN>, %sb: tensor<2x2xf32>)
-    -> (out: tensor<?x256xf8E4M3FN> {may_alias = ["a"]}) {
-  %x, %groups = fuse.scaled_matmul dense %a * %sa block 128, %b * %sb block [128, 128]
-      : tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<256x256xf8E4M3FN>, tensor<2x2xf32> -> tensor<?x256xf32>
-  %out = fuse.convert %x : tensor<?x256xf32> -> tensor<?x256xf8E4M3FN>
-  fuse.return %out : tensor<?x256xf8E4M3FN>
-}
-
-// -----
-
-// expected-error @below {{cannot let "doubled" overwrite "gain", which other blocks read}}
-fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<256x256xf8E4M3FN>, %sb: tensor<2x2xf32>,
-    %gain: tensor<?xf32>) -> (out: tensor<?x256xf32>, doubled: tensor<?xf32> {may_alias = ["gain"]}) {
-  %x, %groups = fuse.scaled_matmul dense %a * %sa block 128, %b * %sb block [128, 128]
-      : tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<256x256xf8E4M3FN>, tensor<2x2xf32> -> tensor<?x256xf32>
-  %doubled = arith.addf %gain, %gain : tensor<?xf32>
-  fuse.return %x, %doubled : tensor<?x256xf32>, tensor<?xf32>
-}
-
-// -----
-
-// expected-error @below {{cannot let "out" overwrite "c", which other blocks read}}
-fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<256x256xf8E4M3FN>, %sb: tensor<2x2xf32>,
-    %c: tensor<?x256xf32>) -> (out: tensor<?x256xf32> {may_alias = ["c"]}) {
-  %x, %groups = fuse.scaled_matmul dense %a * %sa block 128, %b * %sb block [128, 128]
-      : tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<256x256xf8E4M3FN>, tensor<2x2xf32> -> tensor<?x256xf32>
-  %upper = fuse.slice %c dim 1 from 128 : tensor<?x256xf32> -> tensor<?x128xf32>
-  %moved = fuse.pad %upper dim 1 : tensor<?x128xf32> -> tensor<?x256xf32>
-  %out = arith.addf %x, %moved : tensor<?x256xf32>
-  fuse.return %out : tensor<?x256xf32>
-}
-
-// -----
-
 fuse.kernel @k(%a: tensor<2x?x128xf8E4M3FN>, %sa: tensor<2x?x1xf32>, %b: tensor<2x64x128xf8E4M3FN>, %sb: tensor<2x1x1xf32>,
     %counts: tensor<2xi32>, %table: tensor<2xf4E2M1FN>) -> (out: tensor<2x?x64xf32>, code: tensor<2x?xf32>) {
   %x, %groups = fuse.scaled_matmul masked %a * %sa block 128, %b * %sb block [128, 128] by %counts : tensor<2xi32>
