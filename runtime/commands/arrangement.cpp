@@ -38,6 +38,8 @@ std::string Arrangement::describe(const Signature& signature) const {
   return parts.empty() ? "" : ", with " + absl::StrJoin(parts, " and ");
 }
 
+bool isOptionalOutput(const Argument& argument) { return argument.role == fb::Role::Output && argument.optional; }
+
 std::map<size_t, size_t> pairsInPlace(const Signature& signature, const HostTensors& tensors) {
   const std::vector<Argument>& arguments = signature.arguments();
   std::map<size_t, size_t> pairs;

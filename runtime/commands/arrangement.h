@@ -22,6 +22,8 @@ struct Arrangement {
   std::string describe(const Signature& signature) const;
 };
 
+bool isOptionalOutput(const Argument& argument);
+
 /// Pairs each output that starts with the contents of an input that it may overwrite with that input.
 std::map<size_t, size_t> pairsInPlace(const Signature& signature, const HostTensors& tensors);
 

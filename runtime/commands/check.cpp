@@ -13,8 +13,6 @@ namespace {
 /// The least regular comes first.
 constexpr std::array kIrregularSpacings = {Spacing::Transposed, Spacing::Shifted, Spacing::Padded};
 
-bool isOptionalOutput(const Argument& argument) { return argument.role == fb::Role::Output && argument.optional; }
-
 /// Worth a call for each of its tensors. A larger case would take minutes on the simulator, and show no more.
 bool isSmall(const CheckCase& check) {
   constexpr size_t kMostOutputBytes = size_t{256} << 10;
@@ -60,12 +58,12 @@ class CaseRunner {
     for (const Spacing usual : {Spacing::Compact, Spacing::Padded}) {
       WARPSMITH_TRY_ASSIGN(const bool isTaken, tryCall(variant, {.usual = usual}));
       if (!isTaken) continue;
-      if (!inPlace_.empty()) WARPSMITH_TRY(tryCall(variant, {.usual = usual, .inPlace = inPlace_}).status());
+      WARPSMITH_TRY(runInPlace(variant, usual));
       if (std::ranges::any_of(arguments(), isOptionalOutput))
         WARPSMITH_TRY(tryCall(variant, {.usual = usual, .withOptionalOutputs = false}).status());
       if (withStrides_) WARPSMITH_TRY(runAllIrregular(variant));
-      for (size_t index = 0; withStrides_ && isSmall(check_) && index < arguments().size(); ++index)
-        WARPSMITH_TRY(runOneIrregular(variant, usual, index));
+      if (!withStrides_ || !isSmall(check_)) return true;
+      for (size_t index = 0; index < arguments().size(); ++index) WARPSMITH_TRY(runOneIrregular(variant, usual, index));
       return true;
     }
     return false;
@@ -74,10 +72,13 @@ class CaseRunner {
   absl::Status runAllIrregular(uint32_t variant) {
     for (const Spacing spacing : kIrregularSpacings) {
       WARPSMITH_TRY_ASSIGN(const bool isTaken, tryCall(variant, {.usual = spacing}));
-      if (isTaken && !inPlace_.empty()) return tryCall(variant, {.usual = spacing, .inPlace = inPlace_}).status();
-      if (isTaken) break;
+      if (isTaken) return runInPlace(variant, spacing);
     }
     return absl::OkStatus();
+  }
+
+  absl::Status runInPlace(uint32_t variant, Spacing usual) {
+    return inPlace_.empty() ? absl::OkStatus() : tryCall(variant, {.usual = usual, .inPlace = inPlace_}).status();
   }
 
   /// A guard that forgets one tensor shows only while the others pass it. Cases start at different spacings, since one

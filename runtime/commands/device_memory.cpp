@@ -75,8 +75,7 @@ absl::Status DeviceArguments::upload(const HostTensors& inputs) {
 }
 
 bool DeviceArguments::isLeftOut(size_t index) const {
-  const Argument& argument = kernel_.signature().arguments()[index];
-  return argument.role == fb::Role::Output && argument.optional && !arrangement_.withOptionalOutputs;
+  return !arrangement_.withOptionalOutputs && isOptionalOutput(kernel_.signature().arguments()[index]);
 }
 
 absl::Status DeviceArguments::addOutput(size_t index) {

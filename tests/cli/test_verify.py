@@ -45,12 +45,12 @@ def compiled(tmp_path, name, text):
     return compile_to(tmp_path / f"{name}.wsb", tmp_path / f"{name}.mlir", "--no-cubin")
 
 
-def report_on(bad, good, *flags):
+def report_on(bad, good):
     """What `check` says of one bundle, with the cases of another."""
     cases = good.with_suffix(".cases")
     warpsmith("verify", good, "--save", cases)
-    warpsmith("check", good, cases, "--device", "sim", *flags)
-    return warpsmith("check", bad, cases, "--device", "sim", *flags, status=1).stdout
+    warpsmith("check", good, cases, "--device", "sim")
+    return warpsmith("check", bad, cases, "--device", "sim", status=1).stdout
 
 
 def test_a_stored_zero_differs_from_no_store(tmp_path):
@@ -146,9 +146,7 @@ def test_a_product_that_is_off_by_a_part_in_200_is_caught(tmp_path):
         compile_to(tmp_path / f"{alpha}.wsb", write_spec(tmp_path, gemm | {"alpha": alpha, "out": "f32"}), "--no-cubin")
         for alpha in (1, 1.005)
     )
-    warpsmith("verify", good, "--save", tmp_path / "cases")
-    warpsmith("check", good, tmp_path / "cases", "--device", "sim")
-    report = warpsmith("check", bad, tmp_path / "cases", "--device", "sim", status=1).stdout
+    report = report_on(bad, good)
     wrong, count = map(int, re.search(r"(\d+) of (\d+) differ", report).groups())
     assert wrong > count / 3
 
