@@ -1,7 +1,7 @@
 // The schedules. A kernel's dominant op picks one, which writes its variants.
 #pragma once
 
-#include "lowering/schedule/program_builder.h"
+#include "lowering/tiling/program_builder.h"
 
 namespace warpsmith {
 

@@ -3,8 +3,8 @@
 
 #include "lowering/control_flow.h"
 #include "lowering/schedule/matmul/buffers.h"
-#include "lowering/schedule/seeds.h"
-#include "lowering/schedule/tensor_access.h"
+#include "lowering/tiling/seeds.h"
+#include "lowering/tiling/tensor_access.h"
 
 namespace warpsmith::matmul {
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "lowering/schedule/tile_body.h"
+#include "lowering/tiling/tile_body.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace warpsmith::matmul {

@@ -1,7 +1,7 @@
 #include "lowering/schedule/matmul/problem.h"
 
 #include "lowering/schedule/matmul/warp_mma.h"
-#include "lowering/schedule/tile_body.h"
+#include "lowering/tiling/tile_body.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 
 namespace warpsmith::matmul {

@@ -1,8 +1,8 @@
 // What a matmul kernel asks for. The rows of `a` are called tokens, and those of `b` weights.
 #pragma once
 
-#include "lowering/schedule/column_split.h"
-#include "lowering/schedule/program_builder.h"
+#include "lowering/analysis/column_split.h"
+#include "lowering/tiling/program_builder.h"
 
 namespace warpsmith::matmul {
 

@@ -1,0 +1,252 @@
+// The low-latency protocols. Rows are posted into the receiver's memory, which polls the data itself: no barrier.
+//
+// Calls alternate between two generations of that memory, and a receiver clears what it has read before its call ends.
+// That is enough, because no rank can finish call n + 1, and so post into generation n again, until every rank has
+// begun call n + 1.
+#include "dialects/tile/peer_state.h"
+#include "lowering/schedule/collective/exchange.h"
+
+namespace warpsmith {
+namespace {
+
+constexpr int64_t kGenerations = 2;
+constexpr int64_t kWidestUnsharedRow = 4096;
+/// The two launches of a call must fit one multiprocessor together.
+constexpr int64_t kHalfBlock = tile::kMostThreads / 2;
+/// The vectors that a thread posts to an owner at a time.
+constexpr int64_t kPostedRuns = 4;
+
+class PostedLaunch {
+ public:
+  PostedLaunch(const Exchange& exchange, const Route& route, fuse::Builder& device)
+      : exchange_(exchange), route_(route), b_(device), call_(readCall(/*first=*/false)) {}
+
+  /// Each rank's part of every row goes to every rank.
+  void postPartsToAll(const RowSweep& sweep) {
+    postParts(sweep, [&](Piece& piece) {
+      piece.broadcast(exchange_.part(), parts(exchange_.rank, exchange_.rows), piece.row(), /*posted=*/true);
+    });
+  }
+
+  void finishFromParts(const RowSweep& sweep, const BlockSize& size) {
+    useGenerationOf(call_);
+    forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
+      receiveSum(piece, size, piece.row(), exchange_.rows);
+      auto skipGather = [&] { piece.body().bind(exchange_.gathered(), piece.body().tileOf(exchange_.owned())); };
+      fuse::ReduceOp shared = sweep.sharedReduction();
+      const SymmetricRows mail = {parts(exchange_.world(), exchange_.rows).offset, b_.i64(Piece::kMailBytes)};
+      if (shared && llvm::is_contained(valuesBehind(shared.getSource()), exchange_.gathered())) {
+        skipGather();
+        piece.shareReduction(mail, [&] { storeGathered(piece); });
+      } else {
+        if (shared) piece.shareReduction(mail, [] {});
+        skipGather();
+        storeGathered(piece);
+      }
+      finish(sweep, piece);
+    });
+  }
+
+  void postPartsToOwners(const RowSweep& sweep) {
+    const Value rowsPerRank = narrow(exchange_.rowsPerRank);
+    postParts(sweep, [&](Piece& piece) {
+      piece.store(exchange_.part(), b_.pick(b_.divUnsigned(piece.row(), rowsPerRank), exchange_.peers),
+                  parts(exchange_.rank, exchange_.rowsPerRank), b_.remUnsigned(piece.row(), rowsPerRank),
+                  tile::Access::Posted);
+    });
+  }
+
+  void postOwnRows(const RowSweep& sweep, const BlockSize& size) {
+    useGenerationOf(call_);
+    const Value first = narrow(exchange_.firstOwnRow);
+    forEachPiece(sweep, first, exchange_.ownRows, [&](Piece& piece) {
+      receiveSum(piece, size, b_.sub(piece.row(), first), exchange_.rowsPerRank);
+      sweep.compute(b_, piece.body());
+      piece.broadcast(exchange_.owned(), gatheredRows(), piece.row(), /*posted=*/true);
+      piece.storeOutputs(/*sharded=*/true);
+      piece.clearReceived();
+    });
+  }
+
+  void finishFromOwners(const RowSweep& sweep) {
+    useGenerationOf(call_);
+    const Value gathered = exchange_.gathered();
+    forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
+      piece.body().bind(gathered, piece.receive(gathered, gatheredRows(), piece.row(), 1, {}).front());
+      storeGathered(piece);
+      finish(sweep, piece);
+    });
+  }
+
+ private:
+  Value narrow(Value number) { return exchange_.program().convert(number, b_.getI32Type()); }
+
+  Value readCall(bool first) {
+    return tile::EnterCallOp::create(b_, b_.getI64Type(), exchange_.local, exchange_.peers, first);
+  }
+
+  void useGenerationOf(Value call) {
+    generation_ = b_.add(b_.mul(b_.remUnsigned(call, kGenerations), generationBytes(exchange_)),
+                         tile::peer_state::bytes(exchange_.world()));
+  }
+
+  /// Nothing is waited for before a part is loaded: each piece reads the call's number along with it, and the check
+  /// for another call comes afterwards.
+  void postParts(const RowSweep& sweep, function_ref<void(Piece&)> post) {
+    forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
+      useGenerationOf(readCall(/*first=*/false));
+      sweep.compute(b_, piece.body());
+      post(piece);
+    });
+    emitIf(b_, b_.equal(tile::BlockIndexOp::create(b_, b_.getI32Type(), 0), 0), [&] { readCall(/*first=*/true); });
+  }
+
+  /// A generation starts with room for `rows` rows from each rank.
+  SymmetricRows parts(fuse::Operand source, Value rows) {
+    const int64_t bytes = Exchange::rowBytes(exchange_.part());
+    ProgramBuilder& host = exchange_.program();
+    return {b_.add(generation_, host.mul(host.mul(rows, bytes), source)), b_.i64(bytes)};
+  }
+
+  SymmetricRows gatheredRows() {
+    return {parts(exchange_.world(), exchange_.rowsPerRank).offset, b_.i64(Exchange::rowBytes(exchange_.gathered()))};
+  }
+
+  void forEachPiece(const RowSweep& sweep, Value firstRow, Value rows, function_ref<void(Piece&)> work) {
+    const Value block = tile::BlockIndexOp::create(b_, b_.getI32Type(), 0);
+    const Value blocks = tile::BlockCountOp::create(b_, b_.getI32Type(), 0);
+    emitLoop(b_, block, b_.mul(narrow(rows), sweep.piecesPerRow()), blocks, [&](Value item) {
+      const Value row = b_.add(firstRow, b_.divUnsigned(item, sweep.piecesPerRow()));
+      Piece piece(exchange_, sweep, route_, b_, row, b_.remUnsigned(item, sweep.piecesPerRow()));
+      work(piece);
+    });
+  }
+
+  void receiveSum(Piece& piece, const BlockSize& size, Value line, Value rows) {
+    const Value spacing = exchange_.program().mul(rows, Exchange::rowBytes(exchange_.part()));
+    piece.addParts(size, [&](int64_t first, int64_t count) {
+      SymmetricRows from = parts(0, rows);
+      from.offset = b_.add(from.offset, b_.mul(spacing, first));
+      return piece.receive(exchange_.sum(), from, line, count, spacing);
+    });
+  }
+
+  /// The stores that need not wait for the rest of the arithmetic.
+  void storeGathered(Piece& piece) {
+    piece.clearReceived();
+    if (const fuse::Port* port = exchange_.gatheredPort()) piece.body().store(*port);
+  }
+
+  void finish(const RowSweep& sweep, Piece& piece) {
+    sweep.compute(b_, piece.body());
+    piece.storeOutputs(/*sharded=*/false, exchange_.gatheredPort());
+    piece.clearReceived();
+  }
+
+  const Exchange& exchange_;
+  Route route_;
+  fuse::Builder& b_;
+  Value call_;
+  /// Where this call's generation starts in the symmetric memory.
+  Value generation_;
+};
+
+Value piecesOf(const Exchange& exchange, const RowSweep& sweep) {
+  return exchange.program().mul(exchange.rows, sweep.piecesPerRow());
+}
+
+Value partBytes(const Exchange& exchange, Value rows) {
+  return exchange.program().mul(rows, exchange.world() * Exchange::rowBytes(exchange.part()));
+}
+
+/// A wide row from every rank is too much for one multiprocessor to move quickly, and worth a hop within the GPU.
+bool sharesRows(const Exchange& exchange) {
+  return Exchange::rowBytes(exchange.part()) > kWidestUnsharedRow && !exchange.program().kernel().getBatchInvariant();
+}
+
+/// For a launch that posts parts and then adds them, with about one vector of each part for each thread.
+BlockSize cutForLatency(const Exchange& exchange, RowSweep& posts, RowSweep& adds, int64_t mostThreads) {
+  const int64_t threads = std::max(exchange.threadsFor(posts, RowGoal::Latency, mostThreads),
+                                   exchange.threadsFor(adds, RowGoal::Latency, mostThreads));
+  posts.cut(threads * exchange.run());
+  adds.cut(threads * exchange.run());
+  if (adds.sharedReduction() && adds.piecesPerRow() > Piece::kMostSharers)
+    adds.cut(llvm::divideCeilSigned(adds.work().width, Piece::kMostSharers));
+  // An owner that also writes outputs holds its inputs meanwhile, which counts as more elements.
+  const int64_t held = exchange.outputs(/*sharded=*/true).empty() ? 1 : 3;
+  BlockSize size = Exchange::blockSize(threads, held * exchange.elementsPerThread(adds, threads), /*adds=*/true);
+  if (adds.sharedReduction()) size.fewest = adds.piecesPerRow();
+  return size;
+}
+
+}  // namespace
+
+Value oneShotBytes(const Exchange& exchange, Value rows) {
+  ProgramBuilder& host = exchange.program();
+  return host.add(partBytes(exchange, rows), host.mul(rows, sharesRows(exchange) ? Piece::kMailBytes : 0));
+}
+
+Value twoShotBytes(const Exchange& exchange, Value rows) {
+  ProgramBuilder& host = exchange.program();
+  return host.add(partBytes(exchange, host.ceilDiv(rows, exchange.world())),
+                  host.mul(rows, Exchange::rowBytes(exchange.gathered())));
+}
+
+Value generationBytes(const Exchange& exchange) {
+  ProgramBuilder& host = exchange.program();
+  const Value all = host.sub(host.group(host::GroupField::StateBytes), tile::peer_state::bytes(exchange.world()));
+  return host.div(all, kGenerations);
+}
+
+Value stateBytes(const Exchange& exchange, Value generationBytes) {
+  ProgramBuilder& host = exchange.program();
+  return host.add(host.mul(generationBytes, kGenerations), tile::peer_state::bytes(exchange.world()));
+}
+
+LogicalResult addOneShotLaunch(const Exchange& exchange, const Route& route) {
+  RowSweep posts = exchange.partStage();
+  RowSweep last = exchange.lastStage(/*fromSum=*/true);
+  if (sharesRows(exchange)) last.allowSharedReduction();
+  const BlockSize size = cutForLatency(exchange, posts, last, kHalfBlock);
+  const Value pieces = exchange.program().max(piecesOf(exchange, posts), piecesOf(exchange, last));
+  return exchange.addLaunch(size, pieces, /*launches=*/1, [&](fuse::Builder& device) {
+    tile::WaitForPredecessorOp::create(device);
+    PostedLaunch launch(exchange, route, device);
+    launch.postPartsToAll(posts);
+    launch.finishFromParts(last, size);
+    tile::StartSuccessorOp::create(device);
+    tile::LeaveCallOp::create(device, exchange.local);
+  });
+}
+
+LogicalResult addTwoShotLaunches(const Exchange& exchange, const Route& route) {
+  RowSweep posts = exchange.partStage();
+  RowSweep owner = exchange.ownerStage();
+  RowSweep last = exchange.lastStage();
+  const BlockSize first = cutForLatency(exchange, posts, owner, kHalfBlock);
+  posts.cut(first.threads * exchange.run() * kPostedRuns);
+  const int64_t threads = exchange.threadsFor(last, RowGoal::Latency, kHalfBlock);
+  last.cut(threads * exchange.run());
+  const BlockSize second = Exchange::blockSize(threads, exchange.elementsPerThread(last, threads), /*adds=*/false);
+
+  const Value pieces = exchange.program().max(piecesOf(exchange, posts),
+                                              exchange.program().mul(exchange.rowsPerRank, owner.piecesPerRow()));
+  if (failed(exchange.addLaunch(first, pieces, /*launches=*/2, [&](fuse::Builder& device) {
+        tile::WaitForPredecessorOp::create(device);
+        tile::StartSuccessorOp::create(device);
+        PostedLaunch launch(exchange, route, device);
+        launch.postPartsToOwners(posts);
+        launch.postOwnRows(owner, first);
+      })))
+    return failure();
+  // The second launch starts only once the first has waited for all earlier work, so it may read at once. It waits
+  // last, so that the call is not counted, or seen to end, while the first launch still runs.
+  return exchange.addLaunch(second, piecesOf(exchange, last), /*launches=*/2, [&](fuse::Builder& device) {
+    PostedLaunch(exchange, route, device).finishFromOwners(last);
+    tile::WaitForPredecessorOp::create(device);
+    tile::StartSuccessorOp::create(device);
+    tile::LeaveCallOp::create(device, exchange.local);
+  });
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,160 @@
+#include "lowering/schedule/rows/row_plan.h"
+
+#include <numeric>
+
+namespace warpsmith {
+namespace {
+
+using llvm::divideCeilSigned;
+using tile::kLanes;
+using tile::kMostThreads;
+
+constexpr int64_t kVectorBits = 128;
+/// Narrow rows share a block of this many threads.
+constexpr int64_t kSharedBlockThreads = 128;
+/// Beyond this a thread's part of a row no longer fits its registers.
+constexpr int64_t kMostElementsPerThread = 128;
+constexpr int64_t kWidestRow = 65536;
+
+int64_t roundUpToPowerOfTwo(int64_t count) { return static_cast<int64_t>(llvm::PowerOf2Ceil(count)); }
+
+int64_t rowElements(Value value) { return ShapedType::getNumElements(rowShape(value)); }
+
+int64_t blockWidth(const RowWork& work, int64_t strips) {
+  return strips == 0 ? work.width : work.width / work.split->strips() * strips;
+}
+
+/// The threads that take `runs` runs about `each` apiece.
+int64_t threadsFor(int64_t runs, int64_t each, int64_t most) {
+  const int64_t threads = divideCeilSigned(runs, each);
+  if (threads <= kLanes) return roundUpToPowerOfTwo(threads);
+  return std::min(divideCeilSigned(threads, kLanes) * kLanes, most);
+}
+
+/// Sorting is arithmetic, not memory traffic. A warp to a row has the shortest chain of dependent instructions; a few
+/// lanes to a row waste the fewest.
+void spreadKeys(const RowWork& work, RowGoal goal, RowPlan& plan) {
+  const int64_t width = blockWidth(work, plan.strips);
+  const int64_t keysPerThread = goal == RowGoal::Latency ? 1 : work.keyBits == 16 ? 32 : 8;
+  plan.rowThreads = std::max(threadsFor(width, keysPerThread, kLanes), threadsFor(width, 32, kMostThreads / 2));
+  plan.run = divideCeilSigned(width, plan.rowThreads);
+}
+
+void spreadStream(const RowWork& work, RowGoal goal, RowPlan& plan) {
+  plan.run = work.vector;
+  const int64_t runs = divideCeilSigned(blockWidth(work, plan.strips), plan.run);
+  const bool oneEach = runs <= kLanes || (goal == RowGoal::Latency && runs <= kMostThreads);
+  // Half a block's threads leave each twice the registers.
+  plan.rowThreads = oneEach ? threadsFor(runs, 1, kMostThreads)
+                            : threadsFor(runs, goal == RowGoal::Latency ? 2 : 4, kMostThreads / 2);
+}
+
+LogicalResult verifyPlan(const ProgramBuilder& program, const RowWork& work, const RowPlan& plan) {
+  auto error = [&] { return emitError(program.getLoc()); };
+  if (plan.rowThreads < 1 || plan.rowThreads > kMostThreads ||
+      !(llvm::isPowerOf2_64(plan.rowThreads) || plan.rowThreads % kLanes == 0))
+    return error() << "schedule.row_threads is " << plan.rowThreads
+                   << ", but must be a power of two or a multiple of 32, up to 1024";
+  if (plan.run < 1 || plan.run > kMostElementsPerThread || plan.rows < 1 || plan.rows > kMostThreads)
+    return error() << "schedule.run must be 1 to " << kMostElementsPerThread << " and schedule.rows 1 to "
+                   << kMostThreads << ", not " << plan.run << " and " << plan.rows;
+  if (blockWidth(work, plan.strips) > kWidestRow)
+    return error() << "a row of " << blockWidth(work, plan.strips)
+                   << " elements does not fit a block's registers; the most is " << kWidestRow;
+  if (plan.elementsPerThread(work) > kMostElementsPerThread)
+    return error() << "the schedule gives each thread " << plan.elementsPerThread(work) << " elements; the most is "
+                   << kMostElementsPerThread;
+  return success();
+}
+
+}  // namespace
+
+SmallVector<fuse::NamedSize> rowSizesOf(const ProgramBuilder& program, Value value) {
+  if (auto scatter = value.getDefiningOp<fuse::ScatterOp>()) value = scatter.getSource();
+  return llvm::map_to_vector(fuse::dynamicDims(value), [&](int64_t dim) { return program.sizes().nameOf(value, dim); });
+}
+
+LogicalResult verifyRowsAreIndependent(const ProgramBuilder& program, ArrayRef<Value> values) {
+  for (const Value value : values) {
+    if (rowRank(value) != std::ssize(fuse::dynamicDims(value)))
+      return emitError(value.getLoc()) << "the dynamic dimensions of " << value.getType()
+                                       << " must come first, as its rows";
+    auto reduce = value.getDefiningOp<fuse::ReduceOp>();
+    if (reduce && reduce.getDimAttr().getInt() < rowRank(reduce.getSource()))
+      return reduce.emitOpError() << "combines different rows, which run in different blocks";
+    const SmallVector<fuse::NamedSize> sizes = rowSizesOf(program, value);
+    for (const fuse::NamedSize size : sizes)
+      if (llvm::count_if(sizes, [&](fuse::NamedSize other) { return other.symbol == size.symbol; }) > 1)
+        return emitError(value.getLoc()) << "two dynamic dimensions of " << value.getType() << " are named "
+                                         << size.symbol << "; give each its own name";
+  }
+  return success();
+}
+
+int64_t stripsFor(const RowWork& work, int64_t elements) {
+  if (!work.split || work.width <= elements) return 0;
+  const int64_t strips = divideCeilSigned(work.split->strips(), divideCeilSigned(work.width, elements));
+  const int64_t rounded = divideCeilSigned(strips, work.stripMultiple) * work.stripMultiple;
+  return rounded < work.split->strips() ? rounded : 0;
+}
+
+RowWork::RowWork(const ProgramBuilder& program, ArrayRef<Value> values, ArrayRef<Value> given)
+    : split(ColumnSplit::find(values, given)) {
+  for (const Value value : values) {
+    width = std::max(width, rowElements(value));
+    if (isa_and_present<fuse::TopKOp, fuse::TopKMaskOp>(value.getDefiningOp()))
+      keyBits = std::max(keyBits, fuse::elementBits(value.getDefiningOp()->getOperand(0).getType()));
+  }
+  SmallVector<Value> inMemory = llvm::filter_to_vector(values, [](Value v) { return inputOf(v); });
+  for (const Value input : inMemory) inputBits += rowElements(input) * fuse::elementBits(input.getType()) / width;
+  for (const fuse::Port& port : program.ports()) {
+    if (port.isOutput) inMemory.push_back(port.value);
+    // Every strip would write an output that has no columns, and one may read what another overwrites.
+    if (port.isOutput && rowShape(port.value).empty()) split.reset();
+    if (port.has("may_alias") && llvm::any_of(values, [](Value value) { return asInputSlice(value); })) split.reset();
+  }
+  int64_t mostBits = 0;
+  for (const Value value : inMemory) {
+    const int64_t bits = fuse::elementBits(value.getType());
+    if (rowElements(value) * bits > mostBits) vector = kVectorBits / std::max<int64_t>(bits, 8);
+    mostBits = std::max(mostBits, rowElements(value) * bits);
+    if (!split || rowShape(value).size() != 1 || (bits >= 8 && 2 * rowElements(value) < width)) continue;
+    stripMultiple = std::lcm(stripMultiple, kVectorBits / std::gcd(kVectorBits, split->columnsPerStrip(value) * bits));
+  }
+}
+
+int64_t RowPlan::threads() const {
+  const int64_t mostRows = std::max<int64_t>(2 * kSharedBlockThreads / rowThreads, 1);
+  return divideCeilSigned(std::min(rows, mostRows) * rowThreads, kLanes) * kLanes;
+}
+
+int64_t RowPlan::blocksPerRow(const RowWork& work) const {
+  return strips == 0 ? 1 : divideCeilSigned(work.split->strips(), strips);
+}
+
+int64_t RowPlan::elementsPerThread(const RowWork& work) const {
+  return divideCeilSigned(blockWidth(work, strips), run * rowThreads) * run *
+         divideCeilSigned(rows * rowThreads, threads());
+}
+
+FailureOr<RowPlan> planRows(const ProgramBuilder& program, const RowWork& work, RowGoal goal) {
+  if (failed(program.verifyScheduleKeys({"row_threads", "run", "rows", "columns", "streaming"}))) return failure();
+  RowPlan plan;
+  const int64_t columns = program.pinned("columns").value_or((goal == RowGoal::Latency ? 128 : 1024) * work.vector);
+  plan.strips = stripsFor(work, std::max<int64_t>(columns, 1));
+  (work.keyBits > 0 ? spreadKeys : spreadStream)(work, goal, plan);
+  plan.rowThreads = program.pinned("row_threads").value_or(plan.rowThreads);
+  plan.run = program.pinned("run").value_or(plan.run);
+  plan.rows = program.pinned("rows").value_or(
+      std::max<int64_t>(kSharedBlockThreads / std::max<int64_t>(plan.rowThreads, 1), 1));
+  plan.streaming = program.pinned("streaming").value_or(0) != 0;
+  if (failed(verifyPlan(program, work, plan))) return failure();
+  return plan;
+}
+
+int64_t rowsToFillMultiprocessor(const RowWork& work, const RowPlan& latency) {
+  return divideCeilSigned(work.keyBits > 0 ? kMostThreads / 2 : 2 * kMostThreads,
+                          latency.rowThreads * latency.blocksPerRow(work));
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,296 @@
+// The sort schedule. A block scatters one row, or a strip of it, and one more block writes what belongs to no row.
+//
+// With few rows that is the only launch: each block computes and sorts all keys for itself. With many, a first launch
+// counts the keys chunk by chunk, and a second adds up each bucket's counts over the chunks.
+#include "lowering/schedule/rows/row_plan.h"
+#include "lowering/schedule/schedules.h"
+#include "lowering/schedule/sort/sort_tiles.h"
+#include "lowering/tiling/tile_body.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace warpsmith {
+namespace {
+
+using tile::kLanes;
+
+constexpr int64_t kWord = 4;
+/// A chunk has at most so many rows, and keys unless one row has more.
+constexpr int64_t kChunkRows = 16;
+constexpr int64_t kChunkKeys = 160;
+constexpr int64_t kSmallChunkRows = 4;
+/// A key and its rank in its chunk travel as one word.
+constexpr int64_t kRankBits = 8;
+/// The warps that add up the counts of some buckets, and the chunks that each takes at a time.
+constexpr int64_t kAddingWarps = 16;
+constexpr int64_t kChunksPerWarp = 16;
+constexpr int64_t kMostElementsPerThread = 64;
+/// Places and block numbers are i32, with room to step past the end.
+constexpr int64_t kMostPlaces = 2'000'000'000;
+
+/// A tile of words in the workspace.
+struct Words {
+  Value address;
+  std::array<int64_t, 2> shape;
+  std::array<int64_t, 2> strides = {0, kWord};
+  Value mask;
+
+  Value load(fuse::Builder& b) const {
+    return tile::LoadOp::create(b, RankedTensorType::get(shape, b.getI32Type()), address, ValueRange(),
+                                ArrayRef(strides), Value(), mask, kWord, tile::Access::Plain);
+  }
+  void store(fuse::Builder& b, Value tile) const {
+    tile::StoreOp::create(b, tile, address, ValueRange(), ArrayRef(strides), Value(), mask, kWord, tile::Access::Plain);
+  }
+};
+
+/// Row `index` (an i32) of a table of words.
+Words rowOf(fuse::Builder& device, Value table, Value index, int64_t count) {
+  return {device.add(table, device.mul(device.zeroExtend(index, device.getI64Type()), count * kWord)), {1, count}};
+}
+
+/// When the next kernel may start. Its blocks go to the multiprocessors that are free at that time, and after a long
+/// launch that order is a poor one for a kernel whose blocks stay.
+enum class Handover : uint8_t { Early, AtEnd };
+
+class SortSchedule {
+ public:
+  SortSchedule(ProgramBuilder& program, SortPlan plan)
+      : program_(program),
+        plan_(std::move(plan)),
+        work_(program, plan_.rowValues),
+        chunkRows_(std::clamp<int64_t>(llvm::bit_floor<uint64_t>(kChunkKeys / plan_.keysPerRow), 1, kChunkRows)),
+        rows_(program.size(plan_.rows)),
+        chunks_(program.ceilDiv(rows_, chunkRows_)) {}
+
+  LogicalResult run() {
+    const FailureOr<RowPlan> latency = planRows(program_, work_, RowGoal::Latency);
+    if (failed(latency)) return failure();
+    const FailureOr<RowPlan> throughput = planRows(program_, work_, RowGoal::Throughput);
+    if (failed(throughput)) return failure();
+    const int64_t mostRows =
+        (kMostPlaces - plan_.buckets * plan_.align) / std::max(plan_.keysPerRow, throughput->blocksPerRow(work_));
+    program_.require(program_.lessEqual(rows_, mostRows),
+                     "there are {} rows, but one call sorts at most " + Twine(mostRows), rows_);
+
+    TensorAccess aligned(program_, TensorAccess::Strides::Aligned);
+    TensorAccess any(program_, TensorAccess::Strides::Any);
+    if (chunkRows_ > kSmallChunkRows) addFewRows(aligned, *latency, kSmallChunkRows);
+    addFewRows(aligned, *latency, chunkRows_);
+    addManyRows("many_rows", aligned, *throughput);
+    addManyRows("any_strides", any, *throughput);
+    return success();
+  }
+
+ private:
+  using Emit = function_ref<void(fuse::Builder&)>;
+  using PlacesOf = function_ref<Value(fuse::Builder&, Value row)>;
+
+  [[nodiscard]] int64_t keyRun() const { return llvm::divideCeilSigned(plan_.keyWidth, kLanes); }
+  Value narrow(Value hostValue) { return program_.convert(hostValue, program_.getI32Type()); }
+
+  void addLaunch(Value blocks, int64_t threads, int64_t rowThreads, int64_t run, Emit emit,
+                 Handover handover = Handover::Early) {
+    FailureOr<tile::KernelOp> entry = program_.addLaunch({{blocks}, threads}, [&](fuse::Builder& device) {
+      tile::WaitForPredecessorOp::create(device);
+      if (handover == Handover::Early) tile::StartSuccessorOp::create(device);
+      emit(device);
+      return success();
+    });
+    entry->setRowThreads(rowThreads);
+    entry->setRun(run);
+  }
+
+  /// In the branches of `op`, a warp takes a row of keys.
+  void spreadAsKeys(fuse::Builder& device, scf::IfOp op) const {
+    op->setAttr("row_threads", device.getI64IntegerAttr(kLanes));
+    op->setAttr("run", device.getI64IntegerAttr(keyRun()));
+  }
+
+  /// Returns what `emit` does, held by all threads.
+  Value withKeySpread(fuse::Builder& device, int64_t threads, function_ref<Value()> emit) const {
+    const auto places = RankedTensorType::get({1, plan_.keysPerRow}, device.getI32Type());
+    const Type held = tile::withLayout(places, heldByAll(plan_.keysPerRow, threads));
+    auto scope = scf::IfOp::create(device, held, device.truth(true), /*withElseRegion=*/true);
+    spreadAsKeys(device, scope);
+    device.setInsertionPointToStart(scope.thenBlock());
+    scf::YieldOp::create(device, tile::RelayoutOp::create(device, held, emit()).getResult());
+    device.setInsertionPointToStart(scope.elseBlock());
+    scf::YieldOp::create(device, device.as(0, held));
+    device.setInsertionPointAfter(scope);
+    return hideLayout(device, scope.getResult(0));
+  }
+
+  void storeBuckets(fuse::Builder& device, TensorAccess& access, Value counts, int64_t threads) {
+    for (const fuse::Port& port : program_.ports()) {
+      if (port.value != plan_.sort.getCounts() && port.value != plan_.sort.getOffsets()) continue;
+      const int64_t size = fuse::shapeOf(port.value).front();
+      const Value tile = size == plan_.buckets ? counts : bucketStarts(device, counts, plan_.align, threads);
+      access.store(device, port, {{1, size}, {{1}}}, device.slice(tile, 0, size));
+    }
+  }
+
+  void scatterRow(fuse::Builder& device, TensorAccess& access, const RowPlan& plan, PlacesOf placesOf) {
+    const Type i64 = device.getI64Type();
+    const Value block = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
+    const Value row = device.divUnsigned(block, plan.blocksPerRow(work_));
+    const Value piece = device.remUnsigned(block, plan.blocksPerRow(work_));
+    BlockShare share{.access = plan.streaming ? tile::Access::Streaming : tile::Access::Plain};
+    share.indices[plan_.rows.symbol] = device.broadcast(device.zeroExtend(row, i64), {1}, {});
+    BlockShare firstPiece = share;
+    firstPiece.mask = device.broadcast(device.equal(piece, 0), {1}, {});
+    if (plan.strips != 0) {
+      share.split = work_.split;
+      share.strips = plan.strips;
+      share.firstStrip = device.mul(device.zeroExtend(piece, i64), plan.strips);
+    }
+
+    // The row is on its way while its places are worked out.
+    TileBody body(program_, access, device, share);
+    body.loadInputs(plan_.rowValues);
+    const Value places = placesOf(device, row);
+    body.bind(plan_.sort.getPlaces(), places);
+    for (const fuse::Port* port : plan_.scattered) {
+      // A reduction leaves its few results far apart. Bringing them together once saves many stores for each copy.
+      const Value source = port->value.getDefiningOp<fuse::ScatterOp>().getSource();
+      const SmallVector<int64_t> shape = body.tileShape(source);
+      if (plan.elementsPerThread(work_) > plan.run && shape.size() == 2 && shape[1] <= plan.rowThreads &&
+          fuse::elementBits(source.getType()) >= 8)
+        body.bind(source, inLayout(device, body.tileOf(source), sharedOut(shape[1], plan.rowThreads)));
+      body.store(*port);
+    }
+
+    TileBody wholeRow(program_, access, device, firstPiece);
+    wholeRow.bind(plan_.sort.getPlaces(), places);
+    for (const fuse::Port& port : program_.ports())
+      if (port.value == plan_.sort.getPlaces()) wholeRow.store(port);
+  }
+
+  void addScatterLaunch(TensorAccess& access, const RowPlan& plan, Handover handover, PlacesOf placesOf,
+                        Emit storeRest) {
+    const Value rowBlocks = program_.mul(rows_, plan.blocksPerRow(work_));
+    addLaunch(
+        program_.add(rowBlocks, 1), plan.rowThreads, plan.rowThreads, plan.run,
+        [&](fuse::Builder& device) {
+          const Value block = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
+          auto hasRow = scf::IfOp::create(device, device.less(block, narrow(rowBlocks)), /*withElseRegion=*/true);
+          device.setInsertionPointToStart(hasRow.thenBlock());
+          scatterRow(device, access, plan, placesOf);
+          device.setInsertionPointToStart(hasRow.elseBlock());
+          auto scope = scf::IfOp::create(device, device.truth(true), /*withElseRegion=*/false);
+          spreadAsKeys(device, scope);
+          device.setInsertionPointToStart(scope.thenBlock());
+          storeRest(device);
+        },
+        handover);
+  }
+
+  void addFewRows(TensorAccess& access, RowPlan plan, int64_t rows) {
+    plan.rows = 1;
+    plan.rowThreads = rows * kLanes;
+    if (plan.elementsPerThread(work_) > kMostElementsPerThread) return;
+    program_.addVariant("up_to_" + Twine(rows) + "_rows",
+                        program_.both(access.guard(), program_.lessEqual(rows_, rows)), {});
+    const auto placesOf = [&](fuse::Builder& b, Value row) {
+      return withKeySpread(b, plan.rowThreads, [&] {
+        KeyChunk chunk(b, program_, access, plan_, rows, b.i32(0), /*storesOutputs=*/false);
+        const bool hasGaps = plan_.align > 1;
+        const auto [keys, ranks] = chunk.rank(b.mul(row, plan_.keysPerRow), plan_.keysPerRow,
+                                              hasGaps ? KeyChunk::Among::Equal : KeyChunk::Among::All);
+        if (!hasGaps) return b.select(b.less(keys, 0), -1, ranks);
+        const Value starts = bucketStarts(b, chunk.counts(), plan_.align, plan.rowThreads);
+        return b.select(b.less(keys, 0), -1, b.add(ranks, b.take(starts, keys)));
+      });
+    };
+    addScatterLaunch(access, plan, Handover::Early, placesOf, [&](fuse::Builder& b) {
+      KeyChunk chunk(b, program_, access, plan_, rows, b.i32(0), /*storesOutputs=*/true);
+      storeBuckets(b, access, chunk.counts(), plan.rowThreads);
+    });
+  }
+
+  void countChunk(fuse::Builder& b, TensorAccess& access) {
+    const Value index = tile::BlockIndexOp::create(b, b.getI32Type(), 0);
+    const int64_t count = chunkRows_ * plan_.keysPerRow;
+    KeyChunk chunk(b, program_, access, plan_, chunkRows_, b.mul(index, chunkRows_), /*storesOutputs=*/true);
+    const auto [keys, ranks] = chunk.rank(b.i32(0), count, KeyChunk::Among::Equal);
+    rowOf(b, rankedKeys_, index, count).store(b, b.bitOr(b.shiftLeft(keys, kRankBits), ranks));
+    rowOf(b, chunkCounts_, index, plan_.buckets + 1).store(b, chunk.counts());
+  }
+
+  /// Each count becomes the sum of its bucket's counts in the earlier chunks. A lane takes a bucket.
+  void addUpBuckets(fuse::Builder& b) {
+    constexpr std::array kShape = {kLanes, kAddingWarps * kChunksPerWarp};
+    const tile::Layout layout({{tile::Axis::Register, kChunksPerWarp, 1},
+                               {tile::Axis::Lane, kLanes, 0},
+                               {tile::Axis::Warp, kAddingWarps, 1}});
+    const Type i32 = b.getI32Type();
+    const Type countsType = tile::withLayout(RankedTensorType::get(kShape, i32), layout);
+    const Type totalsType = tile::withLayout(RankedTensorType::get(kLanes, i32), layout.keep({0}));
+    const int64_t width = plan_.buckets + 1;
+    const Value block = tile::BlockIndexOp::create(b, i32, 0);
+    const Value isBucket = b.less(b.add(b.iota({kLanes}, 0, i32), b.mul(block, kLanes)), width);
+    const Value columns = rowOf(b, chunkCounts_, block, kLanes).address;
+
+    auto loop = scf::ForOp::create(b, b.i32(0), narrow(chunks_), b.i32(kShape[1]), b.as(0, totalsType));
+    b.setInsertionPointToStart(loop.getBody());
+    const Value isChunk = b.less(b.add(b.iota(kShape, 1, i32), loop.getInductionVar()), narrow(chunks_));
+    const Words words{rowOf(b, columns, loop.getInductionVar(), width).address,
+                      kShape,
+                      {kWord, width * kWord},
+                      b.both(isChunk, isBucket)};
+    const Value counts = tile::RelayoutOp::create(b, countsType, words.load(b));
+    const Value earlier = loop.getRegionIterArg(0);
+    words.store(b, hideLayout(b, b.add(tile::PrefixSumOp::create(b, countsType, counts), earlier)));
+    const Value sums = fuse::ReduceOp::create(b, totalsType, fuse::Combiner::Add, counts, 1);
+    scf::YieldOp::create(b, b.add(earlier, sums));
+    b.setInsertionPointAfter(loop);
+
+    Words totals = rowOf(b, totals_, block, kLanes);
+    totals.mask = b.broadcast(isBucket, totals.shape, {1});
+    totals.store(b, b.reshape(hideLayout(b, loop.getResult(0)), totals.shape));
+  }
+
+  void addManyRows(StringRef name, TensorAccess& access, RowPlan plan) {
+    ProgramBuilder& host = program_;
+    const int64_t width = plan_.buckets + 1;
+    const Value keyBytes = host.mul(chunks_, chunkRows_ * plan_.keysPerRow * kWord);
+    const Value countBytes = host.mul(chunks_, width * kWord);
+    rankedKeys_ = host.workspace();
+    chunkCounts_ = host.add(rankedKeys_, keyBytes);
+    totals_ = host.add(chunkCounts_, countBytes);
+    host.addVariant(name, access.guard(), {}, host.add(host.add(keyBytes, countBytes), width * kWord));
+
+    addLaunch(chunks_, chunkRows_ * kLanes, kLanes, keyRun(), [&](fuse::Builder& b) { countChunk(b, access); });
+    addLaunch(host.ceilDiv(host.i64(width), kLanes), kAddingWarps * kLanes, kLanes, 1,
+              [&](fuse::Builder& b) { addUpBuckets(b); });
+
+    plan.rows = 1;
+    plan.rowThreads = std::max(plan.rowThreads, kLanes);
+    const auto totals = [&](fuse::Builder& b) { return Words{totals_, {1, width}}.load(b); };
+    const auto placesOf = [&](fuse::Builder& b, Value row) {
+      const Value ranked = inLayout(b, rowOf(b, rankedKeys_, row, plan_.keysPerRow).load(b),
+                                    heldByAll(plan_.keysPerRow, plan.rowThreads));
+      const Value earlier = rowOf(b, chunkCounts_, b.divUnsigned(row, chunkRows_), width).load(b);
+      const Value starts = b.add(bucketStarts(b, totals(b), plan_.align, plan.rowThreads), earlier);
+      const Value first = b.take(starts, b.shiftRight(ranked, kRankBits));
+      return b.select(b.less(ranked, 0), -1, b.add(first, b.bitAnd(ranked, (1 << kRankBits) - 1)));
+    };
+    addScatterLaunch(access, plan, Handover::AtEnd, placesOf,
+                     [&](fuse::Builder& b) { storeBuckets(b, access, totals(b), plan.rowThreads); });
+  }
+
+  ProgramBuilder& program_;
+  SortPlan plan_;
+  RowWork work_;
+  int64_t chunkRows_;
+  // Host values. The last three are tables in the workspace.
+  Value rows_, chunks_, rankedKeys_, chunkCounts_, totals_;
+};
+
+}  // namespace
+
+LogicalResult scheduleSort(ProgramBuilder& program) {
+  FailureOr<SortPlan> plan = SortPlan::make(program);
+  return failed(plan) ? failure() : SortSchedule(program, std::move(*plan)).run();
+}
+
+}  // namespace warpsmith
