@@ -2,8 +2,8 @@
 
 #include "dialects/fuse/collective.h"
 #include "kernels_spec/ir_limits.h"
+#include "kernels_spec/keys/spelling.h"
 #include "kernels_spec/spec.h"
-#include "kernels_spec/spelling.h"
 #include "kernels_spec/text_file.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"

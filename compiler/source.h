@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dialects/mlir.h"
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace warpsmith {

@@ -10,12 +10,12 @@ endforeach()
 file(CONFIGURE OUTPUT ${WARPSMITH_GENERATED_DIR}/kernels_spec/families.inc CONTENT "@embedded@" @ONLY)
 
 # Recipes register themselves and nothing refers to them, so all of the archive is linked.
-warpsmith_sources(sources . models recipes)
+warpsmith_sources(sources . json keys models recipes)
 add_library(warpsmith_spec_objects STATIC ${sources})
 warpsmith_use_mlir(warpsmith_spec_objects)
 target_link_libraries(warpsmith_spec_objects PUBLIC warpsmith_dialects)
 # These run for each byte of a file, or each layer of a model. The precompiled header serves only unoptimised code.
-set_source_files_properties(ir_limits.cpp json.cpp json_parser.cpp text_file.cpp models/formula.cpp
+set_source_files_properties(ir_limits.cpp json/json.cpp json/parser.cpp text_file.cpp models/formula.cpp
                             PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(warpsmith_spec INTERFACE)

@@ -3,7 +3,7 @@
 //     const RecipeRegistration kRegistration([] { return Recipe{.op = "negate", .keys = {...}, .build = build}; });
 #pragma once
 
-#include "kernels_spec/entry.h"
+#include "kernels_spec/keys/entry.h"
 #include "mlir/IR/Builders.h"
 
 namespace warpsmith {

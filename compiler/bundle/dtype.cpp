@@ -1,6 +1,6 @@
 #include "compiler/bundle/dtype.h"
 
-#include "kernels_spec/spelling.h"
+#include "kernels_spec/keys/spelling.h"
 #include "runtime/core/dtype.h"
 
 namespace warpsmith {

@@ -6,7 +6,7 @@
 #include "compiler/session.h"
 #include "compiler/source.h"
 #include "compiler/tuning/tuning.h"
-#include "kernels_spec/spelling.h"
+#include "kernels_spec/keys/spelling.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FileSystem.h"

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "dialects/fuse/ops.h"
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 
 namespace warpsmith {
 

@@ -1,10 +1,10 @@
 // Reads what `warpsmith tune` wrote.
 #include "compiler/tuning/identity.h"
 #include "compiler/tuning/tuning.h"
+#include "kernels_spec/keys/spelling.h"
 #include "kernels_spec/limits.h"
 #include "kernels_spec/recipe.h"
 #include "kernels_spec/spec.h"
-#include "kernels_spec/spelling.h"
 
 namespace warpsmith {
 namespace {

@@ -1,7 +1,7 @@
 // The files of families/, which the build embeds.
 #pragma once
 
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 
 namespace warpsmith {
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 #include "llvm/Support/Error.h"
 
 namespace warpsmith {

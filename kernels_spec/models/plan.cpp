@@ -1,11 +1,11 @@
 #include "kernels_spec/models/plan.h"
 
+#include "kernels_spec/keys/spelling.h"
 #include "kernels_spec/limits.h"
 #include "kernels_spec/models/family.h"
 #include "kernels_spec/models/formula.h"
 #include "kernels_spec/models/skipped_modules.h"
 #include "kernels_spec/models/weight_format.h"
-#include "kernels_spec/spelling.h"
 #include "kernels_spec/text_file.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"

@@ -1,7 +1,7 @@
 // Derives a spec from a model's config.json.
 #pragma once
 
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 
 namespace warpsmith {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Regex.h"
 

@@ -1,6 +1,6 @@
 #include "kernels_spec/models/weight_format.h"
 
-#include "kernels_spec/spelling.h"
+#include "kernels_spec/keys/spelling.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace warpsmith {

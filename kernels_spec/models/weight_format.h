@@ -1,7 +1,7 @@
 // How a checkpoint stores its weights, read from the descriptions that quantisers write.
 #pragma once
 
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 
 namespace warpsmith {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dialects/fuse/builder.h"
-#include "kernels_spec/entry.h"
+#include "kernels_spec/keys/entry.h"
 
 namespace warpsmith {
 

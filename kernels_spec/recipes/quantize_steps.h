@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dialects/fuse/builder.h"
-#include "kernels_spec/operand.h"
+#include "kernels_spec/recipes/operand.h"
 
 namespace warpsmith {
 

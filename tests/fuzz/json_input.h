@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dialects/registry.h"
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 #include "kernels_spec/message.h"
 #include "kernels_spec/text_file.h"
 

@@ -3,7 +3,7 @@
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/interpreter/numeric/elementwise.h"
 #include "gtest/gtest.h"
-#include "kernels_spec/spelling.h"
+#include "kernels_spec/keys/spelling.h"
 
 namespace warpsmith::reference {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "gtest/gtest.h"
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 #include "kernels_spec/message.h"
 #include "kernels_spec/text_file.h"
 

@@ -1,8 +1,8 @@
 #include "kernels_spec/spec.h"
 
-#include "kernels_spec/operand.h"
+#include "kernels_spec/keys/spelling.h"
 #include "kernels_spec/recipe.h"
-#include "kernels_spec/spelling.h"
+#include "kernels_spec/recipes/operand.h"
 #include "tests/unit/spec/messages.h"
 
 namespace warpsmith {

@@ -1,4 +1,4 @@
-#include "kernels_spec/spelling.h"
+#include "kernels_spec/keys/spelling.h"
 
 #include <array>
 

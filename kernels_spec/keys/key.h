@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 
 namespace warpsmith {
 

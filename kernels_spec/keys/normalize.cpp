@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "kernels_spec/entry.h"
-#include "kernels_spec/spelling.h"
+#include "kernels_spec/keys/entry.h"
+#include "kernels_spec/keys/spelling.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace warpsmith {

@@ -1,4 +1,4 @@
-#include "kernels_spec/operand.h"
+#include "kernels_spec/recipes/operand.h"
 
 namespace warpsmith {
 

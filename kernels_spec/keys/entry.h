@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels_spec/key.h"
+#include "kernels_spec/keys/key.h"
 #include "mlir/IR/Diagnostics.h"
 
 namespace warpsmith {

@@ -1,4 +1,4 @@
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 
 #include <array>
 #include <charconv>

@@ -1,7 +1,7 @@
 // The description of a block-quantised tensor, which every op that reads or writes one shares.
 #pragma once
 
-#include "kernels_spec/entry.h"
+#include "kernels_spec/keys/entry.h"
 
 namespace warpsmith {
 

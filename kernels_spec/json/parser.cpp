@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <limits>
 
-#include "kernels_spec/json.h"
+#include "kernels_spec/json/json.h"
 #include "kernels_spec/limits.h"
 #include "kernels_spec/text_file.h"
 #include "llvm/ADT/StringExtras.h"

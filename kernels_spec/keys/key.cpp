@@ -1,4 +1,4 @@
-#include "kernels_spec/key.h"
+#include "kernels_spec/keys/key.h"
 
 namespace warpsmith {
 namespace {

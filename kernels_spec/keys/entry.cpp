@@ -1,6 +1,6 @@
-#include "kernels_spec/entry.h"
+#include "kernels_spec/keys/entry.h"
 
-#include "kernels_spec/spelling.h"
+#include "kernels_spec/keys/spelling.h"
 
 namespace warpsmith {
 
