@@ -7,29 +7,12 @@ namespace {
 
 using fuse::GroupLayout;
 
-constexpr int64_t kGroupAlignment = 128;
-/// Ids that break the contiguous layout's rule spoil no rows but those of one such aligned span.
-constexpr int64_t kSpoiledRows = 256;
 constexpr int64_t kNoGroup = -1;
-constexpr int64_t kSpoiled = -2;
-
-/// Each group must start at an aligned row, and have no gap.
-bool keepsContiguousRule(ArrayRef<int64_t> span) {
-  for (int64_t row = 1; row < std::ssize(span); ++row) {
-    if (span[row] == kNoGroup || span[row] == span[row - 1]) continue;
-    if (row % kGroupAlignment != 0 || llvm::is_contained(span.take_front(row), span[row])) return false;
-  }
-  return true;
-}
 
 std::vector<int64_t> contiguousGroups(const Tensor& ids, int64_t groups) {
   std::vector<int64_t> result(ids.elements.size(), kNoGroup);
   for (auto [group, id] : llvm::zip(result, ids.elements))
     if (id.integer() >= 0 && id.integer() < groups) group = id.integer();
-  for (int64_t first = 0; first < std::ssize(result); first += kSpoiledRows) {
-    const auto span = MutableArrayRef(result).drop_front(first).take_front(kSpoiledRows);
-    if (!keepsContiguousRule(span)) llvm::fill(span, kSpoiled);
-  }
   return result;
 }
 
@@ -59,7 +42,6 @@ void skipRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values) {
       for (auto [index, element] : llvm::enumerate(elements)) {
         const int64_t group = groups.empty() ? 0 : groups[index * groups.size() / elements.size()].integer();
         if (group == kNoGroup) element = Number::unwritten();
-        if (group == kSpoiled) element = Number::undecided(element.value);
       }
     }
   }

@@ -12,7 +12,7 @@ def Fuse_ScaledMatmulOp : Fuse_Op<"scaled_matmul", [Pure, AttrSizedOperandSegmen
     | layout | a | b | `by` |
     |---|---|---|---|
     | dense | M x K | N x K | |
-    | contiguous | M x K | G x N x K | each row's group. A group is one run from a multiple of 128 rows; its padding follows it |
+    | contiguous | M x K | G x N x K | each row's group, in any order. An id out of range marks padding |
     | masked | G x M x K | G x N x K | how many rows each group has |
     | offsets | M x K | G x N x K | G + 1 bounds, clamped as a segment's are |
 

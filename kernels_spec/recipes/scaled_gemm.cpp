@@ -72,7 +72,9 @@ class GemmRecipe {
       case GroupLayout::Offsets: return input("offsets", groups_ + 1, {upToRows, kernel_.flag("sorted")});
       case GroupLayout::Contiguous:
         return input("group_ids", kRows,
-                     {{"high", kernel_.getI64IntegerAttr(groups_ - 1)}, {"run", kernel_.getI64IntegerAttr(128)}});
+                     {{"high", kernel_.getI64IntegerAttr(groups_ - 1)},
+                      {"run", kernel_.getI64IntegerAttr(64)},
+                      {"rare", kernel_.getI64ArrayAttr({-1, 0})}});
     }
     return {};
   }

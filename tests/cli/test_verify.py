@@ -208,8 +208,8 @@ def test_warps_that_unpack_rows_do_not_share_their_scratch(tmp_path):
     warpsmith("verify", compile_to(tmp_path / "k.wsb", tmp_path / "k.mlir", "--no-cubin"), "--device", "sim")
 
 
-@pytest.mark.parametrize(("run", "keeps_the_rule"), [(128, True), (48, False)])
-def test_contiguous_ids_are_checked_only_where_they_keep_the_rule(tmp_path, run, keeps_the_rule):
+@pytest.mark.parametrize("run", [128, 48])
+def test_contiguous_ids_are_checked_wherever_their_runs_start(tmp_path, run):
     bundle = compiled(
         tmp_path,
         "k",
@@ -221,4 +221,4 @@ def test_contiguous_ids_are_checked_only_where_they_keep_the_rule(tmp_path, run,
           fuse.return %x : tensor<?x8xf32>
         }}""",
     )
-    assert ("unchecked" not in warpsmith("verify", bundle, "--device", "sim").stdout) == keeps_the_rule
+    assert "unchecked" not in warpsmith("verify", bundle, "--device", "sim").stdout

@@ -146,7 +146,9 @@ def _product(random, arch):
     )
     if groups:
         by = {
-            "contiguous": lambda: program.indices((), -1, groups[0], "run = 128", "rare = [-1]"),
+            "contiguous": lambda: program.indices(
+                (), -1, groups[0], f"run = {random.choice((5, 48, 64, 128))}", "rare = [-1]"
+            ),
             "masked": lambda: program.indices((), -1, _grown(m, 1, 1), rows=groups),
             "offsets": lambda: program.indices((), 0, m, "sorted", rows=(groups[0] + 1,)),
         }[layout]()

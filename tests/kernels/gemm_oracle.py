@@ -51,7 +51,8 @@ def relative_error(got, want):
 
 
 class Product:
-    """Random operands whose scales all differ. `rows` is M when dense, and otherwise each group's rows.
+    """Random operands whose scales all differ. `rows` is M when dense, and otherwise each group's rows. The
+    contiguous layout also takes an array of ids.
 
     Tests may change `codes` and `scales` before they run it. Rows outside the groups hold NaN.
     """
@@ -77,6 +78,9 @@ class Product:
         if self._layout == "offsets":
             self.extra["offsets"] = place(np.cumsum([1, *counts]), "i32")
             return np.concatenate([[-1], np.repeat(np.arange(len(counts)), counts), [-1, -1]])
+        if isinstance(counts, np.ndarray):
+            self.extra["group_ids"] = place(counts, "i32")
+            return np.where((counts >= 0) & (counts < self.spec["groups"]), counts, -1)
         ids = [i for group, count in enumerate(counts) for i in [group] * count + [-1] * (-count % 128)]
         self.extra["group_ids"] = place(ids[:capacity], "i32")
         return np.array(ids[:capacity])

@@ -148,7 +148,7 @@ void requireNoRacingAlias(ProgramBuilder& host, const Problem& problem, ArrayRef
 Value expectedRows(ProgramBuilder& host, Problem problem, Value rows) {
   const bool sharesRows = problem.layout == GroupLayout::Contiguous || problem.layout == GroupLayout::Offsets;
   Value guess = sharesRows ? host.ceilDiv(rows, problem.groups) : rows;
-  if (problem.layout == GroupLayout::Contiguous) guess = host.max(guess, host.min(rows, kGroupAlignment));
+  if (problem.layout == GroupLayout::Contiguous) guess = host.max(guess, host.min(rows, kUsualGroupAlignment));
   if (!problem.op.getExpectedRows()) return guess;
   const Value hint = host.convert(host.scalar(host.inputPort(problem.op.getExpectedRows())), host.getI64Type());
   return host.select(host.less(0, hint), host.min(hint, rows), guess);
@@ -179,7 +179,7 @@ LogicalResult scheduleMatmul(ProgramBuilder& program) {
   const Value expected = matmul::expectedRows(program, *problem, rows);
   for (const matmul::Rung& rung : *ladder) {
     Value preferred = &rung == &ladder->back() ? Value() : program.lessEqual(expected, rung.rows);
-    const int64_t leastRows = problem->layout == fuse::GroupLayout::Contiguous ? matmul::kGroupAlignment : 1;
+    const int64_t leastRows = problem->layout == fuse::GroupLayout::Contiguous ? matmul::kUsualGroupAlignment : 1;
     if (rung.groups != 0) preferred = program.both(preferred, program.lessEqual(rows, rung.groups * leastRows));
     if (rung.needsCopies) {
       const Value fault =

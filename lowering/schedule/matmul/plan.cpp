@@ -88,8 +88,6 @@ class Planner {
         end < problem_->outputWidth)
       return refuse("the epilogue pads the product to {0} columns, but its tiles end at {1}", problem_->outputWidth,
                     end);
-    if (problem_->layout == GroupLayout::Contiguous && 2 * kGroupAlignment % p.tokens() != 0)
-      return refuse("a tile of {0} tokens could hold two groups, which start at multiples of 128", p.tokens());
     const int64_t least = problem_->warpMma ? leastTileK(*problem_) : p.widens ? 64 : 128;
     if (p.tileK < least || p.tileK > 1024 || !llvm::isPowerOf2_64(p.tileK))
       return refuse("tile_k must be a power of two from {0} to 1024, not {1}", least, p.tileK);

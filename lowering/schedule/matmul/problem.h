@@ -10,8 +10,8 @@ using fuse::GroupLayout;
 
 /// Products of FP8 leave the tensor cores at least this often, since these add with few bits.
 inline constexpr int64_t kLongestSum = 128;
-/// In the contiguous layout a group starts at a multiple of so many rows.
-inline constexpr int64_t kGroupAlignment = 128;
+/// In the contiguous layout a group usually starts at a multiple of so many rows. Only speed rests on it.
+inline constexpr int64_t kUsualGroupAlignment = 128;
 
 struct Factor {
   const fuse::Port* codes = nullptr;

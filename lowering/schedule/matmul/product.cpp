@@ -126,7 +126,7 @@ Values multiplyTile(const Context& c, Value ring, Value& cursor, const WorkItem&
     tile::ReleaseOp::create(b, tile::Side::Drain, c.tileScales, item.cursor);
     return totals;
   };
-  const bool halves = c.plan.widens && c.plan.passN > kGroupAlignment && c.plan.passN % 16 == 0;
+  const bool halves = c.plan.widens && c.plan.passN > kUsualGroupAlignment && c.plan.passN % 16 == 0;
   Values totals =
       halves ? branch(b, b.less(c.plan.tileN / 2, item.rows), whole, [&] { return sumHalfOfStages(c, ring, cursor); })
              : whole();

@@ -3,6 +3,7 @@
 // So empty groups cost nothing, and the blocks' loads differ by one tile at most.
 #include "lowering/schedule/matmul/work.h"
 
+#include "lowering/schedule/matmul/contiguous_runs.h"
 #include "lowering/schedule/matmul/scales.h"
 
 namespace warpsmith::matmul {
@@ -18,14 +19,11 @@ constexpr std::array kItemFields = {&WorkItem::group, &WorkItem::row, &WorkItem:
 
 int64_t pairedIf(const Plan& plan, Multicast multicast) { return plan.multicast == multicast ? 2 : 1; }
 
-/// Of the contiguous layout.
-int64_t segmentRows(const Plan& plan) { return std::min(plan.tokens(), kGroupAlignment); }
-
 int64_t columnUnits(const Problem& problem, const Plan& plan) {
   return llvm::divideCeilSigned(problem.bandWidth(), plan.weights() * pairedIf(plan, Multicast::Tokens));
 }
 
-/// Gives the segment that starts at a token tile, by the tile's number. It is cut to the tile later.
+/// Gives the rows that start at a token tile, by the tile's number. They are cut to the tile later.
 using Locate = function_ref<Segment(Value)>;
 
 class Dispatcher {
@@ -40,14 +38,11 @@ class Dispatcher {
       return takeTiles(tilesOf(c_->rowCount()), start,
                        [&](Value tile) { return from({b.i32(0), b.i32(0), c_->rowCount()}, tile); })[0];
 
-    const bool contiguous = c_->problem.layout == GroupLayout::Contiguous;
-    const int64_t perLane = contiguous
-                                ? (c_->plan.tokens() < 32 ? kMostSegmentsALane / 2 : 1)
-                                : std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostSegmentsALane);
-    const Value segments = contiguous ? b.ceilDiv(c_->rowCount(), segmentRows(c_->plan)) : b.i32(c_->problem.groups);
-    return loopFor(b, b.ceilDiv(segments, perLane * kLanes), start, [&](Value batch, ValueRange state) {
-      return takeBatch(b.mul(batch, perLane * kLanes), perLane, state);
-    })[0];
+    if (c_->problem.layout == GroupLayout::Contiguous) return takeContiguousRows(start);
+    const int64_t perLane = std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostSegmentsALane);
+    return loopFor(
+        b, b.ceilDiv(b.i32(c_->problem.groups), perLane * kLanes), start,
+        [&](Value batch, ValueRange state) { return takeGroups(b.mul(batch, perLane * kLanes), perLane, state); })[0];
   }
 
   /// Returns the next cursor.
@@ -70,76 +65,83 @@ class Dispatcher {
     return {whole.group, b_->add(whole.first, skipped), b_->sub(whole.count, skipped)};
   }
 
-  /// In the contiguous layout a segment is a few rows, where one tile starts or none. A tile of 256 takes an aligned
-  /// pair of them if they are of one group.
-  Segment segmentAt(Value index) {
+  Value clusterCount() {
+    return b_->divUnsigned(tile::BlockCountOp::create(*b_, b_->getI32Type(), 0), c_->plan.cluster());
+  }
+
+  static tile::Layout batchLayout(int64_t perLane) {
+    return tile::Layout({{Axis::Register, perLane, 0}, {Axis::Lane, kLanes, 0}});
+  }
+
+  /// How many of a batch's places come before the first one that `isPast` does not hold at.
+  Value countPast(Value isPast, Value places) {
+    return extremeOf(*b_, Combiner::Max,
+                     b_->select(isPast, c_->laidOut(b_->add(places, 1), tile::layoutOf(isPast)), 0));
+  }
+
+  Values takeGroups(Value firstGroup, int64_t perLane, ValueRange state) {
     fuse::Builder& b = *b_;
-    if (c_->problem.layout != GroupLayout::Contiguous) return segmentOfGroup(*c_, index);
-    const Value first = b.mul(index, segmentRows(c_->plan));
-    const Value group = loadGrouping(*c_, first, c_->rowCount());
-    Value live = b.both(b.lessUnsigned(group, c_->problem.groups), b.lessUnsigned(first, c_->rowCount()));
-    if (c_->plan.tokens() > kGroupAlignment)
-      live = b.both(live, b.bitOr(b.equal(b.bitAnd(index, 1), 0),
-                                  b.notEqual(group, loadGrouping(*c_, b.sub(first, 1), c_->rowCount()))));
-    return {group, first, b.select(live, c_->plan.tokens(), 0)};
-  }
-
-  Value extreme(Combiner combiner, Value tile, const tile::Layout& layout) {
-    return extremeOf(*b_, combiner, c_->laidOut(tile, layout));
-  }
-
-  /// How many rows at the start of a contiguous tile are of one group, and which.
-  Segment trimPadding(Value first) {
-    fuse::Builder& b = *b_;
-    const int64_t tokens = c_->plan.tokens();
-    const tile::Layout layout = tile::Layout({{Axis::Lane, kLanes, 0}}).resized(0, tokens);
-    const Value place = b.iota({tokens}, 0, b.getI32Type());
-    const Value groups = loadGrouping(*c_, b.add(place, first), c_->rowCount());
-    const Value group = loadGrouping(*c_, first, c_->rowCount());
-    const Value count = extreme(Combiner::Min, b.select(b.equal(groups, group), tokens, place), layout);
-    const Value room = b.min(b.sub(tokens, b.remUnsigned(first, tokens)), b.sub(c_->rowCount(), first));
-    return {group, first, b.min(count, room)};
-  }
-
-  /// The group of each segment whose tile has no padding, and -1 for the others. Padding comes last, so one row tells.
-  Value groupsOfWholeTiles(const Segment& segments) {
-    fuse::Builder& b = *b_;
-    const int64_t tokens = c_->plan.tokens();
-    const Value last = b.add(segments.first, tokens - 1);
-    const Value fits = b.both(b.lessUnsigned(last, c_->rowCount()), b.equal(b.remUnsigned(segments.first, tokens), 0));
-    return b.select(b.both(fits, b.equal(loadGrouping(*c_, last, c_->rowCount()), segments.group)), segments.group, -1);
-  }
-
-  /// A whole tile, whose group is given, needs no further trip to memory.
-  Segment contiguousTile(Value first, Value group) {
-    const Values found = when(*b_, b_->less(group, 0), {group, b_->i32(c_->plan.tokens())}, [&] {
-      const Segment trimmed = trimPadding(first);
-      return Values{trimmed.group, trimmed.count};
-    });
-    return {found[0], first, found[1]};
-  }
-
-  Values takeBatch(Value firstSegment, int64_t perLane, ValueRange state) {
-    fuse::Builder& b = *b_;
-    const tile::Layout layout({{Axis::Register, perLane, 0}, {Axis::Lane, kLanes, 0}});
     const Value places = b.iota({perLane * kLanes}, 0, b.getI32Type());
-    const Segment segments = segmentAt(b.add(places, firstSegment));
-    const bool contiguous = c_->problem.layout == GroupLayout::Contiguous;
-    const Value tiles = c_->laidOut(
-        contiguous ? b.convert(b.notEqual(segments.count, 0), b.getI32Type()) : tilesOf(segments.count), layout);
-    const Value whole = contiguous ? c_->laidOut(groupsOfWholeTiles(segments), layout) : Value();
+    const Value tiles =
+        c_->laidOut(tilesOf(segmentOfGroup(*c_, b.add(places, firstGroup)).count), batchLayout(perLane));
     const Value ends = tile::PrefixSumOp::create(b, tiles.getType(), tiles, /*inclusive=*/true);
     return takeTiles(extremeOf(b, Combiner::Max, ends), state, [&](Value tile) {
       const Value isPast = b.lessEqual(ends, tile);
-      const Value index =
-          b.add(firstSegment, extremeOf(b, Combiner::Max, b.select(isPast, c_->laidOut(b.add(places, 1), layout), 0)));
-      if (contiguous) {
-        const Value isOwn = c_->laidOut(b.equal(b.add(places, firstSegment), index), layout);
-        return contiguousTile(b.mul(index, segmentRows(c_->plan)),
-                              extremeOf(b, Combiner::Max, b.select(isOwn, whole, -1)));
-      }
-      return from(segmentAt(index), b.sub(tile, extremeOf(b, Combiner::Max, b.select(isPast, ends, 0))));
+      const Segment group = segmentOfGroup(*c_, b.add(firstGroup, countPast(isPast, places)));
+      return from(group, b.sub(tile, extremeOf(b, Combiner::Max, b.select(isPast, ends, 0))));
     });
+  }
+
+  Value takeContiguousRows(ValueRange start) {
+    fuse::Builder& b = *b_;
+    const ContiguousRuns runs(*c_);
+    const int64_t inBatch = runs.segmentsPerLane() * kLanes;
+    const tile::Layout layout = batchLayout(runs.segmentsPerLane());
+    const Value segments = b.ceilDiv(c_->rowCount(), runs.segmentRows());
+    // One wave has a block to spare for each tile of padding, and saves a trip to memory by not looking for them.
+    const Value isOneWave = b.lessEqual(mostWorkItems(c_->host, c_->problem, c_->plan), c_->i64(clusterCount()));
+    const Value cursor = loopFor(b, b.ceilDiv(segments, inBatch), start, [&](Value batch, ValueRange state) {
+      const Value first = b.mul(batch, inBatch);
+      const auto both = [](const ContiguousRuns::Marks& marks) { return Values{marks.starts, marks.stops}; };
+      const Values marks = branch(
+          b, isOneWave, [&] { return both(runs.evenly(first, layout)); },
+          [&] { return both(runs.sample(first, layout)); });
+      const Value ends = tile::PrefixSumOp::create(b, marks[0].getType(), marks[0], /*inclusive=*/true);
+      return takeTiles(extremeOf(b, Combiner::Max, ends), state, [&](Value tile) {
+        const Value place = countPast(b.lessEqual(ends, tile), b.iota({inBatch}, 0, b.getI32Type()));
+        return runs.rowsOfTile(first, place, {marks[0], marks[1]});
+      });
+    })[0];
+    return takeStrays(cursor, b.select(isOneWave, 0, segments));
+  }
+
+  /// Returns the cursor after `body` has run for each i32 from `first` up to `end`.
+  Value queueEach(Value cursor, Value first, fuse::Operand end, fuse::Operand step,
+                  function_ref<Value(Value cursor, Value index)> body) {
+    return loopWhile(
+        *b_, {cursor, first}, [&](ValueRange now) { return b_->less(now[1], end); },
+        [&](ValueRange now) { return Values{body(now[0], now[1]), b_->add(now[1], step)}; })[0];
+  }
+
+  /// The clusters share out the search. If there are enough, several search the same rows and share out the columns.
+  Value takeStrays(Value start, Value segments) {
+    fuse::Builder& b = *b_;
+    const ContiguousRuns runs(*c_);
+    const Value searches = b.ceilDiv(segments, runs.segmentsPerSearch());
+    const Value sharers = b.max(b.divUnsigned(clusterCount(), b.max(searches, 1)), 1);
+    const auto search = [&](Value cursor, Value number) {
+      const auto takeSegment = [&](Value at, Value segment) {
+        const Value columns = b.select(runs.startsWithPadding(segment), b.i32(columnUnits(c_->problem, c_->plan)), 0);
+        return queueEach(at, b.remUnsigned(number, sharers), columns, sharers, [&](Value now, Value column) {
+          return queueUnit(now, b.i32(0), column, b.i32(1), [&](Value) { return runs.rowsOfSegment(segment); });
+        });
+      };
+      const Value first = b.mul(b.divUnsigned(number, sharers), runs.segmentsPerSearch());
+      const Value end = b.select(runs.hasStrays(first), b.min(b.add(first, runs.segmentsPerSearch()), segments), 0);
+      return queueEach(cursor, first, end, 1, takeSegment);
+    };
+    return queueEach(start, b.divUnsigned(blockIndex(b), c_->plan.cluster()), b.mul(searches, sharers), clusterCount(),
+                     search);
   }
 
   /// The state is the queue's cursor, and the number of this block's next item.
@@ -147,15 +149,12 @@ class Dispatcher {
     fuse::Builder& b = *b_;
     const Value rowUnits = b.ceilDiv(tokenTiles, pairedIf(c_->plan, Multicast::Weights));
     const Value items = b.mul(rowUnits, columnUnits(c_->problem, c_->plan));
-    const Value stride = b.divUnsigned(tile::BlockCountOp::create(b, b.getI32Type(), 0), c_->plan.cluster());
+    const Value stride = clusterCount();
     const Values end = loopWhile(
         b, state, [&](ValueRange now) { return b.less(now[1], items); },
         [&](ValueRange now) {
           auto [row, column] = raster(now[1], rowUnits);
-          const WorkItem item = describe(row, column, tokenTiles, locate);
-          const Value next = publish(now[0], item);
-          if (c_->tileScales) stageTileScales(*c_, item, now[0]);
-          return Values{next, b.add(now[1], stride)};
+          return Values{queueUnit(now[0], row, column, tokenTiles, locate), b.add(now[1], stride)};
         });
     return {end[0], b.sub(end[1], b.max(items, 0))};
   }
@@ -172,28 +171,68 @@ class Dispatcher {
     return {b.add(firstRow, b.remUnsigned(inside, height)), b.divUnsigned(inside, height)};
   }
 
-  WorkItem describe(Value row, Value column, Value tokenTiles, Locate locate) {
+  /// Queues this block's part of a cluster's work, and returns the next cursor.
+  Value queueUnit(Value cursor, Value row, Value column, Value tokenTiles, Locate locate) {
+    fuse::Builder& b = *b_;
+    if (c_->plan.multicast == Multicast::Tokens) column = b.add(b.mul(column, 2), c_->rank());
+    // A block without a tile repeats its partner's and stores nothing, since the two fill their stages in step.
+    SmallVector<Segment, 2> tiles;
+    if (c_->plan.multicast == Multicast::Weights) {
+      const Value own = b.add(b.mul(row, 2), c_->rank());
+      const Value last = b.sub(tokenTiles, 1);
+      for (const int64_t other : {0, 1}) {
+        const Value tile = b.bitXor(own, other);
+        Segment& rows = tiles.emplace_back(locate(b.min(tile, last)));
+        rows.count = b.select(b.lessEqual(tile, last), rows.count, 0);
+      }
+    } else {
+      tiles = {locate(row)};
+    }
+    return c_->problem.layout == GroupLayout::Contiguous ? queueRuns(cursor, tiles, column)
+                                                         : queueTile(cursor, tiles, column);
+  }
+
+  /// A product for each run in the rows that this block owns. A pair goes through its two sets of rows in step.
+  Value queueRuns(Value cursor, ArrayRef<Segment> owned, Value column) {
+    fuse::Builder& b = *b_;
+    Values start = {cursor};
+    for (const Segment& rows : owned) start.push_back(rows.first);
+    return doWhile(b, start, [&](ValueRange now) {
+      Values next = {b.truth(false), Value()};
+      SmallVector<Segment, 2> runs;
+      Value anyGroup = b.i32(-1);
+      for (auto [rows, first] : llvm::zip(owned, now.drop_front())) {
+        const Value end = b.add(rows.first, rows.count);
+        const Segment& run = runs.emplace_back(ContiguousRuns(*c_).runAt(first, end));
+        next.push_back(b.add(first, run.count));
+        next[0] = b.bitOr(next[0], b.less(next.back(), end));
+        anyGroup = b.max(anyGroup, run.group);
+      }
+      for (Segment& run : runs) {
+        const Value isPadding = b.less(run.group, 0);
+        run = {b.select(isPadding, anyGroup, run.group), run.first, b.select(isPadding, 0, run.count)};
+      }
+      next[1] = when(b, b.lessEqual(0, anyGroup), now[0], [&] { return Values{queueTile(now[0], runs, column)}; })[0];
+      return next;
+    })[0];
+  }
+
+  /// `tiles` are this block's, and its partner's if they share weights.
+  Value queueTile(Value cursor, ArrayRef<Segment> tiles, Value column) {
     fuse::Builder& b = *b_;
     const Plan& plan = c_->plan;
-    if (plan.multicast == Multicast::Tokens) column = b.add(b.mul(column, 2), c_->rank());
-    auto item = [&](const Segment& segment, Value together) {
-      return WorkItem{segment.group, segment.first, b.min(b.max(segment.count, 0), plan.tokens()),
-                      b.mul(column, plan.weights()), together};
-    };
-    // A block without a tile repeats its partner's and stores nothing, since the two fill their stages in step.
+    Segment own = tiles.front();
     const int64_t columns = llvm::divideCeilSigned(c_->problem.bandWidth(), plan.weights());
     if (plan.multicast == Multicast::Tokens && columns % 2 != 0) {
-      Segment own = locate(row);
       own.count = b.select(b.less(column, columns), own.count, 0);
       column = b.min(column, columns - 1);
-      return item(own, b.i32(1));
     }
-    if (plan.multicast != Multicast::Weights) return item(locate(row), b.i32(1));
-    const Value tile = b.add(b.mul(row, 2), c_->rank());
-    const Value last = b.sub(tokenTiles, 1);
-    Segment own = locate(b.min(tile, last));
-    own.count = b.select(b.lessEqual(tile, last), own.count, 0);
-    return item(own, b.convert(b.equal(own.group, locate(b.min(b.bitXor(tile, 1), last)).group), b.getI32Type()));
+    const Value together = tiles.size() > 1 ? b.convert(b.equal(own.group, tiles[1].group), b.getI32Type()) : b.i32(1);
+    const WorkItem item = {own.group, own.first, b.min(b.max(own.count, 0), plan.tokens()),
+                           b.mul(column, plan.weights()), together};
+    const Value next = publish(cursor, item);
+    if (c_->tileScales) stageTileScales(*c_, item, cursor);
+    return next;
   }
 
   const Context* c_;
@@ -230,7 +269,8 @@ Segment segmentOfGroup(const Context& c, Value group) {
 Value mostWorkItems(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
   const Value tokens = problem.tokens.codes->value;
   const Value rows = host.size(tokens, fuse::rankOf(tokens) - 2);
-  Value tiles = host.ceilDiv(rows, problem.layout == GroupLayout::Contiguous ? segmentRows(plan) : plan.tokens());
+  Value tiles = host.ceilDiv(
+      rows, problem.layout == GroupLayout::Contiguous ? ContiguousRuns::usualTileRows(plan) : plan.tokens());
   if (problem.layout == GroupLayout::Masked) tiles = host.mul(tiles, problem.groups);
   if (problem.layout == GroupLayout::Offsets) tiles = host.min(host.add(tiles, problem.groups - 1), rows);
   return host.mul(host.ceilDiv(tiles, pairedIf(plan, Multicast::Weights)), columnUnits(problem, plan));

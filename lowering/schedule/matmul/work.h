@@ -5,7 +5,8 @@
 
 namespace warpsmith::matmul {
 
-/// A host bound on the tiles, or on the pairs of them that a multicast cluster takes.
+/// A host bound on the tiles, or on the pairs of them that a multicast cluster takes. Contiguous runs that are not
+/// aligned as usual can make more.
 Value mostWorkItems(ProgramBuilder& host, const Problem& problem, const Plan& plan);
 
 /// The dispatcher's role. With `isRepair` it queues nothing unless a flag in the workspace is set.
