@@ -23,6 +23,9 @@ Registers pin(PtxBuilder& builder, ValueRange registers);
 /// ptxas moves no instruction across this.
 void fenceScheduling(PtxBuilder& builder);
 
+/// Orders the ordinary accesses to shared memory so far before those of TMA and wgmma.
+void fenceAsyncProxy(PtxBuilder& builder);
+
 /// Addresses the elements of a tile that lies in a buffer.
 class BufferAccess {
  public:

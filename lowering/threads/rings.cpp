@@ -120,9 +120,45 @@ LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
   return success();
 }
 
+/// Whether any acquire of the ring gives its buffer `index` to an op of this kind.
+template <class Op>
+bool isUsedBy(Value ring, size_t index) {
+  return llvm::any_of(ring.getUsers(), [&](Operation* user) {
+    return isa<tile::AcquireOp>(user) && llvm::any_of(user->getResult(index).getUsers(), llvm::IsaPred<Op>);
+  });
+}
+
+/// Whether all that is computed from `op` goes into wgmmas that have been waited for at `release`.
+bool endsInWgmma(Operation* op, tile::ReleaseOp release) {
+  return llvm::all_of(op->getUsers(), [&](Operation* user) {
+    if (!isa<tile::MmaOp>(user)) return user->getNumResults() != 0 && isPure(user) && endsInWgmma(user, release);
+    Operation* wait = release->getBlock()->findAncestorOpInBlock(**user->user_begin());
+    return wait && wait->isBeforeInBlock(release);
+  });
+}
+
+/// An arrival orders ordinary accesses only before other ordinary ones. TMA may overwrite what an ld.shared or ldmatrix
+/// is still reading, since ptxas sinks the arithmetic that uses it, mma.sync included, below the arrival. And a wgmma
+/// may miss a store. A tile.copy has its own fence.
+bool needsProxyFence(tile::ReleaseOp release) {
+  for (Operation* user : release.getRing().getUsers()) {
+    auto acquire = dyn_cast<tile::AcquireOp>(user);
+    if (!acquire || tile::releaseOf(acquire) != release) continue;
+    for (auto [index, buffer] : llvm::enumerate(acquire.getBuffers()))
+      for (Operation* access : buffer.getUsers()) {
+        if (isa<tile::ReadOp>(access) && isUsedBy<tile::TmaLoadOp>(release.getRing(), index) &&
+            !endsInWgmma(access, release))
+          return true;
+        if (isa<tile::WriteOp>(access) && isUsedBy<tile::MmaOp>(release.getRing(), index)) return true;
+      }
+  }
+  return false;
+}
+
 LogicalResult emitRelease(ThreadEmitter& e, tile::ReleaseOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
   const tile::RingTraffic traffic(op.getRing());
+  if (needsProxyFence(op)) fenceAsyncProxy(e);
   e.warpBarrier();  // One lane speaks for the accesses of all.
   if (op.getSide() == tile::Side::Fill)
     arrive(e, e.equal(e.lane(), 0), stage.full, traffic.bytes);

@@ -76,6 +76,9 @@ LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
 LogicalResult emitCopy(ThreadEmitter& e, tile::CopyOp op) {
   const Registers buffer = e.registersOf(op.getBuffer());
   emitElected(e, [&] {
+    // On the last lap the buffer was read by ld.shared, and perhaps written by st.shared. One fence here orders both,
+    // and keeps it out of the consumers' mainloop.
+    fenceAsyncProxy(e);
     e.ptx(llvm::formatv("mbarrier.expect_tx.shared::cta.b64 [$2], {0}; "
                         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], {0}, [$2];",
                         op.getBuffer().getType().bytes()),
@@ -148,7 +151,7 @@ class PieceStore {
     synchronize();
     for (auto [i, piece] : llvm::enumerate(pieces))
       BufferAccess(e, piece_, slot(i), layout_).write(piece.offsets, piece.values, {});
-    e.ptx("fence.proxy.async.shared::cta;", {}, {}, Effects::Memory);
+    fenceAsyncProxy(e);
     synchronize();
     asLeader([&] {
       for (auto [i, piece] : llvm::enumerate(pieces)) send(piece, slot(i));
@@ -181,6 +184,8 @@ class PieceStore {
 LogicalResult emitStore(ThreadEmitter& e, tile::TmaStoreOp op) { return PieceStore(e, op).run(); }
 
 }  // namespace
+
+void fenceAsyncProxy(PtxBuilder& builder) { builder.ptx("fence.proxy.async.shared::cta;", {}, {}, Effects::Memory); }
 
 void addTmaRules(ThreadEmitter& emitter) {
   emitter.addRule(emitLoad);
