@@ -33,6 +33,13 @@ Values loopFor(fuse::Builder& b, fuse::Operand count, ValueRange carried,
   return loop.getResults();
 }
 
+Values rolledLoop(fuse::Builder& b, int64_t count, ValueRange carried, function_ref<Values(Value, ValueRange)> body) {
+  return loopFor(b, count, carried, [&](Value turn, ValueRange values) {
+    turn.getParentBlock()->getParentOp()->setAttr(kNoUnroll, b.getUnitAttr());
+    return body(turn, values);
+  });
+}
+
 Values loopWhile(fuse::Builder& b, ValueRange carried, function_ref<Value(ValueRange)> condition,
                  function_ref<Values(ValueRange)> body) {
   auto test = [&](ValueRange values) {

@@ -10,6 +10,11 @@ using Values = SmallVector<Value>;
 /// For each i32 from 0 up to `count`.
 Values loopFor(fuse::Builder& b, fuse::Operand count, ValueRange carried, function_ref<Values(Value, ValueRange)> body);
 
+/// The same, but neither LLVM nor ptxas unrolls it, so its turns share their registers.
+Values rolledLoop(fuse::Builder& b, int64_t count, ValueRange carried, function_ref<Values(Value, ValueRange)> body);
+/// The unit attribute of such an scf.for.
+inline constexpr StringLiteral kNoUnroll = "nounroll";
+
 Values loopWhile(fuse::Builder& b, ValueRange carried, function_ref<Value(ValueRange)> condition,
                  function_ref<Values(ValueRange)> body);
 

@@ -1,4 +1,5 @@
 // convert-threads-to-llvm: upstream's conversions, applied to device code alone so that host programs keep their arith.
+#include "lowering/control_flow.h"
 #include "lowering/passes.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -7,10 +8,21 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/DialectConversion.h"
 
 namespace warpsmith {
 namespace {
+
+/// The conversion hands the annotation on to the loop's back edge, and NVPTX writes it as `.pragma "nounroll"`.
+void annotateIfRolled(scf::ForOp loop) {
+  if (!loop->removeAttr(kNoUnroll)) return;
+  MLIRContext* context = loop.getContext();
+  const auto unroll =
+      LLVM::LoopUnrollAttr::get(context, /*disable=*/BoolAttr::get(context, true), {}, {}, {}, {}, {}, {});
+  loop->setAttr("loop_annotation",
+                LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, unroll, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
+}
 
 class ConvertToLlvm : public PassWrapper<ConvertToLlvm, OperationPass<LLVM::LLVMFuncOp>> {
  public:
@@ -22,6 +34,7 @@ class ConvertToLlvm : public PassWrapper<ConvertToLlvm, OperationPass<LLVM::LLVM
 
  private:
   void runOnOperation() override {
+    getOperation().walk(annotateIfRolled);
     const LLVMTypeConverter types(&getContext());
     RewritePatternSet patterns(&getContext());
     populateSCFToControlFlowConversionPatterns(patterns);

@@ -21,9 +21,12 @@ void reportIf(ThreadEmitter& emitter, Value condition, ArrayRef<Value> peers, st
   emitIf(emitter, condition, [&] {
     Value status = emitter.i32(static_cast<int64_t>(fault));
     if (rank) status = emitter.bitOr(status, emitter.shiftLeft(emitter.add(rank, 1), state::kFaultBits));
-    for (const Value peer : peers)
-      emitter.ptx("st.relaxed.sys.global.b32 [$0+" + Twine(state::kStatus) + "], $1;", {}, {peer, status},
-                  Effects::Memory);
+    // Unrolled, this would hold every rank's address in registers, beside all that is being polled.
+    rolledLoop(emitter, std::ssize(peers), {}, [&](Value other, ValueRange) {
+      emitter.ptx("st.relaxed.sys.global.b32 [$0+" + Twine(state::kStatus) + "], $1;", {},
+                  {emitter.pick(other, peers), status}, Effects::Memory);
+      return Values();
+    });
   });
 }
 
@@ -73,6 +76,12 @@ Value meet(ThreadEmitter& emitter, tile::PeerBarrierOp op, Value other) {
       emitter.bitOr(emitter.shiftLeft(emitter.add(emitter.scalarOf(op.getCall()), 1), state::kSignatureBits),
                     emitter.bitAnd(emitter.scalarOf(op.getSignature()), llvm::maxUIntN(state::kSignatureBits)));
   const Value rank = emitter.convert(emitter.scalarOf(op.getRank()), emitter.getI32Type());
+  // The multicast accesses lie between the two barriers. The fences are on this side of the flags, since the other rank
+  // may run a variant without any. One thread's fence serves the block, and each is as slow as a fence.sc.sys.
+  auto fenceAliasesIn = [&](uint64_t phase) {
+    if (op.getMulticast() && op.getPhase() == phase) emitter.ptx("fence.proxy.alias;", {}, {}, Effects::Memory);
+  };
+  fenceAliasesIn(1);
   emitter.ptx("st.release.sys.global.b64 [$0+" + Twine(state::kFlags) + "], $1;", {},
               {flag(emitter.pick(other, peers), rank), token}, Effects::Memory);
 
@@ -81,6 +90,7 @@ Value meet(ThreadEmitter& emitter, tile::PeerBarrierOp op, Value other) {
     const Value seen = loadState(emitter, "ld.acquire.sys.global.b64", i64, own, state::kFlags);
     return {{seen}, emitter.lessUnsigned(emitter.bitXor(seen, token), int64_t{1} << state::kSignatureBits)};
   });
+  fenceAliasesIn(0);
   const Value missed = emitter.notEqual(last.values.front(), token);
   reportIf(emitter, emitter.both(last.arrived, missed), peers, state::Fault::Mismatch);
   return missed;
@@ -89,11 +99,7 @@ Value meet(ThreadEmitter& emitter, tile::PeerBarrierOp op, Value other) {
 LogicalResult emitPeerBarrier(ThreadEmitter& emitter, tile::PeerBarrierOp op) {
   const int64_t world = std::ssize(op.getPeers());
   const int64_t threads = emitter.team().warps * tile::kLanes;
-  auto orderAliases = [&] {
-    if (op.getMulticast()) emitter.ptx("fence.proxy.alias;", {}, {}, Effects::Memory);
-  };
   if (threads < world) return op.emitOpError() << "needs a thread for each of its " << world << " ranks";
-  orderAliases();
   emitter.synchronize(/*acrossWarps=*/true);
   const Value thread = emitter.team().thread;
   const Value missed = when(emitter, emitter.lessUnsigned(thread, world), emitter.truth(false), [&]() -> Registers {
@@ -103,7 +109,6 @@ LogicalResult emitPeerBarrier(ThreadEmitter& emitter, tile::PeerBarrierOp op) {
                               .ptx("barrier.red.or.pred $0, $1, " + Twine(threads) + ", $2;", emitter.getI1Type(),
                                    {emitter.team().barrier, missed}, Effects::Memory)
                               .front();
-  orderAliases();
   emitter.bind(op, emitter.bitXor(anyMissed, 1));
   return success();
 }
@@ -115,7 +120,7 @@ Registers PeerWait::consultClock(Value since, Value awaited) {
   const Value now = emitter.ptx("mov.u64 $0, %globaltimer;", emitter.getI64Type(), {}, Effects::Ordered).front();
   since = emitter.select(emitter.equal(since, 0), now, since);
   const Value status = loadState(emitter, "ld.relaxed.sys.global.b32", emitter.getI32Type(), local_, state::kStatus);
-  const Value late = emitter.less(patience_, emitter.sub(now, since));
+  const Value late = emitter.less(timeout_, emitter.sub(now, since));
   reportIf(emitter, emitter.both(late, emitter.equal(status, 0)), peers_, state::Fault::Timeout, awaited);
   return {since, emitter.bitOr(late, emitter.notEqual(status, 0))};
 }

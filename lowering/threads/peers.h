@@ -12,7 +12,7 @@ class PeerWait {
   PeerWait(ThreadEmitter& emitter, Op op)
       : emitter_(&emitter),
         local_(emitter.scalarOf(op.getLocal())),
-        patience_(emitter.scalarOf(op.getPatience())),
+        timeout_(emitter.scalarOf(op.getPatience())),
         peers_(emitter.registersOf(op.getPeers())) {}
 
   struct Attempt {
@@ -29,7 +29,7 @@ class PeerWait {
   Registers consultClock(Value since, Value awaited);
 
   ThreadEmitter* emitter_;
-  Value local_, patience_;
+  Value local_, timeout_;
   Registers peers_;
 };
 

@@ -65,11 +65,11 @@ absl::Status checkRanks(std::span<const Kernel* const> kernels, const GroupOptio
   return invalidArgument("the rank is ", options.rank, ", expected 0 to ", options.world - 1);
 }
 
-std::string faultText(uint32_t status, int64_t patience) {
+std::string faultText(uint32_t status, int64_t timeoutNs) {
   const uint32_t rank = status >> 8;
   switch (static_cast<fb::GroupFault>(status & 0xFF)) {
     case fb::GroupFault::Timeout:
-      return absl::StrCat("a kernel timed out after ", patience / kNanosecondsPerMs, " ms of waiting for ",
+      return absl::StrCat("a kernel timed out after ", timeoutNs / kNanosecondsPerMs, " ms of waiting for ",
                           rank != 0 ? absl::StrCat("rank ", rank - 1) : "another rank");
     case fb::GroupFault::Mismatch:
       return "the ranks disagreed on a call's rows, its sm_limit, or which tensors lie where in symmetric memory";

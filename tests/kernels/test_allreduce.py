@@ -116,11 +116,17 @@ def test_quantised_output_alone(device):
             assert_same_bits(got["q"], want["q"])
 
 
-def test_batch_invariant_rows_have_the_same_bits_in_every_protocol(device):
-    spec = {"hidden": 4096, "dtype": "bf16", "world": 2, "transport": "peer", "batch_invariant": True}
+@pytest.mark.parametrize(("hidden", "world"), [(4096, 2), (64, 5), (64, 11)])
+def test_batch_invariant_rows_have_the_same_bits_in_every_protocol(device, hidden, world):
+    spec = {"hidden": hidden, "dtype": "bf16", "world": world, "batch_invariant": True}
     kernel = compile_allreduce(device, spec)
-    ranks, arrays = Ranks(device.name, [kernel], 12), random_ranks(spec, 12)
-    first, *others = (check(ranks, kernel, spec, arrays, variant=variant) for variant in ranks.variants(kernel))
+    ranks, arrays = Ranks(device.name, [kernel], 6), random_ranks(spec, 6)
+    # These cancel, and what is left of the parts between them depends on the order of the sum.
+    arrays[0]["x"][:3], arrays[world // 2]["x"][:3] = 2.0**25, -(2.0**25)
+    first, *others = (
+        Call(ranks, kernel, arrays, variant=variant).launch().results() for variant in ranks.variants(kernel)
+    )
+    assert_all_reduced(spec, arrays, first)
     for results in others:
         assert_same_bits(results[0]["out"], first[0]["out"])
 

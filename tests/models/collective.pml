@@ -1,7 +1,7 @@
-/* The protocols of lowering/schedule/{posted,barrier}_exchange.cpp, for one block on each rank.
+/* The protocols of lowering/schedule/{lamport,barrier}_protocol.cpp, for one block on each rank.
  *
  * Each rank makes CALLS calls, and the protocol of each call is any that all ranks agree on. A word's value is the number
- * of the call that wrote it. Posted stores land at any later time, and in any order. Other stores land at once here:
+ * of the call that wrote it. Lamport stores land at any later time, and in any order. Other stores land at once here:
  * what their fences add is checked on the simulator.
  *
  * Each FAULT_* takes one piece away, and must make the search fail. */

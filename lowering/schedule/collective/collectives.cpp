@@ -20,7 +20,7 @@ struct Protocol {
   StringRef name;
   LogicalResult (*addLaunches)(const Exchange&, const Route&);
   /// Null if it takes any number of rows.
-  Value (*postedBytes)(const Exchange&, Value);
+  Value (*lamportBytes)(const Exchange&, Value);
   int64_t mostRows = kMostRows;
 };
 
@@ -68,15 +68,15 @@ LogicalResult verifyWork(ProgramBuilder& program, const Exchange& exchange, cons
 void declareGroup(const Exchange& exchange, ArrayRef<Protocol> protocols, bool needsMulticast) {
   ProgramBuilder& host = exchange.program();
   const Value capacity = host.group(host::GroupField::MaxRows);
-  Value posted = host.i64(0);
+  Value lamport = host.i64(0);
   Value staging = host.i64(0);
   for (const Protocol& protocol : protocols) {
-    if (protocol.postedBytes)
-      posted = host.max(posted, protocol.postedBytes(exchange, host.min(capacity, protocol.mostRows)));
+    if (protocol.lamportBytes)
+      lamport = host.max(lamport, protocol.lamportBytes(exchange, host.min(capacity, protocol.mostRows)));
     else
       staging = stagingBytes(exchange, capacity);
   }
-  host::CollectiveOp::create(host, exchange.world(), stateBytes(exchange, posted), staging);
+  host::CollectiveOp::create(host, exchange.world(), stateBytes(exchange, lamport), staging);
   host.require(host.lessEqual(exchange.rows, capacity), "there are {} rows, but the group's workspace was made for {}",
                {exchange.rows, capacity});
   host.require(host.lessEqual(exchange.rows, kMostRows),
@@ -114,9 +114,9 @@ LogicalResult scheduleCollective(ProgramBuilder& program) {
   if (!onlyMultimem) routes.push_back({.access = &aligned});
   if (isAligned) routes.push_back({.multicast = onlyMultimem, .isAligned = false, .access = &any});
   for (const Protocol& protocol : protocols) {
-    const Value fits = protocol.postedBytes
-                           ? program.lessEqual(protocol.postedBytes(exchange, exchange.rows), generationBytes(exchange))
-                           : Value();
+    const Value fits = protocol.lamportBytes ? program.lessEqual(protocol.lamportBytes(exchange, exchange.rows),
+                                                                 generationBytes(exchange))
+                                             : Value();
     for (const Route& route : routes) {
       Value guard = program.both(fits, route.isAligned ? isAligned : Value());
       if (route.multicast) guard = program.both(guard, program.notEqual(exchange.multicast, 0));

@@ -10,9 +10,9 @@ using llvm::divideCeilSigned;
 // What every multiprocessor that we compile for holds.
 constexpr int64_t kResidentThreads = 1536;
 constexpr int64_t kResidentBlocks = 16;
-/// What a thread needs for counters and its own addresses. Those of up to `kKeptPeers` ranks take two more each.
+/// What a thread needs for counters and its own addresses. Those of up to `kUnrolledRanks` ranks take two more each.
 constexpr int64_t kSpareRegisters = 20;
-constexpr int64_t kKeptPeers = 8;
+constexpr int64_t kUnrolledRanks = 8;
 
 int64_t elementBytes(Value value) { return fuse::elementBits(value.getType()) / 8; }
 
@@ -37,7 +37,7 @@ Exchange::Exchange(ProgramBuilder& program, fuse::Collective collective)
   rank = program.group(host::GroupField::Rank);
   local = program.group(host::GroupField::Local);
   multicast = program.group(host::GroupField::Multicast);
-  patience = program.group(host::GroupField::Patience);
+  timeout = program.group(host::GroupField::Patience);
   for (int64_t other = 0; other < world(); ++other) peers.push_back(host::PeerOp::create(program, other));
   rows = program.size(sum() ? sum() : gathered(), 0);
   rowsPerRank = program.ceilDiv(rows, world());
@@ -73,7 +73,7 @@ RowSweep Exchange::lastStage(bool fromSum) const {
   return {*program_, valuesOf(outputs(/*sharded=*/false)), received, received};
 }
 
-int64_t Exchange::run() const {
+int64_t Exchange::vectorWidth() const {
   int64_t most = 1;
   for (const Value value : present({sum(), gathered()}))
     most = std::max(most, fuse::kExchangeBytes / elementBytes(value));
@@ -81,7 +81,7 @@ int64_t Exchange::run() const {
 }
 
 int64_t Exchange::elementsPerThread(const RowSweep& sweep, int64_t threads) const {
-  return divideCeilSigned(sweep.pieceWidth(), threads * run()) * run();
+  return divideCeilSigned(sweep.pieceWidth(), threads * vectorWidth()) * vectorWidth();
 }
 
 int64_t Exchange::threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most) const {
@@ -98,8 +98,9 @@ int64_t Exchange::threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most) 
   return divideCeilSigned(threads, tile::kLanes) * tile::kLanes;
 }
 
-BlockSize Exchange::blockSize(int64_t threads, int64_t elements, bool adds) {
-  const int64_t registers = adds ? (elements <= 16 ? 80 : 128) : (elements <= 32 ? 64 : 128);
+BlockSize Exchange::blockSize(int64_t threads, int64_t elements, bool adds) const {
+  const int64_t registers =
+      adds ? (elements <= 16 && world() <= kUnrolledRanks ? 80 : 128) : (elements <= 32 ? 64 : 128);
   BlockSize size{threads, std::min(kResidentBlocks, kResidentThreads / threads)};
   while (size.resident > 1 && size.registers() < registers) --size.resident;
   return size;
@@ -120,7 +121,7 @@ LogicalResult Exchange::addLaunch(const BlockSize& size, Value wanted, int64_t l
       });
   if (failed(entry)) return failure();
   entry->setRowThreads(size.threads);
-  entry->setRun(run());
+  entry->setRun(vectorWidth());
   entry->setMinBlocks(size.resident);
   return success();
 }
@@ -170,51 +171,105 @@ void Piece::store(Value value, Value base, const SymmetricRows& rows, Value line
   write(body_.tileOf(value), place(value, base, rows, line), access);
 }
 
-void Piece::broadcast(Value value, const SymmetricRows& rows, Value line, bool posted) {
+void Piece::broadcast(Value value, const SymmetricRows& rows, Value line, bool lamport) {
   using tile::Access;
   if (route_.multicast)
-    return store(value, exchange_->multicast, rows, line, posted ? Access::PostedMulticast : Access::Multicast);
-  for (const Value peer : exchange_->peers) store(value, peer, rows, line, posted ? Access::Posted : Access::Plain);
-}
-
-Value Piece::poll(const Place& at) {
-  received_.push_back(at);
-  return tile::PollOp::create(*device_, at.type, at.address, at.dynamicStrides, at.strides, Value(), at.mask,
-                              fuse::kExchangeBytes, tile::Access::Plain, exchange_->local, exchange_->peers,
-                              exchange_->patience);
-}
-
-SmallVector<Value> Piece::receive(Value value, const SymmetricRows& rows, Value line, int64_t count, Value spacing) {
-  const Place at = place(value, exchange_->local, rows, line, count, spacing);
-  const Value copies = poll(at);
-  if (count == 1) return {copies};
-  return llvm::map_to_vector(llvm::seq(count), [&](int64_t copy) -> Value {
-    return fuse::SliceOp::create(*device_, at.type.clone({1, at.type.getDimSize(1)}), copies, 0, copy);
+    return store(value, exchange_->multicast, rows, line, lamport ? Access::PostedMulticast : Access::Multicast);
+  body_.tileOf(value);
+  forRanks(kUnrolledRanks / 2, {}, [&](const RankBatch& ranks, ValueRange) {
+    for (const Value peer : ranks.peers) store(value, peer, rows, line, lamport ? Access::Posted : Access::Plain);
+    return Values();
   });
 }
 
+// Unrolled over many ranks, or beside strided rows, the ranks' addresses are hoisted out of the loop over rows and
+// spill.
+Values Piece::forRanks(int64_t most, ValueRange carried, function_ref<Values(const RankBatch&, ValueRange)> body) {
+  fuse::Builder& b = *device_;
+  const ArrayRef<Value> peers = exchange_->peers;
+  const int64_t world = exchange_->world();
+  const bool rolls = world > kUnrolledRanks || !route_.isAligned;
+  const int64_t batch = divideCeilSigned(world, std::max<int64_t>(divideCeilSigned(world, most), rolls ? 2 : 1));
+  const int64_t turns = rolls && world >= 2 * batch ? world / batch : 0;
+  Values values(carried);
+  if (turns != 0)
+    values = rolledLoop(b, turns, values, [&](Value turn, ValueRange now) {
+      RankBatch ranks{b.zeroExtend(b.mul(turn, batch), b.getI64Type())};
+      for (int64_t i = 0; i < batch; ++i)
+        ranks.peers.push_back(
+            b.pick(turn, llvm::map_to_vector(llvm::seq(turns), [&](int64_t each) { return peers[each * batch + i]; })));
+      return body(ranks, now);
+    });
+  for (int64_t first = turns * batch; first < world; first += batch)
+    values = body({b.i64(first), Values(peers.drop_front(first).take_front(batch))}, values);
+  return values;
+}
+
+Value Piece::poll(const Place& at) {
+  return tile::PollOp::create(*device_, at.type, at.address, at.dynamicStrides, at.strides, Value(), at.mask,
+                              fuse::kExchangeBytes, tile::Access::Plain, exchange_->local, exchange_->peers,
+                              exchange_->timeout);
+}
+
+void Piece::clear(const Place& at) { write(device_->as(0.0, at.type), at, tile::Access::Plain); }
+
+Value Piece::receive(Value value, const SymmetricRows& rows, Value line) {
+  const Place at = place(value, exchange_->local, rows, line);
+  clearings_.emplace_back([this, at] { clear(at); });
+  return poll(at);
+}
+
 void Piece::clearReceived() {
-  if (received_.empty()) return;
+  if (clearings_.empty()) return;
   // Several threads may poll for one word.
   tile::BarrierOp::create(*device_, /*warp=*/false);
-  for (const Place& at : std::exchange(received_, {})) write(device_->as(0.0, at.type), at, tile::Access::Plain);
+  for (const auto& clearing : std::exchange(clearings_, {})) clearing();
 }
 
-void Piece::addParts(const BlockSize& size, function_ref<SmallVector<Value>(int64_t, int64_t)> fetch) {
+void Piece::addParts(const BlockSize& size, function_ref<Values(const RankBatch&)> fetch) {
+  fuse::Builder& b = *device_;
   const Value sum = exchange_->sum();
-  const int64_t world = exchange_->world();
   const int64_t elements = exchange_->elementsPerThread(*sweep_, size.threads);
-  const int64_t spare = kSpareRegisters + 2 * std::min(world, kKeptPeers);
+  const int64_t spare = kSpareRegisters + 2 * std::min(exchange_->world(), 2 * kUnrolledRanks);
   const int64_t most = (size.registers() - spare - elements) / (elements * elementBytes(sum) / 4);
-  const int64_t batch = divideCeilSigned(world, divideCeilSigned(world, std::max<int64_t>(most, 1)));
-  Value total;
-  for (int64_t first = 0; first < world; first += batch)
-    for (const Value part : fetch(first, std::min(batch, world - first)))
-      total = total ? device_->add(total, device_->toF32(part)) : device_->toF32(part);
-  body_.bind(sum, device_->convert(total, getElementTypeOrSelf(sum)));
+  // Adding -0 changes no number, where +0 would change -0.
+  const Value zero = b.as(-0.0, RankedTensorType::get({1, body_.windowOf(sum).shape.back()}, b.getF32Type()));
+  const Values total = forRanks(std::max<int64_t>(most, 1), zero, [&](const RankBatch& ranks, ValueRange before) {
+    Value after = before.front();
+    for (const Value part : fetch(ranks)) after = after == zero ? b.toF32(part) : b.add(after, b.toF32(part));
+    return Values{after};
+  });
+  body_.bind(sum, b.convert(total.front(), getElementTypeOrSelf(sum)));
 }
 
-void Piece::shareReduction(const SymmetricRows& mail, function_ref<void()> meanwhile) {
+void Piece::loadSum(const BlockSize& size, const SymmetricRows& rows) {
+  addParts(size, [&](const RankBatch& ranks) {
+    return llvm::map_to_vector(ranks.peers, [&](Value peer) { return load(exchange_->sum(), peer, rows, row_); });
+  });
+}
+
+void Piece::receiveSum(const BlockSize& size, const SymmetricRows& rows, Value line, Value spacing) {
+  auto partsOf = [=, this](const RankBatch& ranks) {
+    const SymmetricRows from = {device_->add(rows.offset, device_->mul(spacing, ranks.first)), rows.stride};
+    return place(exchange_->sum(), exchange_->local, from, line, std::ssize(ranks.peers), spacing);
+  };
+  addParts(size, [&](const RankBatch& ranks) -> Values {
+    const Place at = partsOf(ranks);
+    const Value parts = poll(at);
+    if (ranks.peers.size() == 1) return {parts};
+    return llvm::map_to_vector(llvm::seq(at.type.getDimSize(0)), [&](int64_t part) -> Value {
+      return fuse::SliceOp::create(*device_, at.type.clone({1, at.type.getDimSize(1)}), parts, 0, part);
+    });
+  });
+  clearings_.emplace_back([=, this] {
+    forRanks(kUnrolledRanks, {}, [&](const RankBatch& ranks, ValueRange) {
+      clear(partsOf(ranks));
+      return Values();
+    });
+  });
+}
+
+void Piece::shareReduction(const SymmetricRows& partials, function_ref<void()> meanwhile) {
   fuse::Builder& b = *device_;
   fuse::ReduceOp reduce = sweep_->sharedReduction();
   const fuse::Combiner combiner = reduce.getCombiner();
@@ -222,12 +277,12 @@ void Piece::shareReduction(const SymmetricRows& mail, function_ref<void()> meanw
   if (const Value inside = body_.windowOf(reduce.getSource()).mask)
     terms = b.select(inside, terms, fuse::identityOf(combiner, b.getF32Type()));
 
-  // The mail is a square of slots: each piece writes one column of it, and reads one line.
+  // The partial sums are a square of slots: each piece writes one column of it, and reads one line.
   constexpr int64_t kSlot = fuse::kExchangeBytes;
   constexpr int64_t kLine = kMostSharers * kSlot;
   const auto slots = RankedTensorType::get({sweep_->piecesPerRow(), kSlot / 4}, b.getF32Type());
   const Value square =
-      b.add(b.add(exchange_->local, mail.offset), b.mul(b.zeroExtend(row_, b.getI64Type()), mail.stride));
+      b.add(b.add(exchange_->local, partials.offset), b.mul(b.zeroExtend(row_, b.getI64Type()), partials.stride));
   auto own = [&](int64_t apart, int64_t stride) {
     const Value address = b.add(square, b.zeroExtend(b.mul(piece_, apart), b.getI64Type()));
     return Place{.type = slots, .address = address, .strides = {stride, 4}};
@@ -235,7 +290,9 @@ void Piece::shareReduction(const SymmetricRows& mail, function_ref<void()> meanw
   const Value share = b.broadcast(b.reduce(combiner, terms), {1, slots.getDimSize(0), slots.getDimSize(1)}, {0});
   write(b.reshape(share, slots.getShape()), own(kSlot, kLine), tile::Access::Posted);
   meanwhile();
-  const Value total = fuse::ReduceOp::create(b, slots.clone({kSlot / 4}), combiner, poll(own(kLine, kSlot)), 0);
+  const Place shares = own(kLine, kSlot);
+  clearings_.emplace_back([this, shares] { clear(shares); });
+  const Value total = fuse::ReduceOp::create(b, slots.clone({kSlot / 4}), combiner, poll(shares), 0);
   body_.bind(reduce, b.slice(total, 0, 1));
 }
 

@@ -57,13 +57,13 @@ class Exchange {
   [[nodiscard]] RowSweep lastStage(bool fromSum = false) const;
 
   /// The neighbouring elements that a thread takes: 16 bytes of each value that travels.
-  [[nodiscard]] int64_t run() const;
+  [[nodiscard]] int64_t vectorWidth() const;
   /// The elements of a piece that each thread holds.
   [[nodiscard]] int64_t elementsPerThread(const RowSweep& sweep, int64_t threads) const;
   /// The threads that the rows schedule would give a piece, or an even part of them that is at most `most`.
   [[nodiscard]] int64_t threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most = tile::kMostThreads) const;
   /// Leaves each thread the registers for its elements, and more if it adds those of several ranks.
-  [[nodiscard]] static BlockSize blockSize(int64_t threads, int64_t elements, bool adds);
+  [[nodiscard]] BlockSize blockSize(int64_t threads, int64_t elements, bool adds) const;
 
   /// Blocks wait for each other, so a grid has no more than can all be resident, along with those of `launches` - 1
   /// more.
@@ -72,7 +72,7 @@ class Exchange {
   [[nodiscard]] Value gridSize(const BlockSize& size, Value wanted, int64_t launches) const;
 
   /// Host i64s.
-  Value rank, local, multicast, patience, rows, rowsPerRank, firstOwnRow, ownRows;
+  Value rank, local, multicast, timeout, rows, rowsPerRank, firstOwnRow, ownRows;
   SmallVector<Value> peers;
 
  private:
@@ -93,22 +93,24 @@ class Piece {
   Value load(Value value, Value base, const SymmetricRows& rows, Value line, tile::Access access = tile::Access::Plain);
   void store(Value value, Value base, const SymmetricRows& rows, Value line, tile::Access access = tile::Access::Plain);
   /// To every rank.
-  void broadcast(Value value, const SymmetricRows& rows, Value line, bool posted);
+  void broadcast(Value value, const SymmetricRows& rows, Value line, bool lamport);
 
-  /// Waits for `count` posted copies of the piece in this rank's memory, `spacing` bytes apart.
-  SmallVector<Value> receive(Value value, const SymmetricRows& rows, Value line, int64_t count, Value spacing);
-  /// Waits for the block, and zeroes what it has received since the last time, ready for the next call that posts
+  /// Polls for the piece in this rank's memory.
+  Value receive(Value value, const SymmetricRows& rows, Value line);
+  /// Waits for the block, and zeroes what it has received since the last time, ready for the next call that sends
   /// there.
   void clearReceived();
 
-  /// Defines the sum from the ranks' parts. `fetch(first, count)` gives as many at a time as the registers hold.
-  void addParts(const BlockSize& size, function_ref<SmallVector<Value>(int64_t, int64_t)> fetch);
-  /// Defines the sweep's shared reduction. The pieces of a row post their shares to each other, through `mail`, and
+  /// These define the sum of the ranks' parts, in the order of the ranks. The parts lie in each rank's own memory, or
+  /// are polled for in this rank's, `spacing` bytes apart.
+  void loadSum(const BlockSize& size, const SymmetricRows& rows);
+  void receiveSum(const BlockSize& size, const SymmetricRows& rows, Value line, Value spacing);
+  /// Defines the sweep's shared reduction. The pieces of a row send their shares to each other, through `partials`, and
   /// do `meanwhile` before they wait.
-  void shareReduction(const SymmetricRows& mail, function_ref<void()> meanwhile);
+  void shareReduction(const SymmetricRows& partials, function_ref<void()> meanwhile);
   static constexpr int64_t kMostSharers = 8;
-  /// Of one row of `mail`.
-  static constexpr int64_t kMailBytes = kMostSharers * kMostSharers * fuse::kExchangeBytes;
+  /// Of one row of `partials`.
+  static constexpr int64_t kPartialsBytes = kMostSharers * kMostSharers * fuse::kExchangeBytes;
 
   void storeOutputs(bool sharded, const fuse::Port* skipped = nullptr);
 
@@ -120,8 +122,19 @@ class Piece {
     SmallVector<int64_t, 2> strides;
   };
 
+  struct RankBatch {
+    /// An i64.
+    Value first;
+    /// The address of each rank's symmetric memory.
+    Values peers;
+  };
+
   Place place(Value value, Value base, const SymmetricRows& rows, Value line, int64_t count = 1, Value spacing = {});
   Value poll(const Place& at);
+  void clear(const Place& at);
+  /// Takes the ranks in order, up to `most` at a time.
+  Values forRanks(int64_t most, ValueRange carried, function_ref<Values(const RankBatch&, ValueRange)> body);
+  void addParts(const BlockSize& size, function_ref<Values(const RankBatch&)> fetch);
   void write(Value tile, const Place& at, tile::Access access);
 
   const Exchange* exchange_;
@@ -130,7 +143,7 @@ class Piece {
   fuse::Builder* device_;
   Value row_, piece_;
   TileBody body_;
-  SmallVector<Place, 2> received_;
+  SmallVector<std::function<void()>, 2> clearings_;
 };
 
 /// The protocols. Each adds the launches of the program's last variant.
@@ -138,7 +151,7 @@ LogicalResult addOneShotLaunch(const Exchange& exchange, const Route& route);
 LogicalResult addTwoShotLaunches(const Exchange& exchange, const Route& route);
 LogicalResult addBarrierLaunch(const Exchange& exchange, const Route& route);
 
-/// The bytes that a call of so many rows needs, as host i64s: of one generation of posted rows, and of the staging
+/// The bytes that a call of so many rows needs, as host i64s: of one generation of Lamport buffers, and of the staging
 /// area.
 Value oneShotBytes(const Exchange& exchange, Value rows);
 Value twoShotBytes(const Exchange& exchange, Value rows);

@@ -40,7 +40,7 @@
 // PTX: ld.relaxed.sys.global.v4.b32
 // PTX: %globaltimer
 // PTX-LABEL: llvm.func @entry_6(
-// PTX: fence.proxy.alias
+// PTX-NOT: fence.proxy.alias
 // PTX: st.release.sys
 // PTX: ld.acquire.sys
 // PTX: fence.proxy.alias
@@ -49,7 +49,8 @@
 // PTX: fence.proxy.alias
 // PTX: st.release.sys
 // PTX: ld.acquire.sys
-// PTX: fence.proxy.alias
+// PTX-NOT: fence.proxy.alias
+// PTX: llvm.return
 fuse.kernel @all_reduce(%x: tensor<?x256xbf16>) -> (out: tensor<?x256xbf16>)
     attributes {ranks = {world = 2, transport = "multimem"}} {
   %sum = fuse.reduce_scatter %x : tensor<?x256xbf16>

@@ -1,7 +1,7 @@
-// The low-latency protocols. Rows are posted into the receiver's memory, which polls the data itself: no barrier.
+// The Lamport protocols, for low latency. Rows are pushed to the receiver, which polls the data itself: no barrier.
 //
 // Calls alternate between two generations of that memory, and a receiver clears what it has read before its call ends.
-// That is enough, because no rank can finish call n + 1, and so post into generation n again, until every rank has
+// That is enough, because no rank can finish call n + 1, and so push into generation n again, until every rank has
 // begun call n + 1.
 #include "dialects/tile/peer_state.h"
 #include "lowering/schedule/collective/exchange.h"
@@ -13,18 +13,18 @@ constexpr int64_t kGenerations = 2;
 constexpr int64_t kWidestUnsharedRow = 4096;
 /// The two launches of a call must fit one multiprocessor together.
 constexpr int64_t kHalfBlock = tile::kMostThreads / 2;
-/// The vectors that a thread posts to an owner at a time.
-constexpr int64_t kPostedRuns = 4;
+/// The vectors that a thread sends to an owner at a time.
+constexpr int64_t kSentVectors = 4;
 
-class PostedLaunch {
+class LamportLaunch {
  public:
-  PostedLaunch(const Exchange& exchange, const Route& route, fuse::Builder& device)
+  LamportLaunch(const Exchange& exchange, const Route& route, fuse::Builder& device)
       : exchange_(exchange), route_(route), b_(device), call_(readCall(/*first=*/false)) {}
 
   /// Each rank's part of every row goes to every rank.
-  void postPartsToAll(const RowSweep& sweep) {
-    postParts(sweep, [&](Piece& piece) {
-      piece.broadcast(exchange_.part(), parts(exchange_.rank, exchange_.rows), piece.row(), /*posted=*/true);
+  void sendPartsToAll(const RowSweep& sweep) {
+    sendParts(sweep, [&](Piece& piece) {
+      piece.broadcast(exchange_.part(), parts(exchange_.rank, exchange_.rows), piece.row(), /*lamport=*/true);
     });
   }
 
@@ -34,12 +34,12 @@ class PostedLaunch {
       receiveSum(piece, size, piece.row(), exchange_.rows);
       auto skipGather = [&] { piece.body().bind(exchange_.gathered(), piece.body().tileOf(exchange_.owned())); };
       fuse::ReduceOp shared = sweep.sharedReduction();
-      const SymmetricRows mail = {parts(exchange_.world(), exchange_.rows).offset, b_.i64(Piece::kMailBytes)};
+      const SymmetricRows partials = {parts(exchange_.world(), exchange_.rows).offset, b_.i64(Piece::kPartialsBytes)};
       if (shared && llvm::is_contained(valuesBehind(shared.getSource()), exchange_.gathered())) {
         skipGather();
-        piece.shareReduction(mail, [&] { storeGathered(piece); });
+        piece.shareReduction(partials, [&] { storeGathered(piece); });
       } else {
-        if (shared) piece.shareReduction(mail, [] {});
+        if (shared) piece.shareReduction(partials, [] {});
         skipGather();
         storeGathered(piece);
       }
@@ -47,22 +47,22 @@ class PostedLaunch {
     });
   }
 
-  void postPartsToOwners(const RowSweep& sweep) {
+  void sendPartsToOwners(const RowSweep& sweep) {
     const Value rowsPerRank = narrow(exchange_.rowsPerRank);
-    postParts(sweep, [&](Piece& piece) {
+    sendParts(sweep, [&](Piece& piece) {
       piece.store(exchange_.part(), b_.pick(b_.divUnsigned(piece.row(), rowsPerRank), exchange_.peers),
                   parts(exchange_.rank, exchange_.rowsPerRank), b_.remUnsigned(piece.row(), rowsPerRank),
                   tile::Access::Posted);
     });
   }
 
-  void postOwnRows(const RowSweep& sweep, const BlockSize& size) {
+  void sendOwnRows(const RowSweep& sweep, const BlockSize& size) {
     useGenerationOf(call_);
     const Value first = narrow(exchange_.firstOwnRow);
     forEachPiece(sweep, first, exchange_.ownRows, [&](Piece& piece) {
       receiveSum(piece, size, b_.sub(piece.row(), first), exchange_.rowsPerRank);
       sweep.compute(b_, piece.body());
-      piece.broadcast(exchange_.owned(), gatheredRows(), piece.row(), /*posted=*/true);
+      piece.broadcast(exchange_.owned(), gatheredRows(), piece.row(), /*lamport=*/true);
       piece.storeOutputs(/*sharded=*/true);
       piece.clearReceived();
     });
@@ -72,7 +72,7 @@ class PostedLaunch {
     useGenerationOf(call_);
     const Value gathered = exchange_.gathered();
     forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
-      piece.body().bind(gathered, piece.receive(gathered, gatheredRows(), piece.row(), 1, {}).front());
+      piece.body().bind(gathered, piece.receive(gathered, gatheredRows(), piece.row()));
       storeGathered(piece);
       finish(sweep, piece);
     });
@@ -92,11 +92,11 @@ class PostedLaunch {
 
   /// Nothing is waited for before a part is loaded: each piece reads the call's number along with it, and the check
   /// for another call comes afterwards.
-  void postParts(const RowSweep& sweep, function_ref<void(Piece&)> post) {
+  void sendParts(const RowSweep& sweep, function_ref<void(Piece&)> send) {
     forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
       useGenerationOf(readCall(/*first=*/false));
       sweep.compute(b_, piece.body());
-      post(piece);
+      send(piece);
     });
     emitIf(b_, b_.equal(tile::BlockIndexOp::create(b_, b_.getI32Type(), 0), 0), [&] { readCall(/*first=*/true); });
   }
@@ -124,11 +124,7 @@ class PostedLaunch {
 
   void receiveSum(Piece& piece, const BlockSize& size, Value line, Value rows) {
     const Value spacing = exchange_.program().mul(rows, Exchange::rowBytes(exchange_.part()));
-    piece.addParts(size, [&](int64_t first, int64_t count) {
-      SymmetricRows from = parts(0, rows);
-      from.offset = b_.add(from.offset, b_.mul(spacing, first));
-      return piece.receive(exchange_.sum(), from, line, count, spacing);
-    });
+    piece.receiveSum(size, parts(0, rows), line, spacing);
   }
 
   /// The stores that need not wait for the rest of the arithmetic.
@@ -164,17 +160,17 @@ bool sharesRows(const Exchange& exchange) {
   return Exchange::rowBytes(exchange.part()) > kWidestUnsharedRow && !exchange.program().kernel().getBatchInvariant();
 }
 
-/// For a launch that posts parts and then adds them, with about one vector of each part for each thread.
-BlockSize cutForLatency(const Exchange& exchange, RowSweep& posts, RowSweep& adds, int64_t mostThreads) {
-  const int64_t threads = std::max(exchange.threadsFor(posts, RowGoal::Latency, mostThreads),
+/// For a launch that sends parts and then adds them, with about one vector of each part for each thread.
+BlockSize cutForLatency(const Exchange& exchange, RowSweep& sends, RowSweep& adds, int64_t mostThreads) {
+  const int64_t threads = std::max(exchange.threadsFor(sends, RowGoal::Latency, mostThreads),
                                    exchange.threadsFor(adds, RowGoal::Latency, mostThreads));
-  posts.cut(threads * exchange.run());
-  adds.cut(threads * exchange.run());
+  sends.cut(threads * exchange.vectorWidth());
+  adds.cut(threads * exchange.vectorWidth());
   if (adds.sharedReduction() && adds.piecesPerRow() > Piece::kMostSharers)
     adds.cut(llvm::divideCeilSigned(adds.work().width, Piece::kMostSharers));
   // An owner that also writes outputs holds its inputs meanwhile, which counts as more elements.
   const int64_t held = exchange.outputs(/*sharded=*/true).empty() ? 1 : 3;
-  BlockSize size = Exchange::blockSize(threads, held * exchange.elementsPerThread(adds, threads), /*adds=*/true);
+  BlockSize size = exchange.blockSize(threads, held * exchange.elementsPerThread(adds, threads), /*adds=*/true);
   if (adds.sharedReduction()) size.fewest = adds.piecesPerRow();
   return size;
 }
@@ -183,7 +179,7 @@ BlockSize cutForLatency(const Exchange& exchange, RowSweep& posts, RowSweep& add
 
 Value oneShotBytes(const Exchange& exchange, Value rows) {
   ProgramBuilder& host = exchange.program();
-  return host.add(partBytes(exchange, rows), host.mul(rows, sharesRows(exchange) ? Piece::kMailBytes : 0));
+  return host.add(partBytes(exchange, rows), host.mul(rows, sharesRows(exchange) ? Piece::kPartialsBytes : 0));
 }
 
 Value twoShotBytes(const Exchange& exchange, Value rows) {
@@ -204,15 +200,15 @@ Value stateBytes(const Exchange& exchange, Value generationBytes) {
 }
 
 LogicalResult addOneShotLaunch(const Exchange& exchange, const Route& route) {
-  RowSweep posts = exchange.partStage();
+  RowSweep sends = exchange.partStage();
   RowSweep last = exchange.lastStage(/*fromSum=*/true);
   if (sharesRows(exchange)) last.allowSharedReduction();
-  const BlockSize size = cutForLatency(exchange, posts, last, kHalfBlock);
-  const Value pieces = exchange.program().max(piecesOf(exchange, posts), piecesOf(exchange, last));
+  const BlockSize size = cutForLatency(exchange, sends, last, kHalfBlock);
+  const Value pieces = exchange.program().max(piecesOf(exchange, sends), piecesOf(exchange, last));
   return exchange.addLaunch(size, pieces, /*launches=*/1, [&](fuse::Builder& device) {
     tile::WaitForPredecessorOp::create(device);
-    PostedLaunch launch(exchange, route, device);
-    launch.postPartsToAll(posts);
+    LamportLaunch launch(exchange, route, device);
+    launch.sendPartsToAll(sends);
     launch.finishFromParts(last, size);
     tile::StartSuccessorOp::create(device);
     tile::LeaveCallOp::create(device, exchange.local);
@@ -220,29 +216,29 @@ LogicalResult addOneShotLaunch(const Exchange& exchange, const Route& route) {
 }
 
 LogicalResult addTwoShotLaunches(const Exchange& exchange, const Route& route) {
-  RowSweep posts = exchange.partStage();
+  RowSweep sends = exchange.partStage();
   RowSweep owner = exchange.ownerStage();
   RowSweep last = exchange.lastStage();
-  const BlockSize first = cutForLatency(exchange, posts, owner, kHalfBlock);
-  posts.cut(first.threads * exchange.run() * kPostedRuns);
+  const BlockSize first = cutForLatency(exchange, sends, owner, kHalfBlock);
+  sends.cut(first.threads * exchange.vectorWidth() * kSentVectors);
   const int64_t threads = exchange.threadsFor(last, RowGoal::Latency, kHalfBlock);
-  last.cut(threads * exchange.run());
-  const BlockSize second = Exchange::blockSize(threads, exchange.elementsPerThread(last, threads), /*adds=*/false);
+  last.cut(threads * exchange.vectorWidth());
+  const BlockSize second = exchange.blockSize(threads, exchange.elementsPerThread(last, threads), /*adds=*/false);
 
-  const Value pieces = exchange.program().max(piecesOf(exchange, posts),
+  const Value pieces = exchange.program().max(piecesOf(exchange, sends),
                                               exchange.program().mul(exchange.rowsPerRank, owner.piecesPerRow()));
   if (failed(exchange.addLaunch(first, pieces, /*launches=*/2, [&](fuse::Builder& device) {
         tile::WaitForPredecessorOp::create(device);
         tile::StartSuccessorOp::create(device);
-        PostedLaunch launch(exchange, route, device);
-        launch.postPartsToOwners(posts);
-        launch.postOwnRows(owner, first);
+        LamportLaunch launch(exchange, route, device);
+        launch.sendPartsToOwners(sends);
+        launch.sendOwnRows(owner, first);
       })))
     return failure();
   // The second launch starts only once the first has waited for all earlier work, so it may read at once. It waits
   // last, so that the call is not counted, or seen to end, while the first launch still runs.
   return exchange.addLaunch(second, piecesOf(exchange, last), /*launches=*/2, [&](fuse::Builder& device) {
-    PostedLaunch(exchange, route, device).finishFromOwners(last);
+    LamportLaunch(exchange, route, device).finishFromOwners(last);
     tile::WaitForPredecessorOp::create(device);
     tile::StartSuccessorOp::create(device);
     tile::LeaveCallOp::create(device, exchange.local);

@@ -13,8 +13,8 @@ constexpr int64_t kHashFactor = 0x4F1BBCDCBFA53E0B;
 constexpr int64_t kHashModulus = 16777213;
 constexpr int64_t kStripThreads = 256;
 /// The vectors of a piece for each thread. An owner has those of several ranks in flight.
-constexpr int64_t kRuns = 4;
-constexpr int64_t kOwnerRuns = 2;
+constexpr int64_t kVectors = 4;
+constexpr int64_t kOwnerVectors = 2;
 
 /// An owner overwrites the parts that it has read, unless its results have another size.
 int64_t stagedResultOffset(const Exchange& exchange) {
@@ -87,27 +87,27 @@ class BarrierProtocol {
                                                        sweep->canSplit() ? kStripThreads : tile::kMostThreads));
     size_ = {threads, std::numeric_limits<int64_t>::max()};
     for (RowSweep* sweep : sweeps) {
-      sweep->cut(threads * exchange_.run() * (sweep == &owner_ ? kOwnerRuns : kRuns));
+      sweep->cut(threads * exchange_.vectorWidth() * (sweep == &owner_ ? kOwnerVectors : kVectors));
       const bool isBusy = sweep == &owner_ || exchange_.outputs(/*sharded=*/false).size() > 2 ||
                           computesSameForEveryRow(exchange_.program().kernel());
-      const BlockSize own = Exchange::blockSize(threads, exchange_.elementsPerThread(*sweep, threads), isBusy);
+      const BlockSize own = exchange_.blockSize(threads, exchange_.elementsPerThread(*sweep, threads), isBusy);
       size_.resident = std::min(size_.resident, own.resident);
     }
-    if (!route_.isAligned) owner_.cut(threads * exchange_.run());
+    if (!route_.isAligned) owner_.cut(threads * exchange_.vectorWidth());
   }
 
   void emitBlock(fuse::Builder& b) {
     tile::WaitForPredecessorOp::create(b);
     const Value call = tile::EnterCallOp::create(b, b.getI64Type(), exchange_.local, exchange_.peers, /*first=*/true);
-    auto meet = [&](int64_t phase) -> Value {
+    auto barrier = [&](int64_t phase) -> Value {
       return tile::PeerBarrierOp::create(b, b.getI1Type(), phase, call, signature_, exchange_.rank, exchange_.local,
-                                         exchange_.peers, exchange_.patience, route_.multicast);
+                                         exchange_.peers, exchange_.timeout, route_.multicast);
     };
     if (first_) emitIf(b, b.equal(parts_.offset, staging_), [&] { stageParts(b); });
     // Without its peers a block must not write to their memory: they may still be using it.
-    emitIf(b, meet(0), [&] {
+    emitIf(b, barrier(0), [&] {
       exchangeOwnRows(b);
-      const Value met = meet(1);
+      const Value met = barrier(1);
       if (last_) emitIf(b, met, [&] { finish(b); });
     });
     tile::LeaveCallOp::create(b, exchange_.local);
@@ -138,19 +138,17 @@ class BarrierProtocol {
 
   void readSum(Piece& piece) {
     const Value sum = exchange_.sum();
-    if (route_.multicast)
+    // multimem.ld_reduce adds in an order of its own, where the other protocols add in that of the ranks.
+    if (route_.multicast && !host_.kernel().getBatchInvariant())
       return piece.body().bind(sum, piece.load(sum, exchange_.multicast, parts_, piece.row(), tile::Access::Multicast));
-    piece.addParts(size_, [&](int64_t first, int64_t count) {
-      return llvm::map_to_vector(ArrayRef(exchange_.peers).slice(first, count),
-                                 [&](Value peer) { return piece.load(sum, peer, parts_, piece.row()); });
-    });
+    piece.loadSum(size_, parts_);
   }
 
   void exchangeOwnRows(fuse::Builder& b) {
     forEachPiece(b, owner_, /*ownOnly=*/true, [&](Piece& piece) {
       if (exchange_.sum()) readSum(piece);
       owner_.compute(b, piece.body(), /*alwaysSynchronize=*/true);
-      if (exchange_.owned()) piece.broadcast(exchange_.owned(), results_, piece.row(), /*posted=*/false);
+      if (exchange_.owned()) piece.broadcast(exchange_.owned(), results_, piece.row(), /*lamport=*/false);
       piece.storeOutputs(/*sharded=*/true);
     });
   }
