@@ -1,5 +1,7 @@
 """Takes one barrier, fence or check at a time out of the shipped PTX. The simulator must notice each."""
 
+import re
+
 import pytest
 import warpsmith
 from warpsmith import simulator
@@ -53,16 +55,36 @@ BARRIER_MUTATIONS = {
     "release at .gpu": (RELEASE, b"st.release.gpu"),
     "acquire at .gpu": (ACQUIRE, b"ld.acquire.gpu"),
 }
-POSTED_MUTATIONS = {
+LAMPORT_MUTATIONS = {
     "no clearing": (rb"(?:@%p\d+ )?st\.global\.v4\.b32 \[[^]]*\], \{(%r\d+|0), \1, \1, \1\};", b""),
     "one generation": (rb"red\.relaxed\.gpu\.global\.add\.u64 (\[.*?\]), %rd\d+;", rb"red.global.add.u64 \1, 0;"),
 }
+ALIAS_FENCE = rb"fence\.proxy\.alias;"
+# What the oracle says of a stale value, and the runtime of a wait that nothing ends.
+WRONG, TIMEOUT = r"^AssertionError: (\d+ wrong|\s*Arrays are not equal)", "^GroupError: .*timed out"
+NO_ALIAS_FENCE = "^DeviceError: .*was written {}, and no fence.proxy.alias"
 CASES = [
-    *((name, "high_throughput_peer", changing_calls, *change) for name, change in BARRIER_MUTATIONS.items()),
-    *((name, "one_shot_peer", changing_calls, *change) for name, change in POSTED_MUTATIONS.items()),
-    ("no clearing", "two_shot_multimem", changing_calls, *POSTED_MUTATIONS["no clearing"]),
-    ("no cleaning", "two_shot_peer", all_ones, rb"(min\.u32\s+%r\d+, %r\d+), -2;", rb"\1, -1;"),
-    ("no wait", "two_shot_peer", after_a_producer, rb"griddepcontrol\.wait;", b""),
+    *((name, "high_throughput_peer", changing_calls, *change, WRONG) for name, change in BARRIER_MUTATIONS.items()),
+    ("no clearing", "one_shot_peer", changing_calls, *LAMPORT_MUTATIONS["no clearing"], WRONG),
+    ("no clearing", "two_shot_multimem", changing_calls, *LAMPORT_MUTATIONS["no clearing"], WRONG),
+    (
+        "one generation",
+        "one_shot_peer",
+        changing_calls,
+        *LAMPORT_MUTATIONS["one generation"],
+        "two calls used one workspace",
+    ),
+    ("no cleaning", "two_shot_peer", all_ones, rb"(min\.u32\s+%r\d+, %r\d+), -2;", rb"\1, -1;", TIMEOUT),
+    ("no wait", "two_shot_peer", after_a_producer, rb"griddepcontrol\.wait;", b"", WRONG),
+    *(
+        (name, "high_throughput_multimem", changing_calls, ALIAS_FENCE, nth(index, b""), NO_ALIAS_FENCE.format(how))
+        for index, (name, how) in enumerate(
+            {
+                "no first alias fence": "by an ordinary store",
+                "no second alias fence": "through a multicast address",
+            }.items()
+        )
+    ),
 ]
 
 
@@ -84,21 +106,22 @@ def mutate(folder, pattern, change):
     return folder / "mutant.wsb"
 
 
-def first_failing_seed(path, scenario, route, seeds):
+def failures(path, scenario, route, seeds):
+    """Each seed that fails, with its error."""
     with warpsmith.load(path) as bundle:
         bundle.prepare("sim")
         for seed in seeds:
             simulator.seed(seed)
             try:
                 scenario(bundle["k"], route, bundle["add_rmsnorm"])
-            except (AssertionError, warpsmith.GroupError):
-                return seed
-    return None
+            except (AssertionError, warpsmith.Error) as error:
+                yield seed, f"{type(error).__name__}: {error}"
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0]}-{case[1]}")
 def test_the_mutant_fails_where_the_original_passes(folder, case):
-    _, route, scenario, pattern, change = case
-    seed = first_failing_seed(mutate(folder, pattern, change), scenario, route, SEEDS)
+    _, route, scenario, pattern, change, expected = case
+    found = failures(mutate(folder, pattern, change), scenario, route, SEEDS)
+    seed = next((seed for seed, message in found if re.search(expected, message)), None)
     assert seed is not None
-    assert first_failing_seed(folder / "intact.wsb", scenario, route, [seed]) is None
+    assert list(failures(folder / "intact.wsb", scenario, route, [seed])) == []

@@ -1,46 +1,76 @@
-"""The simulator notices when the synchronisation of our own PTX is broken."""
+"""The simulator notices when the synchronisation of our own PTX is broken, and names the fault."""
+
+import functools
 
 import pytest
 import warpsmith
+from warpsmith import simulator
 
+from tests.kernels.arrays import place
 from tests.kernels.bundle_folder import BundleFolder
-from tests.kernels.gemm_oracle import Product, gemm
+from tests.kernels.gemm_oracle import MX, Product, gemm
 from tests.kernels.mutation import mutated
 
-SPEC = gemm(64, 1024, schedule={"tile_m": 64, "tile_n": 64, "stages": 3})
+TILE = {"tile_m": 64, "tile_n": 64, "stages": 3}
+KERNELS = {
+    "fp8": (gemm(64, 1024, schedule=TILE), "sm_90a"),
+    "split": (gemm(64, 1024, schedule=TILE | {"split_k": 2}), "sm_90a"),
+    "sm120": (gemm(64, 1024, MX, schedule=TILE), "sm_120a"),
+}
+PROXY_FENCE = rb"fence\.proxy\.async\.shared::cta;"
+LOAD_IN_FLIGHT = r"is written by the async proxy while a load of it by warp \d may be in flight"
+EARLY_READ = "is read while an asynchronous copy into it is in flight"
+# The kernel, a pattern, its replacement, and the error.
+MUTATIONS = {
+    "no wgmma wait": ("fp8", rb"wgmma\.wait_group\.sync\.aligned 0;", b"", "reads the accumulator of a wgmma"),
+    "no wgmma fence": ("fp8", rb"wgmma\.fence\.sync\.aligned;", b"", "no wgmma.fence has followed"),
+    "no stage wait": ("fp8", rb"mbarrier\.test_wait\S* (%p\d+),[^;]*;", rb"setp.eq.u32 \1, 0, 0;", EARLY_READ),
+    "no fence before a store": (
+        "fp8",
+        rb"(stmatrix[^;]*;[^;]*?)" + PROXY_FENCE,
+        rb"\1",
+        r"is read by the async proxy, but warp \d wrote it",
+    ),
+    "no fence before a copy": ("fp8", PROXY_FENCE + rb"(?=[^;]*mbarrier\.expect_tx)", b"", LOAD_IN_FLIGHT),
+    "no fence before a release": ("sm120", PROXY_FENCE, b"", LOAD_IN_FLIGHT),
+    "no fence after mbarrier.init": ("split", rb"fence\.mbarrier_init\S*;", b"", "no fence.mbarrier_init"),
+    "wrong phase": ("fp8", rb"(mbarrier\.try_wait\.parity\S* done, \[[^\]]+\],) %r\d+", rb"\1 0", "deadlock"),
+    "too many bytes": ("fp8", rb"(expect_tx\S* _, \[[^\]]+\],) 16384", rb"\1 16400", "(?s)deadlock.* and 16 bytes"),
+    "too few bytes": ("fp8", rb"(expect_tx\S* _, \[[^\]]+\],) 16384", rb"\1 8192", EARLY_READ),
+}
 
 
 @pytest.fixture(scope="module")
-def bundle(device, tmp_path_factory):
+def bundle_of(device, tmp_path_factory):
     if device.name != "sim":
         pytest.skip("a broken pipeline can hang a GPU")
-    folder = tmp_path_factory.mktemp("mutations")
-    BundleFolder(folder, prebuilt=False).kernel(SPEC, "sm_90a")
-    return next(folder.glob("*.wsb")).read_bytes()
+
+    @functools.cache
+    def compiled(name):
+        folder = tmp_path_factory.mktemp("mutations")
+        BundleFolder(folder, prebuilt=False, ptx_only=True).kernel(*KERNELS[name])
+        return next(folder.glob("*.wsb")).read_bytes()
+
+    return compiled
 
 
-def mutant(bundle, pattern, replacement, path):
-    path.write_bytes(mutated(bundle, pattern, replacement))
-    return warpsmith.load(path)["k"]
+def run(name, bundle, path):
+    """The tokens' scales are M-major, so that a bulk copy can stage them."""
+    path.write_bytes(bundle)
+    product = Product(KERNELS[name][0], 64)
+    out = product.blank()
+    simulator.seed(0)
+    warpsmith.load(path)["k"](**product.inputs() | {"a_scale": place(product.scales["a"].T).T}, out=out)
+    product.assert_close(out)
 
 
-def test_an_empty_mutation_is_harmless(bundle, tmp_path):
-    Product(SPEC, 64).check(mutant(bundle, rb"(wgmma\.wait_group)", rb"\1", tmp_path / "k.wsb"))
+@pytest.mark.parametrize("name", KERNELS)
+def test_an_empty_mutation_is_harmless(bundle_of, tmp_path, name):
+    run(name, mutated(bundle_of(name), PROXY_FENCE, rb"\g<0>"), tmp_path / "k.wsb")
 
 
-@pytest.mark.parametrize(
-    ("pattern", "replacement", "message"),
-    [
-        (rb"wgmma\.wait_group\.sync\.aligned 0;", b"", "in flight"),
-        (rb"@!done bra again;(\s+\}[^{]*?wgmma\.fence)", rb"\1", "."),
-        (rb"fence\.proxy\.async\.shared::cta;", b"", "fence.proxy.async"),
-        (rb"(mbarrier\.try_wait\.parity\S* done, \[[^\]]+\],) %r\d+", rb"\1 0", "deadlock"),
-        (rb"(expect_tx\S* _, \[[^\]]+\],) 16384", rb"\1 16400", "deadlock"),
-        (rb"(expect_tx\S* _, \[[^\]]+\],) 16384", rb"\1 8192", "."),
-    ],
-    ids=["no wgmma wait", "no stage wait", "no proxy fence", "wrong phase", "too many bytes", "too few bytes"],
-)
-def test_a_broken_pipeline_is_caught(bundle, tmp_path, pattern, replacement, message):
-    kernel = mutant(bundle, pattern, replacement, tmp_path / "k.wsb")
-    with pytest.raises(warpsmith.Error, match=message):
-        Product(SPEC, 64).check(kernel)
+@pytest.mark.parametrize("mutation", MUTATIONS)
+def test_a_broken_pipeline_is_caught(bundle_of, tmp_path, mutation):
+    name, pattern, replacement, message = MUTATIONS[mutation]
+    with pytest.raises(warpsmith.DeviceError, match=message):
+        run(name, mutated(bundle_of(name), pattern, replacement), tmp_path / "k.wsb")

@@ -44,6 +44,7 @@ class GlobalSide {
       if (region == nullptr || !region->contains(chunk.address, chunk.bytes)) {
         region = &machine.memory.require(chunk.address, chunk.bytes, write, warp.block.grid.launch->regions);
       }
+      machine.proxies.check(warp.block, Proxy::Async, chunk.address, chunk.bytes);
       if (machine.weak.active()) machine.weak.settle(warp.block.grid.rank, chunk.address, chunk.bytes);
     }
     return transfer;
@@ -90,8 +91,9 @@ class GlobalSide {
 void loadInto(Warp& warp, SharedPlace barrier, const std::shared_ptr<const Transfer>& transfer) {
   SharedMemory& shared = barrier.block->shared;
   mbarrierAt(barrier);
+  requireReleased(warp, barrier);
   for (const Chunk& chunk : transfer->chunks) {
-    shared.beginAsyncWrite({chunk.sharedOffset, kChunk});
+    shared.beginAsyncWrite({chunk.sharedOffset, kChunk}, indexIn(*barrier.block, warp));
     uint8_t* to = shared.at({chunk.sharedOffset, kChunk});
     if (chunk.bytes == kChunk) {
       std::memcpy(to, hostPointer(chunk.address), kChunk);
@@ -178,7 +180,7 @@ Operation decodeCopyToPeer(Decoder& d) {
       // Only the receiver learns that the source has been read, so the source is not held.
       from.block->shared.beginAsyncRead({from.offset, bytes}, warp.index);
       from.block->shared.endAsyncRead({from.offset, bytes});
-      to.block->shared.beginAsyncWrite({to.offset, bytes});
+      to.block->shared.beginAsyncWrite({to.offset, bytes}, indexIn(*to.block, warp));
       warp.block.machine.defer(warp, [=] {
         requireAlive(*from.block);
         std::memmove(to.block->shared.at({to.offset, bytes}), from.block->shared.at({from.offset, bytes}), bytes);
@@ -211,6 +213,7 @@ Operation decodeBulk(Decoder& d) {
   }
   const Space from = d.takeSpace();
   d.kernel().usesAsyncShared = true;
+  d.kernel().mixesGlobalProxies |= to == Space::Global || from == Space::Global;
   if ((to == Space::Shared || to == Space::ClusterShared) && from == Space::Global) return decodeBulkLoad(d, to, rank);
   if (to == Space::Global && from == Space::Shared) return decodeBulkStore(d, rank);
   if (to == Space::ClusterShared && from == Space::Shared && rank == 0) return decodeCopyToPeer(d);

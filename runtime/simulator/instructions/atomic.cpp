@@ -76,6 +76,7 @@ Operation decodeMulticastLoad(Decoder& d, const Ordering& ordering, MemoryValue 
     for (const int lane : LanesOf(mask)) {
       parts.clear();
       for (const uint64_t member : membersAt(warp, address, bytes, lane)) {
+        machine.proxies.check(warp.block, Proxy::Multicast, member, bytes);
         machine.weak.load(agentOf(warp), member, parts.emplace_back().data(), bytes, ordering.strong);
       }
       // The switch promises no order.
@@ -96,7 +97,7 @@ Operation decodeMulticastLoad(Decoder& d, const Ordering& ordering, MemoryValue 
 Operation decodeMultimem(Decoder& d) {
   d.requireSm(90);
   d.take("global");
-  d.kernel().synchronises = true;
+  d.kernel().synchronises = d.kernel().mixesGlobalProxies = true;
   const std::string_view kind = d.takeOne({"ld_reduce", "st", "red"});
   const Ordering ordering = takeOrdering(d, Space::Global, {.strong = kind == "red", .scope = Scope::System});
   MemoryValue value(d);
@@ -114,6 +115,7 @@ Operation decodeMultimem(Decoder& d) {
     value.toMemory(warp, operands.pointers, mask);
     for (const int lane : LanesOf(mask)) {
       for (const uint64_t member : membersAt(warp, address, bytes, lane)) {
+        machine.proxies.noteStore(warp.block, Proxy::Multicast, member, bytes);
         if (reduction) {
           reduction->apply(locateForCopy(warp.block, member, bytes, true), operands.pointers[lane], bytes, true);
         } else {

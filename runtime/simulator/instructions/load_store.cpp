@@ -4,6 +4,13 @@
 namespace warpsmith::sim {
 namespace {
 
+void checkProxy(const Warp& warp, const Located& located, uint32_t bytes) {
+  for (const int lane : LanesOf(warp.block.grid.launch->kernel->mixesGlobalProxies ? located.global : 0)) {
+    warp.block.machine.proxies.check(warp.block, Proxy::Generic, reinterpret_cast<uintptr_t>(located.pointers[lane]),
+                                     bytes);
+  }
+}
+
 Operation decodeLoad(Decoder& d) {
   const Space space = d.takeSpace();
   const Ordering ordering = takeOrdering(d, space);
@@ -14,6 +21,8 @@ Operation decodeLoad(Decoder& d) {
   takeCacheHints(d);
   return [=](Warp& warp, Mask mask) {
     Located located = locate(warp, access, mask);
+    // A strong load may poll for what a multicast store brings.
+    if (!ordering.strong) checkProxy(warp, located, access.bytes);
     WeakMemory& weak = warp.block.machine.weak;
     Lanes<MemoryValue::Buffer> seen;
     for (const int lane : LanesOf(weak.active() ? located.global : 0)) {
@@ -27,6 +36,7 @@ Operation decodeLoad(Decoder& d) {
 }
 
 Operation decodeStore(Decoder& d) {
+  d.instruction().kind = Instruction::Kind::Store;
   if (d.take("async")) return decodeAsyncStore(d);
   const Space space = d.takeSpace();
   if (space == Space::Constant || space == Space::Parameter) refusePtx("that state space is read-only");
@@ -39,6 +49,10 @@ Operation decodeStore(Decoder& d) {
     const Located located = locate(warp, access, mask);
     Machine& machine = warp.block.machine;
     ordering.before(warp);
+    for (const int lane : LanesOf(kernel->mixesGlobalProxies ? located.global : 0)) {
+      machine.proxies.noteStore(warp.block, Proxy::Generic, reinterpret_cast<uintptr_t>(located.pointers[lane]),
+                                access.bytes);
+    }
     const Mask buffered = kernel->synchronises || machine.weak.active() ? located.global : 0;
     value.toMemory(warp, located.pointers, mask & ~buffered);
     machine.noteProgress();
@@ -53,11 +67,13 @@ Operation decodeStore(Decoder& d) {
 }
 
 Operation decodeProxyFence(Decoder& d) {
-  if (d.take("alias")) return noOperation();
+  if (d.take("alias")) return [](Warp& warp, Mask) { warp.block.machine.proxies.fence(warp.block, Proxy::Multicast); };
   d.requireSm(90);
   d.takeOne({"async"});
-  if (d.takeSpace() == Space::Global) return noOperation();
-  return [](Warp& warp, Mask) { warp.block.shared.fenceProxy(warp.index); };
+  return [space = d.takeSpace()](Warp& warp, Mask) {
+    if (space != Space::Global) warp.block.shared.fenceProxy(warp.index);
+    if (space == Space::Global || space == Space::Generic) warp.block.machine.proxies.fence(warp.block, Proxy::Async);
+  };
 }
 
 Operation decodeFence(Decoder& d) {
@@ -65,7 +81,7 @@ Operation decodeFence(Decoder& d) {
   const bool onlyShared = d.take("mbarrier_init");
   if (onlyShared) d.requireSm(90);
   const Ordering ordering = takeOrdering(d, onlyShared ? Space::Shared : Space::Global, {true, true, true});
-  if (onlyShared) return noOperation();
+  if (onlyShared) return [](Warp& warp, Mask) { warp.block.unreleasedMBarriers.clear(); };
   return [=](Warp& warp, Mask) {
     ordering.before(warp);
     ordering.after(warp);

@@ -76,6 +76,7 @@ Operation decodeLoadMatrix(Decoder& d) {
 
 Operation decodeStoreMatrix(Decoder& d) {
   d.requireSm(90);
+  d.instruction().kind = Instruction::Kind::Store;
   const MatrixForm form(d);
   d.takeOne({"m8n8"});
   d.takeType({"b16"});

@@ -79,6 +79,7 @@ Operation decodeMBarrier(Decoder& d) {
   if (kind == "init") {
     return forEachBarrier(space, address, [=](Warp& warp, int lane, SharedPlace place) {
       place.block->mbarriers.insert_or_assign(place.offset, MBarrier(warp[amount][lane]));
+      place.block->unreleasedMBarriers.insert(place.offset);
     });
   }
   d.requireSm(90);
@@ -94,7 +95,14 @@ Operation decodeMBarrier(Decoder& d) {
 SharedPlace locateMBarrier(Warp& warp, Space space, const Address& address, int lane) {
   const SharedPlace place = locateShared(warp, space, warp.get(address, lane), 8);
   place.block->shared.at({place.offset, 8});
+  requireReleased(warp, place);
   return place;
+}
+
+void requireReleased(const Warp& warp, SharedPlace barrier) {
+  if (barrier.block == &warp.block || !barrier.block->unreleasedMBarriers.contains(barrier.offset)) return;
+  misuse("it uses an mbarrier of ", barrier.block->describe(),
+         ", where no fence.mbarrier_init or release has followed its initialisation");
 }
 
 MBarrier& mbarrierAt(SharedPlace place) {

@@ -17,7 +17,9 @@ void withElement(const Type& type, Run run) {
 }  // namespace
 
 void Ordering::before(Warp& warp) const {
-  if (releases) warp.block.machine.weak.release(agentOf(warp), scope);
+  if (!releases) return;
+  warp.block.machine.weak.release(agentOf(warp), scope);
+  if (scope != Scope::Block) warp.block.unreleasedMBarriers.clear();
 }
 
 void Ordering::after(Warp& warp) const {

@@ -111,7 +111,7 @@ struct Multiply {
       rows.multiplyAdd(0, {factors.data(), static_cast<size_t>(formatB.depth())}, precision, sums);
       forColumn(warp, d, column, [&](int row, uint32_t& word) { word = std::bit_cast<uint32_t>(sums[row]); });
     }
-    warp.markInFlight(d, warp.wgmmaCommitted + 1);
+    warp.scoreboard.startWgmma(d, a.size() == 1 ? std::span<const Register>() : a, warp.wgmmaCommitted + 1);
   }
 };
 
@@ -156,7 +156,7 @@ void waitFor(Warp& warp, uint32_t group) {
     if (read.group <= group) block.shared.endAsyncRead(read.span);
     return read.group <= group;
   });
-  warp.wgmmaRetired = std::max(warp.wgmmaRetired, group);
+  warp.scoreboard.retireWgmmas(group);
 }
 
 Operation decodeWgmma(Decoder& d) {
@@ -165,7 +165,11 @@ Operation decodeWgmma(Decoder& d) {
   d.takeOne({"aligned"});
   const std::string_view kind = d.takeOne({"mma_async", "fence", "commit_group", "wait_group"});
   if (kind == "mma_async") return decodeMultiply(d);
-  if (kind == "fence") return [](Warp& warp, Mask mask) { converge(warp, mask); };
+  if (kind == "fence") {
+    return [](Warp& warp, Mask mask) {
+      if (converge(warp, mask)) warp.scoreboard.fenceWgmma();
+    };
+  }
   if (kind == "commit_group") return [](Warp& warp, Mask mask) { warp.wgmmaCommitted += converge(warp, mask) ? 1 : 0; };
   return [newest = d.immediate()](Warp& warp, Mask mask) {
     if (converge(warp, mask) && warp.wgmmaCommitted > newest) waitFor(warp, warp.wgmmaCommitted - newest);

@@ -66,8 +66,7 @@ uint8_t* locate(Warp& warp, Space space, uint64_t address, uint32_t bytes, bool 
   }
   if (space == Space::Shared || space == Space::ClusterShared) {
     const SharedPlace place = locateShared(warp, space, address, bytes);
-    const uint32_t accessor = place.block == &warp.block ? warp.index : SharedMemory::kRemote;
-    return place.block->shared.access({place.offset, bytes}, write, accessor);
+    return place.block->shared.access({place.offset, bytes}, write, indexIn(*place.block, warp));
   }
   requireAligned(address, bytes);
   const Launch& launch = *warp.block.grid.launch;

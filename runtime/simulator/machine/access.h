@@ -37,6 +37,11 @@ void requireAligned(uint64_t address, uint64_t alignment);
 /// Global memory for a copy, which bypasses the store buffers.
 uint8_t* locateForCopy(Block& block, uint64_t address, uint64_t bytes, bool write);
 
+/// How the shared memory of `block` knows the warp.
+inline uint32_t indexIn(const Block& block, const Warp& warp) {
+  return &block == &warp.block ? warp.index : SharedMemory::kRemote;
+}
+
 inline WeakMemory::Agent agentOf(const Warp& warp) { return {warp.block.grid.rank, warp.block.serial}; }
 
 }  // namespace warpsmith::sim

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "runtime/simulator/machine/launch.h"
 #include "runtime/simulator/machine/mbarrier.h"
@@ -51,6 +52,8 @@ struct Block {
   SharedMemory shared;
   std::array<NamedBarrier, 16> barriers;
   std::map<uint32_t, MBarrier> mbarriers;
+  /// Those whose initialisation no fence or release has shown to the cluster.
+  std::set<uint32_t> unreleasedMBarriers;
   /// By warpgroup.
   std::array<std::vector<WgmmaRead>, 8> wgmmaReads;
   std::deque<Warp> warps;

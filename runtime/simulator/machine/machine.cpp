@@ -61,6 +61,7 @@ void Machine::run(uint64_t instructionLimit) {
     deferred_.clear();
     streams_.clear();
     weak.clear();
+    proxies = {};
   };
   try {
     weak.keepOldValues(streams_.size() > 1);
@@ -100,6 +101,7 @@ void Machine::advanceStream(uint32_t number, Stream& stream) {
   for (Grid& grid : stream.running) progressed_ |= grid.turnOver();
   while (!stream.running.empty() && stream.running.front().finished()) {
     weak.flush(number);
+    proxies.noteEnd(stream.running.front());
     stream.running.pop_front();
   }
   for (; !stream.queued.empty(); stream.queued.pop_front()) {

@@ -1,6 +1,7 @@
 // Runs the work of all streams together, in an order that the seed decides.
 #pragma once
 
+#include "runtime/simulator/machine/global_proxies.h"
 #include "runtime/simulator/machine/grid.h"
 #include "runtime/simulator/machine/random.h"
 #include "runtime/simulator/machine/weak_memory.h"
@@ -28,6 +29,7 @@ class Machine {
 
   GlobalMemory memory;
   WeakMemory weak;
+  GlobalProxies proxies;
   Random random;
 
  private:

@@ -1,7 +1,8 @@
-// A block's shared memory, and the hazards between its ordinary and its asynchronous accesses.
+// A block's shared memory, and the hazards between its generic and its async proxy. See docs/simulator.md.
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "runtime/simulator/machine/address_space.h"
@@ -14,8 +15,11 @@ struct SharedSpan {
   uint32_t bytes;
 };
 
+/// A `warp` is its index in this block, or kRemote. Times are of a clock that counts loads and fences.
 class SharedMemory {
  public:
+  static constexpr uint32_t kRemote = 32;
+
   SharedMemory(uint32_t end, bool trackHazards);
 
   /// Checks the bounds.
@@ -24,33 +28,43 @@ class SharedMemory {
     return bytes_.data() + span.offset;
   }
 
-  /// An ordinary access of up to 16 aligned bytes. `warp` is its index in this block, or kRemote.
+  /// An ordinary access of up to 16 aligned bytes.
   uint8_t* access(SharedSpan span, bool write, uint32_t warp) {
     uint8_t* data = at(span);
     if (!granules_.empty()) track(span.offset, write, warp);
     return data;
   }
-  static constexpr uint32_t kRemote = 32;
+  /// Ends an instruction. Returns the time at which it loaded from here, or 0.
+  uint32_t endInstruction() { return std::exchange(loaded_, false) ? clock_++ : 0; }
+  /// The warp's loads up to this time have their data.
+  void completeLoads(uint32_t warp, uint32_t time) { warps_[warp].loadsDoneAt = time; }
 
-  /// Orders ordinary writes so far before asynchronous reads: the warp's writes, and for the warp's reads.
-  void fenceProxy(uint32_t warp) { fencedAt_[warp] = ++clock_; }
+  /// Orders ordinary accesses so far before asynchronous ones: the warp's own before any, and all before the warp's.
+  void fenceProxy(uint32_t warp) { warps_[warp].fencedAt = ++clock_; }
 
   // Between begin and end, nothing may write the span; nor may anything read it, if it is being written.
 
   void beginAsyncRead(SharedSpan span, uint32_t warp);
   void endAsyncRead(SharedSpan span);
-  void beginAsyncWrite(SharedSpan span);
+  void beginAsyncWrite(SharedSpan span, uint32_t warp);
   void endAsyncWrite(SharedSpan span);
 
  private:
   static constexpr uint32_t kGranule = 16;
 
   struct Granule {
-    /// The clock of the last ordinary write, or 0.
+    /// The time of the last ordinary write, or 0.
     uint32_t writtenAt = 0;
-    uint16_t readers = 0;
+    uint16_t asyncReaders = 0;
     uint8_t writer = 0;
     bool beingWritten = false;
+    /// One bit for each warp that has loaded it since it was written.
+    uint32_t loaders = 0;
+  };
+  struct WarpTimes {
+    uint32_t fencedAt = 0, loadsDoneAt = 0;
+    /// By granule. Empty until its first load.
+    std::vector<uint32_t> loadedAt;
   };
 
   [[noreturn]] void failBounds(SharedSpan span) const;
@@ -58,17 +72,18 @@ class SharedMemory {
 
   void check(uint32_t offset, bool write) const {
     const Granule& granule = granules_[offset / kGranule];
-    if (granule.beingWritten || (write && granule.readers != 0)) failHazard(offset, write);
+    if (granule.beingWritten || (write && granule.asyncReaders != 0)) failHazard(offset, write);
   }
-  void track(uint32_t offset, bool write, uint32_t warp) {
-    check(offset, write);
-    if (write) granules_[offset / kGranule] = {warp == kRemote ? 0 : clock_, 0, static_cast<uint8_t>(warp)};
-  }
+  void track(uint32_t offset, bool write, uint32_t warp);
+  bool isFenced(uint32_t time, uint32_t accessor, uint32_t issuer) const;
+  void requireStoreFenced(uint32_t offset, bool write, uint32_t issuer) const;
+  void requireLoadsDone(uint32_t offset, uint32_t issuer) const;
 
   std::vector<uint8_t> bytes_;
   std::vector<Granule> granules_;
   uint32_t clock_ = 1;
-  std::array<uint32_t, kRemote + 1> fencedAt_{};
+  bool loaded_ = false;
+  std::array<WarpTimes, kRemote + 1> warps_;
 };
 
 }  // namespace warpsmith::sim

@@ -27,6 +27,10 @@ Lanes<T> everyLane(T value) {
   return values;
 }
 
+size_t trackedRegisters(const Kernel& kernel) {
+  return kernel.usesAsyncShared ? 2 * std::max(kernel.narrowRegisters, kernel.wideRegisters) : 0;
+}
+
 }  // namespace
 
 void CopyGroups::add(int lane, std::function<void()> readSource, std::function<void()> complete) {
@@ -54,6 +58,7 @@ Warp::Warp(Block& block, uint32_t index, Mask threads)
     : block(block),
       index(index),
       live(threads),
+      scoreboard(trackedRegisters(*block.grid.launch->kernel)),
       kernel_(*block.grid.launch->kernel),
       narrow_(kernel_.narrowRegisters, everyLane(~uint32_t{0})),
       wide_(kernel_.wideRegisters, everyLane(~uint64_t{0})),
@@ -91,21 +96,9 @@ bool Warp::converge(Mask lanes) {
   return lanes == live;
 }
 
-void Warp::markInFlight(const std::vector<Register>& registers, uint32_t group) {
-  writtenByGroup_.resize(2 * std::max(narrow_.size(), wide_.size()));
-  for (const Register slot : registers) writtenByGroup_[slot.id()] = group;
-  newestGroup_ = group;
-}
-
-// LLVM copies accumulators between wgmmas and ptxas removes the copies, so a move only passes the mark on.
-void Warp::checkInFlight(const Instruction& instruction) {
-  uint32_t group = 0;
-  for (const Register slot : instruction.reads) group = std::max(group, writtenByGroup_[slot.id()]);
-  if (group > wgmmaRetired && instruction.kind != Instruction::Kind::Move) {
-    misuse("it reads the accumulator of a wgmma that is still in flight");
-  }
-  if (instruction.kind == Instruction::Kind::TensorCore) return;
-  for (const Register slot : instruction.writes) writtenByGroup_[slot.id()] = group;
+void Warp::noteDependences(const Instruction& instruction) {
+  scoreboard.note(instruction, block.shared.endInstruction());
+  block.shared.completeLoads(index, scoreboard.loadsDoneAt());
 }
 
 void Warp::addPath(uint32_t pc, Mask lanes, bool resting) {
@@ -143,8 +136,8 @@ void Warp::runPath(Path path, uint32_t stop, Slice& slice) {
     if (lanes == 0) continue;
     Mask leaving = lanes;
     if (instruction.run) {
-      if (newestGroup_ > wgmmaRetired) checkInFlight(instruction);
       instruction.run(*this, lanes);
+      if (scoreboard.tracks()) noteDependences(instruction);
       if (stalled_ == 0) continue;
       leaving = std::exchange(stalled_, 0);
       addPath(pc_, leaving, true);

@@ -1,6 +1,7 @@
 // Thirty-two threads: their registers, and the paths into which they have diverged.
 #pragma once
 
+#include "runtime/simulator/machine/scoreboard.h"
 #include "runtime/simulator/ptx/program.h"
 
 namespace warpsmith::sim {
@@ -108,8 +109,6 @@ class Warp {
   bool converge(Mask lanes);
   /// Says that the instruction looked at something that others change, so a loop around it should let them run.
   void notePoll() { polled_ = true; }
-  /// Marks registers as unreadable until wgmma group `group` has been waited for.
-  void markInFlight(const std::vector<Register>& registers, uint32_t group);
 
   Block& block;
   const uint32_t index;
@@ -129,7 +128,7 @@ class Warp {
   CopyGroups asyncCopies;
   CopyGroups bulkCopies;
   uint32_t wgmmaCommitted = 0;
-  uint32_t wgmmaRetired = 0;
+  Scoreboard scoreboard;
   /// The scheduler leaves it alone until this round.
   uint64_t napsUntil = 0;
 
@@ -147,7 +146,7 @@ class Warp {
   void addPath(uint32_t pc, Mask lanes, bool resting);
   void runPath(Path path, uint32_t stop, Slice& slice);
   void branch(const Instruction& instruction, Mask lanes, Slice& slice);
-  void checkInFlight(const Instruction& instruction);
+  void noteDependences(const Instruction& instruction);
   uint64_t signature() const;
 
   const Kernel& kernel_;
@@ -159,9 +158,6 @@ class Warp {
   Mask stalled_ = 0;
   bool polled_ = false;
   bool spinning_ = false;
-  /// By register id: the wgmma group that writes it, counted from 1.
-  std::vector<uint32_t> writtenByGroup_;
-  uint32_t newestGroup_ = 0;
 };
 
 }  // namespace warpsmith::sim

@@ -43,7 +43,7 @@ struct Address {
 using Operation = std::function<void(Warp&, Mask)>;
 
 struct Instruction {
-  enum class Kind { Plain, Move, TensorCore, Branch, Exit };
+  enum class Kind { Plain, Move, Store, TensorCore, Branch, Exit };
 
   Operation run;
   Kind kind = Kind::Plain;
@@ -100,6 +100,8 @@ struct Kernel {
 
   /// Whether it has asynchronous accesses to shared memory, whose hazards then have to be tracked.
   bool usesAsyncShared = false;
+  /// Whether it reaches global memory by bulk copies or multicast addresses too.
+  bool mixesGlobalProxies = false;
   /// Whether it orders or signals through global memory, so that the order of its stores can matter.
   bool synchronises = false;
 
