@@ -2,7 +2,6 @@
 
 #include "compiler/progress.h"
 #include "dialects/registry.h"
-#include "kernels_spec/message.h"
 #include "lowering/pipeline.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -25,9 +24,9 @@ Session::Session(unsigned jobs)
   context_.setThreadPool(threads_);
   context_.loadAllAvailableDialects();
   context_.printOpOnDiagnostic(false);
-  context_.getDiagEngine().registerHandler([](Diagnostic& diagnostic) {
+  context_.getDiagEngine().registerHandler([this](Diagnostic& diagnostic) {
     Progress::erase();
-    llvm::errs() << formatMessage(diagnostic);
+    llvm::errs() << formatMessage(diagnostic, sources_);
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dialects/mlir.h"
+#include "kernels_spec/message.h"
 #include "llvm/Support/ThreadPool.h"
 
 namespace warpsmith {
@@ -16,8 +17,11 @@ class Session {
 
   MLIRContext* context() { return &context_; }
   StringAttr text(StringRef value) { return StringAttr::get(&context_, value); }
+  /// Diagnostics in `file` will show their line of `text`.
+  void quoteFrom(StringAttr file, StringRef text) { sources_[file] = text.str(); }
 
  private:
+  SourceTexts sources_;
   llvm::DefaultThreadPool threads_;
   MLIRContext context_;
 };

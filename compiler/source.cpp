@@ -50,13 +50,14 @@ OwningOpRef<ModuleOp> kernelsFromIr(StringRef text, StringAttr file) {
   return module;
 }
 
-OwningOpRef<ModuleOp> kernelsFromFile(StringAttr path) {
+OwningOpRef<ModuleOp> kernelsFromFile(Session& session, StringRef name) {
+  const StringAttr path = session.text(name);
   const FailureOr<std::string> text = readTextFile(path);
   if (failed(text)) return nullptr;
-  const StringRef name = path.getValue();
   const StringRef start = StringRef(*text).ltrim();
   const bool looksLikeIr = start.starts_with("module") || (!start.starts_with("{") && start.contains("fuse.kernel"));
   if (name.ends_with_insensitive(".mlir") || (looksLikeIr && !name.ends_with_insensitive(".json"))) {
+    session.quoteFrom(path, *text);
     return kernelsFromIr(*text, path);
   }
   const FailureOr<Json> spec = parseJson(*text, path);

@@ -1,7 +1,7 @@
 // The two ways in: a spec, and a user's own `fuse` IR. Each gives a verified module of kernels, or null.
 #pragma once
 
-#include "dialects/mlir.h"
+#include "compiler/session.h"
 #include "kernels_spec/json/json.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -11,6 +11,6 @@ OwningOpRef<ModuleOp> kernelsFromSpec(const Json& spec, StringAttr file);
 OwningOpRef<ModuleOp> kernelsFromIr(StringRef text, StringAttr file);
 
 /// Goes by the file's extension, or else by its first word.
-OwningOpRef<ModuleOp> kernelsFromFile(StringAttr path);
+OwningOpRef<ModuleOp> kernelsFromFile(Session& session, StringRef name);
 
 }  // namespace warpsmith

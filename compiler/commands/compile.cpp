@@ -155,7 +155,7 @@ absl::Status run(const CommandArguments& arguments) {
     if (arguments.has("--plan")) return writeOutput(arguments, plan->spec().pretty() + "\n");
     kernels = kernelsFromSpec(plan->spec(), session.text("the plan"));
   } else {
-    kernels = kernelsFromFile(session.text(source));
+    kernels = kernelsFromFile(session, source);
   }
   if (!kernels) return alreadyReported();
   WARPSMITH_TRY(addTuning(arguments, options, session, *kernels));
