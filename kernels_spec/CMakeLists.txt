@@ -9,6 +9,10 @@ foreach(family ${families})
 endforeach()
 file(CONFIGURE OUTPUT ${WARPSMITH_GENERATED_DIR}/kernels_spec/families.inc CONTENT "@embedded@" @ONLY)
 
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS keys/type_names.txt)
+file(READ keys/type_names.txt text)
+file(CONFIGURE OUTPUT ${WARPSMITH_GENERATED_DIR}/kernels_spec/type_names.inc CONTENT "R\"(@text@)\"\n" @ONLY)
+
 # Recipes register themselves and nothing refers to them, so all of the archive is linked.
 warpsmith_sources(sources . json keys models recipes)
 add_library(warpsmith_spec_objects STATIC ${sources})

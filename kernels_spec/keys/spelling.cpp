@@ -20,27 +20,28 @@ mlir::Type makeInteger(mlir::MLIRContext* context) {
 
 struct NamedType {
   llvm::StringLiteral name;
-  /// As PyTorch, NumPy, safetensors, CUDA and MLIR write it, without underscores.
-  llvm::StringLiteral otherSpellings;
   mlir::Type (*make)(mlir::MLIRContext*);
 };
 
 constexpr std::array<NamedType, 13> kTypes = {{
-    {"f32", "fp32 float32 float", makeFloat<mlir::Float32Type>},
-    {"f16", "fp16 float16 half", makeFloat<mlir::Float16Type>},
-    {"bf16", "bfloat16", makeFloat<mlir::BFloat16Type>},
-    {"e4m3", "e4m3fn f8e4m3 f8e4m3fn fp8e4m3 fp8e4m3fn float8e4m3 float8e4m3fn", makeFloat<mlir::Float8E4M3FNType>},
-    {"e5m2", "f8e5m2 fp8e5m2 float8e5m2", makeFloat<mlir::Float8E5M2Type>},
-    {"e3m2", "e3m2fn f6e3m2 f6e3m2fn fp6e3m2 float6e3m2 float6e3m2fn", makeFloat<mlir::Float6E3M2FNType>},
-    {"e2m3", "e2m3fn f6e2m3 f6e2m3fn fp6e2m3 float6e2m3 float6e2m3fn", makeFloat<mlir::Float6E2M3FNType>},
-    {"e2m1", "e2m1fn f4 fp4 f4e2m1 f4e2m1fn fp4e2m1 float4e2m1 float4e2m1fn float4e2m1fnx2",
-     makeFloat<mlir::Float4E2M1FNType>},
-    {"ue8m0", "e8m0 e8m0fnu f8e8m0 f8e8m0fnu fp8e8m0 float8e8m0 float8e8m0fnu", makeFloat<mlir::Float8E8M0FNUType>},
-    {"ue4m3", "", makeFloat<mlir::Float8E4M3FNType>},
-    {"i32", "int32 s32", makeInteger<32>},
-    {"i64", "int64 s64 long", makeInteger<64>},
-    {"u8", "uint8", makeInteger<8>},
+    {"f32", makeFloat<mlir::Float32Type>},
+    {"f16", makeFloat<mlir::Float16Type>},
+    {"bf16", makeFloat<mlir::BFloat16Type>},
+    {"e4m3", makeFloat<mlir::Float8E4M3FNType>},
+    {"e5m2", makeFloat<mlir::Float8E5M2Type>},
+    {"e3m2", makeFloat<mlir::Float6E3M2FNType>},
+    {"e2m3", makeFloat<mlir::Float6E2M3FNType>},
+    {"e2m1", makeFloat<mlir::Float4E2M1FNType>},
+    {"ue8m0", makeFloat<mlir::Float8E8M0FNUType>},
+    {"ue4m3", makeFloat<mlir::Float8E4M3FNType>},
+    {"i32", makeInteger<32>},
+    {"i64", makeInteger<64>},
+    {"u8", makeInteger<8>},
 }};
+
+constexpr llvm::StringLiteral kTypeNames =
+#include "kernels_spec/type_names.inc"
+    ;
 
 std::string without(std::string word, char dropped) {
   std::erase(word, dropped);
@@ -59,10 +60,8 @@ std::string canonicalTypeName(llvm::StringRef spelling) {
   std::string folded = foldSpelling(spelling);
   // The part after a module's name, as in "torch.float16".
   const std::string bare = without(folded.substr(folded.rfind('.') + 1), '_');
-  for (const NamedType& type : kTypes) {
-    const bool isOther = !bare.empty() && llvm::is_contained(llvm::split(type.otherSpellings, ' '), bare);
-    if (bare == type.name || isOther) return type.name.str();
-  }
+  for (const llvm::StringRef line : llvm::split(kTypeNames.rtrim(), '\n'))
+    if (!line.starts_with('#') && llvm::is_contained(llvm::split(line, ' '), bare)) return line.split(' ').first.str();
   return folded;
 }
 

@@ -22,7 +22,7 @@ set_target_properties(warpsmith_ffi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${packag
 warpsmith_relocatable(warpsmith_ffi)
 
 # It keeps to Python's stable ABI, so one build serves every version.
-add_library(warpsmith_direct_call MODULE direct_call.cpp)
+add_library(warpsmith_direct_call MODULE direct_call.cpp torch_tensor.cpp)
 target_include_directories(warpsmith_direct_call SYSTEM PRIVATE ${tvm_ffi}/include ${Python_INCLUDE_DIRS})
 target_link_libraries(warpsmith_direct_call PRIVATE warpsmith_runtime)
 warpsmith_relocatable(warpsmith_direct_call)
@@ -34,6 +34,8 @@ warpsmith_copy_abseil(warpsmith_core ${package}/lib package_libraries)
 set(copies ${package}/lib/libwarpsmith.so.1)
 add_custom_command(OUTPUT ${copies} COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:warpsmith_runtime> ${copies}
                    DEPENDS warpsmith_runtime)
+set(type_names ${PROJECT_SOURCE_DIR}/kernels_spec/keys/type_names.txt)
+configure_file(${type_names} ${package}/type_names.txt COPYONLY)
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/warpsmith warpsmith/*.py
      warpsmith/py.typed)
 foreach(module ${modules})
@@ -50,5 +52,6 @@ if(SKBUILD)
   install(TARGETS warpsmith_ffi DESTINATION lib)
   install(TARGETS warpsmith_direct_call DESTINATION .)
   install(DIRECTORY warpsmith/ DESTINATION . PATTERN __pycache__ EXCLUDE)
+  install(FILES ${type_names} DESTINATION .)
   install(FILES _warpsmith_programs.py DESTINATION ${SKBUILD_PLATLIB_DIR})
 endif()

@@ -1,60 +1,31 @@
 // A short cut for the commonest call: torch tensors and numbers, on torch's stream. It borrows the tensors through
 // DLPack's exchange API where tvm-ffi would take ownership of each. Any other call, and any that the runtime refuses,
 // goes the general way, so that conversions and messages live in one place.
-#define Py_LIMITED_API 0x030A0000  // NOLINT(readability-identifier-naming)
-#include <Python.h>
 #include <warpsmith.h>
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "runtime/core/limits.h"
+#include "runtime/python/torch_tensor.h"
 
 namespace warpsmith {
 namespace {
 
 /// The items of the tuple that `bind` keeps.
-enum Item : Py_ssize_t { Kernel, Names, General, DeviceError };
+enum Item : Py_ssize_t { Kernel, Names, Outputs, General, DeviceError };
 
 /// Interned once, and compared by address.
 PyObject* handleName = nullptr;
 PyObject* pdlName = nullptr;
 PyObject* smLimitName = nullptr;
 
-const DLPackExchangeAPI* askForExchangeApi(PyObject* type) {
-  PyObject* const capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
-  const auto* const api = static_cast<const DLPackExchangeAPI*>(
-      capsule != nullptr ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : nullptr);
-  Py_XDECREF(capsule);
-  PyErr_Clear();
-  const bool usable = api != nullptr && api->header.version.major == DLPACK_MAJOR_VERSION &&
-                      api->dltensor_from_py_object_no_sync != nullptr && api->current_work_stream != nullptr;
-  return usable ? api : nullptr;
-}
-
-/// Null for a type that has none. The first few types are remembered, under the GIL.
-const DLPackExchangeAPI* exchangeApiOf(PyObject* object) {
-  static std::array<std::pair<PyObject*, const DLPackExchangeAPI*>, 16> known;
-  auto* const type = reinterpret_cast<PyObject*>(Py_TYPE(object));
-  for (const auto& [each, api] : known) {
-    if (each == type) return api;
-    if (each == nullptr) break;
-  }
-  const DLPackExchangeAPI* const api = askForExchangeApi(type);
-  for (auto& entry : known) {
-    if (entry.first != nullptr) continue;
-    entry = {Py_NewRef(type), api};
-    break;
-  }
-  return api;
-}
-
 /// Each method returns false for what it does not handle, perhaps with a Python error set.
 class DirectCall {
  public:
   explicit DirectCall(PyObject* names) : names_(names), count_(PyTuple_Size(names)) {
     std::fill_n(values_.begin(), count_, warpsmith_value{});
+    std::fill_n(objects_.begin(), count_, Py_None);
   }
 
   bool parse(PyObject* positional, PyObject* keywords) {
@@ -78,6 +49,15 @@ class DirectCall {
     const warpsmith_status status = warpsmith_launch(kernel, values_.data(), count_, &options_);
     PyEval_RestoreThread(thread);
     return status;
+  }
+
+  /// `outputs` has a bit for each argument that the kernel writes.
+  bool markOutputs(uint64_t outputs) const {
+    std::array<PyObject*, kMaxArguments> written;
+    Py_ssize_t count = 0;
+    for (Py_ssize_t i = 0; i < count_; ++i)
+      if ((outputs >> i & 1) != 0) written[count++] = objects_[i];
+    return markWritten(std::span(written).first(count));
   }
 
  private:
@@ -110,12 +90,13 @@ class DirectCall {
       values_[index] = {WARPSMITH_INTEGER, {.integer = PyLong_AsLongLongAndOverflow(object, &overflow)}};
       return overflow == 0;
     }
-    const DLPackExchangeAPI* const api = exchangeApiOf(object);
-    if (api == nullptr || api->dltensor_from_py_object_no_sync(object, &tensors_[index]) != 0) return false;
+    const TensorType type = tensorTypeOf(object);
+    if (type.api == nullptr || borrowTensor(object, type, tensors_[index]) != nullptr) return false;
+    objects_[index] = object;
     values_[index] = {WARPSMITH_TENSOR, {.tensor = &tensors_[index]}};
     device_ = tensors_[index].device;
-    if (api_ == nullptr) api_ = api;
-    return api_ == api;
+    if (api_ == nullptr) api_ = type.api;
+    return api_ == type.api;
   }
 
   PyObject* names_;
@@ -126,21 +107,19 @@ class DirectCall {
   warpsmith_launch_options options_{sizeof options_};
   std::array<warpsmith_value, kMaxArguments> values_;
   std::array<DLTensor, kMaxArguments> tensors_;
+  std::array<PyObject*, kMaxArguments> objects_;
 };
-
-/// Null once the bundle has been closed.
-const warpsmith_kernel* handleOf(PyObject* kernel) {
-  PyObject* const number = PyObject_GetAttr(kernel, handleName);
-  const void* const handle = number != nullptr ? PyLong_AsVoidPtr(number) : nullptr;
-  Py_XDECREF(number);
-  return static_cast<const warpsmith_kernel*>(handle);
-}
 
 PyObject* call(PyObject* state, PyObject* positional, PyObject* keywords) {
   DirectCall direct(PyTuple_GetItem(state, Names));
   if (direct.parse(positional, keywords)) {
-    const warpsmith_status status = direct.launch(handleOf(PyTuple_GetItem(state, Kernel)));
-    if (status == WARPSMITH_OK) return Py_NewRef(Py_None);
+    // Holding the handle keeps the bundle loaded, should another thread close it. It is 0 once that has happened.
+    const PyReference handle(PyObject_GetAttr(PyTuple_GetItem(state, Kernel), handleName));
+    if (!handle) return nullptr;
+    const warpsmith_status status = direct.launch(static_cast<const warpsmith_kernel*>(PyLong_AsVoidPtr(handle.get())));
+    if (status == WARPSMITH_OK)
+      return direct.markOutputs(PyLong_AsUnsignedLongLong(PyTuple_GetItem(state, Outputs))) ? Py_NewRef(Py_None)
+                                                                                            : nullptr;
     // A refused call has launched nothing, and may lack only the workspace that the general way allocates.
     if (status != WARPSMITH_INVALID_ARGUMENT) {
       return PyErr_Format(PyTuple_GetItem(state, DeviceError), "%s", warpsmith_last_error());
@@ -150,10 +129,31 @@ PyObject* call(PyObject* state, PyObject* positional, PyObject* keywords) {
   return PyObject_Call(PyTuple_GetItem(state, General), positional, keywords);
 }
 
+PyObject* firstFault(PyObject* /*module*/, PyObject* const* objects, Py_ssize_t count) {
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    const TensorType type = tensorTypeOf(objects[i]);
+    DLTensor tensor;
+    if (const char* const fault =
+            type.api != nullptr && type.isTorch ? borrowTensor(objects[i], type, tensor) : nullptr) {
+      PyErr_Clear();
+      return Py_BuildValue("ns", i, fault);
+    }
+  }
+  return Py_NewRef(Py_None);
+}
+
+PyObject* markAllWritten(PyObject* /*module*/, PyObject* const* objects, Py_ssize_t count) {
+  return markWritten(std::span(objects, count)) ? Py_NewRef(Py_None) : nullptr;
+}
+
+/// Python takes every kind of function under one type. The cast through void (*)() says that this is meant.
+template <typename Function>
+PyCFunction asMethod(Function* function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
 PyObject* bind(PyObject* /*module*/, PyObject* state) {
-  // Python takes every kind of function under one type. The cast through void (*)() says that this is meant.
-  static PyMethodDef method{"call", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)),
-                            METH_VARARGS | METH_KEYWORDS};
+  static PyMethodDef method{"call", asMethod(call), METH_VARARGS | METH_KEYWORDS};
   return PyCFunction_NewEx(&method, state, nullptr);
 }
 
@@ -162,7 +162,9 @@ PyObject* bind(PyObject* /*module*/, PyObject* state) {
 
 PyMODINIT_FUNC PyInit__direct_call() {  // NOLINT(readability-identifier-naming)
   using namespace warpsmith;
-  static std::array<PyMethodDef, 2> methods{{{"bind", bind, METH_VARARGS}}};
+  static std::array<PyMethodDef, 4> methods{{{"bind", bind, METH_VARARGS},
+                                             {"first_fault", asMethod(firstFault), METH_FASTCALL},
+                                             {"mark_written", asMethod(markAllWritten), METH_FASTCALL}}};
   static PyModuleDef module{PyModuleDef_HEAD_INIT, "_direct_call", nullptr, -1, methods.data()};
   handleName = PyUnicode_InternFromString("_handle");
   pdlName = PyUnicode_InternFromString("pdl");

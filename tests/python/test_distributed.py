@@ -63,7 +63,7 @@ def one_rank(rank, store, bundle, device):
             check_recovery(group, kernels[0])
         check_call(group, hpc.fuse_allreduce_rmsnorm_low_latency, slice(None))
         check_call(group, hpc.fuse_allreduce_rmsnorm_high_throughput, slice(3 * group.rank, 3 * group.rank + 3))
-        traced = torch.compile(hpc.fuse_allreduce_rmsnorm_low_latency, backend="eager", fullgraph=True)
+        traced = torch.compile(hpc.fuse_allreduce_rmsnorm_low_latency, backend="aot_eager", fullgraph=True)
         check_call(group, traced, slice(None))
         with pytest.raises(warpsmith.ArgumentError, match="640 bytes does not fit the 96 that are left"):
             group.empty(TOKENS, 64, dtype=torch.bfloat16)

@@ -67,3 +67,34 @@ def test_compile_passes_on_warnings(monkeypatch):
     monkeypatch.setenv("WARPSMITH_PTXAS", "none")
     with pytest.warns(UserWarning, match="ptxas was not found"):
         warpsmith.compile({"op": "moe_route", **ROUTER}, "sm_90a").close()
+
+
+@pytest.mark.parametrize("spelling", ["float32", "FP32", " torch.float ", np.float32, np.dtype("f4")], ids=repr)
+def test_find_reads_a_type_as_compile_does(spelling):
+    keys = {"experts": 13, "top_k": 1, "dtype": spelling, "scoring": "Sqrt-Softplus", "_note": "mine"}
+    with warpsmith.compile({"name": "k", "op": "MoE-Route", **keys}, "sm_90a") as compiled:
+        assert warpsmith.find("MoE-Route", **keys) is compiled["k"]
+        assert not warpsmith.supports("moe_route", **keys | {"dtype": "float16"})
+        assert not warpsmith.supports("moe_route", **keys, name="K")
+
+
+def test_find_reads_nested_types_and_numbers_for_choices():
+    to = {"type": "float4_e2m1fn_x2", "block": (1, 16), "scale": "float8_e4m3fn"}
+    merge = {"form": "pair", "head_dim": 24, "dtype": "half", "lse_base": 2}
+    with warpsmith.compile([{"op": "quantize", **QUANTIZE, "to": to}, {"op": "merge_states", **merge}], "sm_90a"):
+        assert warpsmith.supports("quantize", **QUANTIZE, to=to)
+        assert warpsmith.supports("merge_states", **merge)
+
+
+def test_the_device_must_be_able_to_run_the_kernel(tmp_path):
+    keys = ROUTER | {"experts": 14}
+    for arch in ("sm_80", "sm_90a"):
+        warpsmith.compile({"op": "moe_route", **keys}, arch, tmp_path / arch).close()
+    with warpsmith.load(tmp_path / "sm_90a", simulated_arch="sm_89"):
+        assert not warpsmith.supports("moe_route", **keys)
+        with pytest.raises(warpsmith.MissingKernelError, match=r"built for sm_90a.*\(sm_89\) cannot run"):
+            warpsmith.find("moe_route", **keys)
+    with warpsmith.load(tmp_path / "sm_80", simulated_arch="sm_89") as older:
+        with warpsmith.load(tmp_path / "sm_90a", simulated_arch="sm_89"):
+            assert warpsmith.find("moe_route", **keys) is older["moe_route"]
+        assert not warpsmith.supports("moe_route", **keys, device="cuda:99")

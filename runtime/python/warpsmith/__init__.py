@@ -10,6 +10,8 @@ from warpsmith._errors import (
     Error,
     GroupError,
     MissingKernelError,
+    NoGpuError,
+    PicklingError,
 )
 from warpsmith._kernel import Argument, Kernel, Plan, Variant
 from warpsmith._lookup import find, supports
@@ -29,6 +31,8 @@ __all__ = [
     "GroupError",
     "Kernel",
     "MissingKernelError",
+    "NoGpuError",
+    "PicklingError",
     "Plan",
     "Variant",
     "Workspace",

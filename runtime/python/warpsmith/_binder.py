@@ -3,10 +3,13 @@
 Python then matches keywords to positions itself, which is several times quicker than any loop over `**kwargs`.
 """
 
+import builtins
 from collections.abc import Callable, Sequence
 from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
+
+from warpsmith._direct_call import first_fault
 
 OPTIONS = {"workspace": None, "pdl": True, "variant": None, "stream": None, "sm_limit": None}
 
@@ -17,11 +20,13 @@ def call(self, /, {arguments} *extra, workspace, pdl, variant, stream, sm_limit,
         self._refuse(extra, unknown)
     if workspace is None:
         workspace = self._default_workspace
+    if fault := first_fault(workspace, {arguments}):
+        self._refuse_tensor(*fault)
     try:
-        return fast(self._handle, workspace, pdl, variant, stream, sm_limit, {arguments})
+        return target(self._handle, workspace, pdl, variant, stream, sm_limit, {arguments})
     except BufferError:
         pass
-    return fast(*self._with_numpy_described(workspace, pdl, variant, stream, sm_limit, {arguments}))
+    return target(*self._with_numpy_described(workspace, pdl, variant, stream, sm_limit, {arguments}))
 """
 
 
@@ -38,7 +43,9 @@ def make_method(title: str, names: Sequence[str], target: Callable[..., Any]) ->
     visible = tuple(f"{name}_" if name in OPTIONS else name for name in names)
     variables = ("self", *visible, *template.co_varnames[1 + len(names) :])
     code = template.replace(co_varnames=variables, co_name=title)
-    method = FunctionType(code, {"fast": target}, title, (None,) * len(names))
+    method = FunctionType(
+        code, {"target": target, "first_fault": first_fault, "__builtins__": builtins}, title, (None,) * len(names)
+    )
     method.__qualname__ = title
     method.__kwdefaults__ = dict(OPTIONS)
     return method

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from warpsmith import _native
 from warpsmith._errors import ArgumentError, MissingKernelError
+from warpsmith._handle import ProcessLocal, owned, part_of
 from warpsmith._kernel import Kernel
 
 # A CUDA graph may outlive every Python reference to a kernel, so a bundle stays loaded until it is closed.
@@ -17,16 +18,16 @@ def _notify() -> None:
         listener()
 
 
-class Bundle(Mapping[str, Kernel]):
+class Bundle(ProcessLocal, Mapping[str, Kernel]):
     """The kernels of one file, by name. Made by `load`."""
 
     # A mapping would compare by contents.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __init__(self, path: Path, handle: int) -> None:
-        self.path = path
-        self._handle = handle
+    def __init__(self, path: Path, handle: int, simulated_arch: str | None = None) -> None:
+        self.path, self.simulated_arch = path, simulated_arch
+        self._handle: int = owned(handle, _native.close_bundle)
         self._kernels: dict[str, Kernel] = {}
         _native.kernels(handle, self._add_kernel)
 
@@ -56,17 +57,19 @@ class Bundle(Mapping[str, Kernel]):
             kernel.prepare(device)
 
     def close(self) -> None:
-        """Unloads the code. Its calls must have finished, and no graph that captured one may be replayed."""
+        """Unloads the code. Its launches must have finished, and no graph that captured one may be replayed.
+
+        A call that another thread has begun keeps the code until it returns.
+        """
         handle, self._handle = self._handle, 0
         if handle:
             open_bundles.remove(self)
             _notify()
             for kernel in self.values():
                 kernel._handle = 0
-            _native.close_bundle(handle)
 
     def _add_kernel(self, handle: int, name: str, spec: str | None, may_need_workspace: int) -> None:
-        self._kernels[name] = Kernel(handle, name, spec, may_need_workspace)
+        self._kernels[name] = Kernel(part_of(self._handle, handle), name, spec, may_need_workspace)
 
 
 def load(path: str | os.PathLike[str], *, ptx_only: bool = False, simulated_arch: str | None = None) -> Bundle:
@@ -78,7 +81,7 @@ def load(path: str | os.PathLike[str], *, ptx_only: bool = False, simulated_arch
     if b"\0" in encoded:
         raise ArgumentError(f"the path {path!r} holds a zero byte")
     arch = None if simulated_arch is None else simulated_arch.encode() + b"\0"
-    bundle = Bundle(Path(path), _native.open_bundle(encoded + b"\0", bool(ptx_only), arch))
+    bundle = Bundle(Path(path), _native.open_bundle(encoded + b"\0", bool(ptx_only), arch), simulated_arch)
     open_bundles.append(bundle)
     _notify()
     return bundle

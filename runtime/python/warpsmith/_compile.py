@@ -10,6 +10,7 @@ from typing import Any
 
 from warpsmith._bundle import Bundle, load
 from warpsmith._errors import CompileError
+from warpsmith._spelling import plain
 
 Spec = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -43,7 +44,7 @@ def compile(
             source = Path(spec).absolute()
         else:
             source = Path(folder, "spec.json")
-            source.write_text(json.dumps(_whole_spec(spec), indent=2))
+            source.write_text(json.dumps(_whole_spec(spec), indent=2, default=plain))
         target = Path(output).absolute() if output is not None else Path(folder, "compiled.wsb")
         archs = arch if isinstance(arch, str) else ",".join(arch)
         command = [_compiler(), "compile", str(source), "--arch", archs, "-o", str(target)]

@@ -18,6 +18,14 @@ class DeviceError(Error):
     """No driver, a GPU that the bundle does not fit, a failed driver call or a fault on the simulator."""
 
 
+class NoGpuError(DeviceError):
+    """No usable CUDA driver, or no such GPU."""
+
+
+class PicklingError(Error, TypeError):
+    """A bundle, kernel or workspace was pickled."""
+
+
 class GroupError(Error):
     """A rank never came to a collective, or the ranks disagreed. Every rank must reset its workspace."""
 

@@ -1,13 +1,17 @@
 import json
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import count
 from typing import Any, Literal, NoReturn
+from weakref import WeakValueDictionary
 
 from warpsmith import _direct_call, _native
 from warpsmith._arrays import describe_numpy, empty_beside, is_numpy, is_torch, parse_device
 from warpsmith._binder import OPTIONS, make_method
 from warpsmith._errors import ArgumentError, DeviceError
+from warpsmith._handle import ProcessLocal
 from warpsmith._workspace import on_group
 
 Role = Literal["input", "output", "scalar"]
@@ -42,7 +46,23 @@ class Plan:
     workspace_bytes: int
 
 
-class Kernel:
+#: A traced graph can carry a string, but not an object.
+kernels_by_key: "WeakValueDictionary[str, Kernel]" = WeakValueDictionary()
+_numbers = count()
+
+
+def _marking_outputs(launch: Callable[..., None], outputs: Sequence[int]) -> Callable[..., None]:
+    """Tells autograd what a function of (kernel, options..., arguments...) has written."""
+    places = [1 + len(OPTIONS) + index for index in outputs]
+
+    def call(*values: Any) -> None:
+        launch(*values)
+        _direct_call.mark_written(*[values[place] for place in places])
+
+    return call
+
+
+class Kernel(ProcessLocal):
     """A kernel of a loaded bundle. Calling it launches it, and writes the given outputs in place.
 
     Arguments go by keyword, or by position in the order of `arguments`. The options are `workspace`, `pdl`, `variant`,
@@ -57,20 +77,24 @@ class Kernel:
         self.arguments = tuple[Argument, ...]()
         self.variants: tuple[Variant, ...] = ()
         self._handle = handle
+        self._key = str(next(_numbers))
+        kernels_by_key[self._key] = self
         # True asks the binding to allocate one.
         self._default_workspace = True if may_need_workspace else None
         #: The ranks of a collective, which takes a `Workspace`. 0 for any other kernel.
         self.world: int = _native.describe(handle, self._add_argument, self._add_variant)
 
         names = [each.name for each in self.arguments]
-        launch, plan = _native.launch, partial(_native.results_of, _native.plan)
+        outputs = [index for index, each in enumerate(self.arguments) if each.role == "output"]
+        launch, plan = _marking_outputs(_native.launch, outputs), partial(_native.results_of, _native.plan)
         methods = {
             "__call__": make_method(name, names, on_group(launch) if self.world else launch),
             "_plan": make_method(name, names, on_group(plan) if self.world else plan),
             "_bind": make_method(name, names, lambda *call: call),
         }
         by_keyword = tuple("" if each in OPTIONS else each for each in names)
-        direct = _direct_call.bind(self, by_keyword, partial(methods["__call__"], self), DeviceError)
+        output_bits = sum(1 << index for index in outputs)
+        direct = _direct_call.bind(self, by_keyword, output_bits, partial(methods["__call__"], self), DeviceError)
         # Python looks for __call__ on the class, so each kernel gets a class of its own.
         self.__class__ = type("Kernel", (Kernel,), {**methods, "__call__": direct})
 
@@ -82,6 +106,13 @@ class Kernel:
 
     def run(self, /, *arguments: Any, **keywords: Any) -> dict[str, Any]:
         """Allocates the outputs that are not given, launches, and returns every output by name."""
+        if (torch := sys.modules.get("torch")) is not None and torch.compiler.is_compiling():
+            from warpsmith import _tracing
+
+            return _tracing.run(self, arguments, keywords)
+        return self._run(arguments, keywords)
+
+    def _run(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
         _, *call = self._bind(*arguments, **keywords)
         options, values = call[: len(OPTIONS)], call[len(OPTIONS) :]
         example = next((value for value in values if is_torch(value) or is_numpy(value)), None)
@@ -113,9 +144,9 @@ class Kernel:
     @cached_property
     def torch_op(self) -> Any:
         """The kernel as a `torch.library` op, for `torch.compile`. Read it before tracing starts."""
-        from warpsmith._torch import define_kernel_op
+        from warpsmith._torch import kernel_op
 
-        return define_kernel_op(self)
+        return kernel_op(self)
 
     def _plan(self, /, *arguments: Any, **keywords: Any) -> tuple[int, int]:
         raise NotImplementedError
@@ -143,6 +174,10 @@ class Kernel:
             label = f'launch "{self.name}": {name}'
             described.append(describe_numpy(value, label, written=name in written) if is_numpy(value) else value)
         return described
+
+    def _refuse_tensor(self, index: int, fault: str) -> NoReturn:
+        name = ("workspace", *(argument.name for argument in self.arguments))[index]
+        raise ArgumentError(f'launch "{self.name}": {name} {fault}')
 
     def _refuse(self, extra: tuple[Any, ...], unknown: dict[str, Any]) -> NoReturn:
         fault = f'there is no argument "{next(iter(unknown))}"' if unknown else f"{len(extra)} too many were given"

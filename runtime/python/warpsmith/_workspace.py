@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 from warpsmith import _native
 from warpsmith._arrays import parse_device
 from warpsmith._errors import ArgumentError
+from warpsmith._handle import ProcessLocal, owned
 
 if TYPE_CHECKING:
     from warpsmith._kernel import Kernel
@@ -15,7 +16,7 @@ def _handles(kernels: Iterable["Kernel"]) -> list[int]:
     return [kernel._handle for kernel in kernels]
 
 
-class Workspace:
+class Workspace(ProcessLocal):
     """One rank's view of the symmetric memory that collective kernels run on. They take it as `workspace=`.
 
     `peers` is where each rank's `nbytes` are mapped in this process, and `multicast` their multicast address, or 0. The
@@ -35,13 +36,13 @@ class Workspace:
         timeout: float = 60.0,
         sm_limit: int = 0,
     ) -> None:
-        self._handle = 0
         if not 0 < timeout <= _LONGEST_TIMEOUT:
             raise ArgumentError(f"the timeout is {timeout} seconds, expected above 0 and up to {_LONGEST_TIMEOUT}")
         self.kernels = tuple(kernels)
         self.rank, self.world, self.max_tokens = rank, len(peers), max_tokens
         numbers = (*parse_device(device), rank, multicast, nbytes, max_tokens, max(round(1000 * timeout), 1), sm_limit)
-        self._handle = _native.group_create(*numbers, len(peers), *peers, *_handles(self.kernels))
+        group = _native.group_create(*numbers, len(peers), *peers, *_handles(self.kernels))
+        self._handle: int = owned(group, _native.group_destroy)
 
     @staticmethod
     def size(kernels: Iterable["Kernel"], max_tokens: int) -> int:
@@ -57,11 +58,7 @@ class Workspace:
         _native.group_reset(self._open_handle())
 
     def close(self) -> None:
-        if handle := self._handle:
-            self._handle = 0
-            _native.group_destroy(handle)
-
-    __del__ = close
+        self._handle = 0
 
     def _open_handle(self) -> int:
         if not self._handle:

@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 
 from warpsmith._errors import ArgumentError
+from warpsmith._handle import ProcessLocal
 from warpsmith._kernel import Kernel
 from warpsmith._lookup import find
 from warpsmith._workspace import Workspace
@@ -25,7 +26,7 @@ _numbers = count()
 groups_by_name: "weakref.WeakValueDictionary[str, Group]" = weakref.WeakValueDictionary()
 
 
-class Group:
+class Group(ProcessLocal):
     """The workspace of some kernels, in symmetric memory. Every rank makes it together, with the same arguments.
 
     `spare_bytes` is room for `empty`. Where the ranks have no symmetric memory it warns, and `launch` uses the process
@@ -54,7 +55,7 @@ class Group:
         self._nbytes = self._used + spare_bytes
         self._check_agreement(max_tokens)
         if reason := self._obstacle(symmetric) or self._connect(max_tokens, timeout):
-            self._norms = {kernel: _norm_of(kernel, reason) for kernel in self.kernels}
+            self._norms = {kernel: _norm_of(kernel, self.device, reason) for kernel in self.kernels}
             backend = dist.get_backend(self.process_group)
             warnings.warn(f"warpsmith: {reason}, so {backend}'s all-reduce and a separate norm are used", stacklevel=2)
         self.name = f"group {next(_numbers)}"
@@ -77,7 +78,9 @@ class Group:
         start, self._used = self._used, self._used + nbytes + -nbytes % _ALIGNMENT
         if self.workspace is None:
             return torch.empty(shape, dtype=dtype, device=self.device)
-        return self._memory[start : start + nbytes].view(dtype).view(shape)
+        # A storage of its own: Inductor cannot write in place to one of several views of a storage.
+        storage = self._memory.untyped_storage()[start : start + nbytes]
+        return torch.empty(0, dtype=dtype, device=self.device).set_(storage, 0, shape)
 
     def own_rows(self, tokens: int) -> slice:
         """The rows of a sharded tensor that this rank reads and writes."""
@@ -184,7 +187,7 @@ class Group:
         residual_out[own] = whole[own]
 
 
-def _norm_of(kernel: Kernel, reason: str) -> Kernel:
+def _norm_of(kernel: Kernel, device: torch.device, reason: str) -> Kernel:
     if kernel.spec is None or kernel.spec["op"] != "allreduce_rmsnorm":
         raise ArgumentError(f'{reason}, and kernel "{kernel.name}" has no fallback')
-    return find("add_rmsnorm", **{key: kernel.spec.get(key) for key in _NORM_KEYS})
+    return find("add_rmsnorm", device=device, **{key: kernel.spec.get(key) for key in _NORM_KEYS})

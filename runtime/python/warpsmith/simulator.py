@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from warpsmith._errors import DeviceError
+from warpsmith._handle import ProcessLocal
 
 _library = ctypes.CDLL(str(Path(__file__).parent / "lib" / "libwarpsmith.so.1"))
 _library.warpsmith_last_error.restype = ctypes.c_char_p
@@ -40,7 +41,7 @@ def synchronize() -> None:
     _call("synchronize")
 
 
-class Graph:
+class Graph(ProcessLocal):
     """Made by `Stream.capture`."""
 
     def __init__(self, stream: "Stream") -> None:
@@ -50,7 +51,7 @@ class Graph:
         _call("graph_launch", self._handle, self._stream.handle)
 
 
-class Stream:
+class Stream(ProcessLocal):
     """Give a call its `handle`. Destroying a stream or memory synchronises."""
 
     def __init__(self) -> None:
@@ -66,7 +67,7 @@ class Stream:
             graph._handle = _make(graph, "capture_end", "graph_destroy", self.handle)
 
 
-class SymmetricMemory:
+class SymmetricMemory(ProcessLocal):
     """`nbytes` for each of `world` ranks, at the addresses `peers` and behind the address `multicast`."""
 
     def __init__(self, world: int, nbytes: int) -> None:

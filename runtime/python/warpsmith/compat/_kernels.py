@@ -1,5 +1,6 @@
 """The lookups that several libraries' calls share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from warpsmith.compat._calls import lookup
 
 @lookup
 def _router(
+    device: torch.device,
     experts: int,
     top_k: int,
     dtype: Any,
@@ -23,6 +25,7 @@ def _router(
 ) -> Kernel:
     return find(
         "moe_route",
+        device=device,
         experts=experts,
         top_k=top_k,
         dtype=spec_type(dtype),
@@ -51,7 +54,9 @@ def route_into(
     if ids.dtype is torch.uint32:
         ids = ids.view(torch.int32)
     biased = bias is not None
-    kernel = _router(logits.shape[-1], ids.shape[-1], logits.dtype, ids.dtype, scoring, biased, renormalize, groups)
+    kernel = _router(
+        logits.device, logits.shape[-1], ids.shape[-1], logits.dtype, ids.dtype, scoring, biased, renormalize, groups
+    )
     if bias is None:
         kernel(logits=logits, scale=scale, weights=weights, ids=ids)
     else:
@@ -64,5 +69,9 @@ def new_routes(logits: torch.Tensor, top_k: int) -> tuple[torch.Tensor, torch.Te
 
 
 @lookup
-def merger(form: str, head_dim: int, dtype: Any, lse_base: str) -> Kernel:
-    return find("merge_states", form=form, head_dim=head_dim, dtype=spec_type(dtype), lse_base=lse_base)
+def _merger(device: torch.device, form: str, head_dim: int, dtype: Any, lse_base: str) -> Kernel:
+    return find("merge_states", device=device, form=form, head_dim=head_dim, dtype=spec_type(dtype), lse_base=lse_base)
+
+
+def merger(form: str, values: torch.Tensor, lse_base: str) -> Callable[..., Any]:
+    return _merger(values.device, form, values.shape[-1], values.dtype, lse_base)

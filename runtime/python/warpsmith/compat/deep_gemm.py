@@ -70,13 +70,20 @@ def _operand(name: str, n: int, k: int, scale_type: Any, scale_shape: Sequence[i
 
 @lookup
 def _kernel(
-    layout: str, b_shape: Sequence[int], out: Any, adds: bool, a: tuple[Any, ...], b: tuple[Any, ...]
+    device: torch.device,
+    layout: str,
+    b_shape: Sequence[int],
+    out: Any,
+    adds: bool,
+    a: tuple[Any, ...],
+    b: tuple[Any, ...],
 ) -> Kernel:
     if len(b_shape) != (2 if layout == "dense" else 3):
         raise ArgumentError(f"b has shape {list(b_shape)}, expected {'[N, K]' if layout == 'dense' else '[G, N, K]'}")
     *groups, n, k = b_shape
     return find(
         "scaled_gemm",
+        device=device,
         n=n,
         k=k,
         groups=groups[0] if groups else None,
@@ -108,7 +115,7 @@ def _gemm(
     # The number of tokens stays out of the key, which is remembered.
     of_a = (a_scale.dtype, a_scale.shape[-1:], tuple(recipe_a or ()))
     of_b = (b_scale.dtype, b_scale.shape[-2:], tuple(recipe_b or ()))
-    kernel = _kernel(layout, b.shape, out.dtype, layout == "dense" and further is not None, of_a, of_b)
+    kernel = _kernel(a.device, layout, b.shape, out.dtype, layout == "dense" and further is not None, of_a, of_b)
     extra: dict[str, Any] = {} if further is None else {_FURTHER[layout]: further}
     if layout == "masked":
         extra["expected_m"] = expected_m

@@ -34,13 +34,13 @@ def _fuse_allreduce_rmsnorm(
     weight: torch.Tensor,
     eps: float,
     group: str,
-    mode: str,
+    protocol: str,
     out: torch.Tensor,
     residual_out: torch.Tensor,
     pdl: bool,
 ) -> None:
     ranks = groups_by_name[group]
-    kernel = _kernel(ranks, x, mode)
+    kernel = _kernel(ranks, x, protocol)
     if is_launching():
         ranks.launch(
             kernel, x=x, residual=residual, weight=weight, eps=eps, out=out, residual_out=residual_out, pdl=pdl

@@ -74,7 +74,7 @@ def merge_attn_states(
     output_lse: torch.Tensor | None = None,
 ) -> None:
     """Log-sum-exps are in base e, and shaped [heads, tokens]."""
-    merger("pair", prefix_output.shape[-1], prefix_output.dtype, "e")(
+    merger("pair", prefix_output, "e")(
         v_a=prefix_output,
         s_a=prefix_lse.t(),
         v_b=suffix_output,

@@ -1,0 +1,78 @@
+"""`Kernel.run` while `torch.compile` traces it: the outputs get symbolic shapes, and the launch is the kernel's op."""
+
+import re
+from typing import Any
+
+import torch
+
+from warpsmith._arrays import empty_beside
+from warpsmith._kernel import Kernel, kernels_by_key
+from warpsmith._torch import op_name
+
+#: A size is `times * symbol + plus`.
+Size = tuple[str, int, int]
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _op_name(key: str) -> str:
+    return op_name(kernels_by_key[key])
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _parse_size(label: str) -> Size:
+    """The symbol is empty for a size that only the runtime can work out."""
+    parts = re.fullmatch(r"(\w+)(?: \* (\d+))?(?: \+ (\d+))?", label)
+    return (parts[1], int(parts[2] or 1), int(parts[3] or 0)) if parts else ("", 1, 0)
+
+
+def _symbols(kernel: Kernel, values: dict[str, Any]) -> dict[str, Any]:
+    symbols = {}
+    for argument in kernel.arguments:
+        value = values.get(argument.name)
+        if argument.role == "input" and isinstance(value, torch.Tensor):
+            for label, size in zip(argument.shape, value.shape, strict=False):
+                if isinstance(label, str):
+                    symbol, times, plus = _parse_size(label)
+                    if symbol and symbol not in symbols:
+                        symbols[symbol] = (size - plus) // times
+    return symbols
+
+
+def _size(label: int | str, symbols: dict[str, Any]) -> Any:
+    if isinstance(label, int):
+        return label
+    symbol, times, plus = _parse_size(label)
+    return times * symbols[symbol] + plus if symbol in symbols else None
+
+
+def _outputs(kernel: Kernel, values: dict[str, Any]) -> dict[str, Any] | None:
+    """None if the labels of the axes do not give some output's shape."""
+    tensors = [value for value in values.values() if isinstance(value, torch.Tensor)]
+    symbols, outputs = _symbols(kernel, values), {}
+    for argument in kernel.arguments:
+        if argument.role == "output":
+            outputs[argument.name] = values.get(argument.name)
+            if outputs[argument.name] is None:
+                shape = tuple(_size(label, symbols) for label in argument.shape)
+                if not tensors or any(size is None for size in shape):
+                    return None
+                outputs[argument.name] = empty_beside(tensors[0], shape, argument.dtype)
+    return outputs
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _run_outside_the_graph(kernel: Kernel, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    return kernel._run(arguments, keywords)
+
+
+def run(kernel: Kernel, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    names = [argument.name for argument in kernel.arguments]
+    # The op has no other option, and a faulty call gets the usual message.
+    op_takes = len(arguments) <= len(names) and all(key in ("pdl", *names[len(arguments) :]) for key in keywords)
+    values = {**dict(zip(names, arguments, strict=False)), **keywords}
+    outputs = _outputs(kernel, values) if op_takes else None
+    if outputs is None:
+        return dict(_run_outside_the_graph(kernel, arguments, keywords))
+    op = getattr(torch.ops.warpsmith, _op_name(kernel._key)).default
+    op(*[outputs.get(name, values.get(name)) for name in names], pdl=keywords.get("pdl", True))
+    return outputs
