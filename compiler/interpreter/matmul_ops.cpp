@@ -59,8 +59,9 @@ bool evaluateMatmulOp(Operation* op, Evaluation& values) {
           : std::vector<int64_t>(rows, 0);
   for (auto [element, group] : llvm::zip(groups.elements, ofRows)) element = Number::ofInteger(group, group >= 0);
 
+  const int64_t matrixRows = shape.back() / static_cast<int64_t>(matmul.getBStacked());
   const ScaledRows a = {&values[matmul.getA()], &values[matmul.getAScale()], rows, 1, matmul.getABlockAttr().getInt()};
-  const ScaledRows b = {&values[matmul.getB()], &values[matmul.getBScale()], shape.back(), matmul.getBBlock()[0],
+  const ScaledRows b = {&values[matmul.getB()], &values[matmul.getBScale()], matrixRows, matmul.getBBlock()[0],
                         matmul.getBBlock()[1]};
   values.define(matmul.getProduct(), scaledProduct(a, b, ofRows, shape));
   values.define(matmul.getGroups(), std::move(groups));

@@ -38,13 +38,17 @@ LogicalResult ScaledMatmulOp::verify() {
 
   const int64_t n = weights[rank - 2];
   const int64_t k = weights.back();
+  const int64_t stacked = getBStacked();
+  if (n % stacked != 0) return emitOpError() << "cannot stack " << stacked << " equal matrices in " << n << " rows";
+  if (stacked > 1 && !getBScale().hasOneUse())
+    return emitOpError() << "must be the only user of stacked scales, whose shape is chosen at launch";
   SmallVector<int64_t> rows(getLayout() == GroupLayout::Masked ? 1 : 0, weights.front());
   rows.push_back(ShapedType::kDynamic);
   auto blocks = [](int64_t size, int64_t block) { return llvm::divideCeilSigned(size, block); };
   return success(succeeded(verifyPart(*this, "a", getA(), rows, k)) &&
                  succeeded(verifyPart(*this, "a's scales", getAScale(), rows, blocks(k, getABlockAttr().getInt()))) &&
                  succeeded(verifyPart(*this, "b's scales", getBScale(), weights.drop_back(2),
-                                      {blocks(n, getBBlock()[0]), blocks(k, getBBlock()[1])})) &&
+                                      {stacked * blocks(n / stacked, getBBlock()[0]), blocks(k, getBBlock()[1])})) &&
                  succeeded(verifyPart(*this, "the product", getProduct(), rows, n)) &&
                  succeeded(verifyGrouping(*this)));
 }

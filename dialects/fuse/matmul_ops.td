@@ -19,6 +19,9 @@ def Fuse_ScaledMatmulOp : Fuse_Op<"scaled_matmul", [Pure, AttrSizedOperandSegmen
     A row that is in no group is written in none of the kernel's outputs. `expecting` guesses the rows of a group, or is
     0; it changes only the speed.
 
+    With `stacked 2`, the rows of `b` are two equal matrices, and each starts a scale block of its own. A launch may also
+    give the scales of `b` quantised as one matrix, if those have fewer rows and are not swizzled.
+
     ```mlir
     %product, %groups = fuse.scaled_matmul dense %a * %a_scale block 128, %b * %b_scale block [128, 128]
         : tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<512x256xf8E4M3FN>, tensor<4x2xf32> -> tensor<?x512xf32>
@@ -27,10 +30,11 @@ def Fuse_ScaledMatmulOp : Fuse_Op<"scaled_matmul", [Pure, AttrSizedOperandSegmen
   let arguments = (ins Fuse_GroupLayout:$layout, Fuse_Codes:$a, Fuse_Scales:$a_scale, Fuse_Codes:$b, Fuse_Scales:$b_scale,
                        Optional<TensorRankOf<[I32], [1]>>:$grouping, Optional<I32>:$expected_rows,
                        ConfinedAttr<I64Attr, [IntPositive]>:$a_block,
-                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>:$b_block);
+                       ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>:$b_block,
+                       ConfinedAttr<DefaultValuedOptionalAttr<I64Attr, "1">, [IntPositive]>:$b_stacked);
   let results = (outs TensorRankOf<[F32], [2, 3]>:$product, RankedTensorOf<[I32]>:$groups);
   let assemblyFormat = [{
-    $layout $a `*` $a_scale `block` $a_block `,` $b `*` $b_scale `block` $b_block
+    $layout $a `*` $a_scale `block` $a_block `,` $b `*` $b_scale `block` $b_block (`stacked` $b_stacked^)?
     (`by` $grouping^ `:` type($grouping))? (`expecting` $expected_rows^)? attr-dict
     `:` type($a) `,` type($a_scale) `,` type($b) `,` type($b_scale) `->` type($product)
   }];

@@ -28,6 +28,12 @@ bool isStringList(Attribute attribute) {
   return list && llvm::all_of(list, llvm::IsaPred<StringAttr>);
 }
 
+/// 0 for a port that is not `trailing`.
+int64_t trailingPlace(const Port& port) {
+  const auto place = port.attrs.getAs<IntegerAttr>("trailing");
+  return place ? place.getValue().trySExtValue().value_or(0) : 0;
+}
+
 /// What is wrong with a port, as the end of a sentence that starts with its name. Empty if nothing is.
 using Fault = StringRef;
 
@@ -86,9 +92,10 @@ Fault attributeFault(const Port& port, NamedAttribute attribute, ArrayRef<Port> 
   if (key == "unsigned") return isa<Float8E4M3FNType>(getElementTypeOrSelf(port.type)) ? "" : "is not f8E4M3FN";
   if (key == "note") return isa<StringAttr>(value) ? "" : "needs text as its `note`";
   if (key == "replicated") return port.isOutput ? "is an output, which cannot be declared replicated" : "";
+  if (key == "trailing") return trailingPlace(port) > 0 ? "" : "needs a whole number from 1 as `trailing`";
   if (key == "any_strides" || key == "sample") return "";
   return "has an attribute other than dims, default, optional, may_alias, any_strides, storage, unsigned, replicated, "
-         "note and sample";
+         "trailing, note and sample";
 }
 
 }  // namespace
@@ -138,6 +145,21 @@ NamedSize Port::sizeName(int64_t dim) const {
   if (!names) return {"T"};
   const Attribute text = names[llvm::count(shapeOf(type).take_front(dim), ShapedType::kDynamic)];
   return NamedSize::parse(cast<StringAttr>(text)).value_or(NamedSize());
+}
+
+std::optional<int64_t> Port::jointScaleRows() const {
+  auto product = value.hasOneUse() ? dyn_cast<ScaledMatmulOp>(*value.user_begin()) : nullptr;
+  // Swizzling pads both forms to one size.
+  if (!product || product.getBScale() != value || storage() == Storage::Swizzled128x4) return std::nullopt;
+  const int64_t rows = llvm::divideCeilSigned(shapeOf(product.getProduct()).back(), product.getBBlock()[0]);
+  return rows < shapeOf(type).drop_back().back() ? std::optional(rows) : std::nullopt;
+}
+
+SmallVector<Port> inCallOrder(ArrayRef<Port> ports) {
+  SmallVector<Port> ordered;
+  for (const Port& port : ports)
+    ordered.insert(std::ranges::upper_bound(ordered, trailingPlace(port), {}, trailingPlace), port);
+  return ordered;
 }
 
 SmallVector<Port> portsOf(KernelOp kernel) {

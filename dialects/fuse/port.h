@@ -36,8 +36,9 @@ struct NamedSize {
 ///   storage = "..."     "packed_i32" or "swizzled_128x4".
 ///   unsigned            f8E4M3FN elements that are ue4m3 scales.
 ///   replicated          an input of a collective that the caller makes the same on every rank.
-///   note = "..."        explains the shape in the runtime's messages.
-///   sample = ...        tells `warpsmith verify` what values to draw.
+///   trailing = 1        an argument that callers pass after all others, outputs included, in the order of these
+///   numbers. note = "..."        explains the shape in the runtime's messages. sample = ...        tells `warpsmith
+///   verify` what values to draw.
 struct Port {
   StringAttr name;
   Type type;
@@ -60,10 +61,15 @@ struct Port {
   }
   /// The name of a dimension that is dynamic.
   [[nodiscard]] NamedSize sizeName(int64_t dim) const;
+  /// For the scales of stacked matrices: the fewer rows that they have if the stack was quantised as one matrix.
+  [[nodiscard]] std::optional<int64_t> jointScaleRows() const;
 };
 
 /// The inputs, then the outputs.
 SmallVector<Port> portsOf(KernelOp kernel);
+
+/// The order in which callers pass them: as given, but with the `trailing` ones last.
+SmallVector<Port> inCallOrder(ArrayRef<Port> ports);
 
 /// Sets the kernel's signature, names and attributes. The body is the caller's to keep in step.
 void setPorts(KernelOp kernel, ArrayRef<Port> ports);

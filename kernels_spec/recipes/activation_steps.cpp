@@ -25,22 +25,25 @@ std::vector<Key> activationKeys() {
           Key::number("up_offset", "Added to up, after the clamp.").orElse(0)};
 }
 
-FailureOr<Value> gatedActivation(fuse::Builder& builder, Value x, const Entry& entry, bool interleaved) {
+FailureOr<Value> gatedActivation(fuse::Builder& builder, Value gate, Value up, const Entry& entry) {
   if (entry.number("alpha") != 1 && entry.text("activation") != "silu")
     return entry.error("alpha") << "applies to silu, not to " << entry.text("activation");
-  const int64_t width = fuse::shapeOf(x).back() / 2;
-  const auto half = [&](int64_t which) {
-    return builder.toF32(interleaved ? builder.flatten(builder.slice(builder.split(x, 2), which, 1))
-                                     : builder.slice(x, which * width, width));
-  };
-  Value gate = half(0);
-  Value up = half(1);
   if (const double limit = entry.number("limit"); limit != 0) {
     gate = builder.combine(fuse::Combiner::Min, gate, limit);
     up = builder.maximum(builder.combine(fuse::Combiner::Min, up, limit), -limit);
   }
   if (entry.number("up_offset") != 0) up = builder.add(up, entry.number("up_offset"));
   return builder.mul(builder.mul(gate, opening(builder, gate, entry)), up);
+}
+
+FailureOr<Value> gatedActivation(fuse::Builder& builder, Value x, const Entry& entry, bool interleaved) {
+  const int64_t width = fuse::shapeOf(x).back() / 2;
+  const auto half = [&](int64_t which) {
+    return builder.toF32(interleaved ? builder.flatten(builder.slice(builder.split(x, 2), which, 1))
+                                     : builder.slice(x, which * width, width));
+  };
+  const Value gate = half(0);
+  return gatedActivation(builder, gate, half(1), entry);
 }
 
 }  // namespace warpsmith

@@ -9,6 +9,9 @@ namespace warpsmith {
 /// `activation`, `limit`, `alpha` and `up_offset`.
 std::vector<Key> activationKeys();
 
+/// Of two f32 tensors.
+FailureOr<Value> gatedActivation(fuse::Builder& builder, Value gate, Value up, const Entry& entry);
+
 /// Halves the last dimension of `x`, whose gates come first unless they alternate with the ups. The result is f32.
 FailureOr<Value> gatedActivation(fuse::Builder& builder, Value x, const Entry& entry, bool interleaved = false);
 

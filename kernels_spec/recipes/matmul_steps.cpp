@@ -4,6 +4,18 @@
 #include "kernels_spec/recipes/row_steps.h"
 
 namespace warpsmith {
+namespace {
+
+NamedAttribute sampleScales(OpBuilder& builder) {
+  return {"sample",
+          builder.getDictionaryAttr({{"low", builder.getF64FloatAttr(0.25)}, {"high", builder.getF64FloatAttr(2)}})};
+}
+
+int64_t groupsOf(fuse::ScaledMatmulOp product) {
+  return ShapedType::getNumElements(fuse::shapeOf(product.getB()).drop_back(2));
+}
+
+}  // namespace
 
 std::vector<Key> matmulScheduleKeys() {
   return {Key::boolean("swap_ab", "Put the weights on the instruction's M side, and the tokens on its N side."),
@@ -39,19 +51,29 @@ LogicalResult verifyFactorKeys(const Entry& entry) {
   return success();
 }
 
+Key stackedScalesKey() {
+  return Key::choice("stacked_scales", {"separate", "joint"},
+                     "Whether gate and up each start a scale block, or were quantised as one matrix.");
+}
+
+int64_t stackedMatrices(const Entry& entry, int64_t n) {
+  const bool isSeparate = entry.has("stacked_scales") && entry.text("stacked_scales") == "separate";
+  return isSeparate && n / 2 % Operand(entry.object("b")).blockRows != 0 ? 2 : 1;
+}
+
 ScaledInput addScaledInput(fuse::KernelBuilder& kernel, StringRef name, const Operand& operand, ArrayRef<int64_t> rows,
-                           int64_t k, ArrayRef<NamedAttribute> attrs) {
+                           int64_t k, ArrayRef<NamedAttribute> attrs, int64_t stacked) {
   SmallVector<int64_t> shape(rows);
   shape.push_back(k);
   const Value codes = kernel.input(name, shape, operand.type, attrs);
   shape.back() = llvm::divideCeilSigned(k, operand.blockK);
-  if (rows.back() != kRows) shape[rows.size() - 1] = llvm::divideCeilSigned(rows.back(), operand.blockRows);
+  if (rows.back() != kRows)
+    shape[rows.size() - 1] = stacked * llvm::divideCeilSigned(rows.back() / stacked, operand.blockRows);
   SmallVector<NamedAttribute> ofScales = scaleAttrs(kernel, operand, k);
   llvm::append_range(ofScales, attrs);
-  ofScales.emplace_back(
-      "sample", kernel.getDictionaryAttr({{"low", kernel.getF64FloatAttr(0.25)}, {"high", kernel.getF64FloatAttr(2)}}));
+  ofScales.push_back(sampleScales(kernel));
   return {codes, kernel.input((name + "_scale").str(), shape, operand.scale, ofScales), operand.blockRows,
-          operand.blockK};
+          operand.blockK, stacked};
 }
 
 fuse::ScaledMatmulOp addScaledMatmul(fuse::Builder& builder, fuse::GroupLayout layout, const ScaledInput& a,
@@ -61,7 +83,7 @@ fuse::ScaledMatmulOp addScaledMatmul(fuse::Builder& builder, fuse::GroupLayout l
   const Type product = RankedTensorType::get(shape, builder.getF32Type());
   return fuse::ScaledMatmulOp::create(builder, product, fuse::groupsType(product), layout, a.codes, a.scales, b.codes,
                                       b.scales, grouping, expectedRows, a.blockK,
-                                      ArrayRef<int64_t>{b.blockRows, b.blockK});
+                                      ArrayRef<int64_t>{b.blockRows, b.blockK}, b.stacked);
 }
 
 Value ofGroup(fuse::Builder& builder, fuse::ScaledMatmulOp product, Value table) {
@@ -69,6 +91,22 @@ Value ofGroup(fuse::Builder& builder, fuse::ScaledMatmulOp product, Value table)
   llvm::append_range(shape, fuse::shapeOf(table).drop_front());
   return fuse::GatherOp::create(builder, RankedTensorType::get(shape, getElementTypeOrSelf(table)), table,
                                 product.getGroups());
+}
+
+Value addGroupAlpha(fuse::KernelBuilder& kernel, fuse::ScaledMatmulOp product, StringRef name) {
+  return ofGroup(
+      kernel, product,
+      kernel.input(name, {groupsOf(product)}, kernel.getF32Type(), {{"default", kernel.getF64FloatAttr(1)}}));
+}
+
+Value addUpAlpha(fuse::KernelBuilder& kernel, fuse::ScaledMatmulOp product, Value gateAlpha) {
+  // No scale has this value, so it can stand for an input that is left out.
+  constexpr double kAbsent = -std::numeric_limits<double>::infinity();
+  const Value given = kernel.input(
+      "up_alpha", {groupsOf(product)}, kernel.getF32Type(),
+      {{"default", kernel.getF64FloatAttr(kAbsent)}, trailing(kernel, Trailing::UpAlpha), sampleScales(kernel)});
+  const Value alpha = ofGroup(kernel, product, given);
+  return kernel.select(kernel.equal(alpha, kAbsent), gateAlpha, alpha);
 }
 
 }  // namespace warpsmith

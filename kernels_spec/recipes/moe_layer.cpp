@@ -1,4 +1,4 @@
-// moe_layer: from router logits and hidden states to the combined output, as a chain of four stages.
+// moe_layer: from router logits and hidden states to the combined output, as a chain of stages.
 #include "kernels_spec/recipe.h"
 #include "kernels_spec/recipes/activation_steps.h"
 #include "kernels_spec/recipes/matmul_steps.h"
@@ -15,14 +15,15 @@ class Layer : public fuse::KernelBuilder {
       : KernelBuilder(builder, builder.getLoc(), entry.text("name")),
         entry_(entry),
         route_(entry.object(entry.has("route") ? "route" : "routed")),
+        a_(entry.object("a")),
+        b_(entry.object("b")),
         hidden_(entry.integer("hidden")),
         width_(entry.integer("intermediate")),
         dtype_(entry.type("dtype")) {}
 
   LogicalResult build() {
     if (failed(verifyFactorKeys(entry_)) || failed(permute()) || failed(expand())) return failure();
-    const Value y = addStage(*this, "down", convert(product("down", hidden_), dtype_)).front();
-    output("out", addCombination(*this, y, places_, routing_.weights, dtype_), mayAlias({"x", "shared"}));
+    output("out", addCombination(*this, contract(), places_, routing_.weights, dtype_), mayAlias({"x", "shared"}));
     if (entry_.has("route")) {
       output("ids", routing_.ids, flag("optional"));
       output("weights", routing_.weights, flag("optional"));
@@ -33,15 +34,17 @@ class Layer : public fuse::KernelBuilder {
 
  private:
   /// The rows at hand times their experts' matrices, which it declares as the input `name`.
-  Value product(StringRef name, int64_t n) {
-    const Operand b(entry_.object("b"));
-    const ScaledInput rows{rows_.values, rows_.scales, 1, Operand(entry_.object("a")).blockK};
-    const ScaledInput weights = addScaledInput(*this, name, b, {groups_, n}, fuse::shapeOf(rows.codes).back());
-    fuse::ScaledMatmulOp op = addScaledMatmul(*this, fuse::GroupLayout::Offsets, rows, weights, offsets_);
-    // Only scales this narrow come with a global one.
-    if (!isa<Float8E4M3FNType>(b.scale)) return op.getProduct();
-    const Value alphas = input((name + "_alpha").str(), {groups_}, getF32Type(), {{"default", getF64FloatAttr(1)}});
-    return mul(op.getProduct(), ofGroup(*this, op, alphas));
+  fuse::ScaledMatmulOp multiply(StringRef name, int64_t n, int64_t stacked = 1) {
+    const ScaledInput rows{rows_.values, rows_.scales, 1, a_.blockK};
+    const ScaledInput weights =
+        addScaledInput(*this, name, b_, {groups_, n}, fuse::shapeOf(rows.codes).back(), {}, stacked);
+    return addScaledMatmul(*this, fuse::GroupLayout::Offsets, rows, weights, offsets_);
+  }
+
+  /// Multiplies a product by the global scales of its weights, `alpha`, and of its rows. Either may be null.
+  Value rescale(Value product, Value alpha) {
+    const Value factor = alpha && rowsScale_ ? mul(alpha, rowsScale_) : alpha ? alpha : rowsScale_;
+    return factor ? mul(product, factor) : product;
   }
 
   FailureOr<Routing> addOrTakeRouting() {
@@ -54,7 +57,8 @@ class Layer : public fuse::KernelBuilder {
   LogicalResult permute() {
     const FailureOr<Routing> routing = addOrTakeRouting();
     if (failed(routing)) return failure();
-    const FailureOr<Quantized> tokens = quantize(*this, input("x", {kRows, hidden_}, dtype_), entry_, "a");
+    rowsScale_ = addGlobalScale(*this, a_, "gate_up_input_scale");
+    const FailureOr<Quantized> tokens = quantize(*this, input("x", {kRows, hidden_}, dtype_), rowsScale_, entry_, "a");
     if (failed(tokens)) return failure();
     const int64_t experts = route_.integer("experts") + (entry_.has("route") ? route_.integer("shared_experts") : 0);
     const FailureOr<ExpertOrder> order = ExpertOrder::add(*this, routing->ids, experts, /*align=*/1, entry_);
@@ -72,25 +76,48 @@ class Layer : public fuse::KernelBuilder {
     return success();
   }
 
-  /// The first product, whose epilogue activates and quantises.
+  FailureOr<Value> activateGateUp() {
+    fuse::ScaledMatmulOp op = multiply("gate_up", 2 * width_, stackedMatrices(entry_, 2 * width_));
+    if (!b_.hasGlobalScale()) return gatedActivation(*this, rescale(op.getProduct(), {}), entry_);
+    const Value gateAlpha = addGroupAlpha(*this, op, "gate_up_alpha");
+    const Value gate = rescale(slice(op.getProduct(), 0, width_), gateAlpha);
+    const Value upAlpha = addUpAlpha(*this, op, gateAlpha);
+    return gatedActivation(*this, gate, rescale(slice(op.getProduct(), width_, width_), upAlpha), entry_);
+  }
+
+  /// The first product. Its epilogue activates, and quantises too unless a scale covers more than a tile.
   LogicalResult expand() {
-    const FailureOr<Value> activated = gatedActivation(*this, product("gate_up", 2 * width_), entry_);
+    FailureOr<Value> activated = activateGateUp();
     if (failed(activated)) return failure();
-    const FailureOr<Quantized> rows = quantize(*this, *activated, entry_, "a");
+    const bool quantizesApart = std::min(a_.blockK, width_) > kWidestGatedTile;
+    if (quantizesApart) activated = addStage(*this, "gate_up", *activated).front();
+    rowsScale_ = addGlobalScale(*this, a_, "down_input_scale", Trailing::DownInputScale);
+    const FailureOr<Quantized> rows = quantize(*this, *activated, rowsScale_, entry_, "a");
     if (failed(rows)) return failure();
-    const SmallVector<Value> stored = addStage(*this, "gate_up", {rows->values, rows->scales});
+    const SmallVector<Value> stored =
+        addStage(*this, quantizesApart ? "quantize" : "gate_up", {rows->values, rows->scales});
     rows_ = {stored[0], stored[1]};
     return success();
   }
 
+  /// The second product.
+  Value contract() {
+    fuse::ScaledMatmulOp op = multiply("down", hidden_);
+    const Value y = rescale(op.getProduct(), b_.hasGlobalScale() ? addGroupAlpha(*this, op, "down_alpha") : Value());
+    return addStage(*this, "down", convert(y, dtype_)).front();
+  }
+
   const Entry& entry_;
   Entry route_;
+  Operand a_, b_;
   int64_t hidden_, width_, groups_ = 0;
   Type dtype_;
   // What the stages so far have left in the workspace.
   Routing routing_;
   Quantized rows_;
   Value offsets_, places_;
+  /// The global scale of `rows_`, if they have one.
+  Value rowsScale_;
 };
 
 LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
@@ -110,6 +137,7 @@ std::vector<Key> keys() {
       Key::type("dtype", {"bf16", "f16"}, "The type of `x`, `shared` and `out`.").orElse("bf16"),
       operandKey("a", "How activations are quantised."),
       operandKey("b", "The weights."),
+      stackedScalesKey().orElse("separate"),
       localExpertsKey()};
   llvm::append_range(keys, activationKeys());
   return keys;

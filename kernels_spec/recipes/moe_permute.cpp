@@ -49,10 +49,10 @@ class Permutation : public fuse::KernelBuilder {
     if (entry_.has("operand")) return addQuantizedRows();
     const Value x = input("x", {kRows, hidden_}, entry_.type("dtype"));
     if (!entry_.has("quantize")) return SmallVector<Output>{{"out", x}};
-    const FailureOr<Quantized> made = quantize(*this, x, entry_, "quantize");
+    const Operand to(entry_.object("quantize"));
+    const FailureOr<Quantized> made = quantize(*this, x, addGlobalScale(*this, to), entry_, "quantize");
     if (failed(made)) return failure();
-    return SmallVector<Output>{
-        {"q", made->values}, {"q_scale", made->scales, scaleAttrs(*this, Operand(entry_.object("quantize")), hidden_)}};
+    return SmallVector<Output>{{"q", made->values}, {"q_scale", made->scales, scaleAttrs(*this, to, hidden_)}};
   }
 
   FailureOr<SmallVector<Output>> addQuantizedRows() {

@@ -1,5 +1,7 @@
 #include "kernels_spec/recipes/operand.h"
 
+#include "mlir/IR/BuiltinTypes.h"
+
 namespace warpsmith {
 
 Key operandKey(std::string name, std::string doc) {
@@ -19,5 +21,7 @@ Operand::Operand(const Entry& description)
       blockK(description.integers("block")[1]),
       scale(description.type("scale")),
       scaleLayout(description.text("scale_layout")) {}
+
+bool Operand::hasGlobalScale() const { return mlir::isa<mlir::Float8E4M3FNType>(scale); }
 
 }  // namespace warpsmith

@@ -12,6 +12,9 @@ struct Operand {
   /// From `entry.object(name)`.
   explicit Operand(const Entry& description);
 
+  /// Only ue4m3 has so little range that a tensor needs one more scale, as in NVFP4.
+  [[nodiscard]] bool hasGlobalScale() const;
+
   mlir::Type type;
   int64_t blockRows;
   int64_t blockK;

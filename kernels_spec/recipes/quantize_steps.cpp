@@ -6,8 +6,9 @@ namespace {
 using fuse::Combiner;
 
 /// The scale as it is stored. It is never 0, and is not finite unless the whole block is.
-Value blockScale(fuse::Builder& b, Value largest, const Operand& to) {
-  const Value exact = b.div(largest, fuse::largestValue(to.type));
+Value blockScale(fuse::Builder& b, Value largest, Value globalScale, const Operand& to) {
+  const double limit = fuse::largestValue(to.type);
+  const Value exact = globalScale ? b.div(largest, b.mul(globalScale, limit)) : b.div(largest, limit);
   if (to.scale.isF32()) return b.maximum(exact, 0x1p-126);
   if (isa<Float8E8M0FNUType>(to.scale)) return b.convert(exact, to.scale);
   // Converting would saturate an infinity, so it is made a NaN first.
@@ -43,24 +44,37 @@ LogicalResult verifyRowOperand(const Entry& entry, StringRef key, int64_t width)
   return success();
 }
 
-FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, const Entry& entry, StringRef key) {
+NamedAttribute trailing(fuse::KernelBuilder& kernel, Trailing place) {
+  return {"trailing", kernel.getI64IntegerAttr(llvm::to_underlying(place))};
+}
+
+Value addGlobalScale(fuse::KernelBuilder& kernel, const Operand& format, StringRef name, Trailing place) {
+  if (!format.hasGlobalScale()) return {};
+  const Value given =
+      kernel.input(name, {1}, kernel.getF32Type(), {{"default", kernel.getF64FloatAttr(1)}, trailing(kernel, place)});
+  return kernel.reshape(given, {});
+}
+
+FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, Value globalScale, const Entry& entry, StringRef key) {
   const int64_t width = fuse::shapeOf(x).back();
   if (failed(verifyRowOperand(entry, key, width))) return failure();
   const Operand to(entry.object(key));
   const int64_t block = std::min(to.blockK, width);
   const Value blocks =
       builder.split(builder.pad(builder.toF32(x), llvm::divideCeilSigned(width, block) * block), block);
-  const Value scale = blockScale(builder, builder.reduce(Combiner::Max, builder.abs(blocks)), to);
-  const Value scaled = builder.mul(blocks, builder.div(1.0, builder.toF32(scale)));
+  const Value scale = blockScale(builder, builder.reduce(Combiner::Max, builder.abs(blocks)), globalScale, to);
+  const Value step = globalScale ? builder.mul(builder.toF32(scale), globalScale) : builder.toF32(scale);
+  const Value scaled = builder.mul(blocks, builder.div(1.0, step));
   return Quantized{builder.convert(builder.slice(builder.flatten(scaled), 0, width), to.type), scale};
 }
 
 LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key,
                                   ArrayRef<NamedAttribute> attrs) {
-  const FailureOr<Quantized> quantized = quantize(kernel, x, entry, key);
+  const Operand to(entry.object(key));
+  const FailureOr<Quantized> quantized = quantize(kernel, x, addGlobalScale(kernel, to), entry, key);
   if (failed(quantized)) return failure();
   kernel.output("q", quantized->values, attrs);
-  SmallVector<NamedAttribute> ofScales = scaleAttrs(kernel, Operand(entry.object(key)), fuse::shapeOf(x).back());
+  SmallVector<NamedAttribute> ofScales = scaleAttrs(kernel, to, fuse::shapeOf(x).back());
   llvm::append_range(ofScales, attrs);
   kernel.output("q_scale", quantized->scales, ofScales);
   return success();

@@ -15,13 +15,22 @@ LogicalResult verifyScaleLayout(const Entry& description);
 /// The operand description at `key` must suit rows of `width` that are quantised one by one.
 LogicalResult verifyRowOperand(const Entry& entry, StringRef key, int64_t width);
 
-/// Quantises the last dimension of `x` as the operand description at `key` says.
+/// Optional inputs that are younger than their ops come after the outputs, in this order, so that no argument moves.
+enum class Trailing : uint8_t { InputScale = 1, DownInputScale, UpAlpha };
+NamedAttribute trailing(fuse::KernelBuilder& kernel, Trailing place);
+
+/// Declares the optional input `name`[1], the scale of a whole tensor, and returns it as a tensor of rank 0. Null if
+/// the format has no such scale.
+Value addGlobalScale(fuse::KernelBuilder& kernel, const Operand& format, StringRef name = "global_scale",
+                     Trailing place = Trailing::InputScale);
+
+/// Quantises the last dimension of `x` as the operand description at `key` says. `globalScale` may be null.
 struct Quantized {
   Value values, scales;
 };
-FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, const Entry& entry, StringRef key);
+FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, Value globalScale, const Entry& entry, StringRef key);
 
-/// The same, into the outputs `q` and `q_scale`.
+/// The same, with the input `global_scale`, into the outputs `q` and `q_scale`.
 LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key,
                                   ArrayRef<NamedAttribute> attrs = {});
 

@@ -23,12 +23,10 @@ class GemmRecipe {
 
   LogicalResult build() {
     if (failed(check())) return failure();
-    Value x = scaledProduct();
-    if (epilogue_.has("gate")) {
-      const FailureOr<Value> gated = gatedActivation(kernel_, x, epilogue_.object("gate"));
-      if (failed(gated)) return failure();
-      x = *gated;
-    }
+    addProduct();
+    const FailureOr<Value> activated = epilogue_.has("gate") ? gatedColumns() : columns(0, n_, groupAlpha_);
+    if (failed(activated)) return failure();
+    const Value x = *activated;
     const Type type = entry_->type("out");
     SmallVector<NamedAttribute> attrs = rowAttrs();
     Value result = x;
@@ -79,28 +77,39 @@ class GemmRecipe {
     return {};
   }
 
-  /// With the alphas and the bias.
-  Value scaledProduct() {
+  /// Declares every input up to `bias`.
+  void addProduct() {
     SmallVector<int64_t> rows(layout_ == GroupLayout::Masked ? 1 : 0, groups_);
     rows.push_back(kRows);
     SmallVector<int64_t> weights(isGrouped() ? 1 : 0, groups_);
     weights.push_back(n_);
     const ScaledInput a = addScaledInput(kernel_, "a", Operand(entry_->object("a")), rows, k_, rowAttrs());
-    const ScaledInput b = addScaledInput(kernel_, "b", Operand(entry_->object("b")), weights, k_);
+    const ScaledInput b =
+        addScaledInput(kernel_, "b", Operand(entry_->object("b")), weights, k_, {}, stackedMatrices(*entry_, n_));
     const Value grouping = groupingInput();
     const Value hint =
         isGrouped() ? kernel_.input("expected_m", kernel_.getI32Type(), {{"default", kernel_.getI64IntegerAttr(0)}})
                     : Value();
     product_ = addScaledMatmul(kernel_, layout_, a, b, grouping, hint);
+    groupAlpha_ = addGroupAlpha(kernel_, product_, "group_alpha");
+    alpha_ = kernel_.scalar("alpha", entry_->number("alpha"));
+    if (epilogue_.boolean("bias")) bias_ = kernel_.input("bias", weights, entry_->type("out"));
+  }
 
-    const Value groupAlpha =
-        kernel_.input("group_alpha", {groups_}, kernel_.getF32Type(), {{"default", kernel_.getF64FloatAttr(1)}});
-    const Value x = kernel_.mul(product_.getProduct(), kernel_.mul(ofGroup(kernel_, product_, groupAlpha),
-                                                                   kernel_.scalar("alpha", entry_->number("alpha"))));
-    if (!epilogue_.boolean("bias")) return x;
-    const Value bias = kernel_.input("bias", weights, entry_->type("out"));
-    return kernel_.add(
-        x, kernel_.broadcastTrailing(kernel_.toF32(isGrouped() ? ofGroup(kernel_, product_, bias) : bias), x));
+  /// Columns of the product, with the alphas and the bias.
+  Value columns(int64_t first, int64_t count, Value groupAlpha) {
+    const Value x = kernel_.mul(kernel_.slice(product_.getProduct(), first, count), kernel_.mul(groupAlpha, alpha_));
+    if (!bias_) return x;
+    const Value bias = kernel_.slice(isGrouped() ? ofGroup(kernel_, product_, bias_) : bias_, first, count);
+    return kernel_.add(x, kernel_.broadcastTrailing(kernel_.toF32(bias), x));
+  }
+
+  FailureOr<Value> gatedColumns() {
+    const Entry keys = epilogue_.object("gate");
+    if (!Operand(entry_->object("b")).hasGlobalScale())
+      return gatedActivation(kernel_, columns(0, n_, groupAlpha_), keys);
+    const Value gate = columns(0, n_ / 2, groupAlpha_);
+    return gatedActivation(kernel_, gate, columns(n_ / 2, n_ / 2, addUpAlpha(kernel_, product_, groupAlpha_)), keys);
   }
 
   const Entry* entry_;
@@ -109,6 +118,8 @@ class GemmRecipe {
   int64_t n_, k_, groups_;
   fuse::KernelBuilder kernel_;
   fuse::ScaledMatmulOp product_;
+  /// `bias_` is null without the key.
+  Value groupAlpha_, alpha_, bias_;
 };
 
 Key epilogueKey() {
@@ -135,7 +146,7 @@ const RecipeRegistration kRegistration([] {
                operandKey("a", "The activations."), operandKey("b", "The weights."),
                Key::type("out", {"bf16", "f16", "f32"}, "The type of `out`, `bias` and `c`.").orElse("bf16"),
                Key::number("alpha", "Multiplies the product. The default of the launch argument.").orElse(1),
-               epilogueKey()},
+               epilogueKey(), stackedScalesKey().optional()},
       .scheduleKeys = matmulScheduleKeys(),
       .build = [](const Entry& entry, ImplicitLocOpBuilder& builder) { return GemmRecipe(entry, builder).build(); }};
 });

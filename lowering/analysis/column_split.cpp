@@ -31,6 +31,8 @@ fuse::SliceOp asInputSlice(Value value) {
 
 Value inputOf(Value value) {
   if (fuse::SliceOp slice = asInputSlice(value)) return slice.getSource();
+  if (auto reshape = value.getDefiningOp<fuse::ReshapeOp>(); reshape && fuse::rankOf(value) == 0)
+    value = reshape.getSource();
   return isa<BlockArgument>(value) ? value : Value();
 }
 
@@ -54,8 +56,7 @@ bool ColumnSplit::keepsStrips(Operation* op) const {
 std::optional<ColumnSplit> ColumnSplit::find(ArrayRef<Value> values, ArrayRef<Value> given) {
   SmallVector<Operation*> ops;
   for (const Value value : values)
-    if (value.getDefiningOp() && !asInputSlice(value) && !llvm::is_contained(given, value))
-      ops.push_back(value.getDefiningOp());
+    if (!inputOf(value) && !llvm::is_contained(given, value)) ops.push_back(value.getDefiningOp());
 
   ColumnSplit split;
   for (Operation* op : llvm::make_filter_range(ops, resizesColumns)) {

@@ -30,7 +30,8 @@ ArrayRef<int64_t> rowShape(Value value);
 
 /// A slice of an input along its columns, which is read straight from memory. Null for any other value.
 fuse::SliceOp asInputSlice(Value value);
-/// The input that `value` is read from, whole or as such a slice. Null if it is computed.
+/// The input that `value` is read from: whole, as such a slice, or as the only element that it has. Null if it is
+/// computed.
 Value inputOf(Value value);
 
 }  // namespace warpsmith

@@ -56,7 +56,7 @@ ProgramBuilder::ProgramBuilder(fuse::KernelOp kernel, fuse::SizeAnalysis sizes, 
       symbols_(&symbols),
       ports_(fuse::portsOf(kernel)) {
   createBlock(&host::ProgramOp::create(*this, kernel.getSymName()).getBodyRegion());
-  for (const Port& port : ports_) declare(port);
+  for (const Port& port : fuse::inCallOrder(ports_)) declare(port);
   for (const Port& port : ports_)
     if (port.storage() == Storage::Swizzled128x4)
       require(bitOr(equal(strideBytes(port, 0), 1), equal(address(port), 0)),
@@ -93,6 +93,10 @@ SmallVector<Value> ProgramBuilder::storedShape(const Port& port) {
   for (int64_t dim = 0; dim < std::ssize(shapeOf(port.type)); ++dim)
     shape.push_back(ShapedType::isDynamic(shapeOf(port.type)[dim]) ? size(port.sizeName(dim))
                                                                    : i64(shapeOf(port.type)[dim]));
+  if (const std::optional<int64_t> joint = port.jointScaleRows()) {
+    const int64_t axis = std::ssize(shape) - 2;
+    shape[axis] = select(equal(host::SizeOp::create(*this, port.name.getValue(), axis), *joint), *joint, shape[axis]);
+  }
   if (port.storage() == Storage::PackedI32) shape.back() = ceilDiv(shape.back(), 4);
   if (fuse::elementBits(port.type) < 8) shape.back() = div(mul(shape.back(), fuse::elementBits(port.type)), 8);
   if (port.storage() != Storage::Swizzled128x4) return shape;
@@ -107,6 +111,7 @@ void ProgramBuilder::declare(const Port& port) {
   SmallVector<Attribute> names(shape.size(), getStringAttr(""));
   if (port.storage() != Storage::Swizzled128x4)
     for (const int64_t dim : fuse::dynamicDims(port.value)) names[dim] = getStringAttr(port.sizeName(dim).str());
+  if (port.jointScaleRows()) names.end()[-2] = getStringAttr(Twine(shapeOf(port.type).end()[-2]));
   const bool packed = port.storage() == Storage::PackedI32;
   const host::Role role = port.isOutput ? host::Role::Output : port.isTensor() ? host::Role::Input : host::Role::Scalar;
   host::ArgumentOp::create(*this, role, port.name.getValue(), packed ? getI32Type() : getElementTypeOrSelf(port.type),

@@ -49,6 +49,8 @@ class ProgramBuilder : public fuse::Builder {
   Value narrowSize(Value tensor, int64_t dim);
   Value narrowSize(fuse::NamedSize name);
   Value address(const fuse::Port& port);
+  /// The shape that the caller's tensor has.
+  SmallVector<Value> storedShape(const fuse::Port& port);
   /// Along an axis of the tensor as it is stored.
   Value strideBytes(const fuse::Port& port, int64_t axis);
   Value scalar(const fuse::Port& port);
@@ -70,7 +72,6 @@ class ProgramBuilder : public fuse::Builder {
 
  private:
   void declare(const fuse::Port& port);
-  SmallVector<Value> storedShape(const fuse::Port& port);
 
   fuse::KernelOp kernel_;
   fuse::SizeAnalysis sizes_;

@@ -21,7 +21,7 @@ SmallVector<Value> operandsFirst(ValueRange roots, function_ref<bool(Value)> ski
     if (operandsDone) order.push_back(value);
     if (operandsDone || skip(value) || !seen.insert(value).second) continue;
     stack.emplace_back(value, true);
-    if (!value.getDefiningOp() || asInputSlice(value) || isLeaf(value)) continue;
+    if (inputOf(value) || isLeaf(value)) continue;
     for (const Value operand : llvm::reverse(value.getDefiningOp()->getOperands())) stack.emplace_back(operand, false);
   }
   return order;
@@ -87,6 +87,12 @@ Value TileBody::load(Value value) {
   const fuse::Port& port = program_->inputPort(inputOf(value));
   if (!port.isTensor()) return program_->scalar(port);
   Window window = windowOf(value);
+  if (window.subscripts.empty()) {
+    // The only element of an input, which belongs to no strip.
+    window.shape.push_back(1);
+    window.subscripts.assign(fuse::rankOf(port.value), {1});
+    return device_->reshape(access_->load(*device_, port, window), {share_.rows});
+  }
   if (slice) window.subscripts[slice.getDim()].origin = slice.getOffsetAttr().getInt();
   return access_->load(*device_, port, window);
 }

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "runtime/core/overlap.h"
 #include "runtime/core/stored.h"
@@ -48,7 +49,8 @@ Argument decode(const fb::Kernel& kernel, const fb::Argument& stored) {
   std::vector<std::string> expected = argument.axisLabels;
   for (size_t axis = 0; frame != nullptr && axis < expected.size(); ++axis) {
     const std::string name = textOf(argument.stored->shape()->Get(axis)->name());
-    expected[axis] = absl::StrCat(name, name.empty() ? "" : " = ", frame->values[argument.sizeExprs[axis]]);
+    const std::string size = absl::StrCat(frame->values[argument.sizeExprs[axis]]);
+    expected[axis] = name.empty() || absl::ascii_isdigit(name.front()) ? size : absl::StrCat(name, " = ", size);
   }
   const std::string note = textOf(argument.stored->note());
   const bool readable = given.ndim >= 0 && given.ndim <= 64 && (given.shape != nullptr || given.ndim == 0);

@@ -34,7 +34,7 @@ struct Factor {
 std::vector<Factor> scaledRow(const ScaledRows& rows, int64_t row) {
   const int64_t k = rows.codes->shape.back();
   const int64_t scaleRow =
-      row / rows.groupRows * blocks(rows.groupRows, rows.blockRows) + row % rows.groupRows / rows.blockRows;
+      row / rows.matrixRows * blocks(rows.matrixRows, rows.blockRows) + row % rows.matrixRows / rows.blockRows;
   const Format& format = rows.codes->format;
   const double leastNormal = format.decode(uint64_t{1} << format.mantissaBits);
   std::vector<Factor> values(k);
@@ -136,11 +136,12 @@ Tensor scaledProduct(const ScaledRows& a, const ScaledRows& b, std::span<const i
   std::map<int64_t, std::vector<std::pair<int64_t, std::vector<Factor>>>> tokensOfGroup;
   for (int64_t row = 0; row < std::ssize(groups); ++row)
     if (groups[row] >= 0) tokensOfGroup[groups[row]].emplace_back(row, scaledRow(a, row));
+  const int64_t n = product.shape.back();
   for (const auto& [group, tokens] : tokensOfGroup) {
-    for (int64_t column = 0; column < b.groupRows; ++column) {
-      const std::vector<Factor> weights = scaledRow(b, group * b.groupRows + column);
+    for (int64_t column = 0; column < n; ++column) {
+      const std::vector<Factor> weights = scaledRow(b, group * n + column);
       for (const auto& [row, token] : tokens)
-        product.elements[row * b.groupRows + column] = dot(token, weights, std::gcd(depth, kStep), depth);
+        product.elements[row * n + column] = dot(token, weights, std::gcd(depth, kStep), depth);
     }
   }
   return product;

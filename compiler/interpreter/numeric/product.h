@@ -4,11 +4,11 @@
 
 namespace warpsmith::reference {
 
-/// Rows of codes, in groups of `groupRows`. A scale covers `blockRows` rows of a group by `blockK` columns.
+/// Rows of codes, in matrices of `matrixRows`. A scale covers `blockRows` rows of a matrix by `blockK` columns.
 struct ScaledRows {
   const Tensor* codes;
   const Tensor* scales;
-  int64_t groupRows;
+  int64_t matrixRows;
   int64_t blockRows;
   int64_t blockK;
 };

@@ -64,6 +64,7 @@ ScaleGrid ScaleGrid::ofWeights(const Problem& problem, const Plan& plan) {
   // The most rows, as a power of two, that no edge of a block, a tile or a band runs through.
   int64_t rows = std::gcd(std::gcd(problem.weights.blockRows, plan.weights()), 256);
   if (plan.bands > 1) rows = std::gcd(rows, problem.bandWidth());
+  rows = std::gcd(rows, problem.weights.stackedRows);
   // A read adds a thread's row to a pass's, which must not carry.
   const int64_t pass = plan.swapped ? plan.passM() : 8;
   if (!llvm::isPowerOf2_64(pass)) rows = std::gcd(rows, pass);

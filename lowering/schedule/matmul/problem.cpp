@@ -14,6 +14,17 @@ Factor factorOf(ProgramBuilder& program, Value codes, Value scales, int64_t bloc
           blockK >= shapeOf(codes).back() ? 0 : blockK};
 }
 
+void findStack(ProgramBuilder& program, Problem& problem) {
+  Factor& weights = problem.weights;
+  const int64_t rows = problem.n / problem.op.getBStacked();
+  if (rows == problem.n || rows % weights.blockRows == 0) return;
+  weights.stackedRows = rows;
+  weights.stackGap = program.i32(weights.blockRows - rows % weights.blockRows);
+  if (const std::optional<int64_t> joint = weights.scales->jointScaleRows())
+    weights.stackGap =
+        program.select(program.equal(program.storedShape(*weights.scales).end()[-2], *joint), 0, weights.stackGap);
+}
+
 LogicalResult verifyFactor(const ProgramBuilder& program, const Factor& factor) {
   auto error = [&] { return emitError(program.getLoc()) << factor.codes->name.getValue() << ": "; };
   if (factor.codes->isOptional() || factor.scales->isOptional() || factor.codes->storage() != fuse::Storage::Strided)
@@ -139,6 +150,11 @@ void analyseAliases(ProgramBuilder& program, Problem& problem) {
 
 }  // namespace
 
+Value Factor::scaleRow(fuse::Builder& b, Value row) const {
+  if (stackedRows != 0) row = b.add(row, b.mul(b.divUnsigned(row, stackedRows), stackGap));
+  return b.divUnsigned(row, blockRows);
+}
+
 FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp op) {
   const ArrayRef<int64_t> shape = shapeOf(op.getB());
   Problem problem{.op = op,
@@ -162,6 +178,7 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
       (problem.warpMma && failed(verifyWarpMmaFormats(program, problem))) || failed(findSources(program, problem)) ||
       failed(analyseEpilogue(program, problem)))
     return failure();
+  findStack(program, problem);
   analyseAliases(program, problem);
   return problem;
 }

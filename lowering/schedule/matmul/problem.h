@@ -19,7 +19,13 @@ struct Factor {
   int64_t blockRows = 1;
   /// 0 if one scale covers all of k.
   int64_t blockK = 0;
+  /// The height of stacked matrices that each end inside a scale block, or 0; and the rows left in that block, as a
+  /// host i32, which is 0 if the caller's scales run on through the stack.
+  int64_t stackedRows = 0;
+  Value stackGap;
 
+  /// The row of the scales for a row of the codes.
+  Value scaleRow(fuse::Builder& b, Value row) const;
   [[nodiscard]] Type codeType() const { return getElementTypeOrSelf(codes->type); }
   [[nodiscard]] bool scalesByPowersOfTwo() const { return isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales->type)); }
 };

@@ -36,8 +36,9 @@ Window scaleWindow(const Context& c, const Factor& factor, const ScaleGrid& grid
   auto along = [&](int64_t dim, int64_t step) { return b.mul(b.iota(shape, dim, b.getI32Type()), step); };
   auto subscript = [&](int64_t dim, Value start, int64_t step, int64_t block) -> Subscript {
     if (block == 0) return {};
-    if (shape[dim] == 1 || step == block) return {dim, c.i64(b.divUnsigned(start, block))};
-    return {.index = c.i64(b.divUnsigned(b.add(along(dim, step), start), block))};
+    auto blockOf = [&](Value at) { return c.i64(dim == 0 ? factor.scaleRow(b, at) : b.divUnsigned(at, block)); };
+    if (shape[dim] == 1 || step == block) return {dim, blockOf(start)};
+    return {.index = blockOf(b.add(along(dim, step), start))};
   };
   Window window{.shape = shape, .mask = b.less(along(0, grid.rows), place.rows)};
   const bool spansStages = grid.buffer.columns() * grid.depth > c.plan.tileK;

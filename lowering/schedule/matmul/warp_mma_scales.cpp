@@ -25,9 +25,9 @@ class ScaleLoader {
     const Value place = b_->iota({rows}, 0, b_->getI32Type());
     rows_ = {.shape = {rows}, .mask = b_->less(place, live)};
     if (fuse::rankOf(factor.scales->value) == 3) rows_.subscripts.push_back({.index = context.i64(group)});
-    rows_.subscripts.push_back(factor.blockRows == 1 ? Subscript{0, context.i64(first)}
-                                                     : Subscript{.index = context.i64(b_->divUnsigned(
-                                                                     b_->add(place, first), factor.blockRows))});
+    rows_.subscripts.push_back(factor.blockRows == 1
+                                   ? Subscript{0, context.i64(first)}
+                                   : Subscript{.index = context.i64(factor.scaleRow(*b_, b_->add(place, first)))});
   }
 
   Values load(Value k) {
