@@ -1,0 +1,2 @@
+warpsmith_unit_tests(warpsmith_dialects)
+warpsmith_use_mlir(dialects_tests)
