@@ -7,9 +7,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "runtime/commands/command_line.h"
-#include "runtime/commands/device_memory.h"
 #include "runtime/core/bundle.h"
 #include "runtime/driver/libcuda.h"
+#include "runtime/harness/device_memory.h"
 
 namespace warpsmith {
 namespace {

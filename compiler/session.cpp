@@ -6,6 +6,7 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "runtime/core/printable.h"
 
 namespace warpsmith {
 
@@ -26,7 +27,7 @@ Session::Session(unsigned jobs)
   context_.printOpOnDiagnostic(false);
   context_.getDiagEngine().registerHandler([this](Diagnostic& diagnostic) {
     Progress::erase();
-    llvm::errs() << formatMessage(diagnostic, sources_);
+    llvm::errs() << printableLines(formatMessage(diagnostic, sources_));
   });
 }
 

@@ -18,7 +18,7 @@ target_link_libraries(warpsmith_core PUBLIC warpsmith_schema warpsmith_simulator
 target_compile_options(warpsmith_core PRIVATE -fno-unroll-loops -fno-tree-vectorize)
 set_target_properties(warpsmith_core PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
-warpsmith_sources(sources commands)
+warpsmith_sources(sources commands harness)
 add_library(warpsmith_commands STATIC ${sources})
 target_link_libraries(warpsmith_commands PUBLIC warpsmith_core absl::str_format)
 

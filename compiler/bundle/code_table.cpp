@@ -17,10 +17,14 @@ uint32_t CodeTable::add(host::LaunchOp launch, StringRef arch, std::string bitco
   if (isNew) {
     host::VariantOp variant = launch.getParentOp();
     host::ProgramOp program = variant.getParentOp();
+    // A kernel with stages has one variant, whose name says nothing.
+    const std::string part =
+        launch.getStage().empty()
+            ? variant.getName().str()
+            : (launch.getStage().take_front(kLongestNameInSymbol) + " " + launch.getStageVariant()).str();
     const std::string description =
-        (program.getName().take_front(kLongestNameInSymbol) + " " + variant.getName() + " " + arch).str();
-    entryPoints_.push_back(
-        {arch, entry->first.second, claimSymbol(description), variant.getName().str(), program.getLoc()});
+        (program.getName().take_front(kLongestNameInSymbol) + " " + part + " " + arch).str();
+    entryPoints_.push_back({arch, entry->first.second, claimSymbol(description), part, program.getLoc()});
   }
   return entry->second;
 }

@@ -66,6 +66,7 @@ int32_t ExpressionTable::translate(Operation* op) {
       .Case([&](host::WorkspaceOp) { return intern(ExprOp::Workspace); })
       .Case([&](host::GroupOp group) { return intern(ExprOp::Group, static_cast<int32_t>(group.getField())); })
       .Case([&](host::PeerOp peer) { return intern(ExprOp::Peer, static_cast<int32_t>(peer.getRank())); })
+      .Case([&](host::OverrideOp choice) { return translateOverride(choice); })
       .Case<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>([&](Operation* cast) { return translateCast(cast); })
       .Case([&](arith::CmpIOp comparison) { return translateComparison(comparison); })
       .Default([&](Operation*) {
@@ -105,6 +106,18 @@ int32_t ExpressionTable::translateComparison(Operation* op) {
     case arith::CmpIPredicate::sge: return intern(ExprOp::LessEqual, right, left);
     default: return refuse(op);
   }
+}
+
+int32_t ExpressionTable::translateOverride(host::OverrideOp op) {
+  fb::OverrideT choice;
+  choice.name = op.getName();
+  for (const StringRef option : op.getOptions().getAsValueRange<StringAttr>()) choice.options.push_back(option.str());
+  for (const fb::OverrideT& known : overrides_)
+    if (known.name == choice.name && known.options == choice.options) return known.expr;
+  // Not interned: forcing it must change no other -1.
+  choice.expr = static_cast<int32_t>(entries_.size());
+  entries_.emplace_back(ExprOp::Constant, 0, 0, 0, -1);
+  return overrides_.emplace_back(std::move(choice)).expr;
 }
 
 int32_t ExpressionTable::refuse(Operation* op) {

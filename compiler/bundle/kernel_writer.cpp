@@ -34,6 +34,7 @@ void writeArgument(host::ArgumentOp op, ExpressionTable& table, fb::ArgumentT& a
     extent.size_expr = table.add(size);
     extent.name = name;
   }
+  argument.is_signed = op.getIsSigned();
   argument.optional = op.getOptional();
   if (const FloatAttr value = op.getDefaultValueAttr()) argument.default_value = value.getValueAsDouble();
   argument.note = op.getNote().value_or("");
@@ -50,6 +51,14 @@ void addPrecondition(host::RequireOp op, ExpressionTable& table, fb::KernelT& ke
   precondition.holds_expr = holds;
   precondition.message = op.getMessage();
   precondition.value_exprs = table.add(op.getValues());
+}
+
+/// A runtime from before signed bytes would hand them out as unsigned, so it is made to refuse this kernel's calls.
+void requireSignedBytes(StringRef argument, ExpressionTable& table, fb::KernelT& kernel) {
+  fb::PreconditionT& precondition = append(kernel.preconditions);
+  precondition.holds_expr = table.constant(0);
+  precondition.message = argument.str() + " holds signed bytes, which this runtime does not know; update the runtime";
+  precondition.unless_runtime_has = fb::Feature::SignedBytes;
 }
 
 void writeTensorMap(host::TensorMapOp op, ExpressionTable& table, fb::TensorMapT& map) {
@@ -89,6 +98,8 @@ void writeVariant(host::VariantOp op, const ArchProgram& owner, ExpressionTable&
     launch.cluster = launchOp.getCluster();
     launch.shared_bytes = launchOp.getSharedBytes();
     launch.pdl = launchOp.getPdl();
+    launch.stage = launchOp.getStage();
+    launch.stage_variant = launchOp.getStageVariant();
     for (const Value value : launchOp.getParameters()) writeParameter(value, table, append(launch.parameters));
   }
 }
@@ -148,6 +159,9 @@ std::unique_ptr<fb::KernelT> writeKernel(fuse::KernelOp kernel, ArrayRef<ArchPro
       writeVariant(op, each, table, append(record->variants));
     }
   }
+  for (host::ArgumentOp op : first.getOps<host::ArgumentOp>())
+    if (op.getIsSigned()) requireSignedBytes(op.getName(), table, *record);
+  for (const fb::OverrideT& choice : table.overrides()) append(record->overrides) = choice;
   record->exprs = table.entries();
   if (!table.isValid() || failed(checkRuntimeAccepts(*record, kernel.getLoc()))) return nullptr;
   return record;

@@ -11,9 +11,10 @@
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
-#include "runtime/commands/output_file.h"
 #include "runtime/core/bundle.h"
+#include "runtime/core/printable.h"
 #include "runtime/core/status.h"
+#include "runtime/harness/output_file.h"
 
 namespace warpsmith {
 namespace {
@@ -150,7 +151,7 @@ absl::Status run(const CommandArguments& arguments) {
   if (arguments.has("--model")) {
     const FailureOr<Plan> plan = planFor(session.text(source), parallelism, options.targets);
     if (failed(plan)) return alreadyReported();
-    std::cerr << plan->report();
+    std::cerr << printableLines(plan->report());
     if (plan->kernels.empty()) return absl::InvalidArgumentError("no kernel of this model is covered");
     if (arguments.has("--plan")) return writeOutput(arguments, plan->spec().pretty() + "\n");
     kernels = kernelsFromSpec(plan->spec(), session.text("the plan"));

@@ -4,18 +4,20 @@
 
 #include "compiler/bundle/dtype.h"
 #include "compiler/interpreter/numeric/storage.h"
+#include "compiler/verify/indices.h"
 #include "compiler/verify/sample.h"
 #include "compiler/verify/sizes.h"
 #include "dialects/fuse/collective.h"
 #include "llvm/Support/xxhash.h"
-#include "runtime/commands/rank_run.h"
+#include "runtime/harness/rank_run.h"
 
 namespace warpsmith {
 namespace {
 
 using reference::Number;
-using reference::Sizes;
 using reference::Tensor;
+
+constexpr uint64_t kMostDraws = 4;
 
 /// The elements in the order of the caller's memory.
 Tensor asStored(const Tensor& tensor, const fuse::Port& port) {
@@ -28,12 +30,32 @@ Tensor asStored(const Tensor& tensor, const fuse::Port& port) {
   llvm_unreachable("unknown storage");
 }
 
-HostTensor toHost(const Tensor& stored, const fuse::Port& port) {
-  const bool isWords = port.storage() == fuse::Storage::PackedI32;
-  HostTensor host{isWords ? fb::DType::I32 : dtypeOf(getElementTypeOrSelf(port.type), port.has("unsigned")),
-                  stored.shape.empty() ? reference::Shape{1} : stored.shape, reference::packBits(stored)};
-  if (stored.format.bits < 8) host.shape.back() = host.shape.back() * stored.format.bits / 8;
+/// The type and shape that the caller passes, with no bytes.
+HostTensor describe(const fuse::Port& port, reference::Shape shape) {
+  const Type element = getElementTypeOrSelf(port.type);
+  const fb::DType dtype = port.has("signed") ? fb::DType::I8 : dtypeOf(element, port.has("unsigned"));
+  if (shape.empty()) return {dtype, {1}};
+  if (port.storage() == fuse::Storage::Strided) {
+    if (fuse::elementBits(element) < 8) shape.back() = shape.back() * fuse::elementBits(element) / 8;
+    return {dtype, shape};
+  }
+  shape.back() = llvm::divideCeilSigned(shape.back(), 4);
+  if (port.storage() == fuse::Storage::PackedI32) return {fb::DType::I32, shape};
+  int64_t& rows = shape[shape.size() - 2];
+  rows = llvm::divideCeilSigned(rows, 128) * 128;
+  return {dtype, {4 * llvm::product_of(shape)}};
+}
+
+HostTensor toHost(const Tensor& tensor, const fuse::Port& port) {
+  HostTensor host = describe(port, tensor.shape);
+  host.bytes = reference::packBits(asStored(tensor, port));
   return host;
+}
+
+bool checksEveryOutput(const CheckCase& check) {
+  return llvm::all_of(llvm::make_second_range(check.bounds), [](const HostTensor& bounds) {
+    return bounds.bytes.empty() || !llvm::all_of(bounds.values(), [](double bound) { return std::isinf(bound); });
+  });
 }
 
 HostTensor boundsOf(const Tensor& stored) {
@@ -54,20 +76,21 @@ Tensor filled(const reference::Format& format, const reference::Shape& shape, do
 /// Fills one case in three steps, on each rank: the inputs, what the outputs hold before the call, and what after it.
 class CaseMaker {
  public:
-  CaseMaker(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const Sizes& sizes, const CaseOptions& options)
+  CaseMaker(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const CaseSpec& spec, const CaseOptions& options,
+            uint64_t draw)
       : kernel_(kernel),
-        sizes_(sizes),
+        spec_(spec),
         options_(options),
         collective_(fuse::Collective::of(kernel)),
         ports_(fuse::portsOf(kernel)),
-        check_{kernel.getSymName().str(), labelOf(kernel, sizes)},
-        generator_(options.seed + llvm::xxh3_64bits(check_.label)),
-        ranks_(collective_ ? collective_->world : 1, reference::Evaluation(analysis, sizes)) {}
+        check_{kernel.getSymName().str(), labelOf(kernel, spec.sizes) + (spec.withExtremeScales ? " extreme" : "")},
+        generator_(options.seed + (draw << 32) + llvm::xxh3_64bits(check_.label)),
+        ranks_(collective_ ? collective_->world : 1, reference::Evaluation(analysis, spec.sizes)) {}
 
-  FailureOr<CheckCase> make(bool withOptionalInputs) && {
+  FailureOr<CheckCase> make() && {
     const size_t inputCount = kernel_.getSignature().getNumInputs();
     for (const fuse::Port& port : ArrayRef(ports_).take_front(inputCount))
-      if (failed(addInput(port, withOptionalInputs))) return failure();
+      if (failed(addInput(port))) return failure();
     const ArrayRef outputs = ArrayRef(ports_).drop_front(inputCount);
     auto before = llvm::map_to_vector(outputs, [&](const fuse::Port& port) { return addFirstContents(port); });
     if (failed(reference::interpret(kernel_, ranks_))) return failure();
@@ -81,15 +104,16 @@ class CaseMaker {
     tensors[port.name.str()] = std::move(tensor);
   }
 
-  LogicalResult addInput(const fuse::Port& port, bool withOptionalInputs) {
+  LogicalResult addInput(const fuse::Port& port) {
     const reference::Format format = reference::formatOf(port.type);
     const reference::Shape shape = ranks_.front().shapeOf(port.value);
-    if (const std::optional<double> usual = port.defaultValue(); usual && !withOptionalInputs) {
+    if (const std::optional<double> usual = port.defaultValue(); usual && !spec_.withOptionalInputs) {
       for (reference::Evaluation& values : ranks_) values.define(port.value, filled(format, shape, *usual));
       return success();
     }
-    FailureOr<reference::Distribution> distribution = distributionOf(port, sizes_);
+    FailureOr<reference::Distribution> distribution = distributionOf(port, spec_.sizes);
     if (failed(distribution)) return failure();
+    if (!port.has("sample")) distribution = indicesFor(port.value, ranks_.front()).value_or(*distribution);
     if (options_.specialValues && !distribution->range && !fuse::dynamicDims(port.value).empty()) {
       llvm::append_range(distribution->rare, specialValues(format));
     }
@@ -97,7 +121,8 @@ class CaseMaker {
       const bool isCopy = &values != &ranks_.front() && port.has("replicated");
       values.define(port.value, isCopy ? ranks_.front()[port.value]
                                        : reference::randomTensor(format, shape, *distribution, generator_));
-      record(check_.inputs, port, toHost(asStored(values[port.value], port), port));
+      if (spec_.withExtremeScales && isPowerOfTwoScale(port)) plantExtremeScales(port, values[port.value]);
+      record(check_.inputs, port, toHost(values[port.value], port));
     }
     unclaimed_.push_back(&port);
     return success();
@@ -124,7 +149,7 @@ class CaseMaker {
       contents.push_back(input != nullptr ? values[input->value]
                                           : reference::randomTensor(reference::formatOf(output.type),
                                                                     values.shapeOf(output.value), {}, generator_));
-      record(check_.inputs, output, toHost(asStored(contents.back(), output), output));
+      record(check_.inputs, output, toHost(contents.back(), output));
     }
     return contents;
   }
@@ -135,14 +160,13 @@ class CaseMaker {
       const Tensor& value = ranks_[rank][output.value];
       const Tensor after = reference::storedOver(
           std::move(before[rank]), isSharded ? reference::ownedRows(value, rank, std::ssize(ranks_)) : value);
-      const Tensor stored = asStored(after, output);
-      record(check_.expected, output, toHost(stored, output));
-      record(check_.bounds, output, boundsOf(stored));
+      record(check_.expected, output, toHost(after, output));
+      record(check_.bounds, output, boundsOf(asStored(after, output)));
     }
   }
 
   fuse::KernelOp kernel_;
-  const Sizes& sizes_;
+  const CaseSpec& spec_;
   const CaseOptions& options_;
   std::optional<fuse::Collective> collective_;
   SmallVector<fuse::Port> ports_;
@@ -155,9 +179,21 @@ class CaseMaker {
 
 }  // namespace
 
-FailureOr<CheckCase> makeCase(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const Sizes& sizes,
-                              bool withOptionalInputs, const CaseOptions& options) {
-  return CaseMaker(kernel, analysis, sizes, options).make(withOptionalInputs);
+FailureOr<CheckCase> makeCase(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const CaseSpec& spec,
+                              const CaseOptions& options) {
+  for (uint64_t draw = 0;; ++draw) {
+    FailureOr<CheckCase> check = CaseMaker(kernel, analysis, spec, options, draw).make();
+    if (failed(check) || draw + 1 == kMostDraws || checksEveryOutput(*check)) return check;
+  }
+}
+
+HostTensors shapesOf(ArrayRef<fuse::Port> ports, const fuse::SizeAnalysis& analysis, const CaseSpec& spec) {
+  const reference::Evaluation shapes(analysis, spec.sizes);
+  HostTensors tensors;
+  for (const fuse::Port& port : ports)
+    if (spec.withOptionalInputs || !port.has("default"))
+      tensors[port.name.str()] = describe(port, shapes.shapeOf(port.value));
+  return tensors;
 }
 
 }  // namespace warpsmith

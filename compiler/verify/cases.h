@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/interpreter/interpreter.h"
-#include "runtime/commands/check.h"
+#include "runtime/harness/check_case.h"
 
 namespace warpsmith {
 
@@ -12,8 +12,19 @@ struct CaseOptions {
   bool specialValues = false;
 };
 
-/// With `withOptionalInputs` off, those that have a default are left out.
-FailureOr<CheckCase> makeCase(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const reference::Sizes& sizes,
-                              bool withOptionalInputs, const CaseOptions& options);
+struct CaseSpec {
+  reference::Sizes sizes;
+  /// Without them, the inputs that have a default are left out.
+  bool withOptionalInputs = true;
+  /// See `plantExtremeScales`.
+  bool withExtremeScales = false;
+};
+
+/// Draws again, a few times, while the interpreter can say nothing about some output.
+FailureOr<CheckCase> makeCase(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const CaseSpec& spec,
+                              const CaseOptions& options);
+
+/// One rank's tensors for such a case, with no bytes.
+HostTensors shapesOf(ArrayRef<fuse::Port> ports, const fuse::SizeAnalysis& analysis, const CaseSpec& spec);
 
 }  // namespace warpsmith

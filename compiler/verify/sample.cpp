@@ -23,9 +23,9 @@ std::optional<double> numberOf(Attribute attribute, const reference::Sizes& size
 bool apply(NamedAttribute entry, DictionaryAttr sample, const reference::Sizes& sizes,
            reference::Distribution& distribution) {
   const StringRef key = entry.getName();
-  if (key == "sorted") {
+  if (key == "sorted" || key == "distinct") {
     const auto flag = dyn_cast<BoolAttr>(entry.getValue());
-    distribution.sorted = !flag || flag.getValue();
+    (key == "sorted" ? distribution.sorted : distribution.distinct) = !flag || flag.getValue();
     return true;
   }
   if (key == "low" || key == "high") {
@@ -50,6 +50,7 @@ reference::Distribution unstated(const fuse::Port& port) {
   const bool isFloat = reference::formatOf(port.type).isFloat();
   const double usual = port.defaultValue().value_or(1);
   if (!port.isTensor() && !isFloat && port.has("default")) return {.range = std::pair(usual, usual)};
+  if (port.has("signed")) return {.range = std::pair(INT8_MIN, INT8_MAX)};
   const bool isFactor = !port.isTensor() || port.has("unsigned") || (port.has("default") && usual != 0);
   if (isFloat && isFactor && std::isfinite(usual)) return {.range = std::pair(usual / 2, usual * 2)};
   return {};
@@ -67,6 +68,19 @@ FailureOr<reference::Distribution> distributionOf(const fuse::Port& port, const 
   return emitError(port.value.getLoc())
          << "the sample of " << port.name << " is " << port.attrs.get("sample")
          << R"(, but should be like {low = 0, high = "T-1", sorted, run = 4, rare = [-1]})";
+}
+
+bool isPowerOfTwoScale(const fuse::Port& port) {
+  return !port.isOutput && isa<Float8E8M0FNUType>(getElementTypeOrSelf(port.type)) &&
+         llvm::any_of(port.value.getUsers(), llvm::IsaPred<fuse::ScaledMatmulOp>);
+}
+
+void plantExtremeScales(const fuse::Port& port, reference::Tensor& scales) {
+  // Large for weights and small for tokens, so that no product of two overflows.
+  const double extreme = fuse::dynamicDims(port.value).empty() ? 0x1p117 : 0x1p-125;
+  const size_t matrix = llvm::product_of(ArrayRef(scales.shape).take_back(2));
+  for (size_t first = 0; first < scales.elements.size(); first += matrix)
+    scales.elements[first + matrix - 1] = reference::Number::exactly(extreme);
 }
 
 std::vector<double> specialValues(const reference::Format& format) {

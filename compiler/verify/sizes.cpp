@@ -1,6 +1,7 @@
 #include "compiler/verify/sizes.h"
 
 #include <array>
+#include <map>
 #include <random>
 
 #include "dialects/fuse/collective.h"
@@ -16,6 +17,12 @@ using reference::Sizes;
 constexpr double kMostElements = 1 << 25;
 /// Keeps a case to about a second on the simulator.
 constexpr double kMostDynamicElements = 1 << 17;
+
+/// For a launch that no smaller case reaches.
+constexpr double kMostDynamicElementsToReach = 1 << 22;
+constexpr size_t kMostCombinations = 1 << 14;
+/// More than a block's threads take in one unrolled step of any loop.
+constexpr int64_t kWide = 8209;
 
 /// Each case's sizes, for the names in the order in which the ports bring them up. Most are odd, so that tiles have
 /// tails. The round ones reach the launches that need whole tiles.
@@ -38,41 +45,124 @@ SmallVector<StringRef> sizeNames(fuse::KernelOp kernel) {
   return {names.begin(), names.end()};
 }
 
-double largestTensor(fuse::KernelOp kernel, const reference::Evaluation& shapes, bool dynamicOnly) {
-  SmallVector<Value> values(kernel.getBody()->getArguments());
-  for (Operation& op : *kernel.getBody()) llvm::append_range(values, op.getResults());
-  double largest = 0;
-  for (const Value value : values) {
-    if (dynamicOnly && fuse::dynamicDims(value).empty()) continue;
-    double count = 1;
-    for (const int64_t size : shapes.shapeOf(value)) count *= static_cast<double>(size);
-    largest = std::max(largest, count);
+/// How many elements a kernel's largest tensors have, over all ranks. A search asks this of thousands of sizes.
+class Footprint {
+ public:
+  Footprint(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis) : names_(sizeNames(kernel)) {
+    const std::optional<fuse::Collective> collective = fuse::Collective::of(kernel);
+    SmallVector<Value> values(kernel.getBody()->getArguments());
+    for (Operation& op : *kernel.getBody()) llvm::append_range(values, op.getResults());
+    for (const Value value : values) {
+      Term term{.factor = static_cast<double>(collective ? collective->world : 1)};
+      for (const auto [dim, size] : llvm::enumerate(fuse::shapeOf(value))) {
+        if (ShapedType::isDynamic(size))
+          term.sizes.push_back(analysis.nameOf(value, static_cast<int64_t>(dim)));
+        else
+          term.factor *= static_cast<double>(size);
+      }
+      if (term.sizes.empty()) {
+        largestStatic_ = std::max(largestStatic_, term.factor);
+      } else if (const auto like = std::ranges::find(terms_, term.sizes, &Term::sizes); like != terms_.end()) {
+        like->factor = std::max(like->factor, term.factor);
+      } else {
+        terms_.push_back(term);
+      }
+    }
   }
-  const std::optional<fuse::Collective> collective = fuse::Collective::of(kernel);
-  return largest * static_cast<double>(collective ? collective->world : 1);
+
+  [[nodiscard]] ArrayRef<StringRef> names() const { return names_; }
+
+  [[nodiscard]] double largestDynamic(const Sizes& sizes) const {
+    double largest = 0;
+    for (const Term& term : terms_) {
+      double count = term.factor;
+      for (const fuse::NamedSize& size : term.sizes)
+        count *= static_cast<double>((sizes.at(size.symbol) * size.times) + size.plus);
+      largest = std::max(largest, count);
+    }
+    return largest;
+  }
+
+  /// Halves the largest size until the case is quick. Returns whether it can be interpreted at all.
+  bool shrinkToFit(Sizes& sizes) const {
+    while (largestDynamic(sizes) > kMostDynamicElements) {
+      int64_t& largest = sizes[*std::ranges::max_element(names_, {}, [&](StringRef name) { return sizes.at(name); })];
+      if (largest <= 3) break;
+      largest = (largest / 2) | 1;
+    }
+    return std::max(largestStatic_, largestDynamic(sizes)) <= kMostElements;
+  }
+
+ private:
+  struct Term {
+    double factor;
+    std::vector<fuse::NamedSize> sizes;
+  };
+
+  SmallVector<StringRef> names_;
+  std::vector<Term> terms_;
+  double largestStatic_ = 0;
+};
+
+bool isWidthOfAPort(fuse::KernelOp kernel, StringRef name) {
+  return llvm::any_of(fuse::portsOf(kernel), [&](const fuse::Port& port) {
+    const ArrayRef<int64_t> shape = fuse::shapeOf(port.type);
+    return shape.size() > 1 && ShapedType::isDynamic(shape.back()) &&
+           port.sizeName(std::ssize(shape) - 1).symbol == name;
+  });
 }
 
 }  // namespace
 
 std::vector<Sizes> sizesToTry(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, uint64_t seed) {
-  const SmallVector<StringRef> names = sizeNames(kernel);
+  const Footprint footprint(kernel, analysis);
+  const ArrayRef<StringRef> names = footprint.names();
   std::vector<Sizes> cases;
   std::mt19937_64 generator(seed);
   for (auto choices : kSizes) {
     if (seed != 0) vary(MutableArrayRef(choices.data(), std::min(names.size(), choices.size())), generator);
     Sizes sizes;
     for (const auto [index, name] : llvm::enumerate(names)) sizes[name] = choices[index % choices.size()];
-    const reference::Evaluation shapes(analysis, sizes);
-    while (largestTensor(kernel, shapes, /*dynamicOnly=*/true) > kMostDynamicElements) {
-      int64_t& largest = sizes[*std::ranges::max_element(names, {}, [&](StringRef name) { return sizes.at(name); })];
-      if (largest <= 3) break;
-      largest = (largest / 2) | 1;
-    }
-    if (largestTensor(kernel, shapes, /*dynamicOnly=*/false) <= kMostElements && !llvm::is_contained(cases, sizes)) {
-      cases.push_back(std::move(sizes));
-    }
+    if (footprint.shrinkToFit(sizes) && !llvm::is_contained(cases, sizes)) cases.push_back(std::move(sizes));
   }
   return cases;
+}
+
+std::vector<Sizes> wideSizes(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis) {
+  const Footprint footprint(kernel, analysis);
+  const ArrayRef<StringRef> names = footprint.names();
+  std::vector<Sizes> cases;
+  for (const StringRef wide : names) {
+    // The usual cases already give the first name many rows.
+    if (wide == names.front() && !isWidthOfAPort(kernel, wide)) continue;
+    Sizes sizes;
+    for (const StringRef name : names) sizes[name] = name == wide ? kWide : 2;
+    if (footprint.shrinkToFit(sizes)) cases.push_back(std::move(sizes));
+  }
+  return cases;
+}
+
+std::vector<Sizes> sizesFrom(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, ArrayRef<int64_t> values) {
+  const Footprint footprint(kernel, analysis);
+  const ArrayRef<StringRef> names = footprint.names();
+  const double all = std::pow(values.size(), names.size());
+  std::mt19937_64 generator;
+  std::multimap<double, Sizes> byCost;
+  for (size_t i = 0; static_cast<double>(i) < std::min<double>(all, kMostCombinations); ++i) {
+    Sizes sizes;
+    size_t digits = all > kMostCombinations ? generator() : i;
+    // A size of 1 or 2 hides too many faults in indexing to be worth what it saves.
+    double weakness = 1;
+    for (const StringRef name : names) {
+      sizes[name] = values[digits % values.size()];
+      digits /= values.size();
+      if (sizes[name] < 3) weakness *= 4;
+    }
+    const double elements = footprint.largestDynamic(sizes);
+    if (elements <= kMostDynamicElementsToReach) byCost.emplace(elements * weakness, sizes);
+  }
+  const auto sorted = llvm::make_second_range(byCost);
+  return {sorted.begin(), sorted.end()};
 }
 
 std::string labelOf(fuse::KernelOp kernel, const Sizes& sizes) {

@@ -90,12 +90,13 @@ Fault attributeFault(const Port& port, NamedAttribute attribute, ArrayRef<Port> 
     return !port.isOutput && isa<FloatAttr, IntegerAttr>(value) ? "" : "must be an input, with a number as `default`";
   if (key == "optional") return port.isOutput ? "" : "is an input, which a `default` makes optional";
   if (key == "unsigned") return isa<Float8E4M3FNType>(getElementTypeOrSelf(port.type)) ? "" : "is not f8E4M3FN";
+  if (key == "signed") return getElementTypeOrSelf(port.type).isInteger(8) ? "" : "is not i8";
   if (key == "note") return isa<StringAttr>(value) ? "" : "needs text as its `note`";
   if (key == "replicated") return port.isOutput ? "is an output, which cannot be declared replicated" : "";
   if (key == "trailing") return trailingPlace(port) > 0 ? "" : "needs a whole number from 1 as `trailing`";
   if (key == "any_strides" || key == "sample") return "";
   return "has an attribute other than dims, default, optional, may_alias, any_strides, storage, unsigned, replicated, "
-         "trailing, note and sample";
+         "signed, trailing, note and sample";
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ def Host_ArgumentOp : Host_Op<"argument", [HasParent<"ProgramOp">]> {
   let arguments = (ins Host_Role:$role, StrAttr:$name, TypeAttr:$element, Variadic<I64>:$shape,
                        StrArrayAttr:$size_names, UnitAttr:$is_unsigned, UnitAttr:$optional,
                        OptionalAttr<F64Attr>:$default_value, OptionalAttr<StrAttr>:$note,
-                       OptionalAttr<StrArrayAttr>:$may_alias);
+                       OptionalAttr<StrArrayAttr>:$may_alias, UnitAttr:$is_signed);
   let assemblyFormat = "$role $name custom<Element>($element) `[` $shape `]` attr-dict";
   let hasVerifier = 1;
 }
@@ -91,6 +91,19 @@ class Host_QueryOp<string mnemonic> : Host_Op<mnemonic, [Pure]> {
 
 def Host_SmCountOp : Host_QueryOp<"sm_count"> { let summary = "The multiprocessors that the launch may use"; }
 def Host_WorkspaceOp : Host_QueryOp<"workspace"> { let summary = "The address of the caller's workspace"; }
+
+def Host_OverrideOp : Host_Op<"override", [Pure]> {
+  let summary = "-1, unless `warpsmith verify` forces one of the options, and then its index";
+  let description = [{
+    It lets small tensors reach launches that only large ones select. Whichever value it has, the program must give the
+    right result or refuse the call.
+
+    `host.override "gate_up" among ["64x16", "128x256"]`
+  }];
+  let arguments = (ins StrAttr:$name, StrArrayAttr:$options);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$name `among` $options attr-dict";
+}
 
 def Host_GroupOp : Host_Op<"group", [Pure]> {
   let summary = "A number of the caller's group; GroupField in the bundle's schema says what each means";
@@ -145,7 +158,8 @@ def Host_LaunchOp : Host_Op<"launch", [HasParent<"VariantOp">, DeclareOpInterfac
   let arguments = (ins FlatSymbolRefAttr:$entry, I64:$grid_x, I64:$grid_y, I64:$grid_z,
                        Variadic<AnyTypeOf<[I32, I64, F32, Host_TensorMapType]>>:$parameters, I64Attr:$threads,
                        DefaultValuedAttr<I64Attr, "1">:$cluster, DefaultValuedAttr<I64Attr, "0">:$shared_bytes,
-                       UnitAttr:$pdl);
+                       UnitAttr:$pdl, DefaultValuedStrAttr<StrAttr, "">:$stage,
+                       DefaultValuedStrAttr<StrAttr, "">:$stage_variant);
   let assemblyFormat = [{
     $entry `grid` `[` $grid_x `,` $grid_y `,` $grid_z `]` (`(` $parameters^ `:` type($parameters) `)`)? attr-dict
   }];

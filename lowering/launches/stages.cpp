@@ -60,10 +60,11 @@ class Chain {
                     llvm::map_to_vector(check.getValues(), [&](Value value) { return copies.lookup(value); }));
 
     const auto variants = llvm::to_vector(program.getOps<host::VariantOp>());
-    const Value choice = host_.select(idle, std::ssize(variants), choose(variants, copies));
+    const Value choice = host_.select(idle, std::ssize(variants), choose(stage.name, variants, copies));
     host_.require(host_.lessEqual(0, choice),
                   "no variant of one of its stages takes these shapes, strides and addresses");
-    for (auto [index, variant] : llvm::enumerate(variants)) appendVariant(variant, host_.equal(choice, index), copies);
+    for (auto [index, variant] : llvm::enumerate(variants))
+      appendVariant(stage.name, variant, host_.equal(choice, index), copies);
   }
 
   void finish() {
@@ -102,7 +103,8 @@ class Chain {
   }
 
   /// As the runtime would: the first variant that is right and preferred, or else the first that is right, or -1.
-  Value choose(ArrayRef<host::VariantOp> variants, const IRMapping& copies) {
+  /// A variant that `verify` forces comes before both.
+  Value choose(StringRef stage, ArrayRef<host::VariantOp> variants, const IRMapping& copies) {
     Value choice = host_.i64(-1);
     for (const bool needsPreference : {false, true})
       for (int64_t index = std::ssize(variants) - 1; index >= 0; --index) {
@@ -110,10 +112,16 @@ class Chain {
         const Value preferred = needsPreference ? copies.lookup(variant.getPreferred()) : Value();
         choice = host_.select(host_.both(copies.lookup(variant.getGuard()), preferred), index, choice);
       }
+    const Value forced =
+        host_.forcedOption(stage, llvm::map_to_vector(variants, [](host::VariantOp each) { return each.getName(); }));
+    for (int64_t index = 0; host::VariantOp variant : variants) {
+      choice = host_.select(host_.both(copies.lookup(variant.getGuard()), host_.equal(forced, index)), index, choice);
+      ++index;
+    }
     return choice;
   }
 
-  void appendVariant(host::VariantOp variant, Value isChosen, IRMapping& copies) {
+  void appendVariant(StringRef stage, host::VariantOp variant, Value isChosen, IRMapping& copies) {
     // One stage's scratch is free again when the next one starts.
     scratchBytes_ = host_.max(scratchBytes_, host_.select(isChosen, copies.lookup(variant.getWorkspaceBytes()), 0));
     for (host::LaunchOp original : variant.getOps<host::LaunchOp>()) {
@@ -121,6 +129,8 @@ class Chain {
       launch.getGridXMutable().set(host_.select(isChosen, launch.getGridX(), 0));
       for (OpOperand* axis : {&launch.getGridYMutable(), &launch.getGridZMutable()})
         axis->set(host_.select(isChosen, axis->get(), 1));
+      launch.setStage(stage);
+      launch.setStageVariant(variant.getName());
       launches_.push_back(launch);
     }
   }

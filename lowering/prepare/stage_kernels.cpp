@@ -20,6 +20,7 @@ class Outliner {
     addInputs();
     for (Operation* op : ops) builder_.clone(*op, copies_);
     for (const Port& port : outputs_) addOutput(port);
+    stage_.name = isa<fuse::StageOp>(end_) ? cast<fuse::StageOp>(end_).getName() : "last";
     stage_.kernel = builder_.finish();
     stage_.kernel.setBatchInvariant(program_.kernel().getBatchInvariant());
     if (schedule && !schedule.empty()) stage_.kernel.setScheduleAttr(schedule);

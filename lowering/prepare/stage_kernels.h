@@ -6,6 +6,8 @@ namespace warpsmith {
 
 /// One stage of a chain, as a kernel of its own.
 struct StageKernel {
+  /// That of the fuse.stage which ends it, or "last".
+  StringRef name;
   fuse::KernelOp kernel;
   /// The ports that the chain does not have, by name. Each is a result of a fuse.stage, which lies in the workspace.
   llvm::StringMap<Value> stored;

@@ -117,7 +117,8 @@ void ProgramBuilder::declare(const Port& port) {
   host::ArgumentOp::create(*this, role, port.name.getValue(), packed ? getI32Type() : getElementTypeOrSelf(port.type),
                            shape, getArrayAttr(names), port.has("unsigned") && !packed, port.isOptional(),
                            port.has("default") ? getF64FloatAttr(*port.defaultValue()) : nullptr,
-                           port.attrs.getAs<StringAttr>("note"), port.attrs.getAs<ArrayAttr>("may_alias"));
+                           port.attrs.getAs<StringAttr>("note"), port.attrs.getAs<ArrayAttr>("may_alias"),
+                           port.has("signed") && !packed);
 }
 
 Value ProgramBuilder::size(Value tensor, int64_t dim) {
@@ -180,6 +181,10 @@ Value ProgramBuilder::workspace() {
 Value ProgramBuilder::group(host::GroupField field) {
   Value& value = queries_[("group " + stringifyGroupField(field)).str()];
   return value ? value : value = host::GroupOp::create(*this, field);
+}
+
+Value ProgramBuilder::forcedOption(StringRef name, ArrayRef<StringRef> options) {
+  return host::OverrideOp::create(*this, name, getStrArrayAttr(options));
 }
 
 void ProgramBuilder::require(Value condition, const Twine& message, ValueRange values) {

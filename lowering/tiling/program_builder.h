@@ -57,6 +57,8 @@ class ProgramBuilder : public fuse::Builder {
   Value smCount();
   Value workspace();
   Value group(host::GroupField field);
+  /// -1, or the index of the option that `verify` forces. See host.override.
+  Value forcedOption(StringRef name, ArrayRef<StringRef> options);
 
   /// Each "{}" in the message is the next value.
   void require(Value condition, const Twine& message, ValueRange values = {});

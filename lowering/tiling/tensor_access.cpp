@@ -72,6 +72,8 @@ bool TensorAccess::assumesAligned(const Port& port) const {
 
 Value TensorAccess::guard() {
   Value all;
+  // Among tensors in the workspace, only those of 2 GiB or more would otherwise take the general path.
+  if (strides_ == Strides::Compact) all = program_->less(program_->forcedOption("addressing", {"strided"}), 0);
   for (const Port& port : program_->ports()) all = program_->both(all, guard(port));
   return all;
 }

@@ -4,6 +4,7 @@
 #include "runtime/api/guarded.h"
 #include "runtime/core/bundle.h"
 #include "runtime/core/group.h"
+#include "runtime/core/printable.h"
 #include "runtime/core/stored.h"
 #include "runtime/include/warpsmith.h"
 
@@ -139,6 +140,17 @@ std::span<const Kernel* const> unwrap(const warpsmith_kernel* const* kernels, si
   return {reinterpret_cast<const Kernel* const*>(kernels), kernels != nullptr ? count : 0};
 }
 
+warpsmith_launch_info describe(const Kernel& kernel, const PlannedLaunch& launch) {
+  const fb::Launch& stored = *launch.stored;
+  return {.entry_point = kernel.symbolOf(stored),
+          .stage = textOf(stored.stage()),
+          .stage_variant = textOf(stored.stage_variant()),
+          .grid = {launch.grid[0], launch.grid[1], launch.grid[2]},
+          .threads = stored.threads(),
+          .cluster = stored.cluster(),
+          .shared_bytes = stored.shared_bytes()};
+}
+
 warpsmith_status withGroup(const warpsmith_group* group, absl::Status (Group::*method)() const) {
   return guarded([&] { return group != nullptr ? (Group::of(group)->*method)() : invalidArgument("group is null"); });
 }
@@ -146,7 +158,7 @@ warpsmith_status withGroup(const warpsmith_group* group, absl::Status (Group::*m
 }  // namespace
 
 warpsmith_status recordFailure(const absl::Status& status) {
-  lastMessage = std::string(status.message());
+  lastMessage = printableMessage(status);
   return recordFailure(toC(status.code()), lastMessage.c_str());
 }
 
@@ -279,7 +291,18 @@ warpsmith_status warpsmith_plan(const warpsmith_kernel* kernel, const warpsmith_
   return withCall(kernel, arguments, count, options,
                   [&](const Kernel& self, Values values, const LaunchOptions& read) -> absl::Status {
                     WARPSMITH_TRY_ASSIGN(const LaunchPlan planned, self.plan(values, read));
-                    return writeResult({0, planned.variant, planned.workspaceBytes}, plan);
+                    return writeResult({0, planned.variant, planned.workspaceBytes, planned.launchCount}, plan);
+                  });
+}
+
+warpsmith_status warpsmith_plan_launch(const warpsmith_kernel* kernel, const warpsmith_value* arguments, size_t count,
+                                       const warpsmith_launch_options* options, size_t index,
+                                       warpsmith_launch_info* info) {
+  return withCall(kernel, arguments, count, options,
+                  [&](const Kernel& self, Values values, const LaunchOptions& read) -> absl::Status {
+                    WARPSMITH_TRY_ASSIGN(const std::vector<PlannedLaunch> launches, self.planLaunches(values, read));
+                    WARPSMITH_TRY(checkIndex(index, launches.size(), "launch"));
+                    return writeResult(describe(self, launches[index]), info);
                   });
 }
 

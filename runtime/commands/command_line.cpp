@@ -5,6 +5,7 @@
 #include <span>
 
 #include "absl/strings/str_format.h"
+#include "runtime/core/printable.h"
 #include "runtime/core/status.h"
 
 namespace warpsmith {
@@ -120,7 +121,7 @@ int runProgram(const Program& program, int argc, char** argv) {
   }
   const auto command = std::ranges::find(program.commands, words[0], &Command::name);
   if (command == program.commands.end()) {
-    std::cerr << program.name << ": error: unknown command " << words[0] << "\n\n" << programHelp(program);
+    std::cerr << program.name << ": error: unknown command " << printable(words[0]) << "\n\n" << programHelp(program);
     return 2;
   }
   if (std::any_of(words.begin(), std::ranges::find(words, "--"), asksForHelp)) {
@@ -129,7 +130,7 @@ int runProgram(const Program& program, int argc, char** argv) {
   }
   const absl::Status status = execute(*command, Words(words).subspan(1));
   if (status.ok()) return 0;
-  if (!status.message().empty()) std::cerr << program.name << ": error: " << status.message() << "\n";
+  if (!status.message().empty()) std::cerr << program.name << ": error: " << printableMessage(status) << "\n";
   if (status.code() != kUsageError) return 1;
   std::cerr << usageLine(program, *command);
   return 2;

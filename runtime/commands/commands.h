@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/commands/command_line.h"
-#include "runtime/core/bundle.h"
+#include "runtime/commands/device_flag.h"
 
 namespace warpsmith {
 
@@ -12,10 +12,7 @@ Command runCommand();
 Command checkCommand();
 Command tuneCommand();
 
-/// `--device`, whose value goes to `chooseDevice`.
-Flag deviceFlag();
 Flag ptxOnlyFlag();
-Flag stridesFlag();
 
 /// Opens an operand, and heeds `--ptx-only`.
 absl::StatusOr<std::unique_ptr<Bundle>> openBundleOperand(const CommandArguments& arguments, size_t operand = 0);

@@ -2,9 +2,9 @@
 #include <set>
 
 #include "runtime/commands/commands.h"
-#include "runtime/commands/output_file.h"
 #include "runtime/core/bundle.h"
 #include "runtime/core/stored.h"
+#include "runtime/harness/output_file.h"
 
 namespace warpsmith {
 namespace {

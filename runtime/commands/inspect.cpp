@@ -4,9 +4,11 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "runtime/commands/commands.h"
-#include "runtime/commands/json.h"
+#include "runtime/commands/grid_text.h"
 #include "runtime/core/bundle.h"
+#include "runtime/core/printable.h"
 #include "runtime/core/stored.h"
+#include "runtime/harness/json.h"
 #include "runtime/schema/container.h"
 
 namespace warpsmith {
@@ -27,9 +29,14 @@ Json describe(const Argument& argument, const Signature& signature) {
   return json;
 }
 
-Json describe(const fb::Launch& launch, const fb::Code& code) {
+Json textOrNull(const flatbuffers::String* text) { return *textOf(text) != '\0' ? Json(text->str()) : Json(); }
+
+Json describe(const fb::Launch& launch, const Kernel& kernel, const fb::Code& code) {
   const auto ifAssembled = [&](uint32_t value) { return hasCubin(code) ? Json(value) : Json(); };
   return {{"symbol", code.symbol()->str()},
+          {"stage", textOrNull(launch.stage())},
+          {"stage_variant", textOrNull(launch.stage_variant())},
+          {"grid", gridText(kernel, launch)},
           {"threads", launch.threads()},
           {"cluster", launch.cluster()},
           {"shared_bytes", launch.shared_bytes()},
@@ -53,7 +60,7 @@ Json describe(const Kernel& kernel, const fb::Bundle& bundle) {
   for (const fb::Variant* variant : *kernel.stored().variants()) {
     Json launches = Json::array();
     for (const fb::Launch* launch : *variant->launches()) {
-      launches.push_back(describe(*launch, *bundle.code()->Get(launch->code())));
+      launches.push_back(describe(*launch, kernel, *bundle.code()->Get(launch->code())));
     }
     json["variants"].push_back(
         {{"name", variant->name()->str()}, {"arch", variant->arch()->str()}, {"launches", launches}});
@@ -81,8 +88,8 @@ Json describe(const Bundle& bundle) {
 
 std::string text(const Json& value) {
   if (value.is_null()) return "-";
-  if (value.is_string()) return value.get<std::string>();
-  if (!value.is_array()) return value.dump();
+  if (value.is_string()) return printable(value.get<std::string>());
+  if (!value.is_array()) return printable(value.dump());
   return absl::StrJoin(value, ", ", [](std::string* out, const Json& item) { *out += text(item); });
 }
 
@@ -99,16 +106,27 @@ void printArgument(const Json& argument) {
 }
 
 void printVariants(const Json& variants) {
-  int width = 7;
-  for (const Json& variant : variants) width = std::max(width, static_cast<int>(text(variant["name"]).size()));
+  int nameWidth = 7;
+  int stageWidth = 5;
+  int symbolWidth = 11;
+  const auto widen = [](int& width, const Json& cell) { width = std::max(width, static_cast<int>(text(cell).size())); };
+  for (const Json& variant : variants) {
+    widen(nameWidth, variant["name"]);
+    for (const Json& launch : variant["launches"]) {
+      widen(stageWidth, launch["stage"]);
+      widen(symbolWidth, launch["symbol"]);
+    }
+  }
   const auto row = [&](const auto&... cells) {
-    std::cout << absl::StreamFormat("  %3s %-*s %-8s %8s %10s %8s %7s\n", cells...);
+    std::cout << absl::StreamFormat("  %3s %-*s %-8s %8s %10s %8s %7s  %-*s %-*s %s\n", cells...);
   };
-  row("#", width, "variant", "arch", "threads", "registers", "shared", "spills");
+  row("#", nameWidth, "variant", "arch", "threads", "registers", "shared", "spills", stageWidth, "stage", symbolWidth,
+      "entry point", "grid");
   for (size_t i = 0; i < variants.size(); ++i) {
     for (const Json& launch : variants[i]["launches"]) {
-      row(absl::StrCat(i), width, text(variants[i]["name"]), text(variants[i]["arch"]), text(launch["threads"]),
-          text(launch["registers"]), text(launch["shared_bytes"]), text(launch["spill_bytes"]));
+      row(absl::StrCat(i), nameWidth, text(variants[i]["name"]), text(variants[i]["arch"]), text(launch["threads"]),
+          text(launch["registers"]), text(launch["shared_bytes"]), text(launch["spill_bytes"]), stageWidth,
+          text(launch["stage"]), symbolWidth, text(launch["symbol"]), "[" + text(launch["grid"]) + "]");
     }
   }
 }
@@ -131,7 +149,7 @@ absl::Status inspect(const CommandArguments& arguments) {
   WARPSMITH_TRY_ASSIGN(const auto bundle, Bundle::open(arguments.operands[0]));
   const Json description = describe(*bundle);
   if (arguments.has("--json")) {
-    std::cout << printJson(description) << "\n";
+    std::cout << printableLines(printJson(description)) << "\n";
   } else {
     printTable(description);
   }
@@ -142,7 +160,7 @@ absl::Status inspect(const CommandArguments& arguments) {
 
 Command inspectCommand() {
   return {"inspect",
-          "List a bundle's kernels, signatures and variants, and the oldest driver that can run it.",
+          "List a bundle's kernels, signatures, variants and launches, and the oldest driver that can run it.",
           {"BUNDLE"},
           {{"--json", "", "Print JSON, with each kernel's spec too."}},
           inspect};

@@ -1,11 +1,10 @@
-// The commands that launch kernels: `run` and `check`.
 #include <iostream>
-#include <utility>
 
 #include "absl/strings/numbers.h"
-#include "runtime/commands/check_folder.h"
 #include "runtime/commands/commands.h"
-#include "runtime/commands/safetensors.h"
+#include "runtime/core/printable.h"
+#include "runtime/harness/host_run.h"
+#include "runtime/harness/safetensors.h"
 
 namespace warpsmith {
 namespace {
@@ -25,38 +24,14 @@ absl::Status run(const CommandArguments& arguments) {
   WARPSMITH_TRY_ASSIGN(const HostTensors inputs, readSafetensors(arguments.get("--inputs")));
   WARPSMITH_TRY_ASSIGN(const HostRunResult result, runOnHostTensors(*kernel, inputs, device.device, variant));
   WARPSMITH_TRY(writeSafetensors(arguments.get("--outputs"), result.outputs));
-  std::cerr << "ran " << kernel->name() << " (variant " << result.variant << ") on " << device.description << "\n";
+  std::cerr << "ran " << printable(kernel->name()) << " (variant " << printable(result.variant) << ") on "
+            << device.description << "\n";
   return absl::OkStatus();
-}
-
-absl::Status checkFolders(const CommandArguments& arguments) {
-  if (arguments.operands.size() % 2 != 0) return usageError(arguments.operands.back() + " has no DIR after it");
-  size_t count = 0;
-  size_t failed = 0;
-  RunDevice last{};
-  for (size_t i = 0; i < arguments.operands.size(); i += 2) {
-    WARPSMITH_TRY_ASSIGN(const auto bundle, openBundleOperand(arguments, i));
-    WARPSMITH_TRY_ASSIGN(const RunDevice device, chooseDevice(*bundle, arguments.get("--device")));
-    WARPSMITH_TRY_ASSIGN(const std::vector<CheckCase> cases, loadCheckCases(arguments.operands[i + 1]));
-    if (cases.empty()) return invalidArgument(arguments.operands[i + 1], " holds no cases");
-    if (std::exchange(last, device).description != device.description)
-      std::cout << "running on " << device.description << "; errors are relative, in the Frobenius norm\n";
-    for (const CheckCase& each : cases)
-      failed += runCheckCase(*bundle, each, device.device, arguments.has("--strides"), std::cout) ? 0 : 1;
-    count += cases.size();
-  }
-  return failed == 0 ? absl::OkStatus() : invalidArgument(failed, " of ", count, " cases failed");
 }
 
 }  // namespace
 
-Flag deviceFlag() {
-  return {"--device", "sim|cuda:N", "Where to run. By default a GPU that fits, else the simulator."};
-}
-
 Flag ptxOnlyFlag() { return {"--ptx-only", "", "Ignore the cubins, and let the driver compile the PTX."}; }
-
-Flag stridesFlag() { return {"--strides", "", "Also try irregular strides, on all tensors and on each alone."}; }
 
 absl::StatusOr<std::unique_ptr<Bundle>> openBundleOperand(const CommandArguments& arguments, size_t operand) {
   return Bundle::open(arguments.operands[operand], {.ptxOnly = arguments.has("--ptx-only")});
@@ -74,14 +49,6 @@ Command runCommand() {
            {"--variant", "N", "Force a variant, by its number in `inspect`."},
            ptxOnlyFlag()},
           run};
-}
-
-Command checkCommand() {
-  return {"check",
-          "Run the cases that `warpsmith verify --save DIR` wrote, and compare the outputs.",
-          {"BUNDLE", "DIR", "[BUNDLE DIR]..."},
-          {deviceFlag(), ptxOnlyFlag(), stridesFlag()},
-          checkFolders};
 }
 
 }  // namespace warpsmith

@@ -5,10 +5,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "runtime/commands/commands.h"
-#include "runtime/commands/host_run.h"
-#include "runtime/commands/json.h"
-#include "runtime/commands/output_file.h"
-#include "runtime/commands/timing.h"
+#include "runtime/core/printable.h"
+#include "runtime/harness/json.h"
+#include "runtime/harness/output_file.h"
+#include "runtime/harness/timing.h"
 
 namespace warpsmith {
 namespace {
@@ -79,8 +79,8 @@ absl::StatusOr<std::string> winnerAt(const Contest& contest, int64_t size, DLDev
     WARPSMITH_TRY_ASSIGN(const double time, stopwatch.microseconds(*candidate.kernel));
     if (time < best) std::tie(best, winner) = std::tie(time, candidate.schedule);
   }
-  std::cout << absl::StreamFormat("%-28s %8d %10.2f us", contest.name, size, untuned)
-            << (winner.empty() ? "  kept" : absl::StrFormat("  -> %.2f us  %s", best, winner)) << "\n"
+  std::cout << absl::StreamFormat("%-28s %8d %10.2f us", printable(contest.name), size, untuned)
+            << (winner.empty() ? "  kept" : absl::StrFormat("  -> %.2f us  %s", best, printable(winner))) << "\n"
             << std::flush;
   return winner;
 }

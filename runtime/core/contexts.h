@@ -15,6 +15,7 @@ class Contexts {
 
   /// libcuda for kDLCUDA, and the simulator for kDLCPU.
   absl::StatusOr<const cu::Driver*> driverFor(DLDevice device) const;
+  const fb::Bundle& bundle() const { return bundle_; }
   const BundleOptions& options() const { return options_; }
 
   /// Uses the current context if it is on `device`, and else enters the primary one for as long as `scope` lives.

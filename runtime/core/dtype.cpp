@@ -36,6 +36,7 @@ constexpr std::array<Description, static_cast<size_t>(fb::DType::MAX) + 1> kDesc
     {"i32", only({kDLInt, 32, 1})},
     {"i64", only({kDLInt, 64, 1})},
     {"u8", {kU8, kBool, kBool}},
+    {"i8", only(kI8)},
 }};
 
 const Description& describe(fb::DType dtype) { return kDescriptions[static_cast<size_t>(dtype)]; }

@@ -52,6 +52,16 @@ Operands::Operands(const fb::Expr& expr) : entries_{expr.a(), expr.b(), expr.c()
   if (expr.op() >= ExprOp::Add && expr.op() <= ExprOp::Select) count_ = expr.op() == ExprOp::Select ? 3 : 2;
 }
 
+ExpressionSet entriesBehind(const fb::Kernel& kernel, std::span<const int32_t> results) {
+  ExpressionSet entries;
+  for (const int32_t result : results) entries[result] = true;
+  for (uint32_t index = kernel.exprs()->size(); index-- > 0;) {
+    if (!entries[index]) continue;
+    for (const int32_t operand : Operands(*kernel.exprs()->Get(index))) entries[operand] = true;
+  }
+  return entries;
+}
+
 Stage::Stage(const fb::Kernel& kernel, std::span<const int32_t> results, ExpressionSet& known) {
   // Choosing an operation costs more than doing it, so equal ones are put together. Each round takes the operations in
   // their enum's order, and an entry waits for the next round only if it needs one that comes later in that order.

@@ -24,6 +24,9 @@ class Operands {
 
 using ExpressionSet = std::bitset<kMaxExpressions>;
 
+/// `results`, and every entry that they are computed from.
+ExpressionSet entriesBehind(const fb::Kernel& kernel, std::span<const int32_t> results);
+
 class Stage {
  public:
   Stage() = default;

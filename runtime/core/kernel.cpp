@@ -24,6 +24,11 @@ std::string fillMessage(const fb::Precondition& precondition, const Frame& frame
 
 }  // namespace
 
+bool applies(const fb::Precondition& precondition) {
+  const fb::Feature feature = precondition.unless_runtime_has();
+  return feature == fb::Feature::None || feature > fb::Feature::MAX;
+}
+
 struct Kernel::Call {
   Frame frame;
   cu::ContextScope scope;
@@ -43,6 +48,8 @@ Kernel::Kernel(const fb::Kernel& stored, size_t index, Contexts& contexts, Expre
   }
   std::vector<int32_t> messageExprs;
   for (const fb::Precondition* precondition : *stored.preconditions()) {
+    if (!applies(*precondition)) continue;
+    checked_.push_back(precondition);
     preconditionExprs_.push_back(precondition->holds_expr());
     for (const int32_t expr : orEmpty(precondition->value_exprs())) messageExprs.push_back(expr);
   }
@@ -87,6 +94,17 @@ GroupSizes Kernel::groupSizes(Frame& frame) const {
   return {frame.values[collective.state_bytes_expr()], frame.values[collective.staging_bytes_expr()]};
 }
 
+Kernel Kernel::forcing(const ForcedOptions& forced) const {
+  Kernel copy = *this;
+  for (const auto [choice, option] : forced)
+    copy.signature_.setConstant(stored_.overrides()->Get(choice)->expr(), option);
+  return copy;
+}
+
+const char* Kernel::symbolOf(const fb::Launch& launch) const {
+  return contexts_.bundle().code()->Get(launch.code())->symbol()->c_str();
+}
+
 absl::Status Kernel::prepare(DLDevice device) const {
   const auto loadAll = [&]() -> absl::Status {
     cu::ContextScope scope;
@@ -100,11 +118,24 @@ absl::Status Kernel::prepare(DLDevice device) const {
 
 absl::StatusOr<LaunchPlan> Kernel::plan(Values values, const LaunchOptions& options) const {
   Call call;
-  // A guard may ask whether there is a workspace. The caller wants to know what to bring, so assume that there is.
-  call.frame.workspace = options.workspace != nullptr ? std::bit_cast<int64_t>(options.workspace) : 1024;
-  WARPSMITH_TRY(named(resolve(values, options, call)));
+  WARPSMITH_TRY(resolveForPlan(values, options, call));
   if (call.variant == nullptr) return LaunchPlan{};
-  return LaunchPlan{static_cast<size_t>(call.variant - variants_.data()), static_cast<size_t>(call.workspaceBytes())};
+  const auto starts = [&](const Launch& launch) { return !launch.isEmpty(call.frame); };
+  return LaunchPlan{static_cast<size_t>(call.variant - variants_.data()), static_cast<size_t>(call.workspaceBytes()),
+                    static_cast<size_t>(std::ranges::count_if(call.variant->launches, starts))};
+}
+
+absl::StatusOr<std::vector<PlannedLaunch>> Kernel::planLaunches(Values values, const LaunchOptions& options) const {
+  Call call;
+  WARPSMITH_TRY(resolveForPlan(values, options, call));
+  std::vector<PlannedLaunch> planned;
+  for (uint32_t i = 0; call.variant != nullptr && i < call.variant->launches.size(); ++i) {
+    const Launch& launch = call.variant->launches[i];
+    if (launch.isEmpty(call.frame)) continue;
+    const fb::Variant& variant = *stored_.variants()->Get(call.variant - variants_.data());
+    planned.push_back({i, variant.launches()->Get(i), launch.grid(call.frame)});
+  }
+  return planned;
 }
 
 absl::Status Kernel::launch(Values values, const LaunchOptions& options) const {
@@ -118,6 +149,12 @@ absl::StatusOr<std::vector<int64_t>> Kernel::inferShape(Values values, size_t ar
   absl::StatusOr<std::vector<int64_t>> shape = signature_.inferShape(values, argument);
   if (!shape.ok()) return named(shape.status());
   return shape;
+}
+
+absl::Status Kernel::resolveForPlan(Values values, const LaunchOptions& options, Call& call) const {
+  // A guard may ask whether there is a workspace. The caller wants to know what to bring, so assume that there is.
+  call.frame.workspace = options.workspace != nullptr ? std::bit_cast<int64_t>(options.workspace) : 1024;
+  return named(resolve(values, options, call));
 }
 
 absl::Status Kernel::resolve(Values values, const LaunchOptions& options, Call& call) const {
@@ -153,7 +190,7 @@ absl::Status Kernel::checkPreconditions(Frame& frame) const {
   for (uint32_t i = 0; i < preconditionExprs_.size(); ++i) {
     if (frame.values[preconditionExprs_[i]] != 0) continue;
     messageValues_.evaluate(frame);
-    return invalidArgument(fillMessage(*stored_.preconditions()->Get(i), frame));
+    return invalidArgument(fillMessage(*checked_[i], frame));
   }
   return absl::OkStatus();
 }

@@ -12,7 +12,22 @@ using LaunchOptions = warpsmith_launch_options;
 struct LaunchPlan {
   size_t variant = 0;
   size_t workspaceBytes = 0;
+  size_t launchCount = 0;
 };
+
+/// A launch that a call starts.
+struct PlannedLaunch {
+  /// Among those of its variant.
+  uint32_t index = 0;
+  const fb::Launch* stored = nullptr;
+  Grid grid{};
+};
+
+/// For some of a kernel's overrides, by index, the option that is forced.
+using ForcedOptions = std::map<uint32_t, uint32_t>;
+
+/// Whether this runtime must check it.
+bool applies(const fb::Precondition& precondition);
 
 /// The two parts of a group's workspace.
 struct GroupSizes {
@@ -36,9 +51,15 @@ class Kernel {
   /// What a collective needs for calls of up to so many rows.
   GroupSizes groupSizes(int64_t maxRows) const;
 
+  /// A copy that makes these choices, whatever the sizes. It must not outlive this one.
+  Kernel forcing(const ForcedOptions& forced) const;
+  const char* symbolOf(const fb::Launch& launch) const;
+
   /// Loads every variant that a launch on `device` might choose.
   absl::Status prepare(DLDevice device) const;
   absl::StatusOr<LaunchPlan> plan(Values values, const LaunchOptions& options) const;
+  /// In the order in which they start.
+  absl::StatusOr<std::vector<PlannedLaunch>> planLaunches(Values values, const LaunchOptions& options) const;
   absl::Status launch(Values values, const LaunchOptions& options) const;
   absl::StatusOr<std::vector<int64_t>> inferShape(Values values, size_t argument) const;
 
@@ -57,6 +78,7 @@ class Kernel {
 
   Kernel(const fb::Kernel& stored, size_t index, Contexts& contexts, ExpressionSet known);
 
+  absl::Status resolveForPlan(Values values, const LaunchOptions& options, Call& call) const;
   absl::Status resolve(Values values, const LaunchOptions& options, Call& call) const;
   absl::Status joinGroup(const LaunchOptions& options, Frame& frame) const;
   GroupSizes groupSizes(Frame& frame) const;
@@ -75,6 +97,7 @@ class Kernel {
   Signature signature_;
   uint32_t world_ = 0;
   Stage groupSizes_;
+  std::vector<const fb::Precondition*> checked_;
   std::vector<int32_t> preconditionExprs_;
   Stage preconditions_;
   /// The numbers in the preconditions' messages, which only a failure needs.

@@ -65,6 +65,10 @@ Launch::Launch(const fb::Launch& stored, std::vector<int32_t>& exprs)
   }
 }
 
+Grid Launch::grid(const Frame& frame) const {
+  return {frame.values[gridExprs_[0]], frame.values[gridExprs_[1]], frame.values[gridExprs_[2]]};
+}
+
 bool Launch::isEmpty(const Frame& frame) const {
   return std::ranges::any_of(gridExprs_, [&](int32_t expr) { return frame.values[expr] == 0; });
 }

@@ -9,12 +9,16 @@
 
 namespace warpsmith {
 
+/// Blocks along x, y and z.
+using Grid = std::array<int64_t, 3>;
+
 class Launch {
  public:
   /// Appends the expressions that it reads to `exprs`.
   Launch(const fb::Launch& stored, std::vector<int32_t>& exprs);
 
   uint32_t code() const { return code_; }
+  Grid grid(const Frame& frame) const;
   bool isEmpty(const Frame& frame) const;
   absl::Status checkGrid(const Frame& frame) const;
   absl::Status submit(const cu::Driver& driver, cu::Function function, Frame& frame, cu::Stream stream,

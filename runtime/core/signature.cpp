@@ -28,13 +28,11 @@ std::string axisLabel(const fb::Kernel& kernel, const fb::Extent& extent) {
 }
 
 Argument decode(const fb::Kernel& kernel, const fb::Argument& stored) {
-  Argument argument{&stored,
-                    stored.name()->c_str(),
-                    stored.role(),
-                    stored.dtype(),
-                    stored.optional(),
-                    static_cast<uint8_t>(dtypeBytes(stored.dtype())),
-                    dlpackTypes(stored.dtype())};
+  const fb::DType dtype = stored.is_signed() ? fb::DType::I8 : stored.dtype();
+  Argument argument{&stored,           stored.name()->c_str(),
+                    stored.role(),     dtype,
+                    stored.optional(), static_cast<uint8_t>(dtypeBytes(dtype)),
+                    dlpackTypes(dtype)};
   for (const int32_t input : orEmpty(stored.may_alias())) argument.mayAlias |= uint64_t{1} << input;
   for (const fb::Extent* extent : orEmpty(stored.shape())) {
     argument.sizeExprs.push_back(extent->size_expr());

@@ -40,6 +40,8 @@ class Signature {
 
   /// Fills the frame's arguments, device and shape expressions, and checks all that does not depend on the device.
   absl::Status bind(Values values, Frame& frame) const;
+  /// Gives an entry of the expression table that is a constant another value.
+  void setConstant(int32_t expr, int64_t value) { constants_[expr] = value; }
   /// Whether any output that was given has an element.
   bool hasWork(const Frame& frame) const;
   /// Refuses a workspace that shares memory with a tensor.

@@ -65,6 +65,11 @@ class KernelValidator {
       WARPSMITH_TRY(reference(collective->state_bytes_expr()));
       WARPSMITH_TRY(reference(collective->staging_bytes_expr()));
     }
+    for (const fb::Override* choice : orEmpty(kernel_.overrides())) {
+      WARPSMITH_TRY(reference(choice->expr()));
+      WARPSMITH_TRY(
+          require(kernel_.exprs()->Get(choice->expr())->op() == fb::ExprOp::Constant, "an override is no constant"));
+    }
     return validateNamed(*kernel_.variants(), "variant", false, [&](auto& each) { return variant(each); });
   }
 
@@ -114,6 +119,7 @@ class KernelValidator {
   absl::Status argument(const fb::Argument& argument) const {
     const fb::DType dtype = argument.dtype();
     WARPSMITH_TRY(require(argument.role() <= fb::Role::MAX && dtype <= fb::DType::MAX, "unknown role or type"));
+    WARPSMITH_TRY(require(!argument.is_signed() || dtype == fb::DType::U8, "only bytes are marked as signed"));
     if (argument.role() == fb::Role::Scalar) {
       WARPSMITH_TRY(require(dtype == fb::DType::F32 || dtype == fb::DType::I32 || dtype == fb::DType::I64,
                             "a scalar is f32, i32 or i64"));

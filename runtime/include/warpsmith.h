@@ -198,12 +198,30 @@ typedef struct warpsmith_launch_plan {
   size_t struct_size;
   size_t variant;
   size_t workspace_bytes;
+  size_t launch_count; /* Those of the variant's launches that this call starts. */
 } warpsmith_launch_plan;
 
 /* Says which variant a launch with these arguments would use, and how much workspace it needs. */
 WARPSMITH_API warpsmith_status warpsmith_plan(const warpsmith_kernel* kernel, const warpsmith_value* arguments,
                                               size_t count, const warpsmith_launch_options* options,
                                               warpsmith_launch_plan* plan);
+
+typedef struct warpsmith_launch_info {
+  size_t struct_size;
+  const char* entry_point; /* As a profiler shows it. */
+  /* In a kernel with stages, the stage and the variant that it chose. Otherwise both are empty. */
+  const char* stage;
+  const char* stage_variant;
+  int64_t grid[3];
+  size_t threads;
+  size_t cluster;
+  size_t shared_bytes;
+} warpsmith_launch_info;
+
+/* Describes one of the plan's `launch_count` launches, which are numbered in the order in which they start. */
+WARPSMITH_API warpsmith_status warpsmith_plan_launch(const warpsmith_kernel* kernel, const warpsmith_value* arguments,
+                                                     size_t count, const warpsmith_launch_options* options,
+                                                     size_t index, warpsmith_launch_info* info);
 
 /* Writes the shape that tensor argument `index` must have, given the inputs. Outputs may be absent, and no tensor's
  * address or device is looked at. `shape` has room for the argument's rank. */

@@ -124,6 +124,12 @@ class Call {
     return plan;
   }
 
+  warpsmith_launch_info plannedLaunch(size_t index) const {
+    warpsmith_launch_info info{sizeof info};
+    check(warpsmith_plan_launch(kernel_, values_.data(), count_, &options_, index, &info));
+    return info;
+  }
+
   void launch() {
     if (wantsScratch_) allocateScratch(plan().workspace_bytes);
     check(warpsmith_launch(kernel_, values_.data(), count_, &options_));
@@ -282,10 +288,18 @@ TVMFFIAny launch(Anys anys) {
   return {};
 }
 
-/// (on_plan, call...)
+/// (on_plan, call...). The variant and the workspace's size are followed by the fields of each launch.
 TVMFFIAny plan(Anys anys) {
-  const warpsmith_launch_plan planned = Call(anys.subspan(1)).plan();
-  report(anys[0], {toAny(planned.variant), toAny(planned.workspace_bytes)});
+  const Call call(anys.subspan(1));
+  const warpsmith_launch_plan planned = call.plan();
+  std::vector parts = {toAny(planned.variant), toAny(planned.workspace_bytes)};
+  for (size_t i = 0; i < planned.launch_count; ++i) {
+    const warpsmith_launch_info launch = call.plannedLaunch(i);
+    parts.insert(parts.end(), {toAny(launch.entry_point), toAny(launch.stage), toAny(launch.stage_variant),
+                               toAny(launch.grid[0]), toAny(launch.grid[1]), toAny(launch.grid[2]),
+                               toAny(launch.threads), toAny(launch.cluster), toAny(launch.shared_bytes)});
+  }
+  report(anys[0], parts);
   return {};
 }
 

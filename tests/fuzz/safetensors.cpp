@@ -1,5 +1,5 @@
 // Reads any bytes as a tensor file. What was read must survive being written and read again.
-#include "runtime/commands/safetensors.h"
+#include "runtime/harness/safetensors.h"
 
 #include <cstdlib>
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <unordered_map>
 
 namespace warpsmith::reference {
 namespace {
@@ -13,8 +14,26 @@ double uniform(double low, double high, std::mt19937_64& generator) {
   return low + ((high - low) * std::ldexp(static_cast<double>(generator() >> 11), -53));
 }
 
+/// The start of a Fisher-Yates shuffle, which stores only the places that it has swapped.
+std::vector<double> drawDistinct(size_t count, int64_t low, int64_t high, std::mt19937_64& generator) {
+  std::vector<double> values(count, static_cast<double>(low) - 1);
+  std::unordered_map<uint64_t, uint64_t> swapped;
+  const auto at = [&](uint64_t place) { return swapped.try_emplace(place, place).first->second; };
+  const uint64_t choices = static_cast<uint64_t>(high) - low + 1;
+  for (uint64_t i = 0; i < std::min<uint64_t>(count, choices); ++i) {
+    const uint64_t place = i + (generator() % (choices - i));
+    values[i] = static_cast<double>(low) + static_cast<double>(at(place));
+    swapped[place] = at(i);
+  }
+  return values;
+}
+
 std::vector<double> draw(const Format& format, size_t count, const Distribution& distribution,
                          std::mt19937_64& generator) {
+  if (distribution.distinct && distribution.range && !format.isFloat()) {
+    return drawDistinct(count, std::llround(distribution.range->first), std::llround(distribution.range->second),
+                        generator);
+  }
   std::vector<double> values(count);
   std::normal_distribution normal;
   double magnitude = 1;

@@ -12,6 +12,8 @@ struct Distribution {
   std::optional<std::pair<double, double>> range;
   /// Each row rises from the range's start to its end, like offsets.
   bool sorted = false;
+  /// No integer comes twice. Once the range is used up, the rest lie just below it.
+  bool distinct = false;
   /// So many elements in a row are equal.
   int64_t run = 1;
   /// Now and then one of these stands in for a value.

@@ -13,7 +13,7 @@ from warpsmith._errors import (
     NoGpuError,
     PicklingError,
 )
-from warpsmith._kernel import Argument, Kernel, Plan, Variant
+from warpsmith._kernel import Argument, Kernel, Launch, Plan, Variant
 from warpsmith._lookup import find, supports
 from warpsmith._native import VERSION
 from warpsmith._prepack import prepack
@@ -30,6 +30,7 @@ __all__ = [
     "Error",
     "GroupError",
     "Kernel",
+    "Launch",
     "MissingKernelError",
     "NoGpuError",
     "PicklingError",

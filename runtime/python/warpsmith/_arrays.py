@@ -13,6 +13,7 @@ _LIBRARY_NAMES = {
     "bf16": "bfloat16",
     "e4m3": "float8_e4m3fn",
     "e5m2": "float8_e5m2",
+    "i8": "int8",
     "i32": "int32",
     "i64": "int64",
 }

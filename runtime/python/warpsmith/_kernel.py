@@ -1,7 +1,7 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import count
 from typing import Any, Literal, NoReturn
@@ -39,11 +39,26 @@ class Variant:
 
 
 @dataclass(frozen=True)
+class Launch:
+    #: As a profiler shows it.
+    entry_point: str
+    #: In a kernel with stages, the stage and the variant that it chose.
+    stage: str | None
+    stage_variant: str | None
+    grid: tuple[int, int, int]
+    threads: int
+    cluster: int
+    shared_bytes: int
+
+
+@dataclass(frozen=True)
 class Plan:
     """What a call would do."""
 
     variant: Variant
     workspace_bytes: int
+    #: In the order in which they start.
+    launches: tuple[Launch, ...] = field(default=(), compare=False)
 
 
 #: A traced graph can carry a string, but not an object.
@@ -131,8 +146,14 @@ class Kernel(ProcessLocal):
 
     def plan(self, /, *arguments: Any, **keywords: Any) -> Plan:
         """Checks a call without launching it."""
-        variant, workspace_bytes = self._plan(*arguments, **keywords)
-        return Plan(self.variants[variant], workspace_bytes)
+        variant, workspace_bytes, *fields = self._plan(*arguments, **keywords)
+        launches = []
+        while fields:
+            entry_point, stage, stage_variant, x, y, z, threads, cluster, shared, *fields = fields
+            launches.append(
+                Launch(entry_point, stage or None, stage_variant or None, (x, y, z), threads, cluster, shared)
+            )
+        return Plan(self.variants[variant], workspace_bytes, tuple(launches))
 
     def workspace_bytes(self, /, *arguments: Any, **keywords: Any) -> int:
         return self.plan(*arguments, **keywords).workspace_bytes
@@ -148,7 +169,7 @@ class Kernel(ProcessLocal):
 
         return kernel_op(self)
 
-    def _plan(self, /, *arguments: Any, **keywords: Any) -> tuple[int, int]:
+    def _plan(self, /, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
         raise NotImplementedError
 
     def _bind(self, /, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:

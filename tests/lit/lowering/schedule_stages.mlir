@@ -6,9 +6,10 @@
 // CHECK: host.argument output "out"
 // CHECK-NOT: host.argument
 // CHECK: host.workspace
+// CHECK: host.override "negate" among ["many_rows", "any_strides"]
 // CHECK: host.variant "stages"
-// CHECK-COUNT-2: host.launch {{.*}}pdl, threads = 64
-// CHECK-COUNT-2: host.launch {{.*}}pdl, threads = 32
+// CHECK-COUNT-2: host.launch {{.*}}pdl, stage = "negate", {{.*}}threads = 64
+// CHECK-COUNT-2: host.launch {{.*}}pdl, stage = "last", {{.*}}threads = 32
 // CHECK-NOT: host.variant
 // CHECK-NOT: host.program
 // CHECK-NOT: fuse.kernel

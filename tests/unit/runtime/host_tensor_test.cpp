@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "absl/strings/str_join.h"
-#include "runtime/commands/comparison.h"
-#include "runtime/commands/safetensors.h"
+#include "runtime/harness/comparison.h"
+#include "runtime/harness/safetensors.h"
 #include "tests/unit/runtime/sample_bundle.h"
 
 namespace warpsmith {

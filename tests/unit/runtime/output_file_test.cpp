@@ -1,5 +1,5 @@
 // Whatever happens to a writer, a reader finds a whole file.
-#include "runtime/commands/output_file.h"
+#include "runtime/harness/output_file.h"
 
 #include <sys/resource.h>
 #include <sys/wait.h>

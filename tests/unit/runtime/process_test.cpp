@@ -5,8 +5,9 @@
 #include <latch>
 #include <thread>
 
-#include "runtime/commands/host_run.h"
+#include "runtime/commands/device_flag.h"
 #include "runtime/core/group.h"
+#include "runtime/harness/host_run.h"
 #include "tests/unit/runtime/allocations.h"
 #include "tests/unit/runtime/fake_gpu.h"
 
@@ -110,8 +111,8 @@ TEST_F(Process, EachDriverCallMayFailWithoutALeakAndTheNextTrySucceeds) {
     if (!status.ok()) EXPECT_FAILS(status, kDriverError, "failed with error 999: made to fail") << failing;
     EXPECT_OK(run()) << failing;
   }
-  // The short cut to a known context has the long way to fall back on.
-  EXPECT_EQ(survived, 1);
+  // The short cut to a known context has the long way to fall back on. A run takes it twice.
+  EXPECT_EQ(survived, 2);
 }
 
 TEST_F(Process, EachDriverCallOfAGroupMayFailWithoutALeak) {

@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "runtime/commands/device_memory.h"
+#include "runtime/harness/device_memory.h"
 
 namespace warpsmith {
 

@@ -1,4 +1,4 @@
-#include "runtime/commands/json.h"
+#include "runtime/harness/json.h"
 
 #include <set>
 #include <vector>

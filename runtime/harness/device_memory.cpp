@@ -1,9 +1,17 @@
-#include "runtime/commands/device_memory.h"
+#include "runtime/harness/device_memory.h"
 
 #include <cstring>
 
 namespace warpsmith {
 namespace {
+
+/// Scale bytes and packed values travel as u8, unless the kernel wants something else and the error should say so.
+DLDataType dlpackTypeOf(fb::DType dtype, fb::DType wanted) {
+  const bool ownCode = dtype != wanted && (dtype == fb::DType::UE8M0 || dtype == fb::DType::E2M1);
+  return dlpackTypes(dtype)[ownCode ? 1 : 0];
+}
+
+}  // namespace
 
 absl::StatusOr<warpsmith_value> scalarOf(const HostTensor& tensor, const char* name) {
   const std::vector<double> values = tensor.values();
@@ -13,14 +21,6 @@ absl::StatusOr<warpsmith_value> scalarOf(const HostTensor& tensor, const char* n
   std::memcpy(&exact.as.integer, tensor.bytes.data(), sizeof(int64_t));
   return exact;
 }
-
-/// Scale bytes and packed values travel as u8, unless the kernel wants something else and the error should say so.
-DLDataType dlpackTypeOf(fb::DType dtype, fb::DType wanted) {
-  const bool ownCode = dtype != wanted && (dtype == fb::DType::UE8M0 || dtype == fb::DType::E2M1);
-  return dlpackTypes(dtype)[ownCode ? 1 : 0];
-}
-
-}  // namespace
 
 DeviceSession::~DeviceSession() {
   for (const cu::DevicePointer address : allocations_) driver_.memFree(address);

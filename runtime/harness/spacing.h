@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "runtime/commands/host_tensor.h"
+#include "runtime/harness/host_tensor.h"
 
 namespace warpsmith {
 

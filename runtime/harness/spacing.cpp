@@ -1,4 +1,4 @@
-#include "runtime/commands/spacing.h"
+#include "runtime/harness/spacing.h"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ constexpr int64_t kVectorBytes = 16;
 
 Placement::Placement(const HostTensor& tensor, Spacing spacing)
     : shape_(tensor.shape), elementBytes_(dtypeBytes(tensor.dtype)) {
-  if (tensor.bytes.empty()) return;
+  if (std::ranges::count(shape_, 0) != 0) return;
   strides_.resize(shape_.size());
   const int64_t vector = kVectorBytes / elementBytes_;
   elements_ = spacing == Spacing::Transposed ? 2 : 1;

@@ -3,10 +3,13 @@
 
 #include <vector>
 
-#include "runtime/commands/arrangement.h"
 #include "runtime/core/kernel.h"
+#include "runtime/harness/arrangement.h"
 
 namespace warpsmith {
+
+/// The value of a tensor of one element. `name` is for the error.
+absl::StatusOr<warpsmith_value> scalarOf(const HostTensor& tensor, const char* name);
 
 /// Makes a device's primary context current, and frees what was allocated through it.
 class DeviceSession {

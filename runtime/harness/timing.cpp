@@ -1,4 +1,4 @@
-#include "runtime/commands/timing.h"
+#include "runtime/harness/timing.h"
 
 #include <algorithm>
 #include <chrono>

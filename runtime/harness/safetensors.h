@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "runtime/commands/host_tensor.h"
+#include "runtime/harness/host_tensor.h"
 
 namespace warpsmith {
 

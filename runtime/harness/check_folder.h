@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "runtime/commands/check.h"
+#include "runtime/harness/check_case.h"
 
 namespace warpsmith {
 

@@ -1,4 +1,4 @@
-#include "runtime/commands/rank_run.h"
+#include "runtime/harness/rank_run.h"
 
 #include <algorithm>
 #include <deque>
@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "runtime/core/group.h"
+#include "runtime/harness/dry_run.h"
 #include "runtime/simulator/simulator.h"
 
 namespace warpsmith {
@@ -13,29 +14,6 @@ namespace {
 
 /// All ranks are launched within moments, so a longer wait means that the GPU cannot run them side by side.
 constexpr uint32_t kTimeoutMs = 5000;
-
-absl::StatusOr<HostTensors> tensorsOfRank(const Kernel& kernel, const HostTensors& stacked, size_t rank) {
-  HostTensors own;
-  for (const auto& [name, tensor] : stacked) {
-    WARPSMITH_TRY_ASSIGN(const size_t index, kernel.signature().find(name));
-    const Argument& argument = kernel.signature().arguments()[index];
-    const bool isScalar = argument.role == fb::Role::Scalar;
-    if (isScalar && std::cmp_equal(tensor.bytes.size(), dtypeBytes(tensor.dtype))) {
-      own[name] = tensor;
-      continue;
-    }
-    if (tensor.shape.empty() || tensor.shape.front() != kernel.world() ||
-        (!isScalar && tensor.shape.size() != argument.sizeExprs.size() + 1)) {
-      return invalidArgument(name, " has shape [", absl::StrJoin(tensor.shape, ", "), "], expected the ",
-                             kernel.world(), " ranks and then [", absl::StrJoin(argument.axisLabels, ", "), "]");
-    }
-    const std::span part =
-        std::span(tensor.bytes)
-            .subspan(tensor.bytes.size() / kernel.world() * rank, tensor.bytes.size() / kernel.world());
-    own[name] = {tensor.dtype, {tensor.shape.begin() + 1, tensor.shape.end()}, {part.begin(), part.end()}};
-  }
-  return own;
-}
 
 class Ranks {
  public:
@@ -94,6 +72,7 @@ class Ranks {
       WARPSMITH_TRY(kernel_.named(check(driver(), finished, "the kernel")));
     }
     HostRunResult result{.variant = kernel_.stored().variants()->Get(variant)->name()->str()};
+    WARPSMITH_TRY_ASSIGN(result.launches, kernel_.planLaunches(arguments_.front().values(), options_.front()));
     for (size_t rank = 0; rank < options_.size(); ++rank) {
       WARPSMITH_TRY(kernel_.named(groups_[rank]->check()));
       WARPSMITH_TRY_ASSIGN(const HostTensors outputs, arguments_[rank].downloadOutputs());
@@ -105,16 +84,10 @@ class Ranks {
  private:
   const cu::Driver& driver() const { return session_.driver(); }
 
-  /// At least the rows of the call, which each output of a collective has first. Swizzled scales are flat, and
-  /// far longer.
   absl::StatusOr<int64_t> rows() const {
-    int64_t fewest = INT32_MAX;
-    for (size_t i = 0; i < kernel_.signature().arguments().size(); ++i) {
-      if (kernel_.signature().arguments()[i].role != fb::Role::Output) continue;
-      WARPSMITH_TRY_ASSIGN(const std::vector<int64_t> shape, kernel_.inferShape(arguments_.front().values(), i));
-      if (!shape.empty()) fewest = std::min(fewest, shape.front());
-    }
-    return std::max<int64_t>(fewest, 1);
+    DryRun call(kernel_, {});
+    WARPSMITH_TRY(kernel_.named(call.bind(arguments_.front().values())));
+    return call.groupRows();
   }
 
   absl::Status addMulticast(GroupOptions& options) {
@@ -143,6 +116,29 @@ class Ranks {
 };
 
 }  // namespace
+
+absl::StatusOr<HostTensors> tensorsOfRank(const Kernel& kernel, const HostTensors& stacked, size_t rank) {
+  HostTensors own;
+  for (const auto& [name, tensor] : stacked) {
+    WARPSMITH_TRY_ASSIGN(const size_t index, kernel.signature().find(name));
+    const Argument& argument = kernel.signature().arguments()[index];
+    const bool isScalar = argument.role == fb::Role::Scalar;
+    if (isScalar && std::cmp_equal(tensor.bytes.size(), dtypeBytes(tensor.dtype))) {
+      own[name] = tensor;
+      continue;
+    }
+    if (tensor.shape.empty() || tensor.shape.front() != kernel.world() ||
+        (!isScalar && tensor.shape.size() != argument.sizeExprs.size() + 1)) {
+      return invalidArgument(name, " has shape [", absl::StrJoin(tensor.shape, ", "), "], expected the ",
+                             kernel.world(), " ranks and then [", absl::StrJoin(argument.axisLabels, ", "), "]");
+    }
+    const std::span part =
+        std::span(tensor.bytes)
+            .subspan(tensor.bytes.size() / kernel.world() * rank, tensor.bytes.size() / kernel.world());
+    own[name] = {tensor.dtype, {tensor.shape.begin() + 1, tensor.shape.end()}, {part.begin(), part.end()}};
+  }
+  return own;
+}
 
 void appendRank(HostTensors& stacked, const HostTensors& rank) {
   for (const auto& [name, tensor] : rank) {

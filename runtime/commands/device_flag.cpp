@@ -1,8 +1,6 @@
-#include "runtime/commands/host_run.h"
+#include "runtime/commands/device_flag.h"
 
 #include "absl/strings/numbers.h"
-#include "runtime/commands/command_line.h"
-#include "runtime/commands/rank_run.h"
 
 namespace warpsmith {
 namespace {
@@ -41,23 +39,8 @@ absl::StatusOr<RunDevice> chooseDevice(const Bundle& bundle, std::string_view fl
   return usageError(absl::StrCat("--device is \"", toAbsl(flag), "\", expected sim or cuda:N"));
 }
 
-absl::StatusOr<HostRunResult> runOnHostTensors(const Kernel& kernel, const HostTensors& inputs, DLDevice device,
-                                               std::optional<uint32_t> variant, const Arrangement& arrangement) {
-  WARPSMITH_TRY_ASSIGN(const cu::Driver* const driver, kernel.contexts().driverFor(device));
-  DeviceSession session(*driver, device);
-  WARPSMITH_TRY(session.open());
-  LaunchOptions options{.flags = variant ? WARPSMITH_LAUNCH_FORCE_VARIANT : 0U, .variant = variant.value_or(0)};
-  if (kernel.world() != 0) return runRanks(kernel, inputs, session, options, arrangement);
-
-  DeviceArguments arguments(kernel, session, arrangement);
-  WARPSMITH_TRY(arguments.upload(inputs));
-  WARPSMITH_TRY_ASSIGN(const LaunchPlan plan, kernel.plan(arguments.values(), options));
-  options.workspace_bytes = plan.workspaceBytes;
-  WARPSMITH_TRY_ASSIGN(options.workspace, session.allocate(plan.workspaceBytes));
-  WARPSMITH_TRY(arguments.launchAsPlanned(options));
-  WARPSMITH_TRY(kernel.named(check(*driver, driver->streamSynchronize(nullptr), "the kernel")));
-  WARPSMITH_TRY_ASSIGN(HostTensors outputs, arguments.downloadOutputs());
-  return HostRunResult{std::move(outputs), kernel.stored().variants()->Get(plan.variant)->name()->str()};
+Flag deviceFlag() {
+  return {"--device", "sim|cuda:N", "Where to run. By default a GPU that fits, else the simulator."};
 }
 
 }  // namespace warpsmith

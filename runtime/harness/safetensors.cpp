@@ -1,13 +1,13 @@
-#include "runtime/commands/safetensors.h"
+#include "runtime/harness/safetensors.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
-#include "runtime/commands/json.h"
-#include "runtime/commands/output_file.h"
 #include "runtime/core/dtype.h"
 #include "runtime/core/input_file.h"
+#include "runtime/harness/json.h"
+#include "runtime/harness/output_file.h"
 
 namespace warpsmith {
 namespace {
@@ -27,6 +27,7 @@ constexpr std::array kWrittenTypes = {
     FileType{"BF16", fb::DType::BF16, 16},   FileType{"F8_E4M3", fb::DType::E4M3, 8},
     FileType{"F8_E5M2", fb::DType::E5M2, 8}, FileType{"I32", fb::DType::I32, 32},
     FileType{"I64", fb::DType::I64, 64},     FileType{"U8", fb::DType::U8, 8},
+    FileType{"I8", fb::DType::I8, 8},
 };
 constexpr std::array kOtherTypes = {
     FileType{"BOOL", fb::DType::U8, 8},

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runtime/commands/host_tensor.h"
+#include "runtime/harness/host_tensor.h"
 
 namespace warpsmith {
 

@@ -1,4 +1,4 @@
-#include "runtime/commands/output_file.h"
+#include "runtime/harness/output_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "runtime/commands/comparison.h"
+#include "runtime/harness/comparison.h"
 
 #include <cmath>
 #include <optional>

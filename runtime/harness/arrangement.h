@@ -1,11 +1,11 @@
-// How a call's tensors lie in device memory. None of it may change a result.
+// How a call is made: where its tensors lie, and what steers its launches. None of it may make a result wrong.
 #pragma once
 
 #include <map>
 #include <string>
 
-#include "runtime/commands/spacing.h"
-#include "runtime/core/signature.h"
+#include "runtime/core/kernel.h"
+#include "runtime/harness/spacing.h"
 
 namespace warpsmith {
 
@@ -16,10 +16,13 @@ struct Arrangement {
   /// Outputs, each with the input whose memory it takes. The two must have one spacing.
   std::map<size_t, size_t> inPlace;
   bool withOptionalOutputs = true;
+  /// 0 is every multiprocessor.
+  uint32_t smLimit = 0;
+  ForcedOptions forced;
 
   Spacing spacingOf(size_t argument) const;
   /// The end of a sentence about a call, such as ", with x transposed". Empty for a plain call.
-  std::string describe(const Signature& signature) const;
+  std::string describe(const Kernel& kernel) const;
 };
 
 bool isOptionalOutput(const Argument& argument);

@@ -1,4 +1,4 @@
-#include "runtime/commands/host_tensor.h"
+#include "runtime/harness/host_tensor.h"
 
 #include <bit>
 #include <cmath>
@@ -40,6 +40,7 @@ double valueOf(fb::DType dtype, uint64_t code) {
     case fb::DType::UE8M0: return code == 0xFF ? kNaN : std::ldexp(1.0, static_cast<int>(code) - 127);
     case fb::DType::I32: return static_cast<int32_t>(code);
     case fb::DType::I64: return static_cast<double>(static_cast<int64_t>(code));
+    case fb::DType::I8: return static_cast<int8_t>(code);
     case fb::DType::U8: return static_cast<double>(code);
   }
   return kNaN;

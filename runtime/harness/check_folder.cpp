@@ -1,9 +1,9 @@
-#include "runtime/commands/check_folder.h"
+#include "runtime/harness/check_folder.h"
 
-#include "runtime/commands/json.h"
-#include "runtime/commands/output_file.h"
-#include "runtime/commands/safetensors.h"
 #include "runtime/core/input_file.h"
+#include "runtime/harness/json.h"
+#include "runtime/harness/output_file.h"
+#include "runtime/harness/safetensors.h"
 
 namespace warpsmith {
 namespace {

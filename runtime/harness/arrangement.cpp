@@ -1,4 +1,4 @@
-#include "runtime/commands/arrangement.h"
+#include "runtime/harness/arrangement.h"
 
 #include <array>
 
@@ -26,8 +26,8 @@ Spacing Arrangement::spacingOf(size_t argument) const {
   return exception != exceptions.end() ? exception->second : usual;
 }
 
-std::string Arrangement::describe(const Signature& signature) const {
-  const std::vector<Argument>& arguments = signature.arguments();
+std::string Arrangement::describe(const Kernel& kernel) const {
+  const std::vector<Argument>& arguments = kernel.signature().arguments();
   std::vector<std::string> parts;
   if (usual != Spacing::Compact) parts.push_back(absl::StrCat("tensors ", nameOf(usual)));
   for (const auto [index, spacing] : exceptions)
@@ -35,6 +35,11 @@ std::string Arrangement::describe(const Signature& signature) const {
   for (const auto [output, input] : inPlace)
     parts.push_back(absl::StrCat(arguments[output].name, " in place of ", arguments[input].name));
   if (!withOptionalOutputs) parts.emplace_back("no optional output");
+  if (smLimit != 0) parts.push_back(absl::StrCat("sm_limit ", smLimit));
+  for (const auto [index, option] : forced) {
+    const fb::Override& choice = *kernel.stored().overrides()->Get(index);
+    parts.push_back(absl::StrCat(choice.name()->c_str(), " forced to ", choice.options()->Get(option)->c_str()));
+  }
   return parts.empty() ? "" : ", with " + absl::StrJoin(parts, " and ");
 }
 
