@@ -18,21 +18,34 @@ from random import Random
 
 from tests.cli.tool import warpsmith
 from tests.generated.choices import EMULATED
-from tests.generated.programs import PROGRAMS
+from tests.generated.mixed import mixed
+from tests.generated.programs import BY_SCHEDULE
 from tests.generated.specs import OPS, random_entry
 from tests.generated.tally import Tally
 
+PROGRAMS = BY_SCHEDULE | {"mixed": mixed}
 ARCHS = ("sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a")
 MATMUL_ARCHS = ("sm_90a", "sm_120a")
 MATMULS = ("scaled_gemm", "moe_layer", "matmul", "wild")
 # Seeds take these in turn.
-GENERATORS = (*OPS, *PROGRAMS, *["rows"] * 6, *["segments"] * 2, "matmul", "scaled_gemm", "moe_route", "sort", "wild")
+GENERATORS = (
+    *OPS,
+    *PROGRAMS,
+    *["rows"] * 6,
+    *["segments"] * 2,
+    "matmul",
+    "scaled_gemm",
+    "moe_route",
+    "sort",
+    "wild",
+    "mixed",
+)
 
 
 @dataclass(frozen=True)
 class Outcome:
     verdict: str
-    """One of "agrees", "refused" and "failed"."""
+    """One of "agrees", "refused" and "failed", or "partial" if no element was wrong but something went unchecked."""
     output: str
 
 
@@ -85,12 +98,14 @@ class Trial:
             return Outcome("refused" if is_clean else "failed", done.stderr)
         random = Random(f"{self.seed} inputs")
         draws = ("--seed", self.seed, *["--special-values"] * (random.random() < 0.5))
-        runs = ("--device", device, *["--strides"] * (random.random() < 0.3))
+        runs = ("--device", device, "--strict", *["--strides"] * (random.random() < 0.3))
         if not record:
             done = warpsmith("verify", bundle, *draws, *runs, status=None)
         elif not (done := warpsmith("verify", bundle, *draws, "--save", folder / self.name, status=None)).returncode:
             done = warpsmith("check", bundle, folder / self.name, *runs, status=None)
-        return Outcome("failed" if done.returncode else "agrees", done.stdout + done.stderr)
+        is_partial = re.search("^(missed|unsure)", done.stdout, re.MULTILINE) and "FAILED" not in done.stdout
+        verdict = {0: "agrees", 1: "partial" if is_partial else "failed"}.get(done.returncode, "failed")
+        return Outcome(verdict, done.stdout + done.stderr)
 
 
 def main():

@@ -27,35 +27,35 @@ def _size(random, name):
     return random.choice((1, 3, 16, 70, 130)) if random.random() < 0.12 else _dynamic_size(random, name)
 
 
-def _grown(size, factor, more):
+def grown(size, factor, more):
     name, own_factor, own_more = re.fullmatch(r"(\w+)(?:\*(\d+))?(?:\+(\d+))?", size).groups()
     return f"{name}*{int(own_factor or 1) * factor}+{int(own_more or 0) * factor + more}"
 
 
-def _mixed(op, operands, *values, result=True):
+def typed(op, operands, *values, result=True):
     """An op that lists the types of all its operands."""
     return f"{op} {operands} : {', '.join(x.type for x in values)}" + " -> {out}" * result
 
 
-def _scatter(program, x, places, rows):
-    text = _mixed("fuse.scatter", f'{x.name}[{places.name}] rows "{rows}"', x, places, result=False)
+def scatter(program, x, places, rows):
+    text = typed("fuse.scatter", f'{x.name}[{places.name}] rows "{rows}"', x, places, result=False)
     return replace(program.emit(text, x.shape, x.element), rows=(rows,))
 
 
 def _stage(program, *values):
     names = [f"%s{len(program.lines)}_{i}" for i in range(len(values))]
     operands = f'"stage{len(program.lines)}" ' + ", ".join(x.name for x in values)
-    program.lines.append(f"{', '.join(names)} = " + _mixed("fuse.stage", operands, *values, result=False))
+    program.lines.append(f"{', '.join(names)} = " + typed("fuse.stage", operands, *values, result=False))
     return [replace(x, name=name) for x, name in zip(values, names, strict=True)]
 
 
-def _gather(program, indices, shape, table_rows):
+def gather(program, indices, shape, table_rows):
     table = program.argument(shape, program.storable(shape, FLOATS * 3 + NARROW), rows=table_rows)
-    text = _mixed("fuse.gather", f"{table.name}[{indices.name}]", table, indices)
+    text = typed("fuse.gather", f"{table.name}[{indices.name}]", table, indices)
     return program.convert(program.emit(text, shape, table.element), "f32")
 
 
-def _combine(program, other):
+def combine(program, other):
     program.values.append(other)
     op = program.random.choice(("arith.addf", "arith.mulf", "arith.subf"))
     program.latest = program.apply(op, program.latest, other)
@@ -67,13 +67,13 @@ def _look_up(program):
     cut = program.random.randint(0, max(len(shape) - 1, 0))
     indices, rows = program.indices(shape[:cut], -1, 8), shape[cut:]
     table = program.argument(rows, program.storable((8, *rows), FLOATS + NARROW), rows=(8,))
-    text = _mixed("fuse.gather", f"{table.name}[{indices.name}]", table, indices)
-    _combine(program, program.convert(program.emit(text, shape, table.element), "f32"))
+    text = typed("fuse.gather", f"{table.name}[{indices.name}]", table, indices)
+    combine(program, program.convert(program.emit(text, shape, table.element), "f32"))
 
 
 def _by_segments(program, op, x, indptr, rows, shape=None, element=None):
     program.rows = (rows, *x.rows[1:]) if shape is None else (rows,)
-    text = _mixed(f"fuse.segment_{op}", f"{x.name} by {indptr.name}", x, indptr)
+    text = typed(f"fuse.segment_{op}", f"{x.name} by {indptr.name}", x, indptr)
     return program.emit(text, x.shape if shape is None else shape, element or x.element)
 
 
@@ -86,43 +86,41 @@ def _reduce_items(program, indptr):
     return program.convert(program.cast(f"fuse.reduce {combiner}", x, x.shape, details=" dim 1"), "f32")
 
 
-def _segment_steps(program, is_ragged):
+def segment_steps(program, is_ragged):
     items, indptr = program.rows, None
     if is_ragged:
         indptr = program.indices((), 0, items[0], "sorted", rows=("T+1",))
     if program.chance(0.3) and program.latest.shape:
-        _combine(program, _gather(program, program.indices((), -1, "R"), program.latest.shape, ("R",)))
+        combine(program, gather(program, program.indices((), -1, "R"), program.latest.shape, ("R",)))
     program.steps(0, 3, elementwise=program.chance(0.95))
     if program.chance(0.3):
         first = _reduce_items(program, indptr)
         if indptr:
-            _combine(program, _by_segments(program, "broadcast", first, indptr, items[0]))
+            combine(program, _by_segments(program, "broadcast", first, indptr, items[0]))
         else:
             program.rows = items
-            _combine(
-                program, program.spread(first, first.shape, (d for d in range(len(items + first.shape)) if d != 1))
-            )
+            combine(program, program.spread(first, first.shape, (d for d in range(len(items + first.shape)) if d != 1)))
     source = program.latest
     program.restart(_reduce_items(program, indptr))
     if indptr and program.chance(0.3):
         total, lengths = program.latest, _by_segments(program, "length", source, indptr, "T", (), "i32")
         lengths = program.convert(lengths, "f32")
         program.rows = total.rows
-        _combine(program, program.spread(lengths, total.shape, (0,)))
+        combine(program, program.spread(lengths, total.shape, (0,)))
     program.steps(0, 2, elementwise=program.chance(0.95))
 
 
-def _write_if(program, x):
+def write_if(program, x):
     rows, program.rows = program.rows, program.rows[:1]
     flags = program.indices((), 0, 2)
     live = program.apply("arith.cmpi sgt,", flags, program.constant(0, flags), element="i1")
     program.rows = rows
-    return program.emit(_mixed("fuse.write_if", f"{live.name}, {x.name}", live, x, result=False), x.shape, x.element)
+    return program.emit(typed("fuse.write_if", f"{live.name}, {x.name}", live, x, result=False), x.shape, x.element)
 
 
-def _product(random, arch):
-    """A program whose latest value is a product, and the formats of its factors."""
-    layout, k = random.choice(("dense", "dense", "contiguous", "masked", "offsets")), choices.depth(random)
+def product(random, arch, layouts=("dense", "dense", "contiguous", "masked", "offsets"), left_codes=None):
+    """A program whose latest value is a product, and the formats of its factors. `left_codes` may compute those."""
+    layout, k = random.choice(layouts), choices.depth(random)
     n = random.choice((8 * random.randint(1, 40), 64 * random.randint(1, 4), random.randint(1, 200)))
     groups = () if layout == "dense" else (random.randint(1, 4),)
     m = _dynamic_size(random, "M")
@@ -134,7 +132,10 @@ def _product(random, arch):
         blocks = [-(-size // block) for size, block in zip((*shape, k), keys["block"][1 - len(shape) :], strict=True)]
         attributes = ["sample = {low = 0.25, high = 2.0}", f'storage = "{keys["scale_layout"]}"']
         attributes += ["unsigned"] * (keys["scale"] == "ue4m3")
-        codes = program.argument((*shape, k), ELEMENTS[keys["type"]], rows=rows)
+        if side == "a" and left_codes:
+            codes = left_codes(program, k, ELEMENTS[keys["type"]])
+        else:
+            codes = program.argument((*shape, k), ELEMENTS[keys["type"]], rows=rows)
         return codes, program.argument(blocks, ELEMENTS[keys["scale"]], *attributes, rows=rows)
 
     operands = (*factor("a", program.rows, ()), *factor("b", groups, (n,)))
@@ -149,15 +150,15 @@ def _product(random, arch):
             "contiguous": lambda: program.indices(
                 (), -1, groups[0], f"run = {random.choice((5, 48, 64, 128))}", "rare = [-1]"
             ),
-            "masked": lambda: program.indices((), -1, _grown(m, 1, 1), rows=groups),
+            "masked": lambda: program.indices((), -1, grown(m, 1, 1), rows=groups),
             "offsets": lambda: program.indices((), 0, m, "sorted", rows=(groups[0] + 1,)),
         }[layout]()
         text += f" by {by.name} : {by.type}"
-    program.restart(program.emit(_mixed(f"fuse.scaled_matmul {layout}", text, *operands), (n,)))
+    program.restart(program.emit(typed(f"fuse.scaled_matmul {layout}", text, *operands), (n,)))
     program.lines[-1] = program.lines[-1].replace(" = ", ", %groups = ", 1)
     if groups and program.chance(0.4):
-        table = _gather(program, Value("%groups", (), "i32", program.rows), random.choice(((n,), (n,), ())), groups)
-        _combine(program, table if table.shape else program.spread(table, (n,), range(len(program.rows))))
+        table = gather(program, Value("%groups", (), "i32", program.rows), random.choice(((n,), (n,), ())), groups)
+        combine(program, table if table.shape else program.spread(table, (n,), range(len(program.rows))))
     return program, formats
 
 
@@ -178,7 +179,7 @@ def _sort(program, aligns=(1, 1, 3, 8)):
     offsets, counts = Value("%offsets", (), "i32", (buckets + 1,)), Value("%counts", (), "i32", (buckets,))
     sort = f"fuse.counting_sort {keys.name} align {align} : {keys.type} -> {offsets.type}, {counts.type}"
     program.lines.append(f"%places, %offsets, %counts = {sort}")
-    return places, offsets, counts, _grown(program.rows[0], count, buckets * (align - 1))
+    return places, offsets, counts, grown(program.rows[0], count, buckets * (align - 1))
 
 
 def rows(random, _arch):
@@ -189,8 +190,8 @@ def rows(random, _arch):
     program.steps(1, 9)
     program.results = program.outputs()
     if len(names) == 1 and isinstance(names[0], str) and program.chance(0.1):
-        places = program.indices((random.randint(1, 3),), -1, _grown(names[0], 1, 70))
-        program.results[0] = _scatter(program, program.results[0], places, _grown(names[0], 2, 64))
+        places = program.indices((random.randint(1, 3),), -1, grown(names[0], 1, 70))
+        program.results[0] = scatter(program, program.results[0], places, grown(names[0], 2, 64))
     program.attributes["schedule"] = choices.rows_schedule(random)
     return program
 
@@ -200,8 +201,8 @@ def segments(random, _arch):
     t, n = _size(random, "T"), _size(random, "N")
     items = random.choice(((n,), (n,), (t, n), (t, random.randint(1, 20))))
     program = _begin(random, items + heads, () if random.random() < 0.15 else None)
-    _segment_steps(program, is_ragged=len(items) == 1)
-    program.results = [_write_if(program, x) if program.chance(0.15) else x for x in program.outputs()]
+    segment_steps(program, is_ragged=len(items) == 1)
+    program.results = [write_if(program, x) if program.chance(0.15) else x for x in program.outputs()]
     program.attributes["schedule"] = choices.segments_schedule(random)
     return program
 
@@ -226,7 +227,7 @@ def lookups(random, _arch):
 
 
 def matmul(random, arch):
-    program, formats = _product(random, arch)
+    program, formats = product(random, arch)
     x = program.latest
     if x.shape[0] % 2 == 0 and program.chance(0.25):
         half = x.shape[0] // 2
@@ -243,7 +244,7 @@ def sort(random, _arch):
     program = _begin(random, (_dynamic_size(random, "T"),))
     program.steps(0, 3)
     places, offsets, counts, size = _sort(program)
-    scattered = [_scatter(program, x, places, size) for x in program.outputs(1)] * program.chance(0.85)
+    scattered = [scatter(program, x, places, size) for x in program.outputs(1)] * program.chance(0.85)
     program.results += scattered + random.sample([places, offsets, counts], random.randint(not scattered, 3))
     return program
 
@@ -251,11 +252,11 @@ def sort(random, _arch):
 def stages(random, arch):
     kind = random.choice(("rows", "rows", "segments", "sort") + ("matmul",) * (arch in ("sm_90a", "sm_120a")))
     size = (_dynamic_size if kind == "sort" else _size)(random, "N" if kind == "segments" else "T")
-    program = _product(random, arch)[0] if kind == "matmul" else _begin(random, (size,))
+    program = product(random, arch)[0] if kind == "matmul" else _begin(random, (size,))
     program.steps(0, 3, elementwise=kind == "matmul")
     if kind == "sort":
         places, offsets, counts, size = _sort(program, aligns=(1, 1, 1, 3))
-        kept = _stage(program, _scatter(program, program.latest, places, size), offsets, counts, *program.results)
+        kept = _stage(program, scatter(program, program.latest, places, size), offsets, counts, *program.results)
         program.results = kept[2:]
         program.restart(_by_segments(program, f"reduce {random.choice(COMBINERS)}", *kept[:2], counts.rows[0]))
     else:
@@ -267,7 +268,7 @@ def stages(random, arch):
             program.values += [program.convert(x, "f32") for x in kept[1:]] + earlier
             program.steps(0, 2, elementwise=kind == "segments")
     if kind == "segments":
-        _segment_steps(program, is_ragged=True)
+        segment_steps(program, is_ragged=True)
     program.results += program.outputs(1)
     return program
 
@@ -290,30 +291,28 @@ def collective(random, arch):
 
 def wild(random, arch):
     """The parts of several schedules in one kernel, with no stage between them."""
-    program = (
-        _product(random, arch)[0] if random.random() < 0.3 else _begin(random, random.choice((("N",), ("T", "N"))))
-    )
+    program = product(random, arch)[0] if random.random() < 0.3 else _begin(random, random.choice((("N",), ("T", "N"))))
     program.steps(0, 2)
     for part in random.sample(("segments", "sort", "gather", "stage", "write_if", "across"), random.randint(1, 3)):
         x = program.latest
         if part == "segments" and (len(x.rows) == 2 or x.rows in (("N",), ("M",))):
-            _segment_steps(program, is_ragged=len(x.rows) == 1)
+            segment_steps(program, is_ragged=len(x.rows) == 1)
         elif part == "sort" and len(x.rows) == 1:
             program.results += _sort(program)[: random.randint(1, 3)]
         elif part == "gather":
-            _combine(program, _gather(program, program.indices((), -1, 5), x.shape, (5,)))
+            combine(program, gather(program, program.indices((), -1, 5), x.shape, (5,)))
         elif part == "stage":
             program.latest = _stage(program, x)[0]
         elif part == "write_if":
-            program.results.append(_write_if(program, x))
+            program.results.append(write_if(program, x))
         elif part == "across" and len(x.rows) + len(x.shape) > 1:
             program.rows = x.rows[1:]
             total = program.cast("fuse.reduce max", x, x.shape, details=" dim 0")
             program.rows = x.rows
-            _combine(program, program.spread(total, x.shape, range(1, len(x.rows + x.shape))))
+            combine(program, program.spread(total, x.shape, range(1, len(x.rows + x.shape))))
         program.steps(0, 1)
     program.results += program.outputs(1)
     return program
 
 
-PROGRAMS = {write.__name__: write for write in (rows, segments, lookups, matmul, sort, stages, collective, wild)}
+BY_SCHEDULE = {write.__name__: write for write in (rows, segments, lookups, matmul, sort, stages, collective, wild)}

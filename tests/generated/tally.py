@@ -3,11 +3,11 @@
 import re
 from collections import Counter, defaultdict
 
-COLUMNS = ("agrees", "refused", "failed", "cases", "runs")
+COLUMNS = ("agrees", "refused", "failed", "partial", "cases", "runs")
 
 
 class Tally:
-    """A kernel agrees, is refused or fails. It has a case for each size, and each variant that takes that is a run."""
+    """See `Outcome` for the verdicts. A kernel has a case for each size, and each variant that takes that is a run."""
 
     def __init__(self):
         self.generators = defaultdict(Counter)
