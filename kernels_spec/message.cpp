@@ -46,7 +46,8 @@ std::string formatMessage(const mlir::Diagnostic& diagnostic, const SourceTexts&
   const mlir::Location location = diagnostic.getLocation();
   std::string text = place(location) + severity(diagnostic);
   if (const auto named = location->findInstanceOf<mlir::NameLoc>()) text += named.getName().str() + ": ";
-  text += diagnostic.str() + "\n" + excerpt(location, sources);
+  text += diagnostic.str() + "\n";
+  if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Warning) text += excerpt(location, sources);
   for (const mlir::Diagnostic& note : diagnostic.getNotes()) text += formatMessage(note, sources);
   return text;
 }

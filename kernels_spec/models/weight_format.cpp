@@ -33,7 +33,9 @@ WeightFormat mxfp4() {
   return {"MXFP4, multiplied by MXFP8 activations", operand("e4m3", 1, 32, "ue8m0"), operand("e2m1", 1, 32, "ue8m0")};
 }
 
-WeightFormat nvfp4() { return {"NVFP4", operand("e2m1", 1, 16, "ue4m3"), operand("e2m1", 1, 16, "ue4m3")}; }
+WeightFormat nvfp4(llvm::StringRef description) {
+  return {description.str(), operand("e2m1", 1, 16, "ue4m3"), operand("e2m1", 1, 16, "ue4m3")};
+}
 
 WeightFormat readFp8(const Json& config, llvm::StringRef weightScale) {
   const Json* block = config.find("weight_block_size");
@@ -60,14 +62,15 @@ WeightFormat readCompressedGroup(const Json& group) {
     if (bits == 8 && strategy == "group" && groupSize == 32) return mxfp8();
     if (bits == 4 && strategy == "group" && groupSize == 32) return {"MXFP4", mxfp4().weights, mxfp4().weights};
   }
-  if (isFloat && bits == 4 && strategy == "tensor_group" && groupSize == 16) return nvfp4();
+  if (isFloat && bits == 4 && strategy == "tensor_group" && groupSize == 16)
+    return nvfp4("NVFP4 (give the kernels the reciprocals of its global scales)");
   return {name + " with one scale per " + strategy};
 }
 
 WeightFormat readModelOpt(const Json& config) {
   const std::string algorithm = word(config, "quant_algo");
   if (algorithm == "nvfp4" && (config.find("group_size") == nullptr || field(config, "group_size") == 16))
-    return nvfp4();
+    return nvfp4("NVFP4");
   if (algorithm == "mxfp8") return mxfp8();
   return {algorithm == "fp8" ? "FP8 with one scale per tensor" : field(config, "quant_algo").excerpt()};
 }

@@ -6,10 +6,23 @@
 namespace warpsmith {
 namespace {
 
+FailureOr<Value> activate(fuse::Builder& builder, Value x, const Entry& entry) {
+  const int64_t width = entry.integer("width");
+  const bool interleaved = entry.boolean("interleaved");
+  if (!interleaved || !entry.has("quantize")) return gatedActivation(builder, x, entry, interleaved);
+  if (failed(verifyBlocksFitRow(entry.object("quantize"), width, /*inputs=*/2))) return failure();
+  // A row that must be cut is padded to whole blocks first, so that its pairs fall into the same pieces.
+  const int64_t block = std::min(Operand(entry.object("quantize")).blockK, width);
+  const int64_t padded = 2 * llvm::divideCeilSigned(width, block) * block;
+  const FailureOr<Value> activated =
+      gatedActivation(builder, padded > kLongestRow ? builder.pad(x, padded) : x, entry, interleaved);
+  return failed(activated) ? activated : builder.slice(*activated, 0, width);
+}
+
 LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
   fuse::KernelBuilder kernel(builder, builder.getLoc(), entry.text("name"));
   const Value x = kernel.input("x", {kRows, 2 * entry.integer("width")}, entry.type("dtype"));
-  const FailureOr<Value> activated = gatedActivation(kernel, x, entry, entry.boolean("interleaved"));
+  const FailureOr<Value> activated = activate(kernel, x, entry);
   if (failed(activated)) return failure();
   const Value out = kernel.convert(*activated, entry.type("dtype"));
   if (entry.has("quantize")) {

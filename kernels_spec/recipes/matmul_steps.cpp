@@ -51,6 +51,11 @@ LogicalResult verifyFactorKeys(const Entry& entry) {
   return success();
 }
 
+bool tileHoldsBlocks(int64_t width, int64_t block) {
+  // The widest tiles have 192 and 256 weights.
+  return block >= width ? width <= 256 : 192 % block == 0 || 256 % block == 0;
+}
+
 Key stackedScalesKey() {
   return Key::choice("stacked_scales", {"separate", "joint"},
                      "Whether gate and up each start a scale block, or were quantised as one matrix.");

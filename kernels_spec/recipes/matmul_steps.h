@@ -6,15 +6,14 @@
 
 namespace warpsmith {
 
-/// The most columns of the result that one tile holds, without a gate and after one.
-inline constexpr int64_t kWidestTile = 256;
-inline constexpr int64_t kWidestGatedTile = 128;
-
 /// The `schedule` keys of the matmul schedule.
 std::vector<Key> matmulScheduleKeys();
 
 /// Checks the operand descriptions `a` and `b`.
 LogicalResult verifyFactorKeys(const Entry& entry);
+
+/// Whether an epilogue can quantise `width` columns in blocks of `block`, which needs tiles of whole blocks.
+bool tileHoldsBlocks(int64_t width, int64_t block);
 
 /// Declares `stacked_scales`.
 Key stackedScalesKey();

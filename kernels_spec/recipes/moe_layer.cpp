@@ -38,7 +38,10 @@ class Layer : public fuse::KernelBuilder {
     const ScaledInput rows{rows_.values, rows_.scales, 1, a_.blockK};
     const ScaledInput weights =
         addScaledInput(*this, name, b_, {groups_, n}, fuse::shapeOf(rows.codes).back(), {}, stacked);
-    return addScaledMatmul(*this, fuse::GroupLayout::Offsets, rows, weights, offsets_);
+    fuse::ScaledMatmulOp op = addScaledMatmul(*this, fuse::GroupLayout::Offsets, rows, weights, offsets_);
+    // A target that lacks a format must name the spec's key, and not a tensor between the stages.
+    op->setAttr("names", getDictionaryAttr({{"a", getStringAttr("a")}, {"b", getStringAttr("b")}}));
+    return op;
   }
 
   /// Multiplies a product by the global scales of its weights, `alpha`, and of its rows. Either may be null.
@@ -85,11 +88,11 @@ class Layer : public fuse::KernelBuilder {
     return gatedActivation(*this, gate, rescale(slice(op.getProduct(), width_, width_), upAlpha), entry_);
   }
 
-  /// The first product. Its epilogue activates, and quantises too unless a scale covers more than a tile.
+  /// The first product. Its epilogue activates, and quantises too if a tile holds whole blocks.
   LogicalResult expand() {
     FailureOr<Value> activated = activateGateUp();
     if (failed(activated)) return failure();
-    const bool quantizesApart = std::min(a_.blockK, width_) > kWidestGatedTile;
+    const bool quantizesApart = !tileHoldsBlocks(width_, a_.blockK);
     if (quantizesApart) activated = addStage(*this, "gate_up", *activated).front();
     rowsScale_ = addGlobalScale(*this, a_, "down_input_scale", Trailing::DownInputScale);
     const FailureOr<Quantized> rows = quantize(*this, *activated, rowsScale_, entry_, "a");

@@ -16,10 +16,6 @@ Value addExpertIds(fuse::KernelBuilder& kernel, const Entry& entry) {
   return kernel.convert(kernel.select(kernel.lessUnsigned(ids, experts), ids, -1), kernel.getI32Type());
 }
 
-SmallVector<Value> addStage(fuse::Builder& builder, StringRef name, ValueRange values) {
-  return fuse::StageOp::create(builder, values.getTypes(), name, values).getStored();
-}
-
 Key localExpertsKey() {
   return Key::integer("local_experts", 1, kMostExperts, "The experts of this rank. Adds the input `expert_map`.")
       .optional();

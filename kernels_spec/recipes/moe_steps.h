@@ -15,9 +15,6 @@ std::vector<Key> expertIdKeys();
 /// Declares `ids`, and returns them as i32.
 Value addExpertIds(fuse::KernelBuilder& kernel, const Entry& entry);
 
-/// Ends a stage of the kernel, and returns the values as later stages read them.
-SmallVector<Value> addStage(fuse::Builder& builder, StringRef name, ValueRange values);
-
 /// The key `local_experts`.
 Key localExpertsKey();
 

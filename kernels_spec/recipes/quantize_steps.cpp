@@ -1,5 +1,7 @@
 #include "kernels_spec/recipes/quantize_steps.h"
 
+#include <numeric>
+
 namespace warpsmith {
 namespace {
 
@@ -44,6 +46,17 @@ LogicalResult verifyRowOperand(const Entry& entry, StringRef key, int64_t width)
   return success();
 }
 
+LogicalResult verifyBlocksFitRow(const Entry& description, int64_t width, int64_t inputs) {
+  constexpr int64_t kVectorBits = 128;
+  const Operand to(description);
+  const int64_t block = std::min(to.blockK, width);
+  const int64_t piece = std::lcm(block, kVectorBits / std::gcd(kVectorBits, fuse::elementBits(to.type)));
+  if (std::min(piece, llvm::divideCeilSigned(width, block) * block) <= kLongestRow / inputs) return success();
+  return description.error("block") << "a row of " << width << " is cut into pieces of at most " << kLongestRow / inputs
+                                    << " that hold whole blocks and 16-byte vectors, which blocks of " << block
+                                    << " do not allow";
+}
+
 NamedAttribute trailing(fuse::KernelBuilder& kernel, Trailing place) {
   return {"trailing", kernel.getI64IntegerAttr(llvm::to_underlying(place))};
 }
@@ -57,7 +70,8 @@ Value addGlobalScale(fuse::KernelBuilder& kernel, const Operand& format, StringR
 
 FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, Value globalScale, const Entry& entry, StringRef key) {
   const int64_t width = fuse::shapeOf(x).back();
-  if (failed(verifyRowOperand(entry, key, width))) return failure();
+  if (failed(verifyRowOperand(entry, key, width)) || failed(verifyBlocksFitRow(entry.object(key), width)))
+    return failure();
   const Operand to(entry.object(key));
   const int64_t block = std::min(to.blockK, width);
   const Value blocks =

@@ -15,6 +15,12 @@ LogicalResult verifyScaleLayout(const Entry& description);
 /// The operand description at `key` must suit rows of `width` that are quantised one by one.
 LogicalResult verifyRowOperand(const Entry& entry, StringRef key, int64_t width);
 
+/// The most elements of a row that one thread block holds.
+inline constexpr int64_t kLongestRow = 65536;
+
+/// A wider row must fall into pieces of whole blocks. `inputs` elements of a row make each that is quantised.
+LogicalResult verifyBlocksFitRow(const Entry& description, int64_t width, int64_t inputs = 1);
+
 /// Optional inputs that are younger than their ops come after the outputs, in this order, so that no argument moves.
 enum class Trailing : uint8_t { InputScale = 1, DownInputScale, UpAlpha };
 NamedAttribute trailing(fuse::KernelBuilder& kernel, Trailing place);

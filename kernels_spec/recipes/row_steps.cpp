@@ -22,6 +22,10 @@ std::vector<Key> segmentScheduleKeys() {
           Key::integer("registers", 32, 255, "The most registers of a thread.")};
 }
 
+SmallVector<Value> addStage(fuse::Builder& builder, StringRef name, ValueRange values) {
+  return fuse::StageOp::create(builder, values.getTypes(), name, values).getStored();
+}
+
 NamedAttribute sampleRange(OpBuilder& builder, int64_t low, int64_t high) {
   return {"sample", builder.getDictionaryAttr(
                         {{"low", builder.getI64IntegerAttr(low)}, {"high", builder.getI64IntegerAttr(high)}})};

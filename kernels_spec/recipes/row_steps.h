@@ -1,4 +1,4 @@
-// What every recipe that works on rows needs: their size, their schedules' keys, and ranges for `verify`.
+// What every recipe that works on rows needs: their size, their schedules' keys, stages, and ranges for `verify`.
 #pragma once
 
 #include "dialects/fuse/builder.h"
@@ -14,6 +14,9 @@ std::vector<Key> rowScheduleKeys();
 
 /// The `schedule` keys of the segments schedule.
 std::vector<Key> segmentScheduleKeys();
+
+/// Ends a stage of the kernel, and returns the values as later stages read them.
+SmallVector<Value> addStage(fuse::Builder& builder, StringRef name, ValueRange values);
 
 /// Tells `warpsmith verify` to draw an input from this range.
 NamedAttribute sampleRange(OpBuilder& builder, int64_t low, int64_t high);

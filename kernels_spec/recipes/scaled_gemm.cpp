@@ -10,6 +10,8 @@ namespace {
 
 using fuse::GroupLayout;
 
+constexpr int64_t kMostWeights = int64_t{1} << 48;
+
 class GemmRecipe {
  public:
   GemmRecipe(const Entry& entry, ImplicitLocOpBuilder& builder)
@@ -35,6 +37,7 @@ class GemmRecipe {
       attrs.push_back(kernel_.mayAlias({"c"}));
     }
     result = kernel_.convert(result, type);
+    if (quantizesApart()) result = addStage(kernel_, "product", result).front();
     if (!epilogue_.has("quantize"))
       kernel_.output("out", result, attrs);
     else if (failed(addQuantizedOutputs(kernel_, result, epilogue_, "quantize", rowAttrs())))
@@ -52,7 +55,21 @@ class GemmRecipe {
       return entry_->error("groups") << "the dense layout has one group, not " << groups_;
     if (epilogue_.has("gate") && n_ % 16 != 0)
       return entry_->error("n") << "a gate halves n, which must then be a multiple of 16, not " << n_;
+    if (groups_ > kMostWeights / (n_ * k_))
+      return entry_->error("groups") << groups_ << " matrices of " << n_ << " x " << k_
+                                     << " are more than 2^48 weights";
+    if (isGrouped() && quantizesApart())
+      return epilogue_.object("quantize").error("block")
+             << "in a grouped layout a tile must hold whole blocks, so a block divides 192 or 256, or covers a row of "
+                "at most 256; quantise `out` with the op quantize instead";
     return verifyFactorKeys(*entry_);
+  }
+
+  /// No tile holds whole blocks, so quantising takes a launch of its own. That cannot skip the rows of no group.
+  [[nodiscard]] bool quantizesApart() const {
+    // A pinned tile is the schedule's to judge.
+    if (!epilogue_.has("quantize") || !entry_->object("schedule").json().members.empty()) return false;
+    return !tileHoldsBlocks(epilogue_.has("gate") ? n_ / 2 : n_, Operand(epilogue_.object("quantize")).blockK);
   }
 
   Value groupingInput() {

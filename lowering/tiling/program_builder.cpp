@@ -138,7 +138,9 @@ Value ProgramBuilder::size(fuse::NamedSize name) {
       symbol = div(symbol, port.sizeName(dim).times);
     }
   }
-  return add(mul(symbol, name.times), name.plus);
+  // Each host value that device code uses is a parameter, so a derived size is made once too.
+  Value& derived = queries_["derived " + name.str()];
+  return derived ? derived : derived = add(mul(symbol, name.times), name.plus);
 }
 
 Value ProgramBuilder::narrowSize(Value tensor, int64_t dim) {

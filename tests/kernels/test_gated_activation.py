@@ -39,6 +39,11 @@ def test_every_variant_and_stride(device, spec):
     check(kernel, spec, place(x, shift=1, pad=3), {"step": 2})
 
 
+def test_interleaved_pairs_of_a_row_that_is_cut_and_ends_inside_a_block(device):
+    spec = {"width": 32777, "dtype": "bf16", "quantize": FP8, "interleaved": True}
+    check(device.compile({"op": "gated_activation", **spec}), spec, normal(0, (2, 2 * spec["width"]), "bf16"))
+
+
 @pytest.mark.parametrize("arch", ARCHS)
 def test_the_unquantised_output_is_optional(device, arch):
     spec = CASES[0]

@@ -88,6 +88,15 @@ def test_quantising_is_that_of_the_rounded_output(device, to, schedule):
         assert_unwritten(tensor[~live])
 
 
+@pytest.mark.parametrize("block", [100, 4096])
+def test_a_dense_product_is_quantised_in_any_blocks(device, block):
+    spec, to = gemm(408, 128), operand(block, "f32")
+    plain, fused = device.compile(spec), device.compile(spec | {"epilogue": {"quantize": to}})
+    product, outputs = Product(spec, 3), blank_quantized(to, 3, 408)
+    fused(**product.inputs(), **outputs)
+    assert_quantized(to, product.check(plain), **outputs)
+
+
 def test_a_users_own_fusion(device):
     kernel = device.compile_mlir("kernels_spec/examples/gemm_silu_quantize.mlir", "gemm_silu_quantize")
     product, to = Product(gemm(512, 512), 10), operand(128, "f32")

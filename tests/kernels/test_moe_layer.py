@@ -149,3 +149,11 @@ def test_batch_invariant_rows_have_the_same_bits_in_any_batch(device):
     assert relative_error(whole, layer.expected(**inputs)) <= TOLERANCE
     for tokens in (1, 16, 100, 400):
         assert_same_bits(layer(**{name: place(array[:tokens]) for name, array in inputs.items()}), whole[:tokens])
+
+
+@pytest.mark.parametrize("block", [384, 4096])
+def test_a_scale_may_cover_more_than_a_tile(device, block):
+    per_block = {"type": "e4m3", "block": [1, block], "scale": "f32"}
+    layer = Layer(device, SMALL | {"hidden": 64, "intermediate": 416, "a": per_block, "b": per_block})
+    inputs = layer.inputs(2)
+    assert relative_error(layer(**inputs), layer.expected(**inputs)) <= TOLERANCE

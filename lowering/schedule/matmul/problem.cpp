@@ -10,7 +10,7 @@ namespace {
 using fuse::shapeOf;
 
 Factor factorOf(ProgramBuilder& program, Value codes, Value scales, int64_t blockRows, int64_t blockK) {
-  return {&program.inputPort(codes), &program.inputPort(scales), blockRows,
+  return {program.inputPort(codes).name, &program.inputPort(codes), &program.inputPort(scales), blockRows,
           blockK >= shapeOf(codes).back() ? 0 : blockK};
 }
 
@@ -26,7 +26,7 @@ void findStack(ProgramBuilder& program, Problem& problem) {
 }
 
 LogicalResult verifyFactor(const ProgramBuilder& program, const Factor& factor) {
-  auto error = [&] { return emitError(program.getLoc()) << factor.codes->name.getValue() << ": "; };
+  auto error = [&] { return emitError(program.getLoc()) << factor.name << ": "; };
   if (factor.codes->isOptional() || factor.scales->isOptional() || factor.codes->storage() != fuse::Storage::Strided)
     return error() << "a factor and its scales cannot be optional, and only scales have a `storage`";
   if (usesWarpMma(program)) return success();
@@ -167,6 +167,9 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
                   .grouping = op.getGrouping() ? &program.inputPort(op.getGrouping()) : nullptr,
                   .batchInvariant = program.kernel().getBatchInvariant(),
                   .warpMma = usesWarpMma(program)};
+  if (auto names = op->getAttrOfType<DictionaryAttr>("names"))
+    for (auto [key, factor] : {std::pair("a", &problem.tokens), std::pair("b", &problem.weights)})
+      if (auto name = names.getAs<StringAttr>(key)) factor->name = name;
   if (!program.target().hasWgmma() && !problem.warpMma)
     return emitError(program.getLoc())
            << "a block-scaled matmul needs sm_90a (e4m3, e5m2), or sm_120a or sm_121a (also e3m2, e2m3, e2m1), not "

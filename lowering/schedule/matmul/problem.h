@@ -14,6 +14,8 @@ inline constexpr int64_t kLongestSum = 128;
 inline constexpr int64_t kUsualGroupAlignment = 128;
 
 struct Factor {
+  /// What messages call it.
+  StringRef name;
   const fuse::Port* codes = nullptr;
   const fuse::Port* scales = nullptr;
   int64_t blockRows = 1;

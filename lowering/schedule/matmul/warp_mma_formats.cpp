@@ -31,8 +31,8 @@ bool bothAre(const Problem& problem, bool (*test)(const Factor&)) {
 
 /// As a spec would put it.
 std::string describe(const Factor& factor) {
-  return llvm::formatv("{0} ({1} with one {2} scale for {3})", factor.codes->name.getValue(),
-                       fuse::codeName(factor.codeType()), tile::scaleName(scaleType(factor)),
+  return llvm::formatv("{0} ({1} with one {2} scale for {3})", factor.name, fuse::codeName(factor.codeType()),
+                       tile::scaleName(scaleType(factor)),
                        factor.blockK == 0 ? "all of k" : "each " + std::to_string(factor.blockK) + " k");
 }
 
