@@ -13,6 +13,9 @@ constexpr int64_t kResidentBlocks = 16;
 /// What a thread needs for counters and its own addresses. Those of up to `kUnrolledRanks` ranks take two more each.
 constexpr int64_t kSpareRegisters = 20;
 constexpr int64_t kUnrolledRanks = 8;
+constexpr int64_t kWidestUnrolledRow = 8192;
+/// A rolled loop over ranks also carries the sum, and picks their addresses.
+constexpr int64_t kSpareRegistersInLoop = 64;
 
 int64_t elementBytes(Value value) { return fuse::elementBits(value.getType()) / 8; }
 
@@ -100,7 +103,7 @@ int64_t Exchange::threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most) 
 
 BlockSize Exchange::blockSize(int64_t threads, int64_t elements, bool adds) const {
   const int64_t registers =
-      adds ? (elements <= 16 && world() <= kUnrolledRanks ? 80 : 128) : (elements <= 32 ? 64 : 128);
+      adds ? (elements <= 16 && world() <= kUnrolledRanks ? 80 : 128) : (elements <= 24 ? 64 : 128);
   BlockSize size{threads, std::min(kResidentBlocks, kResidentThreads / threads)};
   while (size.resident > 1 && size.registers() < registers) --size.resident;
   return size;
@@ -135,8 +138,9 @@ Piece::Piece(const Exchange& exchange, const RowSweep& sweep, const Route& route
       row_(row),
       piece_(piece),
       body_(sweep.open(device, *route.access, row, piece)) {
-  // Elements that are read one by one take a register each.
-  if (route.isAligned) sweep.loadInputs(body_);
+  // Elements that are read one by one take a register each, and whole rows would crowd a rolled loop over the ranks.
+  const bool isCrowded = !sweep.canSplit() && sweep.exchanges(exchange.sum()) && !unrollsRanks();
+  if (route.isAligned && !isCrowded) sweep.loadInputs(body_);
 }
 
 Piece::Place Piece::place(Value value, Value base, const SymmetricRows& rows, Value line, int64_t count,
@@ -182,13 +186,18 @@ void Piece::broadcast(Value value, const SymmetricRows& rows, Value line, bool l
   });
 }
 
-// Unrolled over many ranks, or beside strided rows, the ranks' addresses are hoisted out of the loop over rows and
-// spill.
+// Unrolled, the ranks' addresses are hoisted out of the loop over rows. There is room for a few, beside a short piece.
+bool Piece::unrollsRanks() const {
+  return exchange_->world() <= kUnrolledRanks && route_.isAligned &&
+         !exchange_->program().kernel().getBatchInvariant() &&
+         (sweep_->canSplit() || sweep_->pieceWidth() <= kWidestUnrolledRow);
+}
+
 Values Piece::forRanks(int64_t most, ValueRange carried, function_ref<Values(const RankBatch&, ValueRange)> body) {
   fuse::Builder& b = *device_;
   const ArrayRef<Value> peers = exchange_->peers;
   const int64_t world = exchange_->world();
-  const bool rolls = world > kUnrolledRanks || !route_.isAligned;
+  const bool rolls = !unrollsRanks();
   const int64_t batch = divideCeilSigned(world, std::max<int64_t>(divideCeilSigned(world, most), rolls ? 2 : 1));
   const int64_t turns = rolls && world >= 2 * batch ? world / batch : 0;
   Values values(carried);
@@ -230,7 +239,7 @@ void Piece::addParts(const BlockSize& size, function_ref<Values(const RankBatch&
   fuse::Builder& b = *device_;
   const Value sum = exchange_->sum();
   const int64_t elements = exchange_->elementsPerThread(*sweep_, size.threads);
-  const int64_t spare = kSpareRegisters + 2 * std::min(exchange_->world(), 2 * kUnrolledRanks);
+  const int64_t spare = unrollsRanks() ? kSpareRegisters + 2 * exchange_->world() : kSpareRegistersInLoop;
   const int64_t most = (size.registers() - spare - elements) / (elements * elementBytes(sum) / 4);
   // Adding -0 changes no number, where +0 would change -0.
   const Value zero = b.as(-0.0, RankedTensorType::get({1, body_.windowOf(sum).shape.back()}, b.getF32Type()));

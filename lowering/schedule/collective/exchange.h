@@ -132,6 +132,7 @@ class Piece {
   Place place(Value value, Value base, const SymmetricRows& rows, Value line, int64_t count = 1, Value spacing = {});
   Value poll(const Place& at);
   void clear(const Place& at);
+  [[nodiscard]] bool unrollsRanks() const;
   /// Takes the ranks in order, up to `most` at a time.
   Values forRanks(int64_t most, ValueRange carried, function_ref<Values(const RankBatch&, ValueRange)> body);
   void addParts(const BlockSize& size, function_ref<Values(const RankBatch&)> fetch);

@@ -161,15 +161,16 @@ bool sharesRows(const Exchange& exchange) {
 }
 
 /// For a launch that sends parts and then adds them, with about one vector of each part for each thread.
-BlockSize cutForLatency(const Exchange& exchange, RowSweep& sends, RowSweep& adds, int64_t mostThreads) {
-  const int64_t threads = std::max(exchange.threadsFor(sends, RowGoal::Latency, mostThreads),
-                                   exchange.threadsFor(adds, RowGoal::Latency, mostThreads));
+BlockSize cutForLatency(const Exchange& exchange, RowSweep& sends, RowSweep& adds, int64_t leastThreads = 0) {
+  const int64_t threads = std::max({leastThreads, exchange.threadsFor(sends, RowGoal::Latency, kHalfBlock),
+                                    exchange.threadsFor(adds, RowGoal::Latency, kHalfBlock)});
   sends.cut(threads * exchange.vectorWidth());
   adds.cut(threads * exchange.vectorWidth());
   if (adds.sharedReduction() && adds.piecesPerRow() > Piece::kMostSharers)
     adds.cut(llvm::divideCeilSigned(adds.work().width, Piece::kMostSharers));
-  // An owner that also writes outputs holds its inputs meanwhile, which counts as more elements.
-  const int64_t held = exchange.outputs(/*sharded=*/true).empty() ? 1 : 3;
+  // What is polled stays in registers through every attempt, and an owner that also writes outputs holds its inputs
+  // meanwhile. Both count as more elements.
+  const int64_t held = exchange.outputs(/*sharded=*/true).empty() ? 2 : 3;
   BlockSize size = exchange.blockSize(threads, held * exchange.elementsPerThread(adds, threads), /*adds=*/true);
   if (adds.sharedReduction()) size.fewest = adds.piecesPerRow();
   return size;
@@ -203,7 +204,7 @@ LogicalResult addOneShotLaunch(const Exchange& exchange, const Route& route) {
   RowSweep sends = exchange.partStage();
   RowSweep last = exchange.lastStage(/*fromSum=*/true);
   if (sharesRows(exchange)) last.allowSharedReduction();
-  const BlockSize size = cutForLatency(exchange, sends, last, kHalfBlock);
+  const BlockSize size = cutForLatency(exchange, sends, last);
   const Value pieces = exchange.program().max(piecesOf(exchange, sends), piecesOf(exchange, last));
   return exchange.addLaunch(size, pieces, /*launches=*/1, [&](fuse::Builder& device) {
     tile::WaitForPredecessorOp::create(device);
@@ -219,11 +220,15 @@ LogicalResult addTwoShotLaunches(const Exchange& exchange, const Route& route) {
   RowSweep sends = exchange.partStage();
   RowSweep owner = exchange.ownerStage();
   RowSweep last = exchange.lastStage();
-  const BlockSize first = cutForLatency(exchange, sends, owner, kHalfBlock);
-  sends.cut(first.threads * exchange.vectorWidth() * kSentVectors);
   const int64_t threads = exchange.threadsFor(last, RowGoal::Latency, kHalfBlock);
   last.cut(threads * exchange.vectorWidth());
   const BlockSize second = exchange.blockSize(threads, exchange.elementsPerThread(last, threads), /*adds=*/false);
+  // Blocks are spread over all multiprocessors. If the second launch needs empty ones, the first takes whole ones too.
+  // Otherwise the second would wait for it, and hold up the launches of any rank that shares the GPU.
+  const bool takesWholeSms = second.resident == 1;
+  BlockSize first = cutForLatency(exchange, sends, owner, takesWholeSms ? second.threads : 0);
+  if (takesWholeSms) first.resident = 1;
+  sends.cut(first.threads * exchange.vectorWidth() * kSentVectors);
 
   const Value pieces = exchange.program().max(piecesOf(exchange, sends),
                                               exchange.program().mul(exchange.rowsPerRank, owner.piecesPerRow()));

@@ -14,6 +14,7 @@ class RowSweep {
 
   [[nodiscard]] const RowWork& work() const { return work_; }
   [[nodiscard]] bool canSplit() const { return work_.split.has_value(); }
+  [[nodiscard]] bool exchanges(Value value) const { return llvm::is_contained(exchanged_, value); }
   /// Lets a stage split whose strips meet only in one f32 reduction along the row. Its pieces must then share that.
   void allowSharedReduction();
   /// Null if there is none, or rows are whole.
