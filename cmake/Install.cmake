@@ -3,6 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS warpsmith_runtime EXPORT warpsmith DESTINATION lib)
+install(TARGETS warpsmith_simulator DESTINATION lib)
 install(TARGETS warpsmith-run DESTINATION bin)
 install(FILES runtime/include/warpsmith.h runtime/include/warpsmith_simulator.h DESTINATION include)
 

@@ -10,6 +10,8 @@ set_property(SOURCE pipeline.cpp PROPERTY COMPILE_DEFINITIONS WARPSMITH_COMPILER
 add_executable(warpsmith tools/warpsmith.cpp)
 warpsmith_use_mlir(warpsmith)
 target_link_libraries(warpsmith PRIVATE warpsmith_compiler)
+# `verify` opens the simulator's library.
+set_target_properties(warpsmith PROPERTIES BUILD_RPATH "$ORIGIN/../lib")
 
 add_executable(warpsmith-opt tools/warpsmith_opt.cpp)
 warpsmith_use_mlir(warpsmith-opt)

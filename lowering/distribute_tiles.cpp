@@ -61,6 +61,13 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   if (emitter.sharedBytes() > target.sharedBytes)
     return emitError(kernel.getLoc()) << "the kernel needs " << emitter.sharedBytes() << " bytes of shared memory, but "
                                       << target.name << " has " << target.sharedBytes;
+  for (const Target& later : Target::all()) {
+    if (target.name.ends_with("a") || later.sm < target.sm || later.sharedBytes >= emitter.sharedBytes()) continue;
+    emitWarning(kernel.getLoc()) << "the kernel needs " << emitter.sharedBytes() << " bytes of shared memory, so its "
+                                 << target.name << " code will not run on later GPUs that have " << later.sharedBytes
+                                 << ", such as " << later.name;
+    break;
+  }
   kernel.erase();
   // LLVM widens a load of three words to four.
   return static_cast<int64_t>(llvm::alignTo(emitter.sharedBytes(), 16));

@@ -12,8 +12,9 @@ add_subdirectory(simulator)
 
 warpsmith_sources(sources core driver)
 add_library(warpsmith_core STATIC ${sources})
-target_link_libraries(warpsmith_core PUBLIC warpsmith_schema warpsmith_simulator absl::cleanup Threads::Threads
+target_link_libraries(warpsmith_core PUBLIC warpsmith_schema absl::cleanup Threads::Threads
                                             ${CMAKE_DL_LIBS})
+add_dependencies(warpsmith_core warpsmith_simulator)
 # A launch loops over a few axes and arguments at a time, where unrolled and vector loops only cost.
 target_compile_options(warpsmith_core PRIVATE -fno-unroll-loops -fno-tree-vectorize)
 set_target_properties(warpsmith_core PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -4,8 +4,8 @@
 
 #include "runtime/api/guarded.h"
 #include "runtime/driver/calls.h"
+#include "runtime/driver/simulator.h"
 #include "runtime/include/warpsmith_simulator.h"
-#include "runtime/simulator/simulator.h"
 
 namespace warpsmith {
 namespace {
@@ -14,7 +14,8 @@ namespace {
 template <typename Call>
 warpsmith_status simulated(const Call& call) {
   return guarded([&]() -> absl::Status {
-    const cu::Driver& driver = cu::simulatorDriver();
+    WARPSMITH_TRY_ASSIGN(const cu::Driver* const table, cu::simulatorDriver());
+    const cu::Driver& driver = *table;
     static const cu::Context context = [&] {
       cu::Context primary = nullptr;
       driver.init(0);
@@ -35,8 +36,10 @@ cu::DevicePointer* resultOf(void** address) { return reinterpret_cast<cu::Device
 extern "C" {
 
 warpsmith_status warpsmith_simulator_seed(uint64_t seed) {
-  sim::setSeed(seed);
-  return WARPSMITH_OK;
+  return simulated([&](const cu::Driver& driver) {
+    driver.simulator->setSeed(seed);
+    return cu::Result::Success;
+  });
 }
 
 warpsmith_status warpsmith_simulator_synchronize(void) {
@@ -58,11 +61,11 @@ warpsmith_status warpsmith_simulator_allocate(size_t bytes, void** address) {
 }
 
 warpsmith_status warpsmith_simulator_multicast(void* const* members, size_t count, size_t bytes, void** address) {
-  return simulated([&](const cu::Driver&) {
+  return simulated([&](const cu::Driver& driver) {
     if (members == nullptr) return cu::Result::InvalidValue;
     std::vector<cu::DevicePointer> addresses;
     for (void* member : std::span(members, count)) addresses.push_back(std::bit_cast<cu::DevicePointer>(member));
-    return sim::createMulticast(resultOf(address), addresses, bytes);
+    return driver.simulator->createMulticast(resultOf(address), addresses, bytes);
   });
 }
 

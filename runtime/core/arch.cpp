@@ -22,6 +22,13 @@ std::optional<Arch> Arch::parse(std::string_view name) {
   return arch;
 }
 
+std::string_view Arch::bestFor(int capability) {
+  for (const std::string_view name : {"sm_121a", "sm_120a", "sm_100a", "sm_90a", "sm_89", "sm_80"}) {
+    if (parse(name)->runsOn(capability)) return name;
+  }
+  return {};
+}
+
 bool Arch::runsOn(int capability) const {
   if (suffix == 'a') return capability == number;
   return capability >= number && (suffix != 'f' || capability / 10 == number / 10);

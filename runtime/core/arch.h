@@ -18,6 +18,9 @@ struct Arch {
   /// From a name such as "sm_90a".
   static std::optional<Arch> parse(std::string_view name);
 
+  /// The newest `--arch` of the compiler whose code runs on that capability, or nothing.
+  static std::string_view bestFor(int capability);
+
   bool runsOn(int capability) const;
   /// Machine code is good only within a major version.
   bool cubinRunsOn(int capability) const { return runsOn(capability) && capability / 10 == number / 10; }

@@ -1,11 +1,12 @@
 #include "runtime/core/contexts.h"
 
 #include "runtime/driver/libcuda.h"
+#include "runtime/driver/simulator.h"
 
 namespace warpsmith {
 
 absl::StatusOr<const cu::Driver*> Contexts::driverFor(DLDevice device) const {
-  if (device.device_type == kDLCPU) return &cu::simulatorDriver();
+  if (device.device_type == kDLCPU) return cu::simulatorDriver();
   if (device.device_type != kDLCUDA) return invalidArgument("the device is neither kDLCUDA nor kDLCPU");
   if (options_.cudaDriver != nullptr) return options_.cudaDriver;
   const absl::StatusOr<cu::Driver>& driver = cu::cudaDriver();

@@ -51,8 +51,11 @@ std::vector<uint32_t> DeviceFacts::variantsFor(const fb::Kernel& kernel) const {
 absl::Status DeviceFacts::misfit(const fb::Kernel& kernel) const {
   std::set<std::string> built;
   for (const fb::Variant* variant : *kernel.variants()) built.insert(variant->arch()->str());
+  const std::string best(Arch::bestFor(capability));
   return makeError(kUnsupportedDevice, "it was built for ", absl::StrJoin(built, ", "), ", which ", name, " (sm_",
-                   capability, ") cannot run; compile it with that GPU's --arch");
+                   capability, ") cannot run; ",
+                   best.empty() ? "warpsmith needs sm_80 or later" : "the newest code that it runs is from --arch ",
+                   best);
 }
 
 DeviceCode::DeviceCode(const cu::Driver& driver, uint64_t contextId, DeviceFacts facts, const fb::Bundle& bundle,
@@ -126,16 +129,20 @@ absl::Status DeviceCode::loadImage(uint32_t code, const void* image) {
   WARPSMITH_TRY(loaded(driver_.kernelGetFunction(&function, kernel), "cuKernelGetFunction"));
 
   const auto set = [&](cu::FunctionAttribute attribute, uint32_t value) {
-    return check(driver_, driver_.funcSetAttribute(function, attribute, static_cast<int32_t>(value)),
-                 "cuFuncSetAttribute");
+    return driver_.funcSetAttribute(function, attribute, static_cast<int32_t>(value));
   };
   // Static shared memory counts against the 48 KiB too, so any dynamic amount may need the opt-in.
   if (const uint32_t bytes = needs_[code].sharedBytes; bytes != 0) {
-    WARPSMITH_TRY(inContext(set(cu::FunctionAttribute::MaxDynamicSharedSizeBytes, bytes), "asking ", facts_.name,
-                            " for ", bytes, " bytes of shared memory"));
+    const cu::Result result = set(cu::FunctionAttribute::MaxDynamicSharedSizeBytes, bytes);
+    if (result == cu::Result::InvalidValue) {
+      return makeError(kUnsupportedDevice, "it needs ", bytes,
+                       " bytes of shared memory, which is more than a block has on ", facts_.name, " (sm_",
+                       facts_.capability, ")");
+    }
+    WARPSMITH_TRY(check(driver_, result, "cuFuncSetAttribute"));
   }
   if (needs_[code].cluster > kPortableClusterSize) {
-    WARPSMITH_TRY(set(cu::FunctionAttribute::NonPortableClusterSizeAllowed, 1));
+    WARPSMITH_TRY(check(driver_, set(cu::FunctionAttribute::NonPortableClusterSizeAllowed, 1), "cuFuncSetAttribute"));
   }
   std::move(unload).Cancel();
   libraries_[code] = library;

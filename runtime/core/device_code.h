@@ -33,6 +33,7 @@ struct DeviceFacts {
   static absl::StatusOr<DeviceFacts> query(const cu::Driver& driver, cu::Device device, const BundleOptions& options);
 
   bool runs(Arch arch) const { return capability == 0 || arch.runsOn(capability); }
+  bool isBlackwell() const { return capability >= 100 && capability < 130; }
   /// The indices of the kernel's variants for the newest architecture that this device runs.
   std::vector<uint32_t> variantsFor(const fb::Kernel& kernel) const;
   /// Says that the device runs none of the kernel's architectures.
@@ -47,7 +48,7 @@ class DeviceCode {
   ~DeviceCode();
 
   const cu::Driver& driver() const { return driver_; }
-  bool isSimulated() const { return driver_.declareHostRanges != nullptr; }
+  bool isSimulated() const { return driver_.simulator != nullptr; }
   uint64_t contextId() const { return contextId_; }
   const DeviceFacts& facts() const { return facts_; }
   std::span<const uint32_t> variantsOf(size_t kernel) const { return variants_[kernel]; }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace warpsmith {
 namespace {
 
@@ -100,6 +102,7 @@ absl::StatusOr<std::unique_ptr<Group>> Group::create(std::span<const Kernel* con
   WARPSMITH_TRY_ASSIGN(const cu::Driver* const driver, kernels.front()->contexts().driverFor(options.device));
   std::unique_ptr<Group> group(new Group(*driver, options, sizes));
   WARPSMITH_TRY(group->primary_.retain(options.device.device_id));
+  WARPSMITH_TRY(group->checkPeerAccess());
   WARPSMITH_TRY(group->reset());
   return group;
 }
@@ -122,6 +125,23 @@ Group::Group(const cu::Driver& driver, const GroupOptions& options, GroupSizes s
   numbers_[GroupField::Patience] = (options.timeout_ms != 0 ? options.timeout_ms : kUsualTimeoutMs) * kNanosecondsPerMs;
 }
 
+absl::Status Group::checkPeerAccess() const {
+  cu::ContextScope scope;
+  WARPSMITH_TRY(scope.enter(driver_, primary_.get()));
+  for (uint32_t rank = 0; rank < world_; ++rank) {
+    for (const int64_t address : {numbers_.peers[rank], numbers_.peers[rank] + workspaceBytes() - 1}) {
+      cu::DevicePointer mapped = 0;
+      const cu::Result result = driver_.pointerGetAttribute(&mapped, cu::PointerAttribute::DevicePointer, address);
+      if (result == cu::Result::InvalidValue) {
+        return invalidArgument("kernels on ", deviceText(device_), " cannot reach the workspace of rank ", rank,
+                               " at 0x", absl::Hex(address), ": it is not mapped, or peer access is not enabled");
+      }
+      WARPSMITH_TRY(cu::check(driver_, result, "cuPointerGetAttribute"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Group::admit(uint32_t world, DLDevice device) const {
   if (world != world_) {
     return invalidArgument("the workspace was made for a world of ", world_, ", but the kernel for one of ", world);
@@ -139,7 +159,14 @@ absl::Status Group::check() const {
   uint32_t status = 0;
   cu::ContextScope scope;
   WARPSMITH_TRY(scope.enter(driver_, primary_.get()));
-  WARPSMITH_TRY(cu::check(driver_, driver_.memcpyDtoH(&status, local(), sizeof status), "cuMemcpyDtoH"));
+  // A plain copy would wait for the legacy stream, and so for every blocking one.
+  const cu::RelaxedCaptureScope relaxed(driver_);
+  cu::Stream stream = nullptr;
+  WARPSMITH_TRY(cu::check(driver_, driver_.streamCreate(&stream, cu::kStreamNonBlocking), "cuStreamCreate"));
+  const absl::Cleanup destroy = [&] { driver_.streamDestroy(stream); };
+  WARPSMITH_TRY(
+      cu::check(driver_, driver_.memcpyDtoHAsync(&status, local(), sizeof status, stream), "cuMemcpyDtoHAsync"));
+  WARPSMITH_TRY(cu::check(driver_, driver_.streamSynchronize(stream), "cuStreamSynchronize"));
   if (status == 0) return absl::OkStatus();
   return makeError(kGroupFailed, faultText(status, numbers_[GroupField::Patience]),
                    "; results since then are not valid until every rank has reset its workspace");

@@ -34,6 +34,7 @@ class Group {
 
  private:
   Group(const cu::Driver& driver, const GroupOptions& options, GroupSizes sizes);
+  absl::Status checkPeerAccess() const;
 
   const cu::Driver& driver_;
   cu::PrimaryContext primary_;

@@ -255,29 +255,38 @@ absl::Status Kernel::submit(const LaunchOptions& options, Call& call) const {
   // All that can be refused is refused before the first launch, so that no output is left half written.
   WARPSMITH_TRY(checkWorkspace(options, call));
   for (const Launch& launch : call.variant->launches) WARPSMITH_TRY(launch.checkGrid(call.frame));
+  if (call.code->facts().isBlackwell()) WARPSMITH_TRY(refuseBroadcastMaps(call));
   WARPSMITH_TRY(load(*call.variant, *call.code));
 
   const cu::Driver& driver = call.code->driver();
-  const bool simulated = call.code->isSimulated();
   auto* const stream = static_cast<cu::Stream>(options.stream);
   // The flag is about the caller's kernels. The call's own launches may always overlap each other.
   bool mayOverlap = (options.flags & WARPSMITH_LAUNCH_NO_PDL) == 0;
   for (const Launch& launch : call.variant->launches) {
     if (launch.isEmpty(call.frame)) continue;
-    if (simulated) declareHostRanges(call);
-    WARPSMITH_TRY(
-        launch.submit(driver, call.code->function(launch.code()), call.frame, stream, std::exchange(mayOverlap, true)));
+    driver.beforeLaunch([&](cu::VisitRange visit) { visitRanges(call, visit); });
+    WARPSMITH_TRY(launch.submit(*call.code, call.frame, stream, std::exchange(mayOverlap, true)));
   }
-  // The caller of a simulated launch reads its host tensors next, and has no stream to wait for.
-  if (simulated && stream == nullptr) return check(driver, driver.streamSynchronize(nullptr), "the simulated kernel");
+  return check(driver, driver.afterCall(stream), "the simulated kernel");
+}
+
+// Blackwell's driver is known to encode overlapping tensors wrongly. Hopper's TMA reads them as one would expect.
+absl::Status Kernel::refuseBroadcastMaps(const Call& call) const {
+  for (const Launch& launch : call.variant->launches) {
+    const std::optional<int64_t> address = launch.broadcastTensor(call.frame);
+    if (!address) continue;
+    const std::span bound(call.frame.arguments.data(), signature_.arguments().size());
+    const size_t index = std::ranges::find(bound, *address, &BoundArgument::word) - bound.begin();
+    return invalidArgument(index < bound.size() ? signature_.arguments()[index].name : "a tensor",
+                           " has a stride of 0, which TMA cannot take on ", call.code->facts().name,
+                           "; pass a contiguous copy");
+  }
   return absl::OkStatus();
 }
 
-void Kernel::declareHostRanges(const Call& call) const {
-  std::array<cu::HostRange, kMaxArguments + 1> ranges;
-  size_t count = 0;
+void Kernel::visitRanges(const Call& call, cu::VisitRange visit) const {
   const auto add = [&](int64_t address, int64_t bytes, bool writable, const char* name) {
-    if (bytes != 0) ranges[count++] = {static_cast<uint64_t>(address), static_cast<uint64_t>(bytes), writable, name};
+    if (bytes != 0) visit({static_cast<uint64_t>(address), static_cast<uint64_t>(bytes), writable, name});
   };
   const BoundArgument* bound = call.frame.arguments.data();
   for (const Argument& argument : signature_.arguments()) {
@@ -285,7 +294,6 @@ void Kernel::declareHostRanges(const Call& call) const {
     ++bound;
   }
   add(call.frame.workspace, call.workspaceBytes(), true, "workspace");
-  call.code->driver().declareHostRanges(ranges.data(), count);
 }
 
 }  // namespace warpsmith

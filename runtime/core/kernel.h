@@ -87,7 +87,8 @@ class Kernel {
   absl::Status selectForced(uint32_t index, Call& call) const;
   absl::Status checkWorkspace(const LaunchOptions& options, const Call& call) const;
   absl::Status submit(const LaunchOptions& options, Call& call) const;
-  void declareHostRanges(const Call& call) const;
+  absl::Status refuseBroadcastMaps(const Call& call) const;
+  void visitRanges(const Call& call, cu::VisitRange visit) const;
   static absl::Status load(const Variant& variant, DeviceCode& code);
 
   const fb::Kernel& stored_;

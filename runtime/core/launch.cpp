@@ -1,50 +1,8 @@
 #include "runtime/core/launch.h"
 
 #include <algorithm>
-#include <bit>
-
-#include "absl/strings/str_join.h"
 
 namespace warpsmith {
-namespace {
-
-/// The driver's enums count doublings: 0 for none, 1 for `smallest`, 2 for twice that.
-template <typename Enum>
-Enum doublings(uint32_t bytes, uint32_t smallest) {
-  return static_cast<Enum>(std::bit_width(bytes / smallest));
-}
-
-}  // namespace
-
-Launch::TensorMapRecipe::TensorMapRecipe(const fb::TensorMap& stored, size_t parameter, std::vector<int32_t>& exprs)
-    : parameter(parameter),
-      addressExpr(stored.address_expr()),
-      rank(stored.size_exprs()->size()),
-      type(doublings<cu::TensorMapType>(stored.element_bytes(), 2)),
-      swizzle(doublings<cu::TensorMapSwizzle>(stored.swizzle_bytes(), 32)),
-      promotion(doublings<cu::TensorMapL2Promotion>(stored.l2_promotion_bytes(), 64)) {
-  std::copy_n(stored.size_exprs()->data(), rank, sizeExprs.begin());
-  std::copy_n(stored.stride_exprs()->data(), rank - 1, strideExprs.begin());
-  std::copy_n(stored.box()->data(), rank, box.begin());
-  exprs.push_back(addressExpr);
-  exprs.insert(exprs.end(), sizeExprs.begin(), sizeExprs.begin() + rank);
-  exprs.insert(exprs.end(), strideExprs.begin(), strideExprs.begin() + rank - 1);
-}
-
-absl::Status Launch::TensorMapRecipe::encode(const cu::Driver& driver, const Frame& frame, cu::TensorMap& map) const {
-  static constexpr std::array<uint32_t, kMaxTensorMapRank> kEveryElement = {1, 1, 1, 1, 1};
-  std::array<uint64_t, kMaxTensorMapRank> sizes{};
-  std::array<uint64_t, kMaxTensorMapRank> strides{};
-  for (size_t axis = 0; axis < rank; ++axis) sizes[axis] = frame.values[sizeExprs[axis]];
-  for (size_t axis = 0; axis + 1 < rank; ++axis) strides[axis] = frame.values[strideExprs[axis]];
-  const cu::Result result = driver.tensorMapEncodeTiled(
-      &map, type, rank, std::bit_cast<void*>(frame.values[addressExpr]), sizes.data(), strides.data(), box.data(),
-      kEveryElement.data(), cu::TensorMapInterleave::None, swizzle, promotion, cu::TensorMapFill::Zero);
-  if (result == cu::Result::Success) return absl::OkStatus();
-  return inContext(failure(driver, result, "cuTensorMapEncodeTiled"), "the tensor map with sizes [",
-                   absl::StrJoin(sizes.begin(), sizes.begin() + rank, ", "), "] and byte strides [",
-                   absl::StrJoin(strides.begin(), strides.begin() + rank - 1, ", "), "]");
-}
 
 Launch::Launch(const fb::Launch& stored, std::vector<int32_t>& exprs)
     : code_(stored.code()),
@@ -56,7 +14,7 @@ Launch::Launch(const fb::Launch& stored, std::vector<int32_t>& exprs)
   exprs.insert(exprs.end(), gridExprs_.begin(), gridExprs_.end());
   for (const fb::Parameter* parameter : *stored.parameters()) {
     if (parameter->tensor_map() != nullptr) {
-      tensorMaps_.emplace_back(*parameter->tensor_map(), parameterExprs_.size(), exprs);
+      tensorMaps_.push_back({parameterExprs_.size(), {*parameter->tensor_map(), exprs}});
       parameterExprs_.push_back(0);
     } else {
       parameterExprs_.push_back(parameter->value_expr());
@@ -81,15 +39,21 @@ absl::Status Launch::checkGrid(const Frame& frame) const {
                          " blocks, which is beyond CUDA's limits");
 }
 
-absl::Status Launch::submit(const cu::Driver& driver, cu::Function function, Frame& frame, cu::Stream stream,
-                            bool allowPdl) const {
+std::optional<int64_t> Launch::broadcastTensor(const Frame& frame) const {
+  for (const TensorMapParameter& map : tensorMaps_) {
+    if (map.recipe.broadcasts(frame)) return map.recipe.address(frame);
+  }
+  return std::nullopt;
+}
+
+absl::Status Launch::submit(const DeviceCode& code, Frame& frame, cu::Stream stream, bool allowPdl) const {
   // The host is little-endian, so a narrow parameter's bytes start where its expression's do.
   std::array<void*, kMaxParameters> parameters;
   for (size_t i = 0; i < parameterExprs_.size(); ++i) parameters[i] = &frame.values[parameterExprs_[i]];
   std::array<cu::TensorMap, kMaxTensorMaps> maps;
   for (size_t i = 0; i < tensorMaps_.size(); ++i) {
-    WARPSMITH_TRY(tensorMaps_[i].encode(driver, frame, maps[i]));
-    parameters[tensorMaps_[i].parameter] = &maps[i];
+    WARPSMITH_TRY(tensorMaps_[i].recipe.encode(code, frame, maps[i]));
+    parameters[tensorMaps_[i].index] = &maps[i];
   }
 
   const auto blocks = [&](size_t axis) { return static_cast<uint32_t>(frame.values[gridExprs_[axis]]); };
@@ -98,7 +62,9 @@ absl::Status Launch::submit(const cu::Driver& driver, cu::Function function, Fra
   if (cluster_ > 1) attributes[config.attributeCount++] = {cu::LaunchAttributeId::ClusterDimension, {cluster_, 1, 1}};
   if (pdl_ && allowPdl)
     attributes[config.attributeCount++] = {cu::LaunchAttributeId::ProgrammaticStreamSerialization, {1}};
-  return check(driver, driver.launchKernelEx(&config, function, parameters.data(), nullptr), "cuLaunchKernelEx");
+  const cu::Driver& driver = code.driver();
+  return check(driver, driver.launchKernelEx(&config, code.function(code_), parameters.data(), nullptr),
+               "cuLaunchKernelEx");
 }
 
 }  // namespace warpsmith

@@ -1,11 +1,10 @@
 // One kernel launch of a variant, decoded so that filling it in is a few loads.
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "runtime/core/frame.h"
-#include "runtime/driver/calls.h"
-#include "runtime/schema/bundle_generated.h"
+#include "runtime/core/tensor_map.h"
 
 namespace warpsmith {
 
@@ -21,22 +20,14 @@ class Launch {
   Grid grid(const Frame& frame) const;
   bool isEmpty(const Frame& frame) const;
   absl::Status checkGrid(const Frame& frame) const;
-  absl::Status submit(const cu::Driver& driver, cu::Function function, Frame& frame, cu::Stream stream,
-                      bool allowPdl) const;
+  /// The address of a tensor whose map would have a stride of 0.
+  std::optional<int64_t> broadcastTensor(const Frame& frame) const;
+  absl::Status submit(const DeviceCode& code, Frame& frame, cu::Stream stream, bool allowPdl) const;
 
  private:
-  struct TensorMapRecipe {
-    size_t parameter;
-    int32_t addressExpr;
-    uint32_t rank;
-    std::array<int32_t, kMaxTensorMapRank> sizeExprs{}, strideExprs{};
-    std::array<uint32_t, kMaxTensorMapRank> box{};
-    cu::TensorMapType type;
-    cu::TensorMapSwizzle swizzle;
-    cu::TensorMapL2Promotion promotion;
-
-    TensorMapRecipe(const fb::TensorMap& stored, size_t parameter, std::vector<int32_t>& exprs);
-    absl::Status encode(const cu::Driver& driver, const Frame& frame, cu::TensorMap& map) const;
+  struct TensorMapParameter {
+    size_t index;
+    TensorMapRecipe recipe;
   };
 
   uint32_t code_, threads_, cluster_, sharedBytes_;
@@ -44,7 +35,7 @@ class Launch {
   std::array<int32_t, 3> gridExprs_{};
   /// 0 for a tensor map.
   std::vector<int32_t> parameterExprs_;
-  std::vector<TensorMapRecipe> tensorMaps_;
+  std::vector<TensorMapParameter> tensorMaps_;
 };
 
 }  // namespace warpsmith

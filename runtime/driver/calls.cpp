@@ -3,8 +3,7 @@
 namespace warpsmith::cu {
 
 absl::Status failure(const Driver& driver, Result result, const char* call) {
-  const char* const detail = driver.errorDetail != nullptr ? driver.errorDetail() : nullptr;
-  std::string reason = detail != nullptr ? detail : "";
+  std::string reason = driver.errorDetail();
   if (reason.empty()) {
     const char* text = nullptr;
     reason = driver.getErrorString(result, &text) == Result::Success && text != nullptr ? text : "unknown error";

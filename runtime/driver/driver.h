@@ -4,6 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
+
+#include "absl/functional/function_ref.h"
 
 namespace warpsmith::cu {
 
@@ -58,6 +61,8 @@ enum class DeviceAttribute : int32_t {
 };
 
 enum class FunctionAttribute : int32_t { MaxDynamicSharedSizeBytes = 8, NonPortableClusterSizeAllowed = 14 };
+/// DevicePointer fails for memory that the kernels of the current context cannot reach.
+enum class PointerAttribute : int32_t { DevicePointer = 3 };
 enum class CaptureMode : int32_t { Global = 0, ThreadLocal = 1, Relaxed = 2 };
 enum class LaunchAttributeId : int32_t { ClusterDimension = 4, ProgrammaticStreamSerialization = 6 };
 
@@ -99,6 +104,15 @@ struct HostRange {
   bool writable;
   /// The argument's name, for messages.
   const char* name;
+};
+
+using VisitRange = absl::FunctionRef<void(const HostRange&)>;
+using ListRanges = absl::FunctionRef<void(VisitRange)>;
+
+/// See runtime/simulator/simulator.h.
+struct SimulatorCalls {
+  void (*setSeed)(uint64_t seed);
+  Result (*createMulticast)(DevicePointer* address, std::span<const DevicePointer> members, uint64_t bytes);
 };
 
 /// Each member is the CUDA function of that name: `ctxGetId` is cuCtxGetId. All may be called from any thread.
@@ -144,6 +158,8 @@ struct Driver {
   Result (*memFree)(DevicePointer address);
   Result (*memcpyHtoD)(DevicePointer to, const void* from, size_t bytes);
   Result (*memcpyDtoH)(void* to, DevicePointer from, size_t bytes);
+  Result (*memcpyDtoHAsync)(void* to, DevicePointer from, size_t bytes, Stream stream);
+  Result (*pointerGetAttribute)(void* value, PointerAttribute attribute, DevicePointer address);
   Result (*memsetD8Async)(DevicePointer to, uint8_t value, size_t bytes, Stream stream);
 
   Result (*streamCreate)(Stream* stream, uint32_t flags);
@@ -165,15 +181,19 @@ struct Driver {
   Result (*graphExecDestroy)(GraphExec executable);
   Result (*graphDestroy)(Graph graph);
 
-  // The rest is not CUDA's, and is null in its table.
+  // The rest is not CUDA's. Its table keeps these defaults, so a launch need not ask which driver it has.
 
-  /// Tells the simulator what this thread's next launch may touch. Copies the ranges and their names.
-  void (*declareHostRanges)(const HostRange* ranges, size_t count);
+  /// The simulator calls `listRanges` to learn what this thread's next launch may touch. It copies the names.
+  void (*beforeLaunch)(ListRanges listRanges) = [](ListRanges) {};
+  /// The simulator runs a call on the null stream here, since its caller reads its host tensors next.
+  Result (*afterCall)(Stream stream) = [](Stream) { return Result::Success; };
   /// Explains this thread's latest failure, such as the PTX line and address of a fault.
-  const char* (*errorDetail)();
+  const char* (*errorDetail)() = [] { return ""; };
+  /// Null in CUDA's table.
+  const SimulatorCalls* simulator = nullptr;
 };
 
-/// Defined in runtime/simulator. It reads PTX only.
-const Driver& simulatorDriver();
-
 }  // namespace warpsmith::cu
+
+/// What the runtime looks up in the simulator's library. Null unless its own table has that size. It reads PTX only.
+extern "C" [[gnu::visibility("default")]] const warpsmith::cu::Driver* warpsmith_simulator_driver(size_t tableBytes);

@@ -34,6 +34,8 @@ constexpr void forEachSymbol(const Visit& visit) {
   visit(&Driver::memFree, "cuMemFree_v2");
   visit(&Driver::memcpyHtoD, "cuMemcpyHtoD_v2");
   visit(&Driver::memcpyDtoH, "cuMemcpyDtoH_v2");
+  visit(&Driver::memcpyDtoHAsync, "cuMemcpyDtoHAsync_v2");
+  visit(&Driver::pointerGetAttribute, "cuPointerGetAttribute");
   visit(&Driver::memsetD8Async, "cuMemsetD8Async");
   visit(&Driver::streamCreate, "cuStreamCreate");
   visit(&Driver::streamDestroy, "cuStreamDestroy_v2");

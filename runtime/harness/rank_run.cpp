@@ -7,7 +7,6 @@
 #include "absl/strings/str_join.h"
 #include "runtime/core/group.h"
 #include "runtime/harness/dry_run.h"
-#include "runtime/simulator/simulator.h"
 
 namespace warpsmith {
 namespace {
@@ -94,8 +93,8 @@ class Ranks {
     std::vector<cu::DevicePointer> members;
     for (void* peer : std::span(options.peers, options.world))
       members.push_back(std::bit_cast<cu::DevicePointer>(peer));
-    WARPSMITH_TRY(
-        check(driver(), sim::createMulticast(&multicast_, members, options.bytes), "making a multicast address"));
+    WARPSMITH_TRY(check(driver(), driver().simulator->createMulticast(&multicast_, members, options.bytes),
+                        "making a multicast address"));
     options.multicast = std::bit_cast<void*>(multicast_);
     return absl::OkStatus();
   }

@@ -31,9 +31,12 @@ set_target_properties(warpsmith_direct_call PROPERTIES PREFIX "" OUTPUT_NAME _di
 
 warpsmith_copy_abseil(warpsmith_core ${package}/lib package_libraries)
 
-set(copies ${package}/lib/libwarpsmith.so.1)
-add_custom_command(OUTPUT ${copies} COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:warpsmith_runtime> ${copies}
-                   DEPENDS warpsmith_runtime)
+set(copies ${package}/lib/libwarpsmith.so.1 ${package}/lib/libwarpsmith_simulator.so)
+add_custom_command(
+  OUTPUT ${copies}
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:warpsmith_runtime> ${package}/lib/libwarpsmith.so.1
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:warpsmith_simulator> ${package}/lib
+  DEPENDS warpsmith_runtime warpsmith_simulator)
 set(type_names ${PROJECT_SOURCE_DIR}/kernels_spec/keys/type_names.txt)
 configure_file(${type_names} ${package}/type_names.txt COPYONLY)
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/warpsmith warpsmith/*.py

@@ -35,14 +35,18 @@ void getErrorString(State& /*state*/, Result error, const char** description) {
   required(description) = describe(error);
 }
 
-void declareHostRanges(const cu::HostRange* ranges, size_t count) {
+void beforeLaunch(cu::ListRanges listRanges) {
   std::vector<Region>& declared = threadState().declaredRanges;
   declared.clear();
-  for (const cu::HostRange& range : std::span(ranges, count)) {
+  listRanges([&](const cu::HostRange& range) {
     declared.push_back(
         {range.address, range.bytes, range.writable, range.name != nullptr ? range.name : "host memory"});
-  }
+  });
 }
+
+Result afterCall(cu::Stream stream) { return stream == nullptr ? driver().streamSynchronize(stream) : Result::Success; }
+
+constexpr cu::SimulatorCalls kSimulatorCalls = {setSeed, createMulticast};
 
 cu::Driver makeTable() {
   cu::Driver table{};
@@ -50,12 +54,19 @@ cu::Driver makeTable() {
   addKernelEntries(table);
   addStreamEntries(table);
   WARPSMITH_SIM_ENTRY(table, getErrorString);
-  table.declareHostRanges = declareHostRanges;
+  table.beforeLaunch = beforeLaunch;
+  table.afterCall = afterCall;
+  table.simulator = &kSimulatorCalls;
   table.errorDetail = [] { return threadState().errorDetail.c_str(); };
   return table;
 }
 
 }  // namespace
+
+const cu::Driver& driver() {
+  static const cu::Driver table = makeTable();
+  return table;
+}
 
 void setSeed(uint64_t seed) {
   const std::scoped_lock lock(state().mutex);
@@ -110,7 +121,6 @@ Result createMulticast(cu::DevicePointer* address, std::span<const cu::DevicePoi
 
 }  // namespace warpsmith::sim
 
-const warpsmith::cu::Driver& warpsmith::cu::simulatorDriver() {
-  static const Driver table = sim::makeTable();
-  return table;
+const warpsmith::cu::Driver* warpsmith_simulator_driver(size_t tableBytes) {
+  return tableBytes == sizeof(warpsmith::cu::Driver) ? &warpsmith::sim::driver() : nullptr;
 }

@@ -1,4 +1,4 @@
-// What tests can ask of the simulator besides the driver table, `cu::simulatorDriver()`. See docs/simulator.md.
+// What the simulator's library exports for tests, which link to it. See docs/simulator.md.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,10 @@
 
 #include "runtime/driver/driver.h"
 
+#pragma GCC visibility push(default)
 namespace warpsmith::sim {
+
+const cu::Driver& driver();
 
 struct DeviceOptions {
   /// 0.0 runs the architecture that each module names. Any other refuses PTX that such a GPU could not load.
@@ -39,3 +42,4 @@ cu::Result registerHostMemory(void* address, uint64_t bytes);
 cu::Result createMulticast(cu::DevicePointer* address, std::span<const cu::DevicePointer> members, uint64_t bytes);
 
 }  // namespace warpsmith::sim
+#pragma GCC visibility pop

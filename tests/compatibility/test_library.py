@@ -6,7 +6,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -45,11 +47,25 @@ def prefix(tmp_path_factory):
 
 
 def test_the_runtime_is_small_and_needs_only_what_travels_with_it(prefix):
-    assert sum(file.stat().st_size for file in (prefix / "lib").glob("*.so.*")) < 3_000_000
+    assert sum(file.stat().st_size for file in (prefix / "lib").glob("*.so*") if not file.is_symlink()) < 3_000_000
+    assert (prefix / "lib/libwarpsmith.so").stat().st_size < 500_000
     system = ("linux-vdso", "ld-linux", "libc.", "libm.", "libstdc++", "libgcc_s", "libatomic", "libdl", "libpthread")
     for binary in ("lib/libwarpsmith.so", "bin/warpsmith-run"):
         lines = output_of("ldd", prefix / binary).splitlines()
         assert [line for line in lines if str(prefix) not in line and not any(name in line for name in system)] == []
+
+
+def test_the_simulator_is_opened_only_for_host_tensors(prefix, tmp_path):
+    bare = Path(
+        shutil.copytree(prefix, tmp_path / "bare", symlinks=True, ignore=shutil.ignore_patterns("*_simulator.so"))
+    )
+    save_file({"x": np.ones((1, 8), np.float32)}, tmp_path / "in")
+    call = ["run", HERE / "format1.wsb", "axpy", "--inputs=in", "--outputs=out", "--device=sim"]
+    output_of(prefix / "bin/warpsmith-run", *call, cwd=tmp_path)
+    assert "axpy" in output_of(bare / "bin/warpsmith-run", "inspect", HERE / "format1.wsb")
+    done = subprocess.run([bare / "bin/warpsmith-run", *call], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "the simulator, which is not installed (libwarpsmith_simulator.so" in done.stderr
 
 
 def test_pkg_config_builds_the_client(prefix, tmp_path):

@@ -17,7 +17,7 @@ endfunction()
 set(WARPSMITH_FUZZ_RUNS 2000 CACHE STRING "How many inputs each fuzzer tries as a test")
 
 warpsmith_fuzzer(bundle warpsmith_core ../compatibility/format1.wsb)
-warpsmith_fuzzer(ptx warpsmith_simulator)
+warpsmith_fuzzer(ptx warpsmith_simulator_objects)
 warpsmith_fuzzer(safetensors warpsmith_commands)
 
 if(WARPSMITH_BUILD_COMPILER)

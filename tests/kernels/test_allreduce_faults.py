@@ -193,8 +193,7 @@ def test_offsets_past_4_gib(device, mode, tokens):
     kernel = compile_allreduce(
         device, {"hidden": 32768, "dtype": "bf16", "world": 2, "mode": mode, "transport": "peer"}
     )
-    # A block of so wide a row needs a whole multiprocessor, so the ranks that share this GPU must leave some empty.
-    torch, ranks = device.torch, Ranks(device.name, [kernel], tokens, timeout=10, sm_limit=12)
+    torch, ranks = device.torch, Ranks(device.name, [kernel], tokens, timeout=10)
     parts = [torch.randn(tokens, 32768, dtype=torch.bfloat16, device="cuda") for _ in range(2)]
     residuals, weight = [torch.zeros_like(part) for part in parts], torch.ones_like(parts[0][0])
     for calls in (1, 2):
@@ -220,6 +219,7 @@ BAD_GROUPS = [
     ({"peers": lambda peers: [*peers[:3], peers[3] + 16]}, "the workspace of rank 3 is at .* not aligned to 256"),
     ({"peers": lambda peers: [*peers[:3], 0]}, "the workspace of rank 3 is null"),
     ({"peers": lambda peers: [*peers[:3], peers[1]]}, "the workspace of rank 3 overlaps that of rank 1"),
+    ({"peers": lambda peers: [*peers[:3], 1 << 20]}, "cannot reach the workspace of rank 3 at 0x100000"),
 ]
 
 

@@ -25,6 +25,16 @@ def _compiler() -> str:
     return found
 
 
+def best_arch(major: int, minor: int) -> str:
+    """The newest `--arch` whose code runs on a GPU of this compute capability."""
+    capability = 10 * major + minor
+    if capability in (90, 100, 120, 121):
+        return f"sm_{capability}a"
+    if capability < 80:
+        raise CompileError(f"warpsmith needs sm_80 or later, but the GPU is sm_{capability}")
+    return "sm_89" if capability >= 89 else "sm_80"
+
+
 def _whole_spec(spec: Spec) -> Mapping[str, Any]:
     if isinstance(spec, Mapping) and "op" not in spec:
         return spec

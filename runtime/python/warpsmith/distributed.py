@@ -20,6 +20,7 @@ from warpsmith._workspace import Workspace
 __all__ = ["Group"]
 
 _ALIGNMENT = 256
+_PROBE = 0x5A5A0000
 _NORM_KEYS = ("hidden", "dtype", "weight_offset", "quantize")
 _numbers = count()
 # A traced torch op can carry a name, but not an object.
@@ -144,10 +145,28 @@ class Group(ProcessLocal):
         if self._mapping.buffer_ptrs[self.rank] != self._memory.data_ptr() or not all(self._mapping.buffer_ptrs):
             raise RuntimeError("not every rank's memory is mapped here")
 
+    def _probe_words(self, rank: int) -> torch.Tensor:
+        """One for each rank, at the start of this one's workspace."""
+        return self._mapping.get_buffer(rank, (self.world,), torch.int32)
+
+    def _write_to_peers(self) -> None:
+        """A driver can map a peer's memory and still lose the stores to it, as behind some PCIe switches and IOMMUs."""
+        for rank in range(self.world):
+            self._probe_words(rank)[self.rank].fill_(_PROBE + rank * self.world + self.rank)
+        torch.cuda.synchronize(self.device)
+
+    def _read_from_peers(self) -> None:
+        for rank in range(self.world):
+            # The subtraction is a kernel, where a copy might go through the host.
+            for writer, word in enumerate((self._probe_words(rank) - _PROBE).tolist()):
+                if word != rank * self.world + writer:
+                    raise RuntimeError(f"peer access does not work: what rank {writer} wrote to rank {rank} is lost")
+
     def _connect(self, max_tokens: int, timeout: float) -> str:
-        if reason := self._on_all(self._allocate) or self._on_all(self._rendezvous):
-            self._memory = self._mapping = None
-            return reason
+        for step in (self._allocate, self._rendezvous, self._write_to_peers, self._read_from_peers):
+            if reason := self._on_all(step):
+                self._memory = self._mapping = None
+                return reason
         gpu = torch.cuda.get_device_properties(self.device)
         facts = self._from_all((str(gpu.uuid), gpu.multi_processor_count, self._mapping.multicast_ptr))
         cards, sizes, multicasts = zip(*facts, strict=True)

@@ -146,6 +146,21 @@ void memcpyDtoH(State& state, void* to, cu::DevicePointer from, size_t bytes) {
   if (bytes != 0) std::memmove(&required(static_cast<uint8_t*>(to)), deviceBytes(state, from, bytes), bytes);
 }
 
+void memcpyDtoHAsync(State& state, void* to, cu::DevicePointer from, size_t bytes, cu::Stream stream) {
+  state.currentContext();
+  deviceBytes(state, from, bytes);
+  auto* const target = &required(static_cast<uint8_t*>(to));
+  state.submit(stream, {.action = [=, &state] { std::memmove(target, deviceBytes(state, from, bytes), bytes); }});
+}
+
+void pointerGetAttribute(State& state, void* value, cu::PointerAttribute attribute, cu::DevicePointer address) {
+  if (attribute != cu::PointerAttribute::DevicePointer) {
+    fail(Result::InvalidValue, "pointer attribute ", static_cast<int>(attribute), " is not simulated");
+  }
+  deviceBytes(state, address, 1);
+  required(static_cast<cu::DevicePointer*>(value)) = address;
+}
+
 void memsetD8Async(State& state, cu::DevicePointer to, uint8_t value, size_t bytes, cu::Stream stream) {
   state.currentContext();
   if (bytes == 0) return;
@@ -175,6 +190,8 @@ void addDeviceEntries(cu::Driver& table) {
   WARPSMITH_SIM_ENTRY(table, memFree);
   WARPSMITH_SIM_ENTRY(table, memcpyHtoD);
   WARPSMITH_SIM_ENTRY(table, memcpyDtoH);
+  WARPSMITH_SIM_ENTRY(table, memcpyDtoHAsync);
+  WARPSMITH_SIM_ENTRY(table, pointerGetAttribute);
   WARPSMITH_SIM_ENTRY(table, memsetD8Async);
 }
 

@@ -57,10 +57,12 @@ void funcSetAttribute(State& state, cu::Function handle, cu::FunctionAttribute a
     fail(Result::InvalidValue, "function attribute ", static_cast<int>(attribute), " is not simulated");
   }
   const Kernel& kernel = *state.kernels[function.kernel].kernel;
-  const uint32_t available = kernel.target.sharedBytesPerBlock() - kernel.staticSharedBytes;
+  const DeviceOptions& device = state.device(state.contexts[function.context]);
+  const Target card = device.major == 0 ? kernel.target : Target{device.major * 10 + device.minor};
+  const uint32_t available = card.sharedBytesPerBlock() - kernel.staticSharedBytes;
   if (static_cast<uint32_t>(value) > available) {
-    fail(Result::InvalidValue, value, " bytes of dynamic shared memory are more than the ", available, " of ",
-         kernel.target.name);
+    fail(Result::InvalidValue, value, " bytes of dynamic shared memory are more than the ", available, " of sm_",
+         card.sm);
   }
   function.limits.dynamicSharedBytes = value;
 }

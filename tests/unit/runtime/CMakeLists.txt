@@ -1,4 +1,4 @@
-warpsmith_unit_tests(warpsmith_commands warpsmith_runtime)
+warpsmith_unit_tests(warpsmith_commands warpsmith_runtime warpsmith_simulator)
 warpsmith_relocatable(runtime_tests)
 
 # With a CUDA toolkit at hand, our declarations of the driver API are held against NVIDIA's.

@@ -16,7 +16,7 @@ TEST(Libcuda, AMissingOrWrongLibraryHasItsOwnMessage) {
 }
 
 TEST(Libcuda, EveryMemberHasASymbol) {
-  constexpr size_t kSimulatorHooks = 2;
+  constexpr size_t kSimulatorHooks = 4;
   size_t count = 0;
   forEachSymbol([&](auto, const char*) { ++count; });
   EXPECT_EQ(count, (sizeof(Driver) / sizeof(void*)) - kSimulatorHooks);
@@ -43,6 +43,7 @@ static_assert(same(DeviceAttribute::MultiprocessorCount, CU_DEVICE_ATTRIBUTE_MUL
 static_assert(same(FunctionAttribute::MaxDynamicSharedSizeBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) &&
               same(FunctionAttribute::NonPortableClusterSizeAllowed,
                    CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED));
+static_assert(same(PointerAttribute::DevicePointer, CU_POINTER_ATTRIBUTE_DEVICE_POINTER));
 static_assert(same(CaptureMode::Relaxed, CU_STREAM_CAPTURE_MODE_RELAXED) &&
               same(kStreamNonBlocking, CU_STREAM_NON_BLOCKING));
 static_assert(same(LaunchAttributeId::ClusterDimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) &&
@@ -77,6 +78,8 @@ static_assert(sameParameters(&Driver::launchKernelEx, cuLaunchKernelEx) &&
               sameParameters(&Driver::ctxGetId, cuCtxGetId) &&
               sameParameters(&Driver::deviceGetName, cuDeviceGetName) &&
               sameParameters(&Driver::deviceGetAttribute, cuDeviceGetAttribute) &&
+              sameParameters(&Driver::memcpyDtoHAsync, cuMemcpyDtoHAsync) &&
+              sameParameters(&Driver::pointerGetAttribute, cuPointerGetAttribute) &&
               sameParameters(&Driver::memsetD8Async, cuMemsetD8Async) &&
               sameParameters(&Driver::graphInstantiateWithFlags, cuGraphInstantiateWithFlags));
 

@@ -30,6 +30,10 @@ Result inContext(const Effect& effect) {
   return currentContext() != nullptr ? fallible(effect) : Result::InvalidContext;
 }
 
+Result waitFor(cu::Stream stream) {
+  return inContext([&] { gpu->legacyWaits += stream == nullptr ? 1 : 0; });
+}
+
 Result release(std::atomic<int>& live) { return --live >= 0 ? Result::Success : Result::InvalidHandle; }
 
 void addDevices(cu::Driver& driver) {
@@ -122,6 +126,7 @@ void addLaunches(cu::Driver& driver) {
                                    cu::TensorMapL2Promotion promotion, cu::TensorMapFill) {
     return fallible([&] {
       map->opaque[0] = std::bit_cast<uint64_t>(address);
+      map->opaque[1] = UINT64_MAX;
       gpu->tensorMap =
           absl::StrCat("type ", static_cast<int>(type), " sizes ", absl::StrJoin(sizes, sizes + rank, "x"), " strides ",
                        absl::StrJoin(strides, strides + rank - 1, "x"), " box ", absl::StrJoin(box, box + rank, "x"),
@@ -133,9 +138,22 @@ void addLaunches(cu::Driver& driver) {
   };
   driver.memFree = [](cu::DevicePointer) { return release(gpu->liveAllocations); };
   driver.memcpyHtoD = [](cu::DevicePointer, const void*, size_t) { return inContext([] {}); };
-  driver.memcpyDtoH = [](void*, cu::DevicePointer, size_t) { return inContext([] {}); };
   driver.memsetD8Async = [](cu::DevicePointer, uint8_t, size_t, cu::Stream) { return inContext([] {}); };
-  driver.streamSynchronize = [](cu::Stream) { return inContext([] {}); };
+  driver.pointerGetAttribute = [](void*, cu::PointerAttribute, cu::DevicePointer) { return inContext([] {}); };
+}
+
+/// A stream is its flags, so the legacy stream and those that wait for it are null.
+void addStreams(cu::Driver& driver) {
+  driver.streamCreate = [](cu::Stream* stream, uint32_t flags) {
+    return inContext([&] {
+      *stream = std::bit_cast<cu::Stream>(uintptr_t{flags});
+      ++gpu->liveAllocations;
+    });
+  };
+  driver.streamDestroy = [](cu::Stream) { return release(gpu->liveAllocations); };
+  driver.streamSynchronize = [](cu::Stream stream) { return waitFor(stream); };
+  driver.memcpyDtoH = [](void*, cu::DevicePointer, size_t) { return waitFor(nullptr); };
+  driver.memcpyDtoHAsync = [](void*, cu::DevicePointer, size_t, cu::Stream stream) { return waitFor(stream); };
 }
 
 }  // namespace
@@ -146,6 +164,7 @@ FakeGpu::FakeGpu() {
   addContexts(driver);
   addCode(driver);
   addLaunches(driver);
+  addStreams(driver);
   open();
 }
 

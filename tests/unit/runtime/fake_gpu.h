@@ -42,6 +42,8 @@ class FakeGpu : public testing::Test {
   std::array<FakeContext, 2> primaries{{{0, 1}, {1, 2}}};
 
   std::atomic<int> calls = 0, launches = 0, liveLibraries = 0, liveRetains = 0, liveAllocations = 0;
+  /// How often the host has waited for the legacy stream.
+  std::atomic<int> legacyWaits = 0;
   std::mutex recording;
   /// "cubin" or "ptx", for each load.
   std::vector<std::string> images;

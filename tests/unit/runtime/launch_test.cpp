@@ -109,6 +109,20 @@ TEST_F(Launching, TheNewestArchitectureThatRunsIsChosen) {
   EXPECT_FAILS(kernel().prepare({kDLCUDA, 2}), kNoDriver, "there is no device 2; the driver sees 2");
 }
 
+TEST_F(Launching, TheAdvisedArchitectureExistsAndRuns) {
+  for (const auto& [device, advice] : {std::pair{75, "needs sm_80 or later"},
+                                       {86, "--arch sm_80"},
+                                       {87, "--arch sm_80"},
+                                       {100, "--arch sm_100a"},
+                                       {103, "--arch sm_89"},
+                                       {110, "--arch sm_89"},
+                                       {120, "--arch sm_120a"}}) {
+    capability = device;
+    buildFor("sm_90a", "sm_121a");
+    EXPECT_FAILS(kernel().launch(axpyCall(1), {}), kUnsupportedDevice, advice);
+  }
+}
+
 TEST_F(Launching, TheCubinIsPreferredWhereItCanRun) {
   capability = 89;
   EXPECT_THAT(imagesLoaded(), ElementsAre("cubin"));
@@ -171,6 +185,35 @@ TEST_F(Launching, ATensorMapIsEncodedFromTheArguments) {
   };
   EXPECT_OK(kernel().launch(axpyCall(3), {}));
   EXPECT_EQ(tensorMap, "type 2 sizes 8x3 strides 32 box 8x2 swizzle 3 promotion 2");
+}
+
+TEST_F(Launching, BlackwellGetsNeitherTheLargeTensorBitOnASmallTensorNorAStrideOf0) {
+  uint64_t word = 0;
+  onLaunch = [&](const cu::LaunchConfig&, void** parameters) {
+    word = static_cast<cu::TensorMap*>(parameters[1])->opaque[1];
+  };
+  // Two rows of 32 bytes.
+  const auto launch = [&](int32_t device, int64_t stride) {
+    auto& map = firstLaunch().parameters[1]->tensor_map = std::make_unique<fb::TensorMapT>();
+    map->address_expr = addExpr(axpy(), ExprOp::Address, 2);
+    map->element_bytes = 4;
+    map->size_exprs = {addConstant(axpy(), 8), addConstant(axpy(), 2)};
+    map->stride_exprs = {addConstant(axpy(), stride)};
+    map->box = {8, 2};
+    capability = device;
+    open();
+    return kernel().launch(axpyCall(3), {});
+  };
+  EXPECT_REFUSED(launch(120, 0), "y has a stride of 0");
+  EXPECT_EQ(launches, 0);
+  constexpr uint64_t kCleared = 0xFFFFFFFFFFDFFFFF;
+  for (const auto& [device, stride, expected] : {std::tuple{100, 64, kCleared},
+                                                 {121, 131072 - 48, kCleared},
+                                                 {121, 131072 - 32, UINT64_MAX},
+                                                 {90, 64, UINT64_MAX}}) {
+    EXPECT_OK(launch(device, stride));
+    EXPECT_EQ(word, expected) << device << " " << stride;
+  }
 }
 
 TEST_F(Launching, AnEmptyGridIsSkippedAndAnImpossibleOneIsRefused) {

@@ -125,7 +125,10 @@ TEST_F(Process, EachDriverCallOfAGroupMayFailWithoutALeak) {
   const auto run = [&]() -> absl::Status {
     WARPSMITH_TRY(bundle->checkFits(options.device).status());
     WARPSMITH_TRY_ASSIGN(const std::unique_ptr<Group> group, Group::create(std::array{&kernel()}, options));
-    return group->check();
+    legacyWaits = 0;
+    absl::Status checked = group->check();
+    EXPECT_EQ(legacyWaits, 0);
+    return checked;
   };
 
   open();

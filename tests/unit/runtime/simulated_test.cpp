@@ -27,7 +27,7 @@ class Simulated : public testing::Test {
     return bundle->kernels()[0].launch(call, {.stream = stream});
   }
 
-  const cu::Driver& driver = cu::simulatorDriver();
+  const cu::Driver& driver = sim::driver();
   uint64_t objectsBefore = sim::liveObjects();
   std::unique_ptr<Bundle> bundle = Bundle::fromBytes(fileOf(sampleBundle())).value();
   std::array<float, 8> ones = {1, 1, 1, 1, 1, 1, 1, 1};
@@ -46,6 +46,16 @@ TEST_F(Simulated, OneBundleServesUnlikeDevicesFromManyThreads) {
   }
   EXPECT_THAT(rows, Each(Each(0x1p20F)));
   EXPECT_FAILS(launch(ones, 2), kUnsupportedDevice, "(sm_75) cannot run");
+}
+
+TEST_F(Simulated, ALaterCardMayHaveTooLittleSharedMemory) {
+  sim::setDevices({{{8, 0}, {8, 6}}});
+  fb::BundleT source = sampleBundle();
+  source.kernels[0]->variants[0]->launches[0]->shared_bytes = 131072;
+  const std::unique_ptr<Bundle> greedy = Bundle::fromBytes(fileOf(source), {.cudaDriver = &driver}).value();
+  EXPECT_OK(greedy->kernels()[0].prepare({kDLCUDA, 0}));
+  EXPECT_FAILS(greedy->kernels()[0].prepare({kDLCUDA, 1}), kUnsupportedDevice,
+               "it needs 131072 bytes of shared memory, which is more than a block has on PTX simulator (sm_86)");
 }
 
 TEST_F(Simulated, ABundleOutlivesTheContextsThatItRanIn) {

@@ -1,1 +1,2 @@
-warpsmith_unit_tests(warpsmith_core absl::strings)
+warpsmith_unit_tests(warpsmith_core warpsmith_simulator absl::strings)
+warpsmith_relocatable(simulator_tests)

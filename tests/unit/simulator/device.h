@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/driver/driver.h"
+#include "runtime/simulator/simulator.h"
 
 namespace warpsmith::sim::test {
 
@@ -41,7 +41,7 @@ struct Job {
 /// Every call that must succeed throws if it does not.
 class Device {
  public:
-  explicit Device(const cu::Driver& driver = cu::simulatorDriver());
+  explicit Device(const cu::Driver& driver = sim::driver());
   Device(const Device&) = delete;
   ~Device();
 

@@ -146,7 +146,7 @@ TEST_F(Execution, HostRangesAreExactAndLastOneLaunch) {
   const auto address = reinterpret_cast<uintptr_t>(host.data());
   const auto store = [&](uint32_t threads, bool writable) {
     const cu::HostRange range{address, 12, writable, "y"};
-    device.driver.declareHostRanges(&range, 1);
+    device.driver.beforeLaunch([&](cu::VisitRange visit) { visit(range); });
     return device.run({.ptx = kernelWith("st.global.b32 [%mine], 2;"), .threads = threads, .out = address});
   };
   EXPECT_THAT(store(4, true), HasSubstr("offset 12 of y, which has 12 bytes"));

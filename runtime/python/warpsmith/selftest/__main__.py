@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 import warpsmith
+from warpsmith._compile import best_arch
 from warpsmith.distributed import Group
 from warpsmith.selftest._peers import EPS, Calls, peer_calls
 
@@ -37,9 +38,8 @@ def load_kernels(options: argparse.Namespace) -> dict[str, warpsmith.Kernel]:
     if options.bundle:
         warpsmith.load(options.bundle)
     else:
-        major, minor = torch.cuda.get_device_capability()
         entries = [{"name": name, "op": "allreduce_rmsnorm", **spec} for name, spec in fused.items()]
-        warpsmith.compile([*entries, {"op": "add_rmsnorm", **keys}], f"sm_{major}{minor}{'a' * (major >= 9)}")
+        warpsmith.compile([*entries, {"op": "add_rmsnorm", **keys}], best_arch(*torch.cuda.get_device_capability()))
     kernels = {name: warpsmith.find("allreduce_rmsnorm", **spec) for name, spec in fused.items()}
     return kernels | {"norm": warpsmith.find("add_rmsnorm", **keys)}
 
