@@ -6,6 +6,7 @@
 #include "compiler/progress.h"
 #include "llvm/ADT/StringExtras.h"
 #include "lowering/pipeline.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/Threading.h"
 #include "runtime/schema/container.h"
 
@@ -15,6 +16,14 @@ namespace {
 /// What `warpsmith-opt --split-input-file` splits at.
 constexpr StringLiteral kSeparator = "// -----\n";
 
+/// Static sizes can rule a fast path out. Its code would never run, so nothing could check it.
+void eraseDeadLaunches(host::ProgramOp program) {
+  program.walk([](host::LaunchOp launch) {
+    for (const Value blocks : {launch.getGridX(), launch.getGridY(), launch.getGridZ()})
+      if (matchPattern(blocks, m_Zero())) return launch.erase();
+  });
+}
+
 /// Only the host program stays as MLIR, so memory holds few kernels' device code at once.
 LogicalResult lowerKernel(fuse::KernelOp kernel, const Target& target, ArchProgram& result,
                           llvm::StringMap<std::string>& bitcode) {
@@ -23,6 +32,7 @@ LogicalResult lowerKernel(fuse::KernelOp kernel, const Target& target, ArchProgr
   if (failed(lower(*module, target, Level::Llvm))) return failure();
   host::ProgramOp program = *module->getOps<host::ProgramOp>().begin();
   program->remove();
+  eraseDeadLaunches(program);
   result = {target.name, program};
   FailureOr<llvm::StringMap<std::string>> entryPoints = translateEntryPoints(*module, target.name);
   if (failed(entryPoints)) return failure();

@@ -101,8 +101,8 @@ void CheckReport::skip(const Kernel& kernel, std::string_view reason) {
 std::string CheckReport::summary() const {
   return absl::StrCat(cases_ - failed_ - unsure_, " of ", cases_, " cases agree with the reference",
                       remark(skippedKernels_, "kernels were skipped"),
-                      remark(unsure_, "cases left an output wholly unchecked"),
-                      remark(missedLaunches_, "launches were not run"));
+                      remark(unsure_, "left an output wholly unchecked"),
+                      remark(missedLaunches_, "of the launches did not run"));
 }
 
 absl::Status CheckReport::verdict() const {

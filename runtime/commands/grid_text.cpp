@@ -47,13 +47,13 @@ class FormulaWriter {
   std::string nameOf(int32_t index) const {
     if (sizeNames_.contains(index)) return sizeNames_.at(index);
     const fb::Expr& expr = at(index);
-    const auto argument = [&] { return kernel_.signature().arguments()[expr.a()].name; };
+    const auto argument = [&]() -> const Argument& { return kernel_.signature().arguments()[expr.a()]; };
     switch (expr.op()) {
-      case ExprOp::Size: return absl::StrCat(argument(), ".shape[", expr.b(), "]");
+      case ExprOp::Size: return argument().axisLabels[expr.b()];
       case ExprOp::Stride: return "strides";
       case ExprOp::Address:
       case ExprOp::Workspace: return "addresses";
-      case ExprOp::Scalar: return argument();
+      case ExprOp::Scalar: return argument().name;
       case ExprOp::SmCount: return "SMs";
       case ExprOp::Group:
       case ExprOp::Peer: return "group";

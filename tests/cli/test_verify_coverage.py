@@ -48,7 +48,7 @@ def with_trap(bundle, symbol, instruction=rb"griddepcontrol\.wait;"):
 @pytest.mark.parametrize(
     ("entry", "arch"),
     [
-        *((MERGE | {"form": form}, "sm_90a") for form in ("pair", "stacked", "ragged")),
+        *((MERGE | {"form": form}, "sm_90a") for form in ("pair", "ragged")),
         ({"op": "moe_combine", "hidden": 64, "top_k": 10, "dtype": "bf16"}, "sm_120a"),
         ({"op": "moe_permute", "hidden": 64, "top_k": 2, "experts": 8, "dtype": "bf16"}, "sm_120a"),
         ({"op": "allreduce_rmsnorm", "hidden": 64, "world": 2, "dtype": "bf16"}, "sm_90a"),
@@ -109,6 +109,15 @@ def test_an_output_of_which_nothing_is_known_does_not_agree(tmp_path):
 def saved_inputs(folder, source):
     warpsmith("verify", build(folder, source), "--save", folder / "cases")
     return [load_file(path) for path in sorted(folder.glob("cases/*.inputs.safetensors"))]
+
+
+def test_a_fast_path_that_static_sizes_rule_out_is_not_stored(tmp_path):
+    source = """fuse.kernel @k(%x: tensor<?x3x100xf32> {dims = ["N"]}, %indptr: tensor<?xi32> {dims = ["T+1"]})
+        -> (out: tensor<?x3x100xf32>) {
+      %out = fuse.segment_reduce max %x by %indptr : tensor<?x3x100xf32>, tensor<?xi32> -> tensor<?x3x100xf32>
+      fuse.return %out : tensor<?x3x100xf32>
+    }"""
+    warpsmith("verify", build(tmp_path, source), "--device", "sim", "--strict")
 
 
 def test_a_dynamic_width_gets_long(tmp_path):

@@ -202,6 +202,8 @@ def segments(random, _arch):
     items = random.choice(((n,), (n,), (t, n), (t, random.randint(1, 20))))
     program = _begin(random, items + heads, () if random.random() < 0.15 else None)
     segment_steps(program, is_ragged=len(items) == 1)
+    # Most aliases are refused here, since other blocks read the input.
+    program.alias_share = 0.15
     program.results = [write_if(program, x) if program.chance(0.15) else x for x in program.outputs()]
     program.attributes["schedule"] = choices.segments_schedule(random)
     return program
@@ -234,9 +236,13 @@ def matmul(random, arch):
         halves = [program.cast("fuse.slice", x, (half,), details=f" dim {len(x.rows)} from {at}") for at in (0, half)]
         program.restart(program.apply("arith.mulf", *halves))
     program.alias_share = 0.4
-    program.steps(0, 4, elementwise=program.chance(0.4))
+    is_elementwise = program.chance(0.5)
+    program.steps(0, 4, elementwise=is_elementwise)
     program.results = program.outputs(1)
-    program.attributes["schedule"] = choices.matmul_schedule(random, arch, formats)
+    # A pinned tile seldom holds the columns that other steps need together.
+    pins = choices.matmul_schedule(random, arch, formats)
+    keeps_pins = is_elementwise or program.chance(0.2)
+    program.attributes["schedule"] = {key: pins[key] for key in pins if keeps_pins or key == "emulate_sm120"}
     return program
 
 

@@ -10,14 +10,43 @@ import pytest
 
 from tests.cli.tool import COMPILER, ROOT, warpsmith
 from tests.generated.fuzz import GENERATORS, Trial
+from tests.generated.mixed import mixed
 from tests.generated.program import WIDTHS, Program
 from tests.kernels.arrays import DTYPES, assert_same_bits, blank, normal, place
 
 
-@pytest.mark.parametrize("seed", range(len(GENERATORS)), ids=lambda seed: Trial(seed).name)
+MOSTLY_REFUSED = ("wild", "mixed")
+
+
+def each_turn(wanted):
+    seeds = [seed for seed, generator in enumerate(GENERATORS) if wanted(generator)]
+    return pytest.mark.parametrize("seed", seeds, ids=lambda seed: Trial(seed).name)
+
+
+def says_nothing(outcome):
+    """The kernel has no plan, or its inputs leave an output wholly open."""
+    return outcome.verdict == "refused" or (outcome.verdict == "partial" and "\nunsure" in outcome.output)
+
+
+@each_turn(lambda generator: generator not in MOSTLY_REFUSED)
 def test_agrees_with_the_interpreter(seed, tmp_path):
+    for turn in range(8):
+        trial = Trial(seed + turn * len(GENERATORS))
+        if not says_nothing(outcome := trial.run(tmp_path)):
+            break
+    assert outcome.verdict == "agrees", f"{trial.name}: {outcome.output}"
+
+
+@each_turn(lambda generator: generator in MOSTLY_REFUSED)
+def test_is_refused_in_its_own_terms_or_agrees(seed, tmp_path):
     outcome = Trial(seed).run(tmp_path)
-    assert outcome.verdict != "failed", outcome.output
+    assert outcome.verdict == "agrees" or says_nothing(outcome), outcome.output
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_mixed_program_is_valid_ir(seed, tmp_path):
+    (tmp_path / "k.mlir").write_text(mixed(Random(seed), "sm_80").text("k"))
+    warpsmith("compile", tmp_path / "k.mlir", "--arch", "sm_80", "--emit", "fuse")
 
 
 def test_a_recording_replays_and_shows_a_fault(tmp_path):

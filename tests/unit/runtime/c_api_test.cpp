@@ -86,6 +86,21 @@ TEST_F(CApi, AResultStopsAtTheCallersSize) {
   EXPECT_EQ(info.variant_count, 77U);
 }
 
+TEST_F(CApi, APlanDescribesEachLaunch) {
+  const TestCall call = axpyCall(9, {kDLCPU, 0});
+  const Values values = call;
+  warpsmith_launch_plan plan{sizeof plan};
+  ASSERT_EQ(warpsmith_plan(kernel, values.data(), values.size(), nullptr, &plan), WARPSMITH_OK);
+  ASSERT_EQ(plan.launch_count, 1U);
+  warpsmith_launch_info launch{sizeof launch};
+  ASSERT_EQ(warpsmith_plan_launch(kernel, values.data(), values.size(), nullptr, 0, &launch), WARPSMITH_OK);
+  EXPECT_STREQ(launch.entry_point, sampleBundle().code.front()->symbol.c_str());
+  EXPECT_STREQ(launch.stage, "");
+  EXPECT_GE(launch.grid[0] * static_cast<int64_t>(launch.threads), 9 * 8);
+  EXPECT_EQ(warpsmith_plan_launch(kernel, values.data(), values.size(), nullptr, 1, &launch),
+            WARPSMITH_INVALID_ARGUMENT);
+}
+
 TEST_F(CApi, EachThreadHasItsOwnLastError) {
   EXPECT_EQ(warpsmith_bundle_find_kernel(bundle, "mine", &kernel), WARPSMITH_NOT_FOUND);
   std::jthread([&] { warpsmith_bundle_find_kernel(bundle, "theirs", &kernel); }).join();
