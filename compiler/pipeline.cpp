@@ -6,6 +6,7 @@
 #include "compiler/progress.h"
 #include "llvm/ADT/StringExtras.h"
 #include "lowering/pipeline.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/Threading.h"
 #include "runtime/schema/container.h"
@@ -16,11 +17,16 @@ namespace {
 /// What `warpsmith-opt --split-input-file` splits at.
 constexpr StringLiteral kSeparator = "// -----\n";
 
+bool isAlwaysZero(Value value) {
+  if (auto choice = value.getDefiningOp<arith::SelectOp>())
+    return isAlwaysZero(choice.getTrueValue()) && isAlwaysZero(choice.getFalseValue());
+  return matchPattern(value, m_Zero());
+}
+
 /// Static sizes can rule a fast path out. Its code would never run, so nothing could check it.
 void eraseDeadLaunches(host::ProgramOp program) {
   program.walk([](host::LaunchOp launch) {
-    for (const Value blocks : {launch.getGridX(), launch.getGridY(), launch.getGridZ()})
-      if (matchPattern(blocks, m_Zero())) return launch.erase();
+    if (isAlwaysZero(launch.getGridX())) launch.erase();
   });
 }
 

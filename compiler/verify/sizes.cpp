@@ -133,8 +133,8 @@ std::vector<Sizes> wideSizes(fuse::KernelOp kernel, const fuse::SizeAnalysis& an
   const ArrayRef<StringRef> names = footprint.names();
   std::vector<Sizes> cases;
   for (const StringRef wide : names) {
-    // The usual cases already give the first name many rows.
-    if (wide == names.front() && !isWidthOfAPort(kernel, wide)) continue;
+    // The usual cases already give a lone name many rows.
+    if (names.size() == 1 && !isWidthOfAPort(kernel, wide)) continue;
     Sizes sizes;
     for (const StringRef name : names) sizes[name] = name == wide ? kWide : 2;
     if (footprint.shrinkToFit(sizes)) cases.push_back(std::move(sizes));

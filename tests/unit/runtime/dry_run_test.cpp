@@ -16,11 +16,13 @@ TEST(DryRun, AGroupIsMadeForTheRowsWhateverTheOutputsLength) {
   fb::BundleT source = sampleBundle();
   fb::KernelT& axpy = *source.kernels.front();
   axpy.collective = std::make_unique<fb::CollectiveT>();
-  *axpy.collective = {.world = 2, .state_bytes_expr = addConstant(axpy, 256), .staging_bytes_expr = addConstant(axpy, 0)};
+  *axpy.collective = {
+      .world = 2, .state_bytes_expr = addConstant(axpy, 256), .staging_bytes_expr = addConstant(axpy, 0)};
   const int32_t capacity = addExpr(axpy, fb::ExprOp::Group, static_cast<int32_t>(fb::GroupField::MaxRows));
-  addPrecondition(axpy, addExpr(axpy, fb::ExprOp::LessEqual, axpy.arguments.front()->shape.front()->size_expr, capacity));
+  addPrecondition(axpy,
+                  addExpr(axpy, fb::ExprOp::LessEqual, axpy.arguments.front()->shape.front()->size_expr, capacity));
   // As long as swizzled scales are, and as nameless.
-  *axpy.arguments.back()->shape.front() = {.size_expr = addConstant(axpy, 512)};
+  *axpy.arguments[2]->shape.front() = {.size_expr = addConstant(axpy, 512)};
   const auto bundle = Bundle::fromBytes(fileOf(source));
   ASSERT_OK(bundle);
   DryRun call((*bundle)->kernels().front(), {});
