@@ -14,7 +14,6 @@ from tests.generated.mixed import mixed
 from tests.generated.program import WIDTHS, Program
 from tests.kernels.arrays import DTYPES, assert_same_bits, blank, normal, place
 
-
 MOSTLY_REFUSED = ("wild", "mixed")
 
 
