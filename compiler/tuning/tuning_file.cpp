@@ -62,7 +62,10 @@ FailureOr<std::vector<TuningEntry>> readTuningFile(StringAttr path) {
   if (format != nullptr && format->isInteger() && format->number > kFormat)
     return root.member("format").error(format->position) << "this tuning file has format " << format->compact()
                                                          << ", but this warpsmith reads up to format " << kFormat;
-  if (format == nullptr || *format != Json(kFormat) || kernels == nullptr || !kernels->is(Json::Kind::List))
+  if (format != nullptr && *format != Json(kFormat))
+    return root.member("format").error(format->position)
+           << "a tuning file has the form {\"format\": 1, ...}, not " << format->excerpt();
+  if (format == nullptr || kernels == nullptr || !kernels->is(Json::Kind::List))
     return root.error(file->position)
            << R"(a tuning file has the form {"format": 1, "kernels": [...]}; `warpsmith tune` writes one)";
   if (kernels->items.size() > kMaxKernelsInFile)

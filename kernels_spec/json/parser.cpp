@@ -168,6 +168,8 @@ class Parser {
       value = Json(word == "true");
     } else if (const std::optional<double> number = parseNumber(word)) {
       value = Json(*number);
+    } else if (rest().starts_with("```")) {
+      return expected("JSON without the Markdown fence around it");
     } else if (word != "null") {
       return expected("a number, a string in double quotes, true, false, null, a list or an object");
     }

@@ -23,6 +23,9 @@ struct JsonPath {
 /// have their defaults, in the declared order.
 mlir::FailureOr<Json> normalize(const Json& value, const Key& key, const JsonPath& path);
 
+/// Such as "8", which is text.
+bool isQuotedNumber(const Json& value);
+
 /// A checked JSON object. Reading a key that it does not have is a bug in the caller.
 class Entry {
  public:
@@ -43,6 +46,8 @@ class Entry {
   /// `return entry.error("top_k") << k << " is more than ...";`
   mlir::InFlightDiagnostic error(llvm::StringRef key) const;
   mlir::Location location() const;
+  /// Of the object itself if the key was left out. An op that has it blames the key for the lowering's errors.
+  mlir::Location location(llvm::StringRef key) const;
   mlir::MLIRContext* context() const { return path_.file.getContext(); }
   const Json& json() const { return object_; }
 

@@ -17,9 +17,8 @@ mlir::FailureOr<Json> normalizeNumber(const Json& value, const Key& key, const J
   const bool whole = key.kind == Key::Kind::Integer;
   if (!value.is(Json::Kind::Number) || !std::isfinite(value.number) ||
       (whole && std::trunc(value.number) != value.number)) {
-    double ignored = 0;
-    const bool quoted = value.is(Json::Kind::Text) && !value.text.empty() && llvm::to_float(value.text, ignored);
-    return mismatch(value, whole ? "a whole number" : "a finite number", path) << (quoted ? "; remove the quotes" : "");
+    return mismatch(value, whole ? "a whole number" : "a finite number", path)
+           << (isQuotedNumber(value) ? "; remove the quotes" : "");
   }
   const auto error = [&] { return path.error(value.position) << value.excerpt(); };
   if (value.number < key.min) return error() << " is less than the minimum of " << Json(key.min).compact();
@@ -125,6 +124,11 @@ mlir::FailureOr<Json> normalizeByKind(const Json& value, const Key& key, const J
 }
 
 }  // namespace
+
+bool isQuotedNumber(const Json& value) {
+  double ignored = 0;
+  return value.is(Json::Kind::Text) && !value.text.empty() && llvm::to_float(value.text, ignored);
+}
 
 mlir::FailureOr<Json> normalize(const Json& value, const Key& key, const JsonPath& path) {
   mlir::FailureOr<Json> result = normalizeByKind(value, key, path);

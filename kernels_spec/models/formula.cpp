@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "kernels_spec/keys/entry.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -99,8 +100,8 @@ class Formulas::Evaluator {
   }
 
   void mismatch(const Term& term, llvm::StringRef wanted) {
-    fail(term, llvm::formatv("{0}: expected {1}, but found {2}", term.field.empty() ? "a derived size" : term.field,
-                             wanted, term.value.excerpt()));
+    fail(term, llvm::formatv("{0}: expected {1}, but found {2}{3}", term.field.empty() ? "a derived size" : term.field,
+                             wanted, term.value.excerpt(), isQuotedNumber(term.value) ? "; remove the quotes" : ""));
   }
 
   double number(const Term& term) {

@@ -1,4 +1,4 @@
-"""A message about a .mlir file shows the line that it is about."""
+"""What a message shows of the source: for a .mlir file, the line that it is about."""
 
 import pytest
 import warpsmith as package
@@ -42,6 +42,10 @@ def test_a_long_line_is_cut_and_control_characters_are_blanked():
     assert line[caret.index("^") :].startswith("%z")
     assert len(line) < 400
     assert "\x1b" not in line
+
+
+def test_a_spec_pasted_with_its_fence_is_told_so():
+    assert "1:1: expected JSON without the Markdown fence" in messages('```json\n{"kernels": []}\n```')[0]
 
 
 def test_python_passes_it_on_from_a_file_in_any_encoding(tmp_path):

@@ -146,7 +146,7 @@ def test_what_only_the_modelling_code_says(plan, family):
         (
             TINY | {"hidden_size": "256"},
             (),
-            ':6:17: hidden_size: expected a whole number from 1 to 16777216, but found "256"',
+            ':6:17: hidden_size: expected a whole number from 1 to 16777216, but found "256"; remove the quotes',
         ),
         (TINY | {"num_hidden_layers": 10**6}, (), "more than the limit of 1024"),
         (

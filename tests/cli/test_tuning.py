@@ -70,7 +70,7 @@ def test_a_file_for_other_kernels_is_reported(tmp_path, changes):
     ("changes", "message"),
     [
         ({"version": 2}, "has format 2, but this warpsmith reads up to format 1"),
-        ({"version": "one"}, "a tuning file has the form"),
+        ({"version": "one"}, 'format: a tuning file has the form {"format": 1, ...}, not "one"'),
         ({"arch": "sm_75"}, "kernels[0].arch: there is no architecture sm_75"),
         ({"ranges": [{"from": 9, "to": 8}]}, "kernels[0].ranges[0].to: 8 is less than `from`"),
         ({"ranges": [{"schedule": {"row_thread": 8}}]}, "row_threads"),
