@@ -3,7 +3,22 @@
 import pytest
 import warpsmith
 
-NAMES = ("in", "mode", "lambda", "self", "ctx", "None", "pdl", "_x", "op", "func", "args", "kwargs", "argument_in")
+NAMES = (
+    "in",
+    "mode",
+    "lambda",
+    "self",
+    "ctx",
+    "dispatch_key",
+    "None",
+    "pdl",
+    "_x",
+    "op",
+    "func",
+    "args",
+    "kwargs",
+    "argument_in",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from warpsmith._kernel import Argument, Kernel
 
 _library = torch.library.Library("warpsmith", "FRAGMENT")
 # Functionalisation passes an op's arguments by keyword to functions that have these parameters. `pdl` is our option.
-_TAKEN_NAMES = {"self", "mode", "ctx", "pdl"}
+_TAKEN_NAMES = {"self", "mode", "ctx", "dispatch_key", "pdl"}
 
 
 def define_op(name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
