@@ -58,9 +58,11 @@ std::vector<Entry> Entry::objects(llvm::StringRef key) const {
   return entries;
 }
 
-mlir::InFlightDiagnostic Entry::error(llvm::StringRef key) const {
+mlir::InFlightDiagnostic Entry::error(llvm::StringRef key) const { return mlir::emitError(location(key)); }
+
+mlir::Location Entry::location(llvm::StringRef key) const {
   const Json* value = object_.find(key);
-  return path_.member(key).error(value != nullptr ? value->position : object_.position);
+  return path_.member(key).locate(value != nullptr ? value->position : object_.position);
 }
 
 mlir::Location Entry::location() const { return path_.locate(object_.position); }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "kernels_spec/recipe.h"
+#include "kernels_spec/recipes/quantize_steps.h"
 #include "kernels_spec/recipes/row_steps.h"
 
 namespace warpsmith {
@@ -31,8 +32,12 @@ class Prepack : public fuse::KernelBuilder {
     const Value bound = scalar("max_error", entry.number("max_error"));
 
     // [row, new block, old block, 32]. An old block of zeros must not drag the others down to its scale.
+    if (entry.has("block")) setLoc(entry.location("block"));
     const int64_t perBlock = block_ / kMxBlock;
-    const Value values = reshape(pad(toF32(codes), blocks_ * block_), {kRows, blocks_, perBlock, kMxBlock});
+    auto toBlocks = [&](Value row) {
+      return reshape(pad(row, blocks_ * block_), {kRows, blocks_, perBlock, kMxBlock});
+    };
+    const Value values = blocksLineUp(k_, block_) ? toBlocks(toF32(codes)) : toF32(toBlocks(codes));
     Value exponents = split(pad(byteOf(scales), blocks_ * perBlock), perBlock);
     exponents =
         select(bitOr(notEqual(reduce(Combiner::Max, abs(values)), 0.0), equal(exponents, kNaNByte)), exponents, 0);

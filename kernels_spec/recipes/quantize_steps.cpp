@@ -46,6 +46,8 @@ LogicalResult verifyRowOperand(const Entry& entry, StringRef key, int64_t width)
   return success();
 }
 
+bool blocksLineUp(int64_t width, int64_t block) { return block == width || llvm::isPowerOf2_64(block); }
+
 LogicalResult verifyBlocksFitRow(const Entry& description, int64_t width, int64_t inputs) {
   constexpr int64_t kVectorBits = 128;
   const Operand to(description);
@@ -68,18 +70,25 @@ Value addGlobalScale(fuse::KernelBuilder& kernel, const Operand& format, StringR
   return kernel.reshape(given, {});
 }
 
-FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, Value globalScale, const Entry& entry, StringRef key) {
+FailureOr<Quantized> quantize(const fuse::Builder& outer, Value x, Value globalScale, const Entry& entry,
+                              StringRef key) {
   const int64_t width = fuse::shapeOf(x).back();
   if (failed(verifyRowOperand(entry, key, width)) || failed(verifyBlocksFitRow(entry.object(key), width)))
     return failure();
   const Operand to(entry.object(key));
+  fuse::Builder builder(outer);
+  builder.setLoc(entry.object(key).location("block"));
   const int64_t block = std::min(to.blockK, width);
-  const Value blocks =
-      builder.split(builder.pad(builder.toF32(x), llvm::divideCeilSigned(width, block) * block), block);
+  auto toBlocks = [&](Value row) {
+    return builder.split(builder.pad(row, llvm::divideCeilSigned(width, block) * block), block);
+  };
+  const bool linesUp = blocksLineUp(width, block);
+  const Value blocks = linesUp ? toBlocks(builder.toF32(x)) : builder.toF32(toBlocks(x));
   const Value scale = blockScale(builder, builder.reduce(Combiner::Max, builder.abs(blocks)), globalScale, to);
   const Value step = globalScale ? builder.mul(builder.toF32(scale), globalScale) : builder.toF32(scale);
   const Value scaled = builder.mul(blocks, builder.div(1.0, step));
-  return Quantized{builder.convert(builder.slice(builder.flatten(scaled), 0, width), to.type), scale};
+  auto toRow = [&](Value parts) { return builder.slice(builder.flatten(parts), 0, width); };
+  return Quantized{linesUp ? builder.convert(toRow(scaled), to.type) : toRow(builder.convert(scaled, to.type)), scale};
 }
 
 LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key,

@@ -15,6 +15,9 @@ LogicalResult verifyScaleLayout(const Entry& description);
 /// The operand description at `key` must suit rows of `width` that are quantised one by one.
 LogicalResult verifyRowOperand(const Entry& entry, StringRef key, int64_t width);
 
+/// Blocks that do not line up with the threads are regrouped through shared memory, so best in the narrowest type.
+bool blocksLineUp(int64_t width, int64_t block);
+
 /// The most elements of a row that one thread block holds.
 inline constexpr int64_t kLongestRow = 65536;
 
@@ -34,7 +37,8 @@ Value addGlobalScale(fuse::KernelBuilder& kernel, const Operand& format, StringR
 struct Quantized {
   Value values, scales;
 };
-FailureOr<Quantized> quantize(fuse::Builder& builder, Value x, Value globalScale, const Entry& entry, StringRef key);
+FailureOr<Quantized> quantize(const fuse::Builder& outer, Value x, Value globalScale, const Entry& entry,
+                              StringRef key);
 
 /// The same, with the input `global_scale`, into the outputs `q` and `q_scale`.
 LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key,

@@ -134,6 +134,11 @@ def test_a_corner_is_scheduled(tmp_path, op, seed, arch):
     assert "tile.kernel" in compile_entry(tmp_path, entry, arch, "tile").stdout
 
 
+def test_odd_blocks_of_the_widest_norm_fit_shared_memory(tmp_path):
+    entry = {"op": "add_rmsnorm", "hidden": 32768, "dtype": "f16", "quantize": form(100)}
+    assert "llvm.func" in compile_entry(tmp_path, entry, "sm_120a", "llvm").stdout
+
+
 def test_the_most_slots_stay_within_a_launchs_parameters(tmp_path):
     entry = {"op": "moe_permute", "experts": 2, "top_k": 64, "hidden": 8, "quantize": form(8)}
     assert ".entry" in compile_entry(tmp_path, entry, "sm_90a", "ptx").stdout
