@@ -52,25 +52,26 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   addRoleRules(emitter);
   addTmaRules(emitter);
   addTopKRules(emitter);
-  addWarpMmaRules(emitter);
-  addWgmmaRules(emitter);
+  // A rule for an instruction that the target lacks emulates it, or says so.
+  for (const MmaInstruction& instruction : MmaInstruction::all()) instruction.addThreadRules(emitter);
   emitter.bindAll(kernel.getBody()->getArguments(), entry.getArguments());
   if (failed(emitter.emit(*kernel.getBody()))) return failure();
   LLVM::ReturnOp::create(emitter, ValueRange());
 
-  if (emitter.sharedBytes() > target.sharedBytes)
-    return emitError(kernel.getLoc()) << "the kernel needs " << emitter.sharedBytes() << " bytes of shared memory, but "
-                                      << target.name << " has " << target.sharedBytes;
+  const int64_t bytes = emitter.allocator().bytes();
+  if (bytes > target.sharedBytes)
+    return emitError(kernel.getLoc()) << "the kernel needs " << bytes << " bytes of shared memory, but " << target.name
+                                      << " has " << target.sharedBytes;
   for (const Target& later : Target::all()) {
-    if (target.name.ends_with("a") || later.sm < target.sm || later.sharedBytes >= emitter.sharedBytes()) continue;
-    emitWarning(kernel.getLoc()) << "the kernel needs " << emitter.sharedBytes() << " bytes of shared memory, so its "
-                                 << target.name << " code will not run on later GPUs that have " << later.sharedBytes
-                                 << ", such as " << later.name;
+    if (target.name.ends_with("a") || later.sm < target.sm || later.sharedBytes >= bytes) continue;
+    emitWarning(kernel.getLoc()) << "the kernel needs " << bytes << " bytes of shared memory, so its " << target.name
+                                 << " code will not run on later GPUs that have " << later.sharedBytes << ", such as "
+                                 << later.name;
     break;
   }
   kernel.erase();
   // LLVM widens a load of three words to four.
-  return static_cast<int64_t>(llvm::alignTo(emitter.sharedBytes(), 16));
+  return static_cast<int64_t>(llvm::alignTo(bytes, 16));
 }
 
 class DistributeTiles : public TargetPass<DistributeTiles> {

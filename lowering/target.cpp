@@ -1,18 +1,53 @@
+// The target table: the one place that names the MMA instructions and the architectures.
 #include "lowering/target.h"
 
 #include <array>
 
 namespace warpsmith {
 
-ArrayRef<Target> Target::all() {
-  static constexpr std::array<Target, 6> kTargets = {{{"sm_80", 80, 166912},
-                                                      {"sm_89", 89, 101376},
-                                                      {"sm_90a", 90, 232448},
-                                                      {"sm_100a", 100, 232448},
-                                                      {"sm_120a", 120, 101376},
-                                                      {"sm_121a", 121, 101376}}};
-  return kTargets;
-}
+void addWarpMmaRules(ThreadEmitter& emitter);
+void addWgmmaRules(ThreadEmitter& emitter);
+
+namespace matmul {
+const InstructionPlanner& warpMmaPlanner();
+const InstructionPlanner& wgmmaPlanner();
+}  // namespace matmul
+
+namespace {
+
+constexpr auto kInstructions = std::to_array<MmaInstruction>({
+    {"wgmma", addWgmmaRules, matmul::wgmmaPlanner},
+    {"warp_mma", addWarpMmaRules, matmul::warpMmaPlanner},
+});
+
+constexpr std::array<StringRef, 1> kHopperAtoms = {"wgmma"};
+constexpr std::array<StringRef, 1> kSm120Atoms = {"warp_mma"};
+
+constexpr std::array kCpAsync = {CopyEngine::CpAsync};
+constexpr std::array kTma = {CopyEngine::CpAsync, CopyEngine::Tma};
+constexpr std::array kTmaMulticast = {CopyEngine::CpAsync, CopyEngine::Tma, CopyEngine::TmaMulticast};
+
+constexpr Card kA100 = {108};
+constexpr Card kL40S = {142};
+constexpr Card kH200 = {132, 120, Rates{.fp8Multiplies = 4096, .l2Bytes = 46, .dramBytes = 18.5, .dsmemBytes = 8.4}};
+constexpr Card kB200 = {148};
+constexpr Card kRtx5090 = {170};
+constexpr Card kDgxSpark = {48};
+
+constexpr auto kTargets = std::to_array<Target>({
+    {"sm_80", 80, 166912, {}, kCpAsync, kA100},
+    {"sm_89", 89, 101376, {}, kCpAsync, kL40S},
+    {"sm_90a", 90, 232448, kHopperAtoms, kTmaMulticast, kH200},
+    {"sm_100a", 100, 232448, {}, kTmaMulticast, kB200},
+    {"sm_120a", 120, 101376, kSm120Atoms, kTma, kRtx5090},
+    {"sm_121a", 121, 101376, kSm120Atoms, kTma, kDgxSpark},
+});
+
+}  // namespace
+
+ArrayRef<MmaInstruction> MmaInstruction::all() { return kInstructions; }
+
+ArrayRef<Target> Target::all() { return kTargets; }
 
 std::optional<Target> Target::find(StringRef name) {
   for (const Target& target : all())

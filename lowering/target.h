@@ -1,3 +1,4 @@
+// What each GPU architecture has, as data. target.cpp is the table.
 #pragma once
 
 #include <optional>
@@ -5,6 +6,40 @@
 #include "dialects/mlir.h"
 
 namespace warpsmith {
+
+class ThreadEmitter;
+namespace matmul {
+class InstructionPlanner;
+}  // namespace matmul
+
+/// The code that a family of tensor-core instructions brings with it.
+struct MmaInstruction {
+  static ArrayRef<MmaInstruction> all();
+
+  /// The mnemonic of its atom in the tile dialect.
+  StringRef atom;
+  void (*addThreadRules)(ThreadEmitter&);
+  const matmul::InstructionPlanner& (*planner)();
+};
+
+/// A way to fill shared memory in the background.
+enum class CopyEngine : uint8_t { CpAsync, Tma, TmaMulticast };
+
+/// What one multiprocessor does in a clock, fitted to timings of the matmul schedule.
+struct Rates {
+  double fp8Multiplies, l2Bytes, dramBytes, dsmemBytes;
+};
+
+/// The card that plans are chosen for. A launch uses all the multiprocessors that it finds.
+struct Card {
+  int64_t sms = 0;
+  /// Clusters of four or more blocks leave some idle.
+  int64_t smsInLargeClusters = sms;
+  /// None if the card has not been timed.
+  std::optional<Rates> rates;
+
+  [[nodiscard]] int64_t usableSms(int64_t cluster) const { return cluster >= 4 ? smsInLargeClusters : sms; }
+};
 
 /// A GPU architecture that we compile for.
 struct Target {
@@ -14,17 +49,20 @@ struct Target {
   int sm = 0;
   /// The most shared memory that one block can have.
   int64_t sharedBytes = 0;
+  /// Of `MmaInstruction::all`. A matmul takes the first that can multiply its operands.
+  ArrayRef<StringRef> atoms;
+  ArrayRef<CopyEngine> copyEngines;
+  Card card;
 
   static ArrayRef<Target> all();
   static std::optional<Target> find(StringRef name);
 
+  [[nodiscard]] bool hasAtom(StringRef atom) const { return llvm::is_contained(atoms, atom); }
+  [[nodiscard]] bool has(CopyEngine engine) const { return llvm::is_contained(copyEngines, engine); }
   [[nodiscard]] bool hasFp8Conversions() const { return sm >= 89; }
   [[nodiscard]] bool hasFp4AndFp6Conversions() const { return sm >= 100; }
   [[nodiscard]] bool hasDependentLaunch() const { return sm >= 90; }
   [[nodiscard]] bool hasMultimem() const { return sm >= 90; }
-  [[nodiscard]] bool hasTma() const { return sm >= 90; }
-  [[nodiscard]] bool hasWgmma() const { return sm == 90; }
-  [[nodiscard]] bool hasBlockScaledMma() const { return sm / 10 == 12; }
 };
 
 }  // namespace warpsmith

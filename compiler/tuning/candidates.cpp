@@ -89,10 +89,8 @@ LogicalResult addCandidates(fuse::KernelOp kernel, const Json& identity, const S
   };
   if (failed(add(kernel.clone(), {}, space.sizes))) return failure();
   for (const ScheduleCandidate& candidate : space.candidates) {
-    const auto sizes = llvm::filter_to_vector(
-        space.sizes, [&](int64_t size) { return candidate.least <= size && size <= candidate.most; });
-    OwningOpRef<fuse::KernelOp> pinned = sizes.empty() ? nullptr : withPins(kernel, candidate.pins, target);
-    if (pinned && failed(add(pinned.release(), candidate.pins, sizes))) return failure();
+    OwningOpRef<fuse::KernelOp> pinned = withPins(kernel, candidate.pins, target);
+    if (pinned && failed(add(pinned.release(), candidate.pins, candidate.sizes))) return failure();
   }
   return success();
 }
@@ -105,11 +103,12 @@ LogicalResult replaceByCandidates(ModuleOp kernels, const Target& target) {
   SmallVector<Json> seen;
   for (fuse::KernelOp kernel : originals) {
     const std::optional<Json> identity = tuningIdentity(kernel);
-    const SearchSpace space = searchSpaceOf(kernel);
+    const FailureOr<SearchSpace> space = searchSpaceOf(kernel, target);
+    if (failed(space)) return failure();
     // Another schedule may add in another order.
-    if (identity && !space.candidates.empty() && !kernel.getBatchInvariant() && !llvm::is_contained(seen, *identity)) {
+    if (identity && !space->candidates.empty() && !kernel.getBatchInvariant() && !llvm::is_contained(seen, *identity)) {
       seen.push_back(*identity);
-      if (failed(addCandidates(kernel, *identity, space, target))) return failure();
+      if (failed(addCandidates(kernel, *identity, *space, target))) return failure();
     }
     kernel.erase();
     progress.advance();

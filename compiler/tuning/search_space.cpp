@@ -1,65 +1,63 @@
 // Which schedules are worth timing.
 #include "compiler/tuning/search_space.h"
 
+#include "lowering/schedule/matmul/search.h"
 #include "lowering/schedule/schedules.h"
 
 namespace warpsmith {
 namespace {
 
-class SpaceBuilder : public mlir::Builder {
- public:
-  using Builder::Builder;
+constexpr int64_t kMostTokens = 32768;
 
-  NamedAttribute number(StringRef key, int64_t value) { return {key, getI64IntegerAttr(value)}; }
-  NamedAttribute flag(StringRef key, bool value = true) { return {key, getBoolAttr(value)}; }
+SearchSpace rowsSpace(Builder b) {
+  SearchSpace space{.sizes = {16, 128, 1024, 16384}};
+  for (const int64_t threads : {4, 8, 16, 32, 64, 128, 256, 512})
+    space.candidates.push_back({{{"row_threads", b.getI64IntegerAttr(threads)}}, space.sizes});
+  space.candidates.push_back({{{"streaming", b.getBoolAttr(true)}}, space.sizes});
+  return space;
+}
 
-  SearchSpace rows() {
-    SearchSpace space{.sizes = {16, 128, 1024, 16384}};
-    for (const int64_t threads : {4, 8, 16, 32, 64, 128, 256, 512})
-      space.candidates.push_back({{number("row_threads", threads)}});
-    space.candidates.push_back({{flag("streaming")}});
-    return space;
+SmallVector<NamedAttribute> toPins(Builder b, const matmul::Choices& choices) {
+  SmallVector<NamedAttribute> pins;
+  for (const auto [name, isBoolean] : matmul::scheduleKeys())
+    if (choices.contains(name))
+      pins.emplace_back(
+          name, isBoolean ? Attribute(b.getBoolAttr(choices.isOn(name))) : b.getI64IntegerAttr(choices.get(name, 0)));
+  return pins;
+}
+
+/// The plan search's own candidates, each at the sizes for which it lists them.
+SearchSpace matmulSpace(Builder b, const matmul::Problem& problem, const matmul::Choices& pins) {
+  const bool isContiguous = problem.layout == fuse::GroupLayout::Contiguous;
+  const int64_t groups = isContiguous || problem.layout == fuse::GroupLayout::Offsets ? problem.groups : 1;
+  SearchSpace space;
+  std::map<matmul::Choices, size_t> places;
+  for (const int64_t rows : {8, 16, 32, 64, 128, 256, 1024, 4096}) {
+    if ((isContiguous && rows < matmul::kUsualGroupAlignment) || (rows > 128 && rows * groups > kMostTokens)) continue;
+    space.sizes.push_back(rows * groups);
+    for (const matmul::Choices& choices : matmul::tuningCandidates(problem, pins, rows)) {
+      const auto [place, isNew] = places.try_emplace(choices, space.candidates.size());
+      if (isNew) space.candidates.push_back({toPins(b, choices)});
+      space.candidates[place->second].sizes.push_back(rows * groups);
+    }
   }
-
-  /// `groups` share the size among them, in multiples of `leastRows`.
-  SearchSpace matmul(int64_t groups, int64_t leastRows) {
-    SearchSpace space;
-    for (const int64_t rows : {8, 16, 32, 64, 128, 256, 1024, 4096})
-      if (rows >= leastRows && (rows <= 128 || rows * groups <= kMostTokens)) space.sizes.push_back(rows * groups);
-    for (const int64_t tokens : {8, 16, 32, 64, 128})
-      for (const int64_t weights : {64, 128})
-        for (const int64_t split : {1, 2, 4, 8})
-          space.candidates.push_back(
-              {{flag("swap_ab"), number("tile_n", tokens), number("tile_m", weights), number("split_k", split)},
-               tokens * groups,
-               std::max<int64_t>(tokens, 2 * tokens - 16) * groups});
-    for (const auto [m, n] : {std::pair(64, 128), {128, 64}, {128, 128}, {128, 192}, {128, 256}, {256, 64}, {256, 128}})
-      for (const StringRef shared : {"", "multicast_a", "multicast_b"}) {
-        ScheduleCandidate candidate{{flag("swap_ab", false), number("tile_m", m), number("tile_n", n)}, m * groups};
-        if (!shared.empty()) candidate.pins.push_back(flag(shared));
-        space.candidates.push_back(candidate);
-      }
-    return space;
-  }
-
- private:
-  static constexpr int64_t kMostTokens = 32768;
-};
+  return space;
+}
 
 }  // namespace
 
-SearchSpace searchSpaceOf(fuse::KernelOp kernel) {
-  SpaceBuilder builder(kernel.getContext());
-  switch (scheduleKindOf(kernel)) {
-    case ScheduleKind::Rows: return builder.rows();
-    case ScheduleKind::Matmul: {
-      fuse::ScaledMatmulOp product = *kernel.getOps<fuse::ScaledMatmulOp>().begin();
-      const bool isContiguous = product.getLayout() == fuse::GroupLayout::Contiguous;
-      const bool sharesRows = isContiguous || product.getLayout() == fuse::GroupLayout::Offsets;
-      return builder.matmul(sharesRows ? fuse::shapeOf(product.getB()).front() : 1, isContiguous ? 128 : 1);
-    }
-    default: return {};
-  }
+FailureOr<SearchSpace> searchSpaceOf(fuse::KernelOp kernel, const Target& target) {
+  const Builder builder(kernel.getContext());
+  if (scheduleKindOf(kernel) == ScheduleKind::Rows) return rowsSpace(builder);
+  SearchSpace space;
+  const auto list = [&](const ProgramBuilder& program, const matmul::Problem& problem) {
+    const FailureOr<matmul::Choices> pins = matmul::pinsOf(program);
+    if (succeeded(pins)) space = matmulSpace(builder, problem, *pins);
+    return success(succeeded(pins));
+  };
+  if (scheduleKindOf(kernel) == ScheduleKind::Matmul && failed(matmul::withProblem(kernel, target, list)))
+    return failure();
+  return space;
 }
 
 }  // namespace warpsmith

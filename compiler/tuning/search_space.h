@@ -1,16 +1,14 @@
 #pragma once
 
-#include <limits>
-
 #include "dialects/fuse/ops.h"
+#include "lowering/target.h"
 
 namespace warpsmith {
 
 /// Keys of `schedule`, and the sizes at which they have a chance.
 struct ScheduleCandidate {
   SmallVector<NamedAttribute> pins;
-  int64_t least = 1;
-  int64_t most = std::numeric_limits<int64_t>::max();
+  SmallVector<int64_t> sizes;
 };
 
 struct SearchSpace {
@@ -20,6 +18,6 @@ struct SearchSpace {
   SmallVector<ScheduleCandidate> candidates;
 };
 
-SearchSpace searchSpaceOf(fuse::KernelOp kernel);
+FailureOr<SearchSpace> searchSpaceOf(fuse::KernelOp kernel, const Target& target);
 
 }  // namespace warpsmith

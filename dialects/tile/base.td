@@ -1,28 +1,8 @@
 #ifndef WARPSMITH_TILE_BASE_TD
 #define WARPSMITH_TILE_BASE_TD
 
-include "mlir/IR/AttrTypeBase.td"
-include "mlir/IR/EnumAttr.td"
-include "mlir/IR/OpBase.td"
+include "dialects/tile/dialect.td"
 include "mlir/IR/TensorEncoding.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
-
-def Tile_Dialect : Dialect {
-  let name = "tile";
-  let cppNamespace = "::warpsmith::tile";
-  let summary = "What one block of threads does";
-  let description = [{
-    A tile is a static tensor spread over the block's registers; its encoding is a `#tile.layout`. Tiles are computed
-    with `fuse`, `arith` and `math` ops, under `scf`. This dialect adds what only a block has: memory, synchronisation
-    and its place in the grid. A scalar has the same value in every thread. An address is an i64.
-  }];
-  let dependentDialects = ["::warpsmith::fuse::FuseDialect", "::mlir::scf::SCFDialect"];
-  let useDefaultAttributePrinterParser = 1;
-  let useDefaultTypePrinterParser = 1;
-  let extraClassDeclaration = [{ void addPipelines(); }];
-}
-
-class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
 
 def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout", [DeclareAttrInterfaceMethods<VerifiableTensorEncoding>]> {
   let mnemonic = "layout";
@@ -31,23 +11,6 @@ def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout", [DeclareAttrInterfaceMetho
   let parameters = (ins ArrayRefParameter<"Factor">:$factors);
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
-}
-
-def Tile_Access : I32EnumAttr<"Access", "how a load or store reaches memory", [
-    I32EnumAttrCase<"Plain", 0, "plain">,
-    // Touched once, so not worth a place in the first-level cache.
-    I32EnumAttrCase<"Streaming", 1, "streaming">,
-    // Through a multicast address: a load adds what all ranks hold, and a store writes to all of them.
-    I32EnumAttrCase<"Multicast", 2, "multicast">,
-    // A store for a tile.poll, on one rank or on all. It needs no barrier, and may change the payload of a NaN.
-    I32EnumAttrCase<"Posted", 3, "posted">,
-    I32EnumAttrCase<"PostedMulticast", 4, "posted_multicast">]> {
-  let cppNamespace = "::warpsmith::tile";
-}
-
-def Tile_Side : I32EnumAttr<"Side", "which end of a ring", [
-    I32EnumAttrCase<"Fill", 0, "fill">, I32EnumAttrCase<"Drain", 1, "drain">]> {
-  let cppNamespace = "::warpsmith::tile";
 }
 
 #endif

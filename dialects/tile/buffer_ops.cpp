@@ -1,4 +1,4 @@
-// Verifiers of the ops that move tiles to and from buffers, multiply them, and work on their registers.
+// Verifiers of the ops that move tiles to and from buffers, and work on their registers.
 #include "dialects/tile/pipeline_ops.h"
 
 namespace warpsmith::tile {
@@ -6,22 +6,10 @@ namespace {
 
 using fuse::shapeOf;
 
-constexpr int64_t kInstructionBytes = 32;
-constexpr int64_t kMostColumns = 256;
-
 /// A column has one element a row, and a scalar one row.
 std::array<int64_t, 2> matrixShape(Value value) {
   const ArrayRef<int64_t> shape = shapeOf(value);
   return {shape.empty() ? 1 : shape[0], shape.size() < 2 ? 1 : shape[1]};
-}
-
-LogicalResult verifyInside(Operation* op, RankedTensorType whole, ArrayRef<int64_t> origin,
-                           std::array<int64_t, 2> shape, ArrayRef<int64_t> repeat = {1, 1}) {
-  for (const int64_t dim : {0, 1})
-    if (origin[dim] + shape.at(dim) > whole.getDimSize(dim) * repeat[dim])
-      return op->emitOpError() << "reaches " << origin[dim] + shape.at(dim) << " along dimension " << dim << " of "
-                               << whole;
-  return success();
 }
 
 LogicalResult verifyAccess(Operation* op, Value value, BufferType buffer, ArrayRef<int64_t> origin,
@@ -37,23 +25,16 @@ LogicalResult verifyCoordinates(Operation* op, ValueRange coordinates) {
                                                             : op->emitOpError() << "takes 2 to 5 coordinates";
 }
 
-RankedTensorType contentsOf(Value operand) {
-  auto buffer = dyn_cast<BufferType>(operand.getType());
-  return buffer ? buffer.getContents() : cast<RankedTensorType>(operand.getType());
-}
-
-LogicalResult verifyFactor(MmaOp op, Value factor, ArrayRef<int64_t> origin, int64_t rows) {
-  const RankedTensorType contents = contentsOf(factor);
-  auto buffer = dyn_cast<BufferType>(factor.getType());
-  const int64_t step = kInstructionBytes * 8 / contents.getElementTypeBitWidth();
-  if (contents.getRank() != 2 || (buffer && buffer.getSwizzle() == 0))
-    return op.emitOpError() << "needs a matrix in registers or a swizzled buffer, not " << factor.getType();
-  if (origin[0] % 8 != 0 || origin[1] % step != 0 || op.getDepth() % step != 0)
-    return op.emitOpError() << "takes " << contents << " in steps of 8 rows and " << step << " columns";
-  return verifyInside(op, contents, origin, {rows, op.getDepthAttr().getInt()});
-}
-
 }  // namespace
+
+LogicalResult verifyInside(Operation* op, RankedTensorType whole, ArrayRef<int64_t> origin,
+                           std::array<int64_t, 2> shape, ArrayRef<int64_t> repeat) {
+  for (const int64_t dim : {0, 1})
+    if (origin[dim] + shape.at(dim) > whole.getDimSize(dim) * repeat[dim])
+      return op->emitOpError() << "reaches " << origin[dim] + shape.at(dim) << " along dimension " << dim << " of "
+                               << whole;
+  return success();
+}
 
 int64_t warpsOfPiece(const Layout& layout, BufferType piece) {
   int64_t warps = 1;
@@ -107,28 +88,6 @@ LogicalResult TmaStoreOp::verify() {
   if (warps != 1 && warps != kWarpgroupWarps)
     return emitOpError() << "needs each piece in one warp or one warpgroup, not in " << warps << " warps";
   return verifyCoordinates(*this, getCoordinates());
-}
-
-LogicalResult MmaOp::verify() {
-  if (!(*this)->hasOneUse() || !isa<MmaWaitOp>(*(*this)->user_begin()) ||
-      (*this)->user_begin()->getBlock() != (*this)->getBlock())
-    return emitOpError() << "needs one tile.mma_wait in the same block, and no other use while it is in flight";
-  const RankedTensorType product = getType().getTile();
-  if (product.getRank() != 2 || !product.hasStaticShape() || product.getDimSize(0) % kWarpgroupRows != 0 ||
-      product.getDimSize(1) % 8 != 0 || product.getDimSize(1) > kMostColumns)
-    return emitOpError() << "gives 64 rows a warpgroup by a multiple of 8 columns up to 256, not " << product;
-  if (failed(verifyAccumulator(*this, product))) return failure();
-
-  const Type a = contentsOf(getA()).getElementType();
-  const Type b = contentsOf(getB()).getElementType();
-  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
-  if (!(isFp8(a) && isFp8(b)) && !(a.isBF16() && b.isBF16()))
-    return emitOpError() << "cannot multiply " << a << " by " << b;
-  const Layout layout = accumulatorLayout(product.getDimSize(0) / kWarpgroupRows, product.getDimSize(1));
-  if (!isa<BufferType>(getA().getType()) && (!a.isBF16() || layoutOf(getA()).threadDigits() != layout.threadDigits()))
-    return emitOpError() << "needs an `a` in registers to be bf16, with its threads placed as the product's";
-  return success(succeeded(verifyFactor(*this, getA(), getAOrigin(), product.getDimSize(0))) &&
-                 succeeded(verifyFactor(*this, getB(), getBOrigin(), product.getDimSize(1))));
 }
 
 LogicalResult ReinterpretOp::verify() {

@@ -1,4 +1,4 @@
-#include "dialects/tile/ops.h"
+#include "dialects/tile/pipeline_ops.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -7,7 +7,7 @@
 #include "dialects/tile/base.dialect-defs.inc"
 #include "dialects/tile/base.enum-defs.inc"
 #define GET_ATTRDEF_CLASSES
-#include "dialects/tile/base.attrdef-defs.inc"
+#include "dialects/tile/attributes.attrdef-defs.inc"
 #define GET_OP_CLASSES
 #include "dialects/tile/ops.op-defs.inc"
 
@@ -30,7 +30,7 @@ struct LayoutAliases : OpAsmDialectInterface {
 void TileDialect::initialize() {
   addAttributes<
 #define GET_ATTRDEF_LIST
-#include "dialects/tile/base.attrdef-defs.inc"
+#include "dialects/tile/attributes.attrdef-defs.inc"
       >();
   addOperations<
 #define GET_OP_LIST

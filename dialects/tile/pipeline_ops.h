@@ -1,22 +1,16 @@
 #pragma once
 
 #include "dialects/host/ops.h"
-#include "dialects/tile/ops.h"
+#include "dialects/tile/mma_atom.h"
 
+#define GET_ATTRDEF_CLASSES
+#include "dialects/tile/pipeline_ops.attrdef-decls.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialects/tile/pipeline_ops.typedef-decls.inc"
 
 namespace warpsmith::tile {
 
-inline constexpr int64_t kWarpgroupWarps = 4;
-inline constexpr int64_t kWarpgroupThreads = kWarpgroupWarps * kLanes;
-/// The rows of a product that one warpgroup holds.
-inline constexpr int64_t kWarpgroupRows = 64;
-
 SmallVector<Type> buffersOf(Type ring);
-
-/// How the tensor cores hold a product of 64 rows a warpgroup. An `a` in registers has its threads placed likewise.
-Layout accumulatorLayout(int64_t warpgroups, int64_t columns);
 
 }  // namespace warpsmith::tile
 
@@ -39,6 +33,15 @@ struct RingTraffic {
 
 /// Null if there is none.
 ReleaseOp releaseOf(AcquireOp acquire);
+
+/// Whether this op starts a product that runs in the background.
+inline bool startsAsyncMma(Operation* op) {
+  return op->getNumResults() == 1 && isa<InFlightType>(op->getResultTypes()[0]);
+}
+
+/// A matrix of `shape` at `origin` lies in `whole`, each of whose elements counts `repeat` times.
+LogicalResult verifyInside(Operation* op, RankedTensorType whole, ArrayRef<int64_t> origin,
+                           std::array<int64_t, 2> shape, ArrayRef<int64_t> repeat = {1, 1});
 
 /// `product` is f32, in the layout `accumulatorLayout`.
 LogicalResult verifyAccumulator(Operation* op, RankedTensorType product);

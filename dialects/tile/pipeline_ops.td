@@ -1,6 +1,6 @@
 // Pipelines: warps with different roles that pass buffers of shared memory to each other through rings.
 include "dialects/fuse/base.td"
-include "dialects/tile/base.td"
+include "dialects/tile/mma_atom.td"
 
 class Tile_Type<string name, string keyword> : TypeDef<Tile_Dialect, name> { let mnemonic = keyword; }
 
@@ -206,23 +206,6 @@ def Tile_TmaStoreOp : Tile_CheckedOp<"tma_store"> {
 
 //===--- Tensor cores ---===//
 
-def Tile_MmaOp : Tile_CheckedOp<"mma", [OptionalTypesMatchWith<"adds to a tile like its result", "result", "addend",
-    "::llvm::cast<InFlightType>($_self).getTile()">]> {
-  let summary = "Starts `addend` + a x transposed b, over `depth` columns of each";
-  let description = [{
-    The operands start at `a_origin` and `b_origin`; `a` may be in registers. The result has the layout
-    `accumulatorLayout`, and its one use is a tile.mma_wait, before the buffers are released.
-  }];
-  let arguments = (ins AnyTypeOf<[Tile_BufferType, Tile_LaidOut]>:$a, Tile_BufferType:$b, Optional<Tile_LaidOut>:$addend,
-                       Tile_Pair<"{0, 0}">:$a_origin, Tile_Pair<"{0, 0}">:$b_origin,
-                       ConfinedAttr<I64Attr, [IntPositive]>:$depth);
-  let results = (outs Tile_InFlightType:$result);
-  let assemblyFormat = [{
-    $a (`at` $a_origin^)? `,` $b (`at` $b_origin^)? `depth` $depth (`plus` $addend^)? attr-dict
-    `:` type($a) `,` type($b) `->` type($result)
-  }];
-}
-
 def Tile_MmaWaitOp : Tile_Op<"mma_wait", [TypesMatchWith<"gives the finished tile", "pending", "result",
     "::llvm::cast<InFlightType>($_self).getTile()">]> {
   let summary = "Waits for a product and all that started before it; later ones stay in flight";
@@ -262,4 +245,5 @@ def Tile_ExtremeOp : Tile_CheckedOp<"extreme", [Pure]> {
   let assemblyFormat = "$combiner $source attr-dict `:` type($source)";
 }
 
-include "dialects/tile/warp_mma_ops.td"
+// The build lists the files of atoms/ in this one.
+include "dialects/tile/atoms.td"

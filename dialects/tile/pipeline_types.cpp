@@ -48,13 +48,4 @@ SmallVector<Type> buffersOf(Type ring) {
   return type ? llvm::to_vector_of<Type>(type.getBuffers()) : SmallVector<Type>();
 }
 
-Layout accumulatorLayout(int64_t warpgroups, int64_t columns) {
-  return Layout({{Axis::Register, 2, 1},
-                 {Axis::Lane, 4, 1},
-                 {Axis::Lane, 8, 0},
-                 {Axis::Register, 2, 0},
-                 {Axis::Warp, warpgroups * kWarpgroupWarps, 0},
-                 {Axis::Register, columns / 8, 1}});
-}
-
 }  // namespace warpsmith::tile

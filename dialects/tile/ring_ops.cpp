@@ -52,11 +52,11 @@ SmallVector<AcquireOp> acquiresOf(Value ring, Side side) {
 
 LogicalResult verifyBufferUse(AcquireOp acquire, ReleaseOp release, Operation* user) {
   const bool writes = isa<WriteOp, TmaLoadOp, CopyOp>(user);
-  if (!writes && !isa<ReadOp, MmaOp>(user)) return user->emitOpError() << "cannot take a buffer";
+  if (!writes && !isa<ReadOp>(user) && !startsAsyncMma(user)) return user->emitOpError() << "cannot take a buffer";
   if (writes != (acquire.getSide() == Side::Fill))
     return user->emitOpError() << (writes ? "writes a stage that is being drained"
                                           : "reads a stage that is being filled");
-  Operation* last = isa<MmaOp>(user) && user->hasOneUse() ? *user->user_begin() : user;
+  Operation* last = startsAsyncMma(user) && user->hasOneUse() ? *user->user_begin() : user;
   Operation* outer = acquire->getBlock()->findAncestorOpInBlock(*last);
   if (outer && outer->isBeforeInBlock(release)) return success();
   return user->emitOpError() << (last == user ? "uses a buffer after its release"

@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "dialects/tile/pipeline_ops.h"
 #include "lowering/threads/rules.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -180,12 +179,6 @@ Value ThreadEmitter::holdsFirstCopy(const tile::Layout& layout) {
   return first;
 }
 
-int64_t ThreadEmitter::allocateShared(int64_t bytes, int64_t alignment) {
-  const int64_t offset = llvm::divideCeilSigned(sharedBytes_, alignment) * alignment;
-  sharedBytes_ = offset + bytes;
-  return offset;
-}
-
 Value ThreadEmitter::scratch(Operation* op, int64_t bytes, bool acrossWarps) {
   // The body of a loop has no parent while it is being built.
   Operation* parent = getBlock()->getParentOp();
@@ -194,7 +187,7 @@ Value ThreadEmitter::scratch(Operation* op, int64_t bytes, bool acrossWarps) {
   // Teams and warps that run side by side each need their own. Teams that meet at a barrier take turns.
   auto ownPart = [&](Value number, int64_t count) {
     const auto each = static_cast<int64_t>(llvm::alignTo(bytes, 16));
-    return advance(sharedMemory(allocateShared(each * count)), mul(number, each));
+    return advance(sharedMemory(allocator_.allocate(each * count)), mul(number, each));
   };
   if (op->getParentOfType<tile::EachWarpOp>())
     return ownPart(divUnsigned(threadIndex(), tile::kLanes), kernel().getThreadsAttr().getInt() / tile::kLanes);
@@ -202,7 +195,7 @@ Value ThreadEmitter::scratch(Operation* op, int64_t bytes, bool acrossWarps) {
   if (role && role.getTeams() > 1 &&
       !role->walk([](tile::RoleBarrierOp) { return WalkResult::interrupt(); }).wasInterrupted())
     return ownPart(team_.number, role.getTeamsAttr().getInt());
-  return sharedMemory(allocateShared(bytes));
+  return sharedMemory(allocator_.allocate(bytes));
 }
 
 }  // namespace warpsmith

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dialects/tile/ops.h"
+#include "dialects/tile/shared_memory.h"
 #include "lowering/ptx_builder.h"
 #include "lowering/target.h"
 
@@ -71,9 +71,8 @@ class ThreadEmitter : public PtxBuilder {
   /// Whether this thread holds the first of the copies. Null if there are none.
   Value holdsFirstCopy(const tile::Layout& layout);
 
-  /// Sets aside shared memory for the whole life of the block, and returns its offset.
-  int64_t allocateShared(int64_t bytes, int64_t alignment = 16);
-  [[nodiscard]] int64_t sharedBytes() const { return sharedBytes_; }
+  /// What is allocated here lasts for the whole life of the block.
+  tile::SharedMemory& allocator() { return allocator_; }
   /// Shared memory for `op` to pass values between threads. In a loop, first waits until its last use is over.
   Value scratch(Operation* op, int64_t bytes, bool acrossWarps);
 
@@ -84,7 +83,7 @@ class ThreadEmitter : public PtxBuilder {
   tile::KernelOp kernel_;
   Target target_;
   Team team_;
-  int64_t sharedBytes_ = 0;
+  tile::SharedMemory allocator_;
   DenseMap<Value, Registers> registers_;
   DenseMap<TypeID, std::function<LogicalResult(ThreadEmitter&, Operation*)>> rules_;
   SmallVector<std::function<std::optional<SmallVector<Type>>(Type)>> typeRules_;

@@ -8,7 +8,7 @@
 namespace warpsmith {
 namespace {
 
-constexpr int64_t kBarrierBytes = 8;
+using tile::kMbarrierBytes;
 
 int64_t clusterOf(ThreadEmitter& emitter) { return emitter.kernel().getClusterAttr().getInt(); }
 
@@ -17,8 +17,8 @@ struct Stage {
   Stage(ThreadEmitter& emitter, TypedValue<tile::RingType> ring, Value cursor)
       : index(emitter.registersOf(cursor)[0]),
         parity(emitter.registersOf(cursor)[1]),
-        full(emitter.advance(emitter.registersOf(ring).back(), emitter.mul(index, kBarrierBytes))),
-        free(emitter.advance(full, ring.getType().getStages() * kBarrierBytes)) {}
+        full(emitter.advance(emitter.registersOf(ring).back(), emitter.mul(index, kMbarrierBytes))),
+        free(emitter.advance(full, ring.getType().getStages() * kMbarrierBytes)) {}
 
   Value index, parity, full, free;
 };
@@ -63,17 +63,16 @@ int64_t firstFillingThread(tile::RingOp ring) {
 LogicalResult emitRing(ThreadEmitter& e, tile::RingOp op) {
   const int64_t stages = op.getType().getStages();
   Registers addresses;
-  for (const tile::BufferType buffer : op.getType().getBuffers())
-    addresses.push_back(e.sharedMemory(e.allocateShared(stages * buffer.alignedBytes(), buffer.alignment())));
-  addresses.push_back(e.sharedMemory(e.allocateShared(2 * stages * kBarrierBytes)));
+  for (const int64_t offset : e.allocator().allocate(op.getType())) addresses.push_back(e.sharedMemory(offset));
   e.bind(op, addresses);
 
   const tile::RingTraffic traffic(op);
   const int64_t releases = traffic.readers * (traffic.crossesBlocks ? clusterOf(e) : 1);
   emitIf(e, e.equal(e.threadIndex(), firstFillingThread(op)), [&] {
     for (int64_t i = 0; i < 2 * stages; ++i)
-      e.ptx(llvm::formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};", i * kBarrierBytes, i < stages ? 1 : releases),
-            {}, addresses.back(), Effects::Memory);
+      e.ptx(
+          llvm::formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};", i * kMbarrierBytes, i < stages ? 1 : releases),
+          {}, addresses.back(), Effects::Memory);
   });
   return success();
 }

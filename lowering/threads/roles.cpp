@@ -102,7 +102,8 @@ class RoleDispatch {
 };
 
 LogicalResult emitRoles(ThreadEmitter& emitter, tile::RolesOp op) {
-  if (!emitter.target().hasTma()) return op.emitOpError() << "needs TMA, which " << emitter.target().name << " lacks";
+  if (!emitter.target().has(CopyEngine::Tma))
+    return op.emitOpError() << "needs TMA, which " << emitter.target().name << " lacks";
   emitIf(emitter, emitter.equal(emitter.threadIndex(), 0), [&] {
     for (const Value argument : emitter.kernel().getBody()->getArguments())
       if (isa<host::TensorMapType>(argument.getType()))

@@ -19,8 +19,6 @@ void addRingRules(ThreadEmitter& emitter);
 void addRoleRules(ThreadEmitter& emitter);
 void addTmaRules(ThreadEmitter& emitter);
 void addTopKRules(ThreadEmitter& emitter);
-void addWarpMmaRules(ThreadEmitter& emitter);
-void addWgmmaRules(ThreadEmitter& emitter);
 
 /// Converts between floating-point types as fuse.convert does, two at a time where the target can.
 Registers convertFloats(PtxBuilder& builder, const Target& target, ArrayRef<Value> values, Type from, Type to);

@@ -28,8 +28,9 @@ std::string addBox(ThreadEmitter& e, Registers& operands, Value map, ValueRange 
 void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value firstRow, int64_t blocks) {
   const BufferType type = op.getBuffer().getType();
   const Registers buffer = e.registersOf(op.getBuffer());
-  // On SM120 a load that might go to another block is a call into the driver. Elsewhere it needs an older PTX.
-  const StringRef space = e.target().hasBlockScaledMma() && blocks == 1 ? "cta" : "cluster";
+  // Without multicast, a load that might go to another block is a call into the driver. Elsewhere it needs an older
+  // PTX.
+  const StringRef space = !e.target().has(CopyEngine::TmaMulticast) && blocks == 1 ? "cta" : "cluster";
   for (int64_t column = 0; column < type.columns(); column += type.panelColumns()) {
     const Value rows = e.advance(buffer[0], e.mul(firstRow, type.panelBytes()));
     Registers operands = {e.advance(rows, column * type.elementBytes() * type.rows()), buffer[1]};
@@ -98,9 +99,9 @@ class PieceStore {
         crewWarps_(tile::warpsOfPiece(layout_, piece_)),
         crew_(e.divUnsigned(e.add(e.mul(e.team().number, e.team().warps), e.team().uniformWarp), crewWarps_)) {
     const int64_t crews = op->getParentOfType<tile::RoleOp>().getTeamsAttr().getInt() * e.team().warps / crewWarps_;
-    const int64_t crewBytes = op.getSlotsAttr().getInt() * piece_.bytes();
+    const int64_t slots = op.getSlotsAttr().getInt();
     slots_ =
-        e.advance(e.sharedMemory(e.allocateShared(crews * crewBytes, piece_.alignment())), e.mul(crew_, crewBytes));
+        e.advance(e.sharedMemory(e.allocator().allocate(piece_, crews * slots)), e.mul(crew_, slots * piece_.bytes()));
   }
 
   LogicalResult run() {

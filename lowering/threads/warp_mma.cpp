@@ -8,11 +8,11 @@ namespace warpsmith {
 namespace {
 
 /// Scales are always taken from the first byte and the first lanes of a quad, as in the kernels known to work.
-Registers multiply(ThreadEmitter& e, const tile::WarpMmaFormat& format, const WarpMmaOperands& operands) {
+Registers multiply(ThreadEmitter& e, tile::WarpMmaAttr atom, const WarpMmaOperands& operands) {
   const std::string opcode =
       llvm::formatv("mma.sync.aligned.m16n8k{0}.row.col.kind::{1}.block_scale.scale_vec::{2}X.f32.{3}.{4}.f32.{5}",
-                    format.depth(), format.takesNibbles() ? "mxf4nvf4" : "mxf8f6f4", format.scaleCount(),
-                    fuse::codeName(format.a), fuse::codeName(format.b), tile::scaleName(format.scale));
+                    atom.getDepth(), atom.takesNibbles() ? "mxf4nvf4" : "mxf8f6f4", atom.scaleCount(),
+                    fuse::codeName(atom.getA()), fuse::codeName(atom.getB()), tile::scaleName(atom.getScale()));
   Registers inputs(operands.a);
   llvm::append_range(inputs, operands.b);
   llvm::append_range(inputs, operands.addend);
@@ -25,7 +25,7 @@ Registers multiply(ThreadEmitter& e, const tile::WarpMmaFormat& format, const Wa
 LogicalResult emitWarpMma(ThreadEmitter& e, tile::WarpMmaOp op) {
   if (!e.target().hasFp8Conversions())
     return op.emitOpError() << "needs FP8 tensor cores, which " << e.target().name << " lacks";
-  const auto instruction = e.target().hasBlockScaledMma() ? multiply : emulateWarpMma;
+  const auto instruction = e.target().hasAtom(tile::WarpMmaAttr::getMnemonic()) ? multiply : emulateWarpMma;
   const Registers a = e.registersOf(op.getA());
   const Registers b = e.registersOf(op.getB());
   const Registers addend = e.registersOf(op.getAddend());
@@ -33,7 +33,7 @@ LogicalResult emitWarpMma(ThreadEmitter& e, tile::WarpMmaOp op) {
   const Value aScales = e.select(e.equal(e.bitAnd(e.lane(), 1), 0), ofRows[0], ofRows[1]);
   Registers result;
   for (auto [i, bScales] : llvm::enumerate(e.registersOf(op.getBScales())))
-    result.append(instruction(e, tile::WarpMmaFormat::of(op),
+    result.append(instruction(e, op.getAtom(),
                               {a, ArrayRef(b).slice(2 * i, 2), ArrayRef(addend).slice(4 * i, 4), aScales, bScales}));
   e.bind(op, result);
   return success();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "dialects/tile/warp_mma.h"
 #include "lowering/threads/emitter.h"
 
 namespace warpsmith {
@@ -14,6 +13,6 @@ struct WarpMmaOperands {
 
 /// The instruction's four results, from the plain FP8 mma.sync of older GPUs. It is slow, and serves to test the code
 /// around the instruction on them.
-Registers emulateWarpMma(ThreadEmitter& emitter, const tile::WarpMmaFormat& format, const WarpMmaOperands& operands);
+Registers emulateWarpMma(ThreadEmitter& emitter, tile::WarpMmaAttr atom, const WarpMmaOperands& operands);
 
 }  // namespace warpsmith

@@ -22,8 +22,8 @@ double biasFactor(Type type) {
 
 class Emulation {
  public:
-  Emulation(ThreadEmitter& emitter, const tile::WarpMmaFormat& format, const WarpMmaOperands& operands)
-      : e_(&emitter), format_(format), operands_(operands) {}
+  Emulation(ThreadEmitter& emitter, tile::WarpMmaAttr atom, const WarpMmaOperands& operands)
+      : e_(&emitter), atom_(atom), operands_(operands) {}
 
   Registers run() {
     ThreadEmitter& e = *e_;
@@ -32,10 +32,10 @@ class Emulation {
     };
     const std::array ofRows = scalesOf(operands_.aScales, e.bitAnd(e.lane(), ~3), 1);
     const std::array ofColumns = scalesOf(operands_.bScales, e.mul(e.bitAnd(e.lane(), 3), 8), 4);
-    const double factor = biasFactor(format_.a) * biasFactor(format_.b);
+    const double factor = biasFactor(atom_.getA()) * biasFactor(atom_.getB());
 
     Registers totals = llvm::map_to_vector(operands_.addend, [&](Value x) { return toF64(x); });
-    for (int64_t block = 0; block < format_.scaleCount(); ++block)
+    for (int64_t block = 0; block < atom_.scaleCount(); ++block)
       for (auto [i, sum] : llvm::enumerate(sumBlock(block))) {
         const Value scale = e.mul(e.mul(scaleOf(ofRows.at(i / 2), block), factor), scaleOf(ofColumns.at(i % 2), block));
         totals[i] = e.add(totals[i], e.mul(toF64(sum), scale));
@@ -48,9 +48,9 @@ class Emulation {
 
   Value scaleOf(Value word, int64_t block) {
     ThreadEmitter& e = *e_;
-    const int64_t usedBits = isa<Float8E8M0FNUType>(format_.scale) ? 0xFF : 0x7F;
+    const int64_t usedBits = isa<Float8E8M0FNUType>(atom_.getScale()) ? 0xFF : 0x7F;
     const Value byte = e.convert(e.bitAnd(e.shiftRightUnsigned(word, 8 * block), usedBits), e.getI8Type());
-    return toF64(convertFloats(e, e.target(), byte, format_.scale, e.getF32Type()).front());
+    return toF64(convertFloats(e, e.target(), byte, atom_.getScale(), e.getF32Type()).front());
   }
 
   /// Moves the fields of four codes, a byte each, to those of e4m3.
@@ -66,13 +66,13 @@ class Emulation {
   /// are summed in another order: the even ones, then the odd.
   Registers fragment(ArrayRef<Value> words, Type type, int64_t block) {
     ThreadEmitter& e = *e_;
-    if (!format_.takesNibbles()) return llvm::map_to_vector(words, [&](Value word) { return toFp8(word, type); });
+    if (!atom_.takesNibbles()) return llvm::map_to_vector(words, [&](Value word) { return toFp8(word, type); });
     const size_t count = words.size() / 2;
-    const ArrayRef<Value> half = words.slice(block * 2 / format_.scaleCount() * count, count);
+    const ArrayRef<Value> half = words.slice(block * 2 / atom_.scaleCount() * count, count);
     Registers result;
     for (const Value word : half) result.push_back(toFp8(e.shiftLeft(word, 2), type));
     for (const Value word : half) result.push_back(toFp8(e.shiftRightUnsigned(word, 2), type));
-    if (format_.scaleCount() == 2) return result;
+    if (atom_.scaleCount() == 2) return result;
     // A block of 16 lies in two lanes of each quad.
     const Value inBlock = e.equal(e.bitAnd(e.lane(), 2), block % 2 * 2);
     return llvm::map_to_vector(result, [&](Value word) { return e.select(inBlock, word, 0); });
@@ -81,23 +81,23 @@ class Emulation {
   Registers sumBlock(int64_t block) {
     ThreadEmitter& e = *e_;
     auto name = [](Type type) { return isa<Float8E5M2Type>(type) ? "e5m2" : "e4m3"; };
-    Registers inputs = fragment(operands_.a, format_.a, block);
-    inputs.append(fragment(operands_.b, format_.b, block));
+    Registers inputs = fragment(operands_.a, atom_.getA(), block);
+    inputs.append(fragment(operands_.b, atom_.getB(), block));
     inputs.push_back(e.f32(0));
-    return e.ptx(Twine("mma.sync.aligned.m16n8k32.row.col.f32.") + name(format_.a) + "." + name(format_.b) +
+    return e.ptx(Twine("mma.sync.aligned.m16n8k32.row.col.f32.") + name(atom_.getA()) + "." + name(atom_.getB()) +
                      ".f32 {$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $10, $10, $10};",
                  SmallVector<Type>(4, e.getF32Type()), inputs, Effects::Ordered);
   }
 
   ThreadEmitter* e_;
-  tile::WarpMmaFormat format_;
+  tile::WarpMmaAttr atom_;
   WarpMmaOperands operands_;
 };
 
 }  // namespace
 
-Registers emulateWarpMma(ThreadEmitter& emitter, const tile::WarpMmaFormat& format, const WarpMmaOperands& operands) {
-  return Emulation(emitter, format, operands).run();
+Registers emulateWarpMma(ThreadEmitter& emitter, tile::WarpMmaAttr atom, const WarpMmaOperands& operands) {
+  return Emulation(emitter, atom, operands).run();
 }
 
 }  // namespace warpsmith

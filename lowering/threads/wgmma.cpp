@@ -7,8 +7,6 @@
 namespace warpsmith {
 namespace {
 
-constexpr int64_t kStepBytes = 32;
-
 std::string spelling(Type element) { return element.isBF16() ? "bf16" : fuse::codeName(element); }
 
 /// Descriptors of the matrices in a buffer, whose rows run along k.
@@ -74,17 +72,16 @@ bool followsPin(Operation* op) {
 
 LogicalResult emitMma(ThreadEmitter& e, tile::MmaOp op) {
   const RankedTensorType product = op.getType().getTile();
-  if (!e.target().hasWgmma()) return op.emitOpError() << "needs wgmma, which " << e.target().name << " lacks";
+  if (!e.target().hasAtom(tile::WgmmaAttr::getMnemonic()))
+    return op.emitOpError() << "needs wgmma, which " << e.target().name << " lacks";
   if (!e.team().uniformWarp || product.getDimSize(0) * tile::kWarpgroupWarps != e.team().warps * tile::kWarpgroupRows)
     return op.emitOpError() << "needs a role with a warpgroup for each 64 rows";
 
-  const tile::BufferType right = op.getB().getType();
+  const tile::WgmmaAttr atom = op.getAtom();
   const auto left = dyn_cast<tile::BufferType>(op.getA().getType());
-  const int64_t step = kStepBytes / right.elementBytes();
-  const std::string opcode =
-      llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3}", product.getDimSize(1), step,
-                    spelling(getElementTypeOrSelf(left ? left.getContents() : op.getA().getType())),
-                    spelling(right.getContents().getElementType()));
+  const int64_t step = atom.getDepth();
+  const std::string opcode = llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3}",
+                                           product.getDimSize(1), step, spelling(atom.getA()), spelling(atom.getB()));
   // ptxas would start this product while the last is still being used, in other registers, and then spill.
   if (followsPin(op)) fenceScheduling(e);
   std::optional<Descriptors> a;

@@ -5,29 +5,16 @@
 
 namespace warpsmith::matmul {
 
-/// How the scales of one factor lie in a stage: one for each `rows` by `depth` of its tile.
-struct ScaleGrid {
-  static ScaleGrid ofTokens(const Problem& problem, const Plan& plan);
-  static ScaleGrid ofWeights(const Problem& problem, const Plan& plan);
-  /// The weights' for all of a block's k.
-  static ScaleGrid ofTile(const Problem& problem, const Plan& plan);
+tile::BufferType plainBuffer(int64_t rows, int64_t columns, Type element);
+/// With the widest swizzle that divides a row.
+tile::BufferType swizzledBuffer(int64_t rows, int64_t columns, Type element);
 
-  int64_t rows, depth;
-  tile::BufferType buffer;
-};
+/// The columns of a stage's buffer that `k` codes of one side of the atom fill.
+int64_t stagedColumns(const Plan& plan, tile::MmaSide side, int64_t k);
 
 /// The buffers of one stage, or their types. Those that a plan does without are null or empty.
 template <class Buffer>
 struct StageOf {
-  /// Visits each, in the ring's order.
-  void forEach(function_ref<void(Buffer&)> visit) {
-    visit(tokens);
-    llvm::for_each(weights, visit);
-    if (tokenScales) visit(tokenScales);
-    llvm::for_each(weightScales, visit);
-    if (extreme) visit(extreme);
-  }
-
   Buffer tokens;
   /// One for each band.
   SmallVector<Buffer, 2> weights;
@@ -35,30 +22,38 @@ struct StageOf {
   SmallVector<Buffer, 2> weightScales;
   /// Not 0 if the product of two of the stage's scales may leave the range of f32.
   Buffer extreme;
-  /// Where `weightScales` are those of the whole tile, the stage's first column in them.
-  Value scaleColumn;
 };
 using Stage = StageOf<Value>;
+using StageTypes = StageOf<tile::BufferType>;
 
-tile::RingType stageRing(const Problem& problem, const Plan& plan);
 Stage nameBuffers(const Problem& problem, const Plan& plan, ValueRange buffers);
 
-/// Descriptions of tiles.
-tile::RingType queueRing(const Problem& problem, const Plan& plan);
+/// A block's rings. Those that a plan does without are null.
+struct Rings {
+  /// From the producers to the consumers.
+  Value stages;
+  /// Descriptions of tiles, from the tile scheduler to all others.
+  Value queue;
+  /// The DSMEM reduction of split-K.
+  Value sums;
+  /// For each band, the weight scales of a whole tile. It goes round with the queue, and shares its cursors.
+  Value tileScales;
+};
 
-/// For each band, the weight scales of a whole tile, if they are applied last or the plan stages them so. It goes round
-/// with the queue, and shares its cursors.
-tile::RingType tileScalesRing(const Problem& problem, const Plan& plan);
-bool hasTileScalesRing(const Problem& problem, const Plan& plan);
+struct RingDeclaration {
+  Value Rings::* name;
+  tile::RingType type;
+};
 
-/// Where the blocks of a split meet.
-tile::RingType sumRing(const Problem& problem, const Plan& plan);
+/// In the order of their allocation.
+SmallVector<RingDeclaration> ringsOf(const Problem& problem, const Plan& plan);
 
 /// The piece of the main output that one warp stores, or one warpgroup when swapped. Null if TMA cannot take it.
 tile::BufferType outputPiece(const Problem& problem, const Plan& plan);
-int64_t piecesPerCrew(const Problem& problem, const Plan& plan);
+/// How many of them that warp or warpgroup has in a tile.
+int64_t piecesToStore(const Problem& problem, const Plan& plan);
 
-/// At least what a block needs.
+/// What a block needs, with room for what its ops exchange between threads.
 int64_t sharedBytes(const Problem& problem, const Plan& plan);
 
 }  // namespace warpsmith::matmul

@@ -22,20 +22,22 @@ struct WorkItem {
   Value cursor;
 };
 
-/// The workspace of a plan that widens, as host addresses.
-struct WideningSpace {
-  /// A byte for each block that widens tokens, all of which fit a GPU at once. Any that is not 0 calls for a repair.
-  static constexpr int64_t kFlags = 640;
-
-  Value flags, tokens;
-};
+/// The one object of a part that has no state.
+template <class Part>
+const Part& instanceOf() {
+  static const Part part;
+  return part;
+}
 
 Value blockIndex(fuse::Builder& b);
 Value cursorAt(fuse::Builder& b, fuse::Operand stage);
 Value advance(fuse::Builder& b, Value ring, Value cursor, int64_t steps);
+/// The buffers of a stage of a ring.
+ValueRange acquire(fuse::Builder& b, tile::Side side, Value ring, Value cursor, bool shared = false);
 Value extremeOf(fuse::Builder& b, fuse::Combiner combiner, Value tile);
 
 inline constexpr int64_t kTmaAlignment = 16;
+inline constexpr int64_t kScalesInWord = 4;
 
 /// A port's stride in bytes. A single row of FP6 may have any length, so there it is rounded up to one that TMA takes.
 Value tmaStride(ProgramBuilder& host, const fuse::Port& port, int64_t axis);
@@ -52,9 +54,9 @@ struct Context {
   static Values coordinates(int64_t rank, Value group, Value row, Value column) {
     return rank == 3 ? Values{group, row, column} : Values{row, column};
   }
-  /// Describes a port to TMA, in boxes of so many rows of one panel.
-  [[nodiscard]] Value tensorMap(const fuse::Port& port, tile::BufferType buffer, int64_t rows) const;
-  [[nodiscard]] Value tensorMap(Value address, Value like, ValueRange strides, tile::BufferType buffer,
+  /// Describes a port to TMA, in boxes of so many rows of one panel. A row has `columns` of the buffer's elements.
+  [[nodiscard]] Value tensorMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows) const;
+  [[nodiscard]] Value tensorMap(Value address, Value like, ValueRange strides, int64_t columns, tile::BufferType buffer,
                                 int64_t rows) const;
   [[nodiscard]] Value laidOut(Value tile, const tile::Layout& layout) const { return layOut(b, tile, layout); }
 
@@ -64,9 +66,9 @@ struct Context {
   const Plan& plan;
   fuse::Builder& b;
   // NOLINTEND(cppcoreguidelines-avoid-const-or-ref-data-members)
-  WideningSpace space;
-  /// The ring of the weight scales of whole tiles, if there is one.
-  Value tileScales;
+  /// The host addresses of the parts of the mainloop's workspace.
+  Values workspace;
+  Rings rings;
 };
 
 }  // namespace warpsmith::matmul

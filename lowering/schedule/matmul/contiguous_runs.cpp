@@ -49,7 +49,7 @@ Value ContiguousRuns::extreme(Combiner combiner, Value vector) const {
   return extremeOf(*b_, combiner, c_->laidOut(vector, layout));
 }
 
-Segment ContiguousRuns::rowsOfSegment(Value index) const {
+RowRange ContiguousRuns::rowsOfSegment(Value index) const {
   const Value first = b_->mul(index, segmentRows());
   return {Value(), first, b_->min(b_->sub(c_->rowCount(), first), segmentRows())};
 }
@@ -76,9 +76,9 @@ ContiguousRuns::Marks ContiguousRuns::evenly(Value firstSegment, const tile::Lay
   return {mark(b.both(stops, exists)), mark(stops)};
 }
 
-Segment ContiguousRuns::rowsOfTile(Value firstSegment, Value place, const Marks& marks) const {
+RowRange ContiguousRuns::rowsOfTile(Value firstSegment, Value place, const Marks& marks) const {
   fuse::Builder& b = *b_;
-  Segment rows = rowsOfSegment(b.add(firstSegment, place));
+  RowRange rows = rowsOfSegment(b.add(firstSegment, place));
   if (segmentsPerTile() == 1) return rows;
   const Value all = c_->laidOut(places(), tile::layoutOf(marks.stops));
   const Value isLaterStop = b.both(b.notEqual(marks.stops, 0), b.less(place, all));
@@ -87,7 +87,7 @@ Segment ContiguousRuns::rowsOfTile(Value firstSegment, Value place, const Marks&
   return rows;
 }
 
-Segment ContiguousRuns::runAt(Value first, Value end) const {
+RowRange ContiguousRuns::runAt(Value first, Value end) const {
   fuse::Builder& b = *b_;
   const int64_t tokens = c_->plan.tokens();
   const Value place = b.iota({tokens}, 0, b.getI32Type());

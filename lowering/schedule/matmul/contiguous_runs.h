@@ -5,7 +5,7 @@
 // the strays, which are the rows with a group in a segment that starts with padding. Servers' packings have none.
 #pragma once
 
-#include "lowering/schedule/matmul/work.h"
+#include "lowering/schedule/matmul/tile_scheduler.h"
 
 namespace warpsmith::matmul {
 
@@ -19,7 +19,7 @@ class ContiguousRuns {
   [[nodiscard]] int64_t segmentRows() const;
   [[nodiscard]] int64_t segmentsPerLane() const;
   /// The rows of one segment, with no group.
-  [[nodiscard]] Segment rowsOfSegment(Value index) const;
+  [[nodiscard]] RowRange rowsOfSegment(Value index) const;
 
   /// Of each segment of a batch, as i32 tiles.
   struct Marks {
@@ -33,10 +33,10 @@ class ContiguousRuns {
   /// Without a trip to memory: tiles of `usualTileRows` own all rows, padding too.
   [[nodiscard]] Marks evenly(Value firstSegment, const tile::Layout& layout) const;
   /// The rows that the tile which starts at this place of a batch owns, with no group.
-  [[nodiscard]] Segment rowsOfTile(Value firstSegment, Value place, const Marks& marks) const;
+  [[nodiscard]] RowRange rowsOfTile(Value firstSegment, Value place, const Marks& marks) const;
 
   /// The run that starts at `first`, cut to a tile and at `end`. Its group is -1 if it is padding or empty.
-  [[nodiscard]] Segment runAt(Value first, Value end) const;
+  [[nodiscard]] RowRange runAt(Value first, Value end) const;
 
   /// The segments that are searched for strays in one trip to memory.
   [[nodiscard]] int64_t segmentsPerSearch() const;

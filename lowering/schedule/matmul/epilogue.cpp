@@ -89,7 +89,7 @@ void storeMainOutput(const Context& c, TileBody& body, const WorkItem& item, con
   };
   auto byTma = [&] {
     const tile::BufferType piece = outputPiece(c.problem, c.plan);
-    tile::TmaStoreOp::create(b, c.laidOut(value, layout), c.tensorMap(port, piece, piece.rows()),
+    tile::TmaStoreOp::create(b, c.laidOut(value, layout), c.tensorMap(port, c.problem.bandWidth(), piece, piece.rows()),
                              Context::coordinates(fuse::rankOf(port.value), item.group, item.row, item.column), piece,
                              c.plan.storeSlots);
     return Values();
@@ -104,7 +104,7 @@ void storeMainOutput(const Context& c, TileBody& body, const WorkItem& item, con
 
 }  // namespace
 
-Values sumOverSplit(const Context& c, Value ring, Value cursor, ValueRange bands, WorkItem& item) {
+Values sumOverSplit(const Context& c, Value cursor, ValueRange bands, WorkItem& item) {
   fuse::Builder& b = c.b;
   const int64_t rows = c.plan.tokens() / c.plan.splitK;
   const Type share = tile::withLayout(RankedTensorType::get({rows, c.plan.weights()}, b.getF32Type()),
@@ -112,7 +112,7 @@ Values sumOverSplit(const Context& c, Value ring, Value cursor, ValueRange bands
   const Value skipped = b.mul(c.rank(), rows);
   item.row = b.add(item.row, skipped);
   item.rows = b.sub(item.rows, skipped);
-  return tile::ClusterSumOp::create(b, SmallVector<Type>(bands.size(), share), ring, cursor, bands).getSums();
+  return tile::ClusterSumOp::create(b, SmallVector<Type>(bands.size(), share), c.rings.sums, cursor, bands).getSums();
 }
 
 void finishTile(const Context& c, const WorkItem& item, ValueRange bands) {

@@ -5,8 +5,9 @@
 
 namespace warpsmith::matmul {
 
-/// Adds the bands over the cluster's blocks. Each is left with its share of the tokens, which `item` is cut down to.
-Values sumOverSplit(const Context& context, Value ring, Value cursor, ValueRange bands, WorkItem& item);
+/// The DSMEM reduction: adds the bands over the cluster's blocks. Each is left with its share of the tokens, which
+/// `item` is cut down to.
+Values sumOverSplit(const Context& context, Value cursor, ValueRange bands, WorkItem& item);
 
 /// `bands` are tiles of tokens by weights.
 void finishTile(const Context& context, const WorkItem& item, ValueRange bands);

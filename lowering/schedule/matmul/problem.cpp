@@ -1,6 +1,7 @@
 #include "lowering/schedule/matmul/problem.h"
 
-#include "lowering/schedule/matmul/warp_mma.h"
+#include "lowering/schedule/matmul/targets/instruction_planner.h"
+#include "lowering/schedule/schedules.h"
 #include "lowering/tiling/tile_body.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 
@@ -9,13 +10,13 @@ namespace {
 
 using fuse::shapeOf;
 
-Factor factorOf(ProgramBuilder& program, Value codes, Value scales, int64_t blockRows, int64_t blockK) {
+Operand operandOf(ProgramBuilder& program, Value codes, Value scales, int64_t blockRows, int64_t blockK) {
   return {program.inputPort(codes).name, &program.inputPort(codes), &program.inputPort(scales), blockRows,
           blockK >= shapeOf(codes).back() ? 0 : blockK};
 }
 
 void findStack(ProgramBuilder& program, Problem& problem) {
-  Factor& weights = problem.weights;
+  Operand& weights = problem.weights;
   const int64_t rows = problem.n / problem.op.getBStacked();
   if (rows == problem.n || rows % weights.blockRows == 0) return;
   weights.stackedRows = rows;
@@ -25,17 +26,38 @@ void findStack(ProgramBuilder& program, Problem& problem) {
         program.select(program.equal(program.storedShape(*weights.scales).end()[-2], *joint), 0, weights.stackGap);
 }
 
-LogicalResult verifyFactor(const ProgramBuilder& program, const Factor& factor) {
-  auto error = [&] { return emitError(program.getLoc()) << factor.name << ": "; };
-  if (factor.codes->isOptional() || factor.scales->isOptional() || factor.codes->storage() != fuse::Storage::Strided)
-    return error() << "a factor and its scales cannot be optional, and only scales have a `storage`";
-  if (usesWarpMma(program)) return success();
-  if (fuse::elementBits(factor.codeType()) != 8)
-    return error() << program.target().name << " multiplies e4m3 and e5m2, not " << fuse::codeName(factor.codeType())
-                   << "; FP6 and FP4 need sm_120a or sm_121a";
-  if (factor.blockK % kLongestSum != 0 && factor.blockK != 32 && factor.blockK != 64)
-    return error() << "a scale covers 32, 64, a multiple of 128 or all of k, not " << factor.blockK;
+LogicalResult verifyOperand(const ProgramBuilder& program, const Operand& operand) {
+  auto error = [&] { return emitError(program.getLoc()) << operand.name << ": "; };
+  if (operand.codes->isOptional() || operand.scales->isOptional() || operand.codes->storage() != fuse::Storage::Strided)
+    return error() << "an operand and its scales cannot be optional, and only scales have a `storage`";
   return success();
+}
+
+SmallVector<const InstructionPlanner*> instructionsOf(const Target& target) {
+  SmallVector<const InstructionPlanner*> planners;
+  for (const StringRef atom : target.atoms)
+    for (const MmaInstruction& instruction : MmaInstruction::all())
+      if (instruction.atom == atom) planners.push_back(&instruction.planner());
+  return planners;
+}
+
+/// The target's first instruction that takes the operands. If none does, each says why.
+LogicalResult chooseInstruction(const ProgramBuilder& program, Problem& problem) {
+  const bool emulates = program.target().sm == 90 && program.pinned("emulate_sm120").value_or(0) != 0;
+  problem.target = emulates ? *Target::find("sm_120a") : program.target();
+  SmallVector<std::string> reasons;
+  for (const InstructionPlanner* instruction : instructionsOf(problem.target)) {
+    problem.instruction = instruction;
+    llvm::Error error = instruction->checkFormats(problem, emulates ? "emulate_sm120" : problem.target.name);
+    if (!error) return success();
+    reasons.push_back(llvm::toString(std::move(error)));
+  }
+  if (!reasons.empty()) return emitError(program.getLoc()) << llvm::join(reasons, "; ");
+  for (const Target& target : Target::all())
+    for (const InstructionPlanner* instruction : instructionsOf(target))
+      reasons.push_back(llvm::formatv("{0} ({1})", target.name, instruction->codeNames()));
+  return emitError(program.getLoc()) << "a block-scaled matmul needs " << llvm::join(reasons, " or ") << ", not "
+                                     << problem.target.name;
 }
 
 /// The slices along its columns that `value` is used through, or itself if it has any other use.
@@ -150,7 +172,7 @@ void analyseAliases(ProgramBuilder& program, Problem& problem) {
 
 }  // namespace
 
-Value Factor::scaleRow(fuse::Builder& b, Value row) const {
+Value Operand::scaleRow(fuse::Builder& b, Value row) const {
   if (stackedRows != 0) row = b.add(row, b.mul(b.divUnsigned(row, stackedRows), stackGap));
   return b.divUnsigned(row, blockRows);
 }
@@ -162,23 +184,18 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
                   .n = shape[shape.size() - 2],
                   .k = shape.back(),
                   .groups = shape.size() > 2 ? shape.front() : 1,
-                  .tokens = factorOf(program, op.getA(), op.getAScale(), 1, op.getABlockAttr().getInt()),
-                  .weights = factorOf(program, op.getB(), op.getBScale(), op.getBBlock()[0], op.getBBlock()[1]),
+                  .tokens = operandOf(program, op.getA(), op.getAScale(), 1, op.getABlockAttr().getInt()),
+                  .weights = operandOf(program, op.getB(), op.getBScale(), op.getBBlock()[0], op.getBBlock()[1]),
                   .grouping = op.getGrouping() ? &program.inputPort(op.getGrouping()) : nullptr,
-                  .batchInvariant = program.kernel().getBatchInvariant(),
-                  .warpMma = usesWarpMma(program)};
+                  .batchInvariant = program.kernel().getBatchInvariant()};
   if (auto names = op->getAttrOfType<DictionaryAttr>("names"))
-    for (auto [key, factor] : {std::pair("a", &problem.tokens), std::pair("b", &problem.weights)})
-      if (auto name = names.getAs<StringAttr>(key)) factor->name = name;
-  if (!program.target().hasWgmma() && !problem.warpMma)
-    return emitError(program.getLoc())
-           << "a block-scaled matmul needs sm_90a (e4m3, e5m2), or sm_120a or sm_121a (also e3m2, e2m3, e2m1), not "
-           << program.target().name;
+    for (auto [key, operand] : {std::pair("a", &problem.tokens), std::pair("b", &problem.weights)})
+      if (auto name = names.getAs<StringAttr>(key)) operand->name = name;
   if (problem.k % 32 != 0 || std::max({problem.n, problem.k, problem.groups}) > 1 << 24)
     return op.emitOpError() << "needs k to be a multiple of 32, and no size of b above 2^24, but has "
                             << op.getB().getType();
-  if (failed(verifyFactor(program, problem.tokens)) || failed(verifyFactor(program, problem.weights)) ||
-      (problem.warpMma && failed(verifyWarpMmaFormats(program, problem))) || failed(findSources(program, problem)) ||
+  if (failed(verifyOperand(program, problem.tokens)) || failed(verifyOperand(program, problem.weights)) ||
+      failed(chooseInstruction(program, problem)) || failed(findSources(program, problem)) ||
       failed(analyseEpilogue(program, problem)))
     return failure();
   findStack(program, problem);
@@ -187,10 +204,25 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
 }
 
 int64_t Problem::sumDepth() const {
-  auto depth = [](const Factor& factor) { return factor.blockK % kLongestSum == 0 ? kLongestSum : factor.blockK; };
+  auto depth = [](const Operand& operand) { return operand.blockK % kLongestSum == 0 ? kLongestSum : operand.blockK; };
   return std::min(depth(tokens), depth(weights));
 }
 
 bool Problem::scalesWeightsLast() const { return weights.blockK == 0 && !hasExtremeScales(); }
+
+LogicalResult withProblem(fuse::KernelOp kernel, const Target& target,
+                          function_ref<LogicalResult(const ProgramBuilder&, const Problem&)> use) {
+  kernel.getContext()->loadDialect<tile::TileDialect>();
+  OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
+  kernel = kernel.clone();
+  module->push_back(kernel);
+  hoistSlicesOfProduct(kernel);
+  FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
+  if (failed(sizes)) return failure();
+  SymbolTable symbols(*module);
+  ProgramBuilder program(kernel, std::move(*sizes), target, symbols);
+  const FailureOr<Problem> problem = Problem::find(program, *kernel.getOps<fuse::ScaledMatmulOp>().begin());
+  return failed(problem) ? failure() : use(program, *problem);
+}
 
 }  // namespace warpsmith::matmul

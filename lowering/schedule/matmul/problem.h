@@ -13,7 +13,7 @@ inline constexpr int64_t kLongestSum = 128;
 /// In the contiguous layout a group usually starts at a multiple of so many rows. Only speed rests on it.
 inline constexpr int64_t kUsualGroupAlignment = 128;
 
-struct Factor {
+struct Operand {
   /// What messages call it.
   StringRef name;
   const fuse::Port* codes = nullptr;
@@ -29,7 +29,10 @@ struct Factor {
   /// The row of the scales for a row of the codes.
   Value scaleRow(fuse::Builder& b, Value row) const;
   [[nodiscard]] Type codeType() const { return getElementTypeOrSelf(codes->type); }
-  [[nodiscard]] bool scalesByPowersOfTwo() const { return isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales->type)); }
+  [[nodiscard]] Type scaleType() const { return getElementTypeOrSelf(scales->type); }
+  [[nodiscard]] bool scalesByPowersOfTwo() const { return isa<Float8E8M0FNUType>(scaleType()); }
+  /// A scale covers 32, 64, a multiple of 128 or all of k.
+  [[nodiscard]] bool hasOrdinaryBlock() const { return blockK % kLongestSum == 0 || blockK == 32 || blockK == 64; }
 };
 
 /// Columns of the product, or of a table with a row for each group, from `origin` on.
@@ -59,7 +62,7 @@ struct Problem {
   fuse::ScaledMatmulOp op;
   GroupLayout layout = GroupLayout::Dense;
   int64_t n = 0, k = 0, groups = 1;
-  Factor tokens, weights;
+  Operand tokens, weights;
   /// Null in the dense layout.
   const fuse::Port* grouping = nullptr;
 
@@ -83,8 +86,14 @@ struct Problem {
   /// These are a race between blocks, unless a tile holds all columns.
   SmallVector<Alias> aliasesAcrossTiles;
   bool batchInvariant = false;
-  /// The instruction is SM120's mma.sync, and not Hopper's wgmma.
-  bool warpMma = false;
+
+  /// What plans are made for: the kernel's target, or the one that it emulates.
+  Target target;
+  const InstructionPlanner* instruction = nullptr;
 };
+
+/// Analyses a copy of a matmul kernel without scheduling it. The problem lasts for the call of `use`.
+LogicalResult withProblem(fuse::KernelOp kernel, const Target& target,
+                          function_ref<LogicalResult(const ProgramBuilder&, const Problem&)> use);
 
 }  // namespace warpsmith::matmul

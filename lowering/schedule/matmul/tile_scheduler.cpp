@@ -1,10 +1,10 @@
-// The rows fall into segments, and these into tiles of tokens. The dispatcher takes the segments a batch at a time: it
-// numbers the batch's token tiles by a running sum, pairs them with the weight tiles, and takes every gridth of these.
-// So empty groups cost nothing, and the blocks' loads differ by one tile at most.
-#include "lowering/schedule/matmul/work.h"
+// The tile scheduler takes the groups a batch at a time: it numbers the batch's token tiles by a prefix sum, pairs them
+// with the weight tiles, and takes every gridth of these. So empty groups cost nothing, and the blocks' loads differ by
+// one tile at most.
+#include "lowering/schedule/matmul/tile_scheduler.h"
 
 #include "lowering/schedule/matmul/contiguous_runs.h"
-#include "lowering/schedule/matmul/scales.h"
+#include "lowering/schedule/matmul/loaders/loader.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -13,7 +13,8 @@ using fuse::Combiner;
 using tile::Axis;
 using tile::kLanes;
 
-constexpr int64_t kMostSegmentsALane = 8;
+constexpr int64_t kMostGroupsALane = 8;
+constexpr int64_t kManyWaves = 16;
 constexpr std::array kItemFields = {&WorkItem::group, &WorkItem::row, &WorkItem::rows, &WorkItem::column,
                                     &WorkItem::together};
 
@@ -23,12 +24,24 @@ int64_t columnUnits(const Problem& problem, const Plan& plan) {
   return llvm::divideCeilSigned(problem.bandWidth(), plan.weights() * pairedIf(plan, Multicast::Tokens));
 }
 
-/// Gives the rows that start at a token tile, by the tile's number. They are cut to the tile later.
-using Locate = function_ref<Segment(Value)>;
+/// A host bound on the tiles, or on the pairs of them that a multicast cluster takes. Contiguous runs that are not
+/// aligned as usual can make more.
+Value mostWorkItems(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
+  const Value tokens = problem.tokens.codes->value;
+  const Value rows = host.size(tokens, fuse::rankOf(tokens) - 2);
+  Value tiles = host.ceilDiv(
+      rows, problem.layout == GroupLayout::Contiguous ? ContiguousRuns::usualTileRows(plan) : plan.tokens());
+  if (problem.layout == GroupLayout::Masked) tiles = host.mul(tiles, problem.groups);
+  if (problem.layout == GroupLayout::Offsets) tiles = host.min(host.add(tiles, problem.groups - 1), rows);
+  return host.mul(host.ceilDiv(tiles, pairedIf(plan, Multicast::Weights)), columnUnits(problem, plan));
+}
 
-class Dispatcher {
+/// Gives the rows that start at a token tile, by the tile's number. They are cut to the tile later.
+using Locate = function_ref<RowRange(Value)>;
+
+class TileScheduler {
  public:
-  Dispatcher(const Context& context, Value queue) : c_(&context), b_(&context.b), queue_(queue) {}
+  explicit TileScheduler(const Context& context) : c_(&context), b_(&context.b), queue_(context.rings.queue) {}
 
   /// Returns the queue's cursor.
   Value run(Value cursor) {
@@ -39,7 +52,7 @@ class Dispatcher {
                        [&](Value tile) { return from({b.i32(0), b.i32(0), c_->rowCount()}, tile); })[0];
 
     if (c_->problem.layout == GroupLayout::Contiguous) return takeContiguousRows(start);
-    const int64_t perLane = std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostSegmentsALane);
+    const int64_t perLane = std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostGroupsALane);
     return loopFor(
         b, b.ceilDiv(b.i32(c_->problem.groups), perLane * kLanes), start,
         [&](Value batch, ValueRange state) { return takeGroups(b.mul(batch, perLane * kLanes), perLane, state); })[0];
@@ -48,8 +61,7 @@ class Dispatcher {
   /// Returns the next cursor.
   Value publish(Value cursor, const WorkItem& item) {
     fuse::Builder& b = *b_;
-    const ValueRange buffers =
-        tile::AcquireOp::create(b, tile::buffersOf(queue_.getType()), tile::Side::Fill, queue_, cursor).getBuffers();
+    const ValueRange buffers = acquire(b, tile::Side::Fill, queue_, cursor);
     for (auto [word, field] : llvm::enumerate(kItemFields))
       tile::WriteOp::create(b, item.*field, buffers.front(), ArrayRef<int64_t>{0, static_cast<int64_t>(word)});
 
@@ -60,7 +72,7 @@ class Dispatcher {
  private:
   Value tilesOf(Value rows) { return b_->divUnsigned(b_->add(rows, c_->plan.tokens() - 1), c_->plan.tokens()); }
 
-  Segment from(const Segment& whole, Value tile) {
+  RowRange from(const RowRange& whole, Value tile) {
     const Value skipped = b_->mul(tile, c_->plan.tokens());
     return {whole.group, b_->add(whole.first, skipped), b_->sub(whole.count, skipped)};
   }
@@ -82,12 +94,11 @@ class Dispatcher {
   Values takeGroups(Value firstGroup, int64_t perLane, ValueRange state) {
     fuse::Builder& b = *b_;
     const Value places = b.iota({perLane * kLanes}, 0, b.getI32Type());
-    const Value tiles =
-        c_->laidOut(tilesOf(segmentOfGroup(*c_, b.add(places, firstGroup)).count), batchLayout(perLane));
+    const Value tiles = c_->laidOut(tilesOf(rowsOfGroup(*c_, b.add(places, firstGroup)).count), batchLayout(perLane));
     const Value ends = tile::PrefixSumOp::create(b, tiles.getType(), tiles, /*inclusive=*/true);
     return takeTiles(extremeOf(b, Combiner::Max, ends), state, [&](Value tile) {
       const Value isPast = b.lessEqual(ends, tile);
-      const Segment group = segmentOfGroup(*c_, b.add(firstGroup, countPast(isPast, places)));
+      const RowRange group = rowsOfGroup(*c_, b.add(firstGroup, countPast(isPast, places)));
       return from(group, b.sub(tile, extremeOf(b, Combiner::Max, b.select(isPast, ends, 0))));
     });
   }
@@ -176,13 +187,13 @@ class Dispatcher {
     fuse::Builder& b = *b_;
     if (c_->plan.multicast == Multicast::Tokens) column = b.add(b.mul(column, 2), c_->rank());
     // A block without a tile repeats its partner's and stores nothing, since the two fill their stages in step.
-    SmallVector<Segment, 2> tiles;
+    SmallVector<RowRange, 2> tiles;
     if (c_->plan.multicast == Multicast::Weights) {
       const Value own = b.add(b.mul(row, 2), c_->rank());
       const Value last = b.sub(tokenTiles, 1);
       for (const int64_t other : {0, 1}) {
         const Value tile = b.bitXor(own, other);
-        Segment& rows = tiles.emplace_back(locate(b.min(tile, last)));
+        RowRange& rows = tiles.emplace_back(locate(b.min(tile, last)));
         rows.count = b.select(b.lessEqual(tile, last), rows.count, 0);
       }
     } else {
@@ -193,22 +204,22 @@ class Dispatcher {
   }
 
   /// A product for each run in the rows that this block owns. A pair goes through its two sets of rows in step.
-  Value queueRuns(Value cursor, ArrayRef<Segment> owned, Value column) {
+  Value queueRuns(Value cursor, ArrayRef<RowRange> owned, Value column) {
     fuse::Builder& b = *b_;
     Values start = {cursor};
-    for (const Segment& rows : owned) start.push_back(rows.first);
+    for (const RowRange& rows : owned) start.push_back(rows.first);
     return doWhile(b, start, [&](ValueRange now) {
       Values next = {b.truth(false), Value()};
-      SmallVector<Segment, 2> runs;
+      SmallVector<RowRange, 2> runs;
       Value anyGroup = b.i32(-1);
       for (auto [rows, first] : llvm::zip(owned, now.drop_front())) {
         const Value end = b.add(rows.first, rows.count);
-        const Segment& run = runs.emplace_back(ContiguousRuns(*c_).runAt(first, end));
+        const RowRange& run = runs.emplace_back(ContiguousRuns(*c_).runAt(first, end));
         next.push_back(b.add(first, run.count));
         next[0] = b.bitOr(next[0], b.less(next.back(), end));
         anyGroup = b.max(anyGroup, run.group);
       }
-      for (Segment& run : runs) {
+      for (RowRange& run : runs) {
         const Value isPadding = b.less(run.group, 0);
         run = {b.select(isPadding, anyGroup, run.group), run.first, b.select(isPadding, 0, run.count)};
       }
@@ -218,10 +229,10 @@ class Dispatcher {
   }
 
   /// `tiles` are this block's, and its partner's if they share weights.
-  Value queueTile(Value cursor, ArrayRef<Segment> tiles, Value column) {
+  Value queueTile(Value cursor, ArrayRef<RowRange> tiles, Value column) {
     fuse::Builder& b = *b_;
     const Plan& plan = c_->plan;
-    Segment own = tiles.front();
+    RowRange own = tiles.front();
     const int64_t columns = llvm::divideCeilSigned(c_->problem.bandWidth(), plan.weights());
     if (plan.multicast == Multicast::Tokens && columns % 2 != 0) {
       own.count = b.select(b.less(column, columns), own.count, 0);
@@ -231,7 +242,12 @@ class Dispatcher {
     const WorkItem item = {own.group, own.first, b.min(b.max(own.count, 0), plan.tokens()),
                            b.mul(column, plan.weights()), together};
     const Value next = publish(cursor, item);
-    if (c_->tileScales) stageTileScales(*c_, item, cursor);
+    for (const Loader* loader : plan.loaders)
+      if (const std::optional<RingDeclaration> declared = loader->tileRing(c_->problem, plan)) {
+        const Value ring = c_->rings.*declared->name;
+        loader->fillTileRing(*c_, item, acquire(b, tile::Side::Fill, ring, cursor));
+        tile::ReleaseOp::create(b, tile::Side::Fill, ring, cursor);
+      }
     return next;
   }
 
@@ -239,15 +255,6 @@ class Dispatcher {
   fuse::Builder* b_;
   Value queue_;
 };
-
-Value anyFlagIsSet(const Context& c) {
-  constexpr int64_t kWords = WideningSpace::kFlags / 4;
-  const tile::Layout layout = tile::Layout({{Axis::Register, 4, 0}, {Axis::Lane, kLanes, 0}}).resized(0, kWords);
-  const Type type = tile::withLayout(RankedTensorType::get({kWords}, c.b.getI32Type()), layout);
-  const Value words = tile::LoadOp::create(c.b, type, c.space.flags, ValueRange(), ArrayRef<int64_t>{4}, Value(),
-                                           Value(), /*alignment=*/16);
-  return c.b.notEqual(extremeOf(c.b, Combiner::Max, words), 0);
-}
 
 }  // namespace
 
@@ -257,7 +264,7 @@ Value loadGrouping(const Context& c, Value index, fuse::Operand limit) {
             {llvm::to_vector(fuse::shapeOf(index)), {{.index = c.i64(index)}}, c.b.lessUnsigned(index, limit)});
 }
 
-Segment segmentOfGroup(const Context& c, Value group) {
+RowRange rowsOfGroup(const Context& c, Value group) {
   fuse::Builder& b = c.b;
   const int64_t groups = c.problem.groups;
   auto clamped = [&](Value row, fuse::Operand least) { return b.min(b.max(row, least), c.rowCount()); };
@@ -266,35 +273,35 @@ Segment segmentOfGroup(const Context& c, Value group) {
   return {group, first, b.sub(clamped(loadGrouping(c, b.add(group, 1), groups + 1), first), first)};
 }
 
-Value mostWorkItems(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
-  const Value tokens = problem.tokens.codes->value;
-  const Value rows = host.size(tokens, fuse::rankOf(tokens) - 2);
-  Value tiles = host.ceilDiv(
-      rows, problem.layout == GroupLayout::Contiguous ? ContiguousRuns::usualTileRows(plan) : plan.tokens());
-  if (problem.layout == GroupLayout::Masked) tiles = host.mul(tiles, problem.groups);
-  if (problem.layout == GroupLayout::Offsets) tiles = host.min(host.add(tiles, problem.groups - 1), rows);
-  return host.mul(host.ceilDiv(tiles, pairedIf(plan, Multicast::Weights)), columnUnits(problem, plan));
+Value countClusters(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
+  const Value items = mostWorkItems(host, problem, plan);
+  const Value resident = host.max(host.div(host.mul(host.smCount(), plan.blocksPerSm), plan.cluster()), 1);
+  const Value most = host.min(items, resident);
+  if (plan.blocksPerSm > 1 || (problem.grouping && problem.layout != GroupLayout::Contiguous)) return most;
+  // The fewest that need no more waves: full waves share more of the cache, and idle multiprocessors spare power.
+  // Padding makes the contiguous layout's count a bound, which matters little only over many waves.
+  const Value waves = host.ceilDiv(items, resident);
+  const Value fewest = host.ceilDiv(items, host.max(waves, 1));
+  return problem.grouping ? host.select(host.less(waves, kManyWaves), most, fewest) : fewest;
 }
 
-void dispatchWork(const Context& c, Value queue, bool isRepair) {
+void scheduleTiles(const Context& c, function_ref<Value(const Context&)> onlyIf) {
   fuse::Builder& b = c.b;
-  Dispatcher dispatcher(c, queue);
+  TileScheduler scheduler(c);
   const Value start = cursorAt(b, 0);
-  auto run = [&] { return Values{dispatcher.run(start)}; };
-  const Value end = (isRepair ? when(b, anyFlagIsSet(c), start, run) : run()).front();
+  auto run = [&] { return Values{scheduler.run(start)}; };
+  const Value end = (onlyIf ? when(b, onlyIf(c), start, run) : run()).front();
   const Value zero = b.i32(0);
-  dispatcher.publish(end, {b.i32(-1), zero, zero, zero, zero});
+  scheduler.publish(end, {b.i32(-1), zero, zero, zero, zero});
 }
 
-void forEachWorkItem(const Context& c, Value queue, ValueRange carried,
-                     function_ref<Values(const WorkItem&, ValueRange)> body) {
+void forEachWorkItem(const Context& c, ValueRange carried, function_ref<Values(const WorkItem&, ValueRange)> body) {
   fuse::Builder& b = c.b;
+  const Value queue = c.rings.queue;
   Values start = {cursorAt(b, 0)};
   llvm::append_range(start, carried);
   doWhile(b, start, [&](ValueRange state) {
-    const ValueRange buffers = tile::AcquireOp::create(b, tile::buffersOf(queue.getType()), tile::Side::Drain, queue,
-                                                       state[0], /*shared=*/true)
-                                   .getBuffers();
+    const ValueRange buffers = acquire(b, tile::Side::Drain, queue, state[0], /*shared=*/true);
     WorkItem item{.cursor = state[0]};
     for (auto [word, field] : llvm::enumerate(kItemFields))
       item.*field =

@@ -2,47 +2,47 @@
 // a coarser scale is repeated. Scales beyond the tensor or the group are 0, since padding may hold NaN.
 #include <numeric>
 
-#include "lowering/schedule/matmul/scales.h"
-#include "lowering/schedule/matmul/warp_mma.h"
+#include "lowering/schedule/matmul/loaders/loader.h"
+#include "lowering/schedule/matmul/loaders/scales.h"
 
 namespace warpsmith::matmul {
 namespace {
 
 using fuse::Storage;
 
-/// Loads the scales of one factor's tile: a vector of words, one a row, for each column of its buffer.
-class ScaleLoader {
+/// Loads the scales of one operand's tile: a vector of words, one a row, for each column of its buffer.
+class WordReader {
  public:
-  /// `first` is the tile's first row in the factor, and `live` how many of its `rows` exist.
-  ScaleLoader(const Context& context, const Factor& factor, Value group, Value first, Value live, int64_t rows)
+  /// `first` is the tile's first row in the operand, and `live` how many of its `rows` exist.
+  WordReader(const Context& context, const Operand& operand, Value group, Value first, Value live, int64_t rows)
       : c_(&context),
         b_(&context.b),
-        factor_(&factor),
+        operand_(&operand),
         access_(context.host, TensorAccess::Strides::Any),
-        depth_(warpMmaFormat(context.problem).scaleDepth()),
+        depth_(context.plan.atom.getScaleDepth()),
         span_(std::min(kScalesInWord * depth_, context.plan.tileK)),
         layout_(tile::Layout({{tile::Axis::Lane, tile::kLanes, 0}}).resized(0, rows)) {
     const Value place = b_->iota({rows}, 0, b_->getI32Type());
     rows_ = {.shape = {rows}, .mask = b_->less(place, live)};
-    if (fuse::rankOf(factor.scales->value) == 3) rows_.subscripts.push_back({.index = context.i64(group)});
-    rows_.subscripts.push_back(factor.blockRows == 1
+    if (fuse::rankOf(operand.scales->value) == 3) rows_.subscripts.push_back({.index = context.i64(group)});
+    rows_.subscripts.push_back(operand.blockRows == 1
                                    ? Subscript{0, context.i64(first)}
-                                   : Subscript{.index = context.i64(factor.scaleRow(*b_, b_->add(place, first)))});
+                                   : Subscript{.index = context.i64(operand.scaleRow(*b_, b_->add(place, first)))});
   }
 
   Values load(Value k) {
-    auto columns = [&](Value (ScaleLoader::*loadColumn)(Value)) {
+    auto columns = [&](Value (WordReader::*loadColumn)(Value)) {
       Values words;
       for (int64_t ahead = 0; ahead < c_->plan.tileK; ahead += span_)
         words.push_back(c_->laidOut((this->*loadColumn)(b_->add(k, ahead)), layout_));
       return words;
     };
-    auto byWords = [&] { return columns(&ScaleLoader::loadWord); };
-    auto byBytes = [&] { return columns(&ScaleLoader::gatherWord); };
-    const fuse::Port& port = *factor_->scales;
+    auto byWords = [&] { return columns(&WordReader::loadWord); };
+    auto byBytes = [&] { return columns(&WordReader::gatherWord); };
+    const fuse::Port& port = *operand_->scales;
     const bool endsInsideWord =
         port.storage() == Storage::Strided && fuse::shapeOf(port.type).back() % kScalesInWord != 0;
-    if (factor_->blockK != depth_ || endsInsideWord) return byBytes();
+    if (operand_->blockK != depth_ || endsInsideWord) return byBytes();
     if (port.storage() == Storage::PackedI32) return byWords();
     return branch(*b_, b_->equal(wordFault(c_->host, port, kScalesInWord), 0), byWords, byBytes);
   }
@@ -53,7 +53,7 @@ class ScaleLoader {
     const Plan& plan = c_->plan;
     Window window = rows_;
     window.subscripts.push_back(
-        {.index = factor_->blockK == 0 ? Value() : c_->i64(b_->divUnsigned(k, factor_->blockK))});
+        {.index = operand_->blockK == 0 ? Value() : c_->i64(b_->divUnsigned(k, operand_->blockK))});
     if (plan.steps * plan.splitK * plan.tileK != c_->problem.k)
       window.mask = b_->both(window.mask, b_->less(k, c_->problem.k));
     return window;
@@ -63,7 +63,7 @@ class ScaleLoader {
     fuse::Builder& b = *b_;
     const int64_t wordDepth = kScalesInWord * depth_;
     const Value start = span_ == wordDepth ? k : b.bitAnd(k, -wordDepth);
-    Value word = access_.loadWords(b, *factor_->scales, at(start));
+    Value word = access_.loadWords(b, *operand_->scales, at(start));
     if (const int64_t inLastWord = c_->problem.k % wordDepth / depth_; inLastWord != 0) {
       const Value isLast = b.less(c_->problem.k - wordDepth, start);
       word = b.bitAnd(word, b.select(isLast, b.i32(llvm::maxIntN(8 * inLastWord + 1)), -1));
@@ -73,10 +73,10 @@ class ScaleLoader {
 
   Value gatherWord(Value k) {
     fuse::Builder& b = *b_;
-    const int64_t step = std::gcd(factor_->blockK, span_);
+    const int64_t step = std::gcd(operand_->blockK, span_);
     Value word;
     for (int64_t ahead = 0; ahead < span_; ahead += step) {
-      const Value scale = access_.load(b, *factor_->scales, at(b.add(k, ahead)));
+      const Value scale = access_.load(b, *operand_->scales, at(b.add(k, ahead)));
       const Value byte = b.shiftLeft(b.zeroExtend(b.bitcast(scale, b.getI8Type()), b.getI32Type()), ahead / depth_ * 8);
       word = word ? b.bitOr(word, byte) : byte;
     }
@@ -86,7 +86,7 @@ class ScaleLoader {
 
   const Context* c_;
   fuse::Builder* b_;
-  const Factor* factor_;
+  const Operand* operand_;
   TensorAccess access_;
   /// The k of one byte, and of the bytes that a stage uses of one word.
   int64_t depth_, span_;
@@ -94,23 +94,41 @@ class ScaleLoader {
   Window rows_;
 };
 
-}  // namespace
-
 void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stage& stage) {
   fuse::Builder& b = c.b;
   // All loads start before the first is stored.
   SmallVector<std::pair<Value, Values>> loaded;
   loaded.emplace_back(stage.tokenScales,
-                      ScaleLoader(c, c.problem.tokens, item.group, item.row, item.rows, c.plan.tokens()).load(k));
+                      WordReader(c, c.problem.tokens, item.group, item.row, item.rows, c.plan.tokens()).load(k));
   const int64_t width = c.problem.bandWidth();
   const Value live = width % c.plan.weights() == 0 ? b.i32(c.plan.weights()) : b.sub(width, item.column);
   for (auto [band, buffer] : llvm::enumerate(stage.weightScales)) {
     const Value first = b.add(item.column, band * width);
-    loaded.emplace_back(buffer, ScaleLoader(c, c.problem.weights, item.group, first, live, c.plan.weights()).load(k));
+    loaded.emplace_back(buffer, WordReader(c, c.problem.weights, item.group, first, live, c.plan.weights()).load(k));
   }
   for (const auto& [buffer, columns] : loaded)
     for (auto [column, words] : llvm::enumerate(columns))
       tile::WriteOp::create(b, words, buffer, ArrayRef<int64_t>{0, static_cast<int64_t>(column)});
 }
+
+class ScaleWords : public Loader {
+ public:
+  void addBuffers(const Problem& /*problem*/, const Plan& plan, StageTypes& stage) const override {
+    const Type word = IntegerType::get(plan.atom.getContext(), 32);
+    const int64_t words = llvm::divideCeilSigned(plan.tileK, kScalesInWord * plan.atom.getScaleDepth());
+    stage.tokenScales = plainBuffer(plan.tokens(), words, word);
+    stage.weightScales.assign(plan.bands, plainBuffer(plan.weights(), words, word));
+  }
+
+  [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& /*plan*/) const override { return 56; }
+
+  [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
+    return [&c, item](Value k, const Stage& stage) { stageScaleWords(c, item, k, stage); };
+  }
+};
+
+}  // namespace
+
+const Loader& scaleWords() { return instanceOf<ScaleWords>(); }
 
 }  // namespace warpsmith::matmul

@@ -1,11 +1,10 @@
-// Which plans a kernel gets. For each of a few sizes of a group, the candidate with the lowest estimated time wins.
-#include "lowering/schedule/matmul/cost.h"
-#include "lowering/schedule/matmul/warp_mma.h"
+// Hopper's wgmma: its formats, mainloops and candidate plans. It applies no scales.
+#include "lowering/schedule/matmul/targets/instruction_planner.h"
 
 namespace warpsmith::matmul {
 namespace {
 
-constexpr auto kRungRows = std::to_array<int64_t>({8, 16, 32, 64, 128, 256, 1024, 4096});
+constexpr auto kClassRows = std::to_array<int64_t>({8, 16, 32, 64, 128, 256, 1024, 4096});
 /// What one token sent to a few experts looks like, and the most groups for which that plan is used.
 constexpr Load kOneToken = {1, 8};
 constexpr int64_t kFewGroups = 16;
@@ -13,16 +12,16 @@ constexpr int64_t kFewGroups = 16;
 class Candidates {
  public:
   Candidates(const Problem& problem, Load load) : problem_(&problem), load_(load) {
-    const bool widens = problem.sumDepth() < kLongestSum && canWiden(problem);
+    const bool dequantises = problem.sumDepth() < kLongestSum && canDequantise(problem);
     if (load.rows <= 32)
       addSwapped();
-    else if (widens)
-      addWidened();
+    else if (dequantises)
+      addDequantised();
     else
       addUnswapped();
   }
 
-  [[nodiscard]] ArrayRef<Choices> all() const { return all_; }
+  [[nodiscard]] SmallVector<Choices> all() const { return all_; }
 
  private:
   /// Adds each split that leaves a block enough of k.
@@ -31,13 +30,13 @@ class Candidates {
     choices.try_emplace("streaming", tokenTiles == 1 && load_.groups * problem_->n * problem_->k > 1 << 25);
     const int64_t tiles = load_.groups * tokenTiles * llvm::divideCeilSigned(problem_->n, weights);
     for (int64_t split = 1; split <= 4; split *= 2) {
-      if (split > 1 && (problem_->k < 512 * split || tiles * split > 2 * usableSms(split))) break;
+      if (split > 1 && (problem_->k < 512 * split || tiles * split > 2 * problem_->target.card.usableSms(split))) break;
       choices["split_k"] = split;
       // Two blocks a multiprocessor hide each other's waits, if there are enough to go round.
-      if (tokens <= 64 && tiles * split > usableSms(split) && !choices.contains("widen")) {
+      if (tokens <= 64 && tiles * split > problem_->target.card.usableSms(split) && !choices.contains("widen")) {
         all_.push_back(choices);
         all_.back()["blocks_per_sm"] = 2;
-        // Rows of scales are read a word at a time, from a first-level cache that has what shared memory leaves.
+        // Rows of scales are read a word at a time, from an L1 cache that has what shared memory leaves.
         if (problem_->sumDepth() < kLongestSum && tokens <= 16) all_.back()["stages"] = 4;
       }
       all_.push_back(choices);
@@ -65,7 +64,7 @@ class Candidates {
       }
   }
 
-  void addWidened() {
+  void addDequantised() {
     // A small product does not win back two more launches.
     add({{"swap_ab", 0}, {"tile_m", 64}, {"tile_n", 32}}, 64, 32);
     const bool pairs = load_.groups * problem_->n * problem_->k > 1 << 24;
@@ -91,56 +90,50 @@ class Candidates {
   SmallVector<Choices> all_;
 };
 
-std::optional<Plan> bestPlan(const Problem& problem, const Target& target, const Choices& pins, Load load) {
-  std::optional<Plan> best;
-  const Candidates candidates(problem, load);
-  for (const Choices& candidate : candidates.all()) {
-    Choices choices = pins;
-    choices.insert(candidate.begin(), candidate.end());
-    const std::optional<Plan> plan = llvm::expectedToStdOptional(Plan::make(problem, target, choices));
-    if (plan && (!best || estimateClocks(problem, *plan, load) < estimateClocks(problem, *best, load))) best = plan;
-  }
-  return best;
-}
+class WgmmaPlanner : public InstructionPlanner {
+ public:
+  [[nodiscard]] StringRef codeNames() const override { return "e4m3, e5m2"; }
 
-SmallVector<Rung> climb(const Problem& problem, const Target& target, const Choices& pins) {
-  SmallVector<Rung> ladder;
-  for (const int64_t rows : kRungRows)
-    if (const std::optional<Plan> plan = bestPlan(problem, target, pins, {rows, problem.groups})) {
-      const std::optional<Plan> copying =
-          problem.grouping ? plan : bestPlan(problem, target, pins, {rows, 1, /*copiesScales=*/true});
-      if (copying && *copying != *plan)
-        ladder.push_back({.plan = *copying, .rows = rows, .needsCopies = true});
-      else if (!ladder.empty() && ladder.back().plan == *plan)
-        ladder.pop_back();
-      ladder.push_back({*plan, rows});
+  llvm::Error checkFormats(const Problem& problem, StringRef machine) const override {
+    for (const Operand* operand : {&problem.tokens, &problem.weights}) {
+      const StringRef name = operand->name;
+      if (fuse::elementBits(operand->codeType()) != 8)
+        return refuse("{0}: {1} multiplies e4m3 and e5m2, not {2}; FP6 and FP4 need sm_120a or sm_121a", name, machine,
+                      fuse::codeName(operand->codeType()));
+      if (!operand->hasOrdinaryBlock())
+        return refuse("{0}: a scale covers 32, 64, a multiple of 128 or all of k, not {1}", name, operand->blockK);
     }
-  // The host cannot tell how many masked groups are empty.
-  if (ladder.empty() || problem.groups <= kFewGroups || problem.layout == GroupLayout::Masked) return ladder;
-  if (const std::optional<Plan> plan = bestPlan(problem, target, pins, kOneToken); plan && *plan != ladder.front().plan)
-    ladder.insert(ladder.begin(), {*plan, kRungRows.front(), kFewGroups});
-  return ladder;
-}
+    return llvm::Error::success();
+  }
+
+  [[nodiscard]] llvm::Expected<const Mainloop*> mainloop(const Problem& /*problem*/,
+                                                         const Choices& choices) const override {
+    return choices.isOn("widen") ? &dequantisedMainloop() : &promotedMainloop();
+  }
+
+  [[nodiscard]] tile::MmaAtom atom(Type a, Type b, Type /*scale*/) const override {
+    return tile::WgmmaAttr::get(a.getContext(), a, b);
+  }
+
+  [[nodiscard]] SmallVector<SizeClass> sizeClasses(const Problem& problem, const Choices& pins) const override {
+    SmallVector<SizeClass> classes;
+    if (pins.contains("swap_ab") || pins.contains("tile_m") || pins.contains("tile_n")) return classes;
+    const auto add = [&](Condition condition, Load load) {
+      classes.push_back({condition, load, Candidates(problem, load).all()});
+    };
+    // The host cannot tell how many masked groups are empty.
+    if (problem.groups > kFewGroups && problem.layout != GroupLayout::Masked)
+      add({kClassRows.front(), kFewGroups}, kOneToken);
+    for (const int64_t rows : kClassRows) {
+      if (!problem.grouping) add({.rows = rows, .copiesScales = true}, {.rows = rows, .copiesScales = true});
+      add({rows}, {rows, problem.groups});
+    }
+    return classes;
+  }
+};
 
 }  // namespace
 
-llvm::Expected<Plan> repairPlan(const Problem& problem, const Target& target) {
-  return Plan::make(problem, target, {{"swap_ab", 1}, {"tile_n", 8}, {"stages", 3}});
-}
-
-FailureOr<SmallVector<Rung>> choosePlans(ProgramBuilder& program, const Problem& problem) {
-  if (failed(program.verifyScheduleKeys(Plan::keys()))) return failure();
-  Choices pins;
-  for (const StringRef key : Plan::keys())
-    if (const std::optional<int64_t> value = program.pinned(key)) pins[key.str()] = *value;
-
-  if (problem.warpMma) return chooseWarpMmaPlans(program, problem, pins);
-  const bool pinsTile = pins.contains("swap_ab") || pins.contains("tile_m") || pins.contains("tile_n");
-  SmallVector<Rung> ladder = pinsTile ? SmallVector<Rung>() : climb(problem, program.target(), pins);
-  if (!ladder.empty()) return ladder;
-  llvm::Expected<Plan> plan = Plan::make(problem, program.target(), pins);
-  if (!plan) return emitError(program.getLoc()) << "schedule: " << llvm::toString(plan.takeError());
-  return SmallVector<Rung>{{*plan}};
-}
+const InstructionPlanner& wgmmaPlanner() { return instanceOf<WgmmaPlanner>(); }
 
 }  // namespace warpsmith::matmul

@@ -1,6 +1,7 @@
-#include "lowering/schedule/matmul/widening.h"
+#include "lowering/schedule/matmul/loaders/bf16_operands.h"
 
-#include "lowering/schedule/matmul/work.h"
+#include "lowering/schedule/matmul/loaders/scales.h"
+#include "lowering/schedule/matmul/tile_scheduler.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -22,26 +23,31 @@ constexpr int64_t kNanByte = 255;
 constexpr int64_t kChunk = 16;
 constexpr int64_t kChunksAWarp = kLanes / 2;
 
-/// One warp widens each row.
+/// One warp dequantises each row.
 constexpr int64_t kPrepassRows = 8;
 constexpr int64_t kWorkspaceAlignment = 256;
 
+/// The parts of the workspace.
+constexpr size_t kFlags = 0, kTokens = 1;
+/// A byte for each block that dequantises tokens, all of which fit a GPU at once. Any that is not 0 calls for a repair.
+constexpr int64_t kFlagCount = 640;
+
 /// 2^(byte - 127 + shift) in bf16, where that is a normal number.
-Value factorsOf(fuse::Builder& b, Value bytes, int64_t shift) {
+Value asBf16(fuse::Builder& b, Value bytes, int64_t shift) {
   const Value bits = b.select(b.equal(bytes, kNanByte), 0x7FFF, b.shiftLeft(b.max(b.add(bytes, shift), 1), 7));
   return b.bitcast(b.convert(bits, b.getI16Type()), b.getBF16Type());
 }
 
 void storeFlag(const Context& c, Value value, Value mask) {
-  const Value address = c.b.add(c.space.flags, c.i64(c.b.remUnsigned(blockIndex(c.b), WideningSpace::kFlags)));
+  const Value address = c.b.add(c.workspace[kFlags], c.i64(c.b.remUnsigned(blockIndex(c.b), kFlagCount)));
   const SmallVector<int64_t> strides(fuse::rankOf(value), 0);
   tile::StoreOp::create(c.b, c.b.convert(value, c.b.getI8Type()), address, ValueRange(), strides, Value(), mask);
 }
 
-/// Widens tiles of a few rows. A lane makes half a chunk at a time, so that a warp stores whole lines.
-class TokenWidener {
+/// Dequantises tiles of a few rows. A lane makes half a chunk at a time, so that a warp stores whole lines.
+class TokenDequantiser {
  public:
-  explicit TokenWidener(const Context& context)
+  explicit TokenDequantiser(const Context& context)
       : c_(&context),
         b_(&context.b),
         chunks_(kChunksAWarp * std::min<int64_t>(llvm::divideCeilSigned(context.problem.k, kChunksAWarp * kChunk), 4)),
@@ -66,12 +72,12 @@ class TokenWidener {
           const Value strip = b.divUnsigned(now[0], across);
           const Value group = b.remUnsigned(strip, groups);
           const Value row = b.mul(b.divUnsigned(strip, groups), kPrepassRows);
-          const Value rows = masked ? segmentOfGroup(*c_, group).count : c_->rowCount();
+          const Value rows = masked ? rowsOfGroup(*c_, group).count : c_->rowCount();
           const Values inexact = when(b, b.less(row, rows), now[1], [&] {
             const Value k = b.mul(b.remUnsigned(now[0], across), chunks_ * kChunk);
-            return Values{b.bitOr(now[1], c_->laidOut(widen(group, row, rows, k), ofFlags))};
+            return Values{b.bitOr(now[1], c_->laidOut(dequantise(group, row, rows, k), ofFlags))};
           });
-          return Values{b.add(now[0], WideningSpace::kFlags), inexact.front()};
+          return Values{b.add(now[0], kFlagCount), inexact.front()};
         });
     Value any = tile::RelayoutOp::create(b, flags, end[1]);
     while (fuse::rankOf(any) > 0) any = b.reduce(Combiner::Max, any);
@@ -105,9 +111,9 @@ class TokenWidener {
   }
 
   /// Returns, for each half of a chunk, 1 if it is not exact.
-  Value widen(Value group, Value row, Value rows, Value k) {
+  Value dequantise(Value group, Value row, Value rows, Value k) {
     fuse::Builder& b = *b_;
-    const Factor& tokens = c_->problem.tokens;
+    const Operand& tokens = c_->problem.tokens;
     const Value places = b.add(b.iota({kPrepassRows}, 0, b.getI32Type()), row);
     const Value starts = b.add(b.mul(b.iota({kPrepassRows, chunks_}, 1, b.getI32Type()), kChunk), k);
     const Value exist = b.both(b.less(starts, c_->problem.k), b.less(places, rows));
@@ -124,11 +130,11 @@ class TokenWidener {
         inLayout(b, b.zeroExtend(b.bitcast(scales, b.getI8Type()), b.getI32Type()), layout_.keep({0, 1}));
 
     auto spread = [&](Value x) { return c_->laidOut(b.broadcast(x, fuse::shapeOf(codes), {0, 1}), layout_); };
-    const Value factors = spread(factorsOf(b, bytes, -kShift));
-    const Value wide = tile::WidenOp::create(b, factors.getType(), c_->laidOut(codes, layout_), factors);
+    const Value multipliers = spread(asBf16(b, bytes, -kShift));
+    const Value wide = tile::WidenOp::create(b, multipliers.getType(), c_->laidOut(codes, layout_), multipliers);
     const int64_t rowBytes = 2 * c_->problem.k;
     const Value first = b.add(b.mul(c_->i64(group), c_->i64(c_->rowCount())), c_->i64(row));
-    tile::StoreOp::create(b, wide, b.add(c_->space.tokens, b.add(b.mul(first, rowBytes), c_->i64(b.mul(k, 2)))),
+    tile::StoreOp::create(b, wide, b.add(c_->workspace[kTokens], b.add(b.mul(first, rowBytes), c_->i64(b.mul(k, 2)))),
                           ValueRange(), ArrayRef<int64_t>{rowBytes, 2 * kChunk, kChunk, 2}, Value(), spread(live),
                           /*alignment=*/16);
 
@@ -145,69 +151,79 @@ class TokenWidener {
   tile::Layout layout_;
 };
 
-}  // namespace
-
-Value weightFactors(const Context& c, Value bytes) {
+/// What the weights are multiplied by, from their scale bytes. Sets a flag if one is too large.
+Value weightMultipliers(const Context& c, Value bytes) {
   fuse::Builder& b = c.b;
   // Adding 1 takes the NaN byte out of the way.
   const Value largest = extremeOf(b, Combiner::Max, b.bitAnd(b.add(bytes, 1), 0xFF));
   storeFlag(c, b.i32(1), b.less(kLargestWeightByte + 1, largest));
-  return factorsOf(b, bytes, kShift);
+  return asBf16(b, bytes, kShift);
 }
 
-void widenStep(const Context& c, const Stage& stage, MutableArrayRef<Value> totals, function_ref<void()> release) {
-  fuse::Builder& b = c.b;
-  const Plan& plan = c.plan;
-  const ScaleGrid grid = ScaleGrid::ofWeights(c.problem, plan);
-  auto typeOf = [&](Type element, SmallVector<tile::Factor> inChunk) {
-    inChunk.append({{Axis::Lane, 8, 0},
-                    {Axis::Register, 2, 0},
-                    {Axis::Warp, plan.warpgroups * tile::kWarpgroupWarps, 0},
-                    {Axis::Register, plan.tileK / kChunk, 1}});
-    return tile::withLayout(RankedTensorType::get({plan.passM(), plan.tileK}, element), tile::Layout(inChunk));
-  };
-  const Type held = typeOf(b.getBF16Type(), {{Axis::Register, 4, 1}, {Axis::Lane, 4, 1}});
-  const Type passed = typeOf(b.getBF16Type(), {{Axis::Register, 2, 1}, {Axis::Lane, 4, 1}, {Axis::Register, 2, 1}});
-
-  Value weights;
-  for (auto [total, pass] : llvm::zip(totals, passesOf(plan))) {
-    if (pass.n == 0) {
-      const std::array<int64_t, 2> origin = {pass.m, 0};
-      const Value codes = tile::ReadOp::create(b, fuse::withElement(held, c.problem.weights.codeType()),
-                                               stage.weights[pass.band], origin);
-      const Value factors = tile::ReadOp::create(b, held, stage.weightScales[pass.band], origin,
-                                                 ArrayRef<int64_t>{grid.rows, grid.depth});
-      weights = tile::ReinterpretOp::create(b, passed, Value(tile::WidenOp::create(b, held, codes, factors)),
-                                            ArrayRef<int64_t>{0});
-    }
-    total = tile::MmaOp::create(b, b.getType<tile::InFlightType>(passType(c)), weights, stage.tokens, total,
-                                ArrayRef<int64_t>{0, 0}, ArrayRef<int64_t>{pass.n, 0}, plan.tileK);
+class Bf16Operands : public Loader {
+ public:
+  void addBuffers(const Problem& problem, const Plan& plan, StageTypes& stage) const override {
+    stage.weights.assign(plan.bands, swizzledBuffer(plan.weights(), plan.tileK, problem.weights.codeType()));
+    stage.weightScales.assign(plan.bands,
+                              ScaleGrid::ofWeights(problem, plan).buffer(BFloat16Type::get(plan.atom.getContext())));
   }
-  for (Value& total : llvm::reverse(totals)) total = tile::MmaWaitOp::create(b, passType(c), total);
-  release();
+
+  [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
+    return registersForScales(plan.bands * ScaleGrid::ofWeights(problem, plan).count());
+  }
+
+  [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
+    return [&c, item](Value k, const Stage& stage) {
+      const Value tokens = c.problem.tokens.codes->value;
+      Values strides = {c.host.i64(2 * c.problem.k)};
+      if (fuse::rankOf(tokens) == 3) strides.push_back(c.host.mul(strides.front(), c.host.size(tokens, 1)));
+      const Value map = c.tensorMap(c.workspace[kTokens], tokens, strides, c.problem.k,
+                                    cast<tile::BufferType>(stage.tokens.getType()), tokenBoxRows(c.plan));
+      loadTokens(c, item, map, k, stage.tokens);
+
+      // All loads start before the first is used.
+      const auto bands = llvm::map_to_vector(llvm::seq(c.plan.bands), [&](int64_t band) {
+        return loadWeightScales(c, ScaleGrid::ofWeights(c.problem, c.plan), item, band, k);
+      });
+      for (auto [scales, buffer] : llvm::zip(bands, stage.weightScales))
+        tile::WriteOp::create(c.b, weightMultipliers(c, scales.bytes(c.b)), buffer);
+    };
+  }
+};
+
+}  // namespace
+
+const Loader& bf16Operands() { return instanceOf<Bf16Operands>(); }
+
+Value needsRepair(const Context& c) {
+  constexpr int64_t kWords = kFlagCount / 4;
+  const tile::Layout layout = tile::Layout({{Axis::Register, 4, 0}, {Axis::Lane, kLanes, 0}}).resized(0, kWords);
+  const Type type = tile::withLayout(RankedTensorType::get({kWords}, c.b.getI32Type()), layout);
+  const Value words = tile::LoadOp::create(c.b, type, c.workspace[kFlags], ValueRange(), ArrayRef<int64_t>{4}, Value(),
+                                           Value(), /*alignment=*/16);
+  return c.b.notEqual(extremeOf(c.b, Combiner::Max, words), 0);
 }
 
-Value wideningBytes(ProgramBuilder& host, const Problem& problem) {
+Value bf16WorkspaceBytes(ProgramBuilder& host, const Problem& problem) {
   const Value tokens = problem.tokens.codes->value;
   Value bytes = host.i64(2);
   for (int64_t dim = 0; dim < fuse::rankOf(tokens); ++dim) bytes = host.mul(bytes, host.size(tokens, dim));
-  return host.add(bytes, WideningSpace::kFlags + kWorkspaceAlignment);
+  return host.add(bytes, kFlagCount + kWorkspaceAlignment);
 }
 
-WideningSpace wideningSpace(ProgramBuilder& host) {
+Values bf16Workspace(ProgramBuilder& host) {
   const Value flags = host.mul(host.ceilDiv(host.workspace(), kWorkspaceAlignment), kWorkspaceAlignment);
-  return {flags, host.add(flags, WideningSpace::kFlags)};
+  return {flags, host.add(flags, kFlagCount)};
 }
 
-LogicalResult addWideningLaunch(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
-  return host.addLaunch({.grid = {host.i64(WideningSpace::kFlags)}, .threads = kPrepassRows * kLanes},
-                        [&](fuse::Builder& b) {
-                          tile::WaitForPredecessorOp::create(b);
-                          tile::StartSuccessorOp::create(b);
-                          const Context context{host, problem, plan, b, wideningSpace(host)};
-                          TokenWidener(context).run();
-                          return success();
-                        });
+LogicalResult addDequantisingLaunch(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
+  return host.addLaunch({.grid = {host.i64(kFlagCount)}, .threads = kPrepassRows * kLanes}, [&](fuse::Builder& b) {
+    tile::WaitForPredecessorOp::create(b);
+    tile::StartSuccessorOp::create(b);
+    const Context context{host, problem, plan, b, bf16Workspace(host)};
+    TokenDequantiser(context).run();
+    return success();
+  });
 }
 
 }  // namespace warpsmith::matmul

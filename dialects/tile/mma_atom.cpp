@@ -1,0 +1,21 @@
+#include "dialects/tile/mma_atom.h"
+
+#include "dialects/tile/mma_atom.attr-interface-defs.inc"
+
+namespace warpsmith::tile {
+
+Layout accumulatorLayout(int64_t warpgroups, int64_t columns) {
+  return Layout({{Axis::Register, 2, 1},
+                 {Axis::Lane, 4, 1},
+                 {Axis::Lane, 8, 0},
+                 {Axis::Register, 2, 0},
+                 {Axis::Warp, warpgroups * kWarpgroupWarps, 0},
+                 {Axis::Register, columns / 8, 1}});
+}
+
+StringRef scaleName(Type scale) {
+  if (scale.isF32()) return "f32";
+  return isa<Float8E8M0FNUType>(scale) ? "ue8m0" : "ue4m3";
+}
+
+}  // namespace warpsmith::tile

@@ -1,0 +1,42 @@
+// MMA atoms. mma_atom.td has the interface.
+#pragma once
+
+#include "dialects/tile/ops.h"
+
+namespace warpsmith::fuse {
+class Builder;
+}  // namespace warpsmith::fuse
+
+namespace warpsmith::tile {
+
+inline constexpr int64_t kWarpgroupWarps = 4;
+inline constexpr int64_t kWarpgroupThreads = kWarpgroupWarps * kLanes;
+/// The rows of a product that one warpgroup holds.
+inline constexpr int64_t kWarpgroupRows = 64;
+
+/// A has the product's rows, and B its columns.
+enum class MmaSide : uint8_t { A, B };
+enum class MmaMemory : uint8_t { Shared, Registers };
+
+/// The codes of `rows` rows of a buffer from (`row`, `k`) on, as `warps` warps hold them.
+struct MmaFragment {
+  MmaSide side;
+  Value buffer;
+  int64_t warps, rows, row, k;
+};
+
+/// A buffer or a fragment, from (`row`, `k`) on. Null scales are 1.
+struct MmaOperand {
+  Value codes, scales;
+  int64_t row = 0, k = 0;
+};
+
+/// How wgmma and mma.sync hold a product. An `a` in registers has its threads placed likewise.
+Layout accumulatorLayout(int64_t warpgroups, int64_t columns);
+
+/// As PTX and specs spell it, such as "ue8m0".
+StringRef scaleName(Type scale);
+
+}  // namespace warpsmith::tile
+
+#include "dialects/tile/mma_atom.attr-interface-decls.inc"

@@ -1,0 +1,155 @@
+// Stages scales as the f32 numbers that the promoted mainloop multiplies by.
+#include "lowering/schedule/matmul/loaders/loader.h"
+#include "lowering/schedule/matmul/loaders/scales.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+using fuse::Combiner;
+
+constexpr int64_t kExponentBias = 127;
+/// Two scales up to this byte have a finite product, and two whose bytes add up to the other at least have an exact
+/// one.
+constexpr int64_t kLargestPlainByte = kExponentBias + 63;
+constexpr int64_t kSmallestPlainSum = 2 * kExponentBias - 149;
+/// The tile scheduler holds them all in its few registers.
+constexpr int64_t kMostTileScales = 384;
+
+/// A power of two takes three instructions. Byte 0 is a subnormal, and byte 255 makes infinity, which times 0 is NaN.
+Value asF32(fuse::Builder& b, const Scales& scales) {
+  if (!isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales.values))) return b.toF32(scales.values);
+  const Value power = b.bitcast(b.max(b.shiftLeft(scales.bytes(b), 23), 1 << 22), b.getF32Type());
+  return b.fma(power, 0.0, power);
+}
+
+Value areExtreme(const Context& c, const Scales& tokens, ArrayRef<Scales> weights) {
+  fuse::Builder& b = c.b;
+  auto extreme = [&](Combiner combiner, const Scales& scales) -> Value {
+    const Value bytes = scales.bytes(b);  // Those that are not present are 0.
+    return extremeOf(b, combiner, combiner == Combiner::Max ? bytes : b.select(scales.present, bytes, kExponentBias));
+  };
+  Value largest = extreme(Combiner::Max, tokens);
+  Value smallestWeight = b.i32(kExponentBias);
+  for (const Scales& scales : weights) {
+    largest = b.max(largest, extreme(Combiner::Max, scales));
+    smallestWeight = b.min(smallestWeight, extreme(Combiner::Min, scales));
+  }
+  return b.bitOr(b.less(kLargestPlainByte, largest),
+                 b.less(b.add(smallestWeight, extreme(Combiner::Min, tokens)), kSmallestPlainSum));
+}
+
+void loadAndWrite(const Context& c, const WorkItem& item, Value k, const Stage& stage) {
+  // All loads start before the first is used.
+  Scales tokens;
+  if (stage.tokenScales) tokens = loadTokenScales(c, item, k);
+  SmallVector<Scales> weights;
+  for (int64_t band = 0; band < std::ssize(stage.weightScales); ++band)
+    weights.push_back(loadWeightScales(c, ScaleGrid::ofWeights(c.problem, c.plan), item, band, k));
+  if (stage.tokenScales) tile::WriteOp::create(c.b, asF32(c.b, tokens), stage.tokenScales);
+  for (auto [scales, buffer] : llvm::zip(weights, stage.weightScales))
+    tile::WriteOp::create(c.b, asF32(c.b, scales), buffer);
+  if (stage.extreme)
+    tile::WriteOp::create(c.b, c.b.convert(areExtreme(c, tokens, weights), c.b.getI32Type()), stage.extreme);
+}
+
+/// Copies each column of token scales with cp.async.bulk, if it is one aligned range of bytes inside the tensor.
+Loader::Fill copyOrLoad(const Context& c, const WorkItem& item) {
+  ProgramBuilder& host = c.host;
+  fuse::Builder& b = c.b;
+  const fuse::Port& port = *c.problem.tokens.scales;
+  const int64_t last = fuse::rankOf(port.value) - 1;
+  const Value columnBytes = host.strideBytes(port, last);
+  Value firstColumn = b.add(host.address(port), b.mul(c.i64(item.row), sizeof(float)));
+  if (last == 2) firstColumn = b.add(firstColumn, b.mul(c.i64(item.group), host.strideBytes(port, 0)));
+  const Value isAligned = b.equal(b.bitOr(b.bitAnd(firstColumn, kTmaAlignment - 1), copyFault(host, port)), 0);
+  // Rows beyond the group are not stored, so they may have any scales.
+  const Value canCopy = b.both(isAligned, b.lessEqual(item.row, b.sub(c.rowCount(), c.plan.tokens())));
+  return [=, &c, &b](Value k, const Stage& stage) {
+    const auto copy = [&] {
+      const Value column = c.i64(b.divUnsigned(k, c.problem.tokens.blockK));
+      tile::CopyOp::create(b, b.add(firstColumn, b.mul(column, columnBytes)), stage.tokenScales);
+      Stage rest = stage;
+      rest.tokenScales = {};
+      loadAndWrite(c, item, k, rest);
+    };
+    // The last block of a split may have whole stages beyond k.
+    const bool overruns = (c.plan.steps * c.plan.splitK - 1) * c.plan.tileK >= c.problem.k;
+    emitIf(b, b.both(canCopy, overruns ? b.less(k, c.problem.k) : Value()), copy,
+           [&] { loadAndWrite(c, item, k, stage); });
+  };
+}
+
+/// Each instruction of a producer takes clocks from an asynchronous MMA, unless few tokens leave it some to spare.
+bool isWorthSparingProducers(const Plan& plan, const Operand& operand) {
+  return plan.atom.isAsync() && !plan.swapped && operand.blockK != 0 && operand.scaleType().isF32();
+}
+
+/// The weights' scales for all of a block's k.
+ScaleGrid tileGrid(const Problem& problem, const Plan& plan) {
+  ScaleGrid grid = ScaleGrid::ofWeights(problem, plan);
+  if (problem.scalesWeightsLast()) return grid;
+  // Whole lanes of a warp fill them.
+  const auto used = static_cast<uint64_t>(grid.shape[1] * plan.steps);
+  grid.shape[1] = static_cast<int64_t>(std::min(llvm::PowerOf2Ceil(used), llvm::alignTo(used, tile::kLanes)));
+  return grid;
+}
+
+class FloatScales : public Loader {
+ public:
+  void addBuffers(const Problem& problem, const Plan& plan, StageTypes& stage) const override {
+    Builder types(plan.atom.getContext());
+    stage.tokenScales = ScaleGrid::ofTokens(problem, plan).buffer(types.getF32Type());
+    if (plan.weightScales == ScaleSpan::Stage)
+      stage.weightScales.assign(plan.bands, ScaleGrid::ofWeights(problem, plan).buffer(types.getF32Type()));
+    if (problem.hasExtremeScales()) stage.extreme = plainBuffer(1, 1, types.getI32Type());
+  }
+
+  [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
+    const int64_t weights = problem.scalesWeightsLast() ? 0 : plan.bands * ScaleGrid::ofWeights(problem, plan).count();
+    return registersForScales(ScaleGrid::ofTokens(problem, plan).count() + weights);
+  }
+
+  [[nodiscard]] std::optional<Plan> withSpareMemory(const Problem& problem, const Plan& plan) const override {
+    if (!isWorthSparingProducers(plan, problem.weights) || plan.pingpong ||
+        tileGrid(problem, plan).count() > kMostTileScales)
+      return std::nullopt;
+    Plan better = plan;
+    better.weightScales = ScaleSpan::Tile;
+    return better;
+  }
+
+  [[nodiscard]] std::optional<RingDeclaration> tileRing(const Problem& problem, const Plan& plan) const override {
+    if (plan.weightScales == ScaleSpan::Stage) return std::nullopt;
+    Builder types(plan.atom.getContext());
+    const SmallVector<tile::BufferType> bands(plan.bands, tileGrid(problem, plan).buffer(types.getF32Type()));
+    return RingDeclaration{&Rings::tileScales, types.getType<tile::RingType>(plan.queueStages, bands)};
+  }
+
+  void fillTileRing(const Context& c, const WorkItem& item, ValueRange buffers) const override {
+    const Value firstK = c.b.mul(c.firstStep(), c.plan.tileK);
+    for (int64_t band = 0; band < c.plan.bands; ++band)
+      tile::WriteOp::create(c.b, c.b.toF32(loadWeightScales(c, tileGrid(c.problem, c.plan), item, band, firstK).values),
+                            buffers[band]);
+  }
+
+  [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
+    if (copiesTokenScales(c.problem, c.plan)) return copyOrLoad(c, item);
+    return [&c, item](Value k, const Stage& stage) { loadAndWrite(c, item, k, stage); };
+  }
+};
+
+}  // namespace
+
+bool copiesTokenScales(const Problem& problem, const Plan& plan) {
+  return isWorthSparingProducers(plan, problem.tokens) && problem.tokens.blockK % plan.tileK == 0;
+}
+
+Value copyFault(ProgramBuilder& host, const fuse::Port& port) {
+  const int64_t last = fuse::rankOf(port.value) - 1;
+  const Value lowBits = host.bitAnd(host.bitOr(host.address(port), host.strideBytes(port, last)), kTmaAlignment - 1);
+  return host.bitOr(lowBits, host.sub(host.strideBytes(port, last - 1), sizeof(float)));
+}
+
+const Loader& floatScales() { return instanceOf<FloatScales>(); }
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,49 @@
+// Operand loaders. The producers are single warps that take turns at filling stages, each by running all of a plan's
+// loaders on it.
+#pragma once
+
+#include "lowering/schedule/matmul/context.h"
+
+namespace warpsmith::matmul {
+
+/// One way to bring some of a stage's buffers into shared memory. It has no state: a plan points to it.
+class Loader {
+ public:
+  /// Writes the code that fills its buffers of the stage that starts at `k`.
+  using Fill = std::function<void(Value k, const Stage& stage)>;
+
+  virtual ~Loader() = default;
+
+  /// A stage starts with the codes as the atom stages them.
+  virtual void addBuffers(const Problem& /*problem*/, const Plan& /*plan*/, StageTypes& /*stage*/) const {}
+  /// What a producer's thread needs, as a multiple of 8.
+  [[nodiscard]] virtual int64_t registers(const Problem& /*problem*/, const Plan& /*plan*/) const { return 40; }
+  /// A faster plan that takes more shared memory, in case there is room.
+  [[nodiscard]] virtual std::optional<Plan> withSpareMemory(const Problem& /*problem*/, const Plan& /*plan*/) const {
+    return std::nullopt;
+  }
+
+  /// For what it needs once a tile: a ring that goes round with the queue, and how the tile scheduler fills it.
+  [[nodiscard]] virtual std::optional<RingDeclaration> tileRing(const Problem& /*problem*/,
+                                                                const Plan& /*plan*/) const {
+    return std::nullopt;
+  }
+  virtual void fillTileRing(const Context& /*context*/, const WorkItem& /*item*/, ValueRange /*buffers*/) const {}
+
+  /// Writes what a producer does before a tile's first stage.
+  [[nodiscard]] virtual Fill startTile(const Context& context, const WorkItem& item) const = 0;
+};
+
+/// Codes by TMA, with multicast if the plan has it.
+const Loader& tmaWeights();
+const Loader& tmaTokens();
+/// Starts the TMA load of a stage's tokens from `map`, which has a box of `tokenBoxRows`.
+void loadTokens(const Context& context, const WorkItem& item, Value map, Value k, Value buffer);
+inline int64_t tokenBoxRows(const Plan& plan) { return plan.tokens() / (plan.multicast == Multicast::Tokens ? 2 : 1); }
+
+/// Both operands' scales as f32, for promotion.
+const Loader& floatScales();
+/// Both operands' scale bytes, four to a word, for an atom that applies them.
+const Loader& scaleWords();
+
+}  // namespace warpsmith::matmul

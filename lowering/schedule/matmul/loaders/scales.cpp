@@ -1,0 +1,112 @@
+#include "lowering/schedule/matmul/loaders/scales.h"
+
+#include <numeric>
+
+#include "lowering/default_layout.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+ScaleGrid gridOf(const Operand& operand, const Plan& plan, int64_t tileRows, int64_t rows) {
+  const int64_t depth = std::gcd(operand.blockK, plan.tileK);
+  return {rows, depth, {tileRows / rows, plan.tileK / depth}};
+}
+
+struct ScalePlace {
+  /// The tile's first row in the operand, and how many of its rows exist.
+  Value group, first, rows, k;
+};
+
+/// Each `width` of columns is a dimension of its own.
+Window scaleWindow(const Context& c, const Operand& operand, const ScaleGrid& grid, const ScalePlace& place,
+                   int64_t width) {
+  fuse::Builder& b = c.b;
+  const SmallVector<int64_t> shape = {grid.shape[0], grid.shape[1] / width};
+  auto along = [&](int64_t dim, int64_t step) { return b.mul(b.iota(shape, dim, b.getI32Type()), step); };
+  auto subscript = [&](int64_t dim, Value start, int64_t step, int64_t block) -> Subscript {
+    if (block == 0) return {};
+    auto blockOf = [&](Value at) { return c.i64(dim == 0 ? operand.scaleRow(b, at) : b.divUnsigned(at, block)); };
+    if (shape[dim] == 1 || step == block) return {dim, blockOf(start)};
+    return {.index = blockOf(b.add(along(dim, step), start))};
+  };
+  Window window{.shape = shape, .mask = b.less(along(0, grid.rows), place.rows)};
+  const bool spansStages = grid.shape[1] * grid.depth > c.plan.tileK;
+  if (operand.blockK != 0 && (spansStages || c.plan.steps * c.plan.splitK * c.plan.tileK != c.problem.k))
+    window.mask = b.both(window.mask, b.less(along(1, grid.depth * width), b.sub(c.problem.k, place.k)));
+  if (fuse::rankOf(operand.scales->value) == 3) window.subscripts.push_back({.index = c.i64(place.group)});
+  window.subscripts.append({subscript(0, place.first, grid.rows, operand.blockRows),
+                            subscript(1, place.k, grid.depth * width, operand.blockK)});
+  if (width > 1) {
+    window.shape.push_back(width);
+    window.subscripts.back().tileDim = 2;
+    window.wordBytes = width;
+  }
+  return window;
+}
+
+/// Rows of weights are long, and are read a little at a time: they go by words where they can.
+Scales loadScales(const Context& c, const Operand& operand, const ScaleGrid& grid, const ScalePlace& place) {
+  fuse::Builder& b = c.b;
+  const ArrayRef<int64_t> shape = grid.shape;
+  const bool isWeights = &operand == &c.problem.weights;
+  // The columns of the grid are neighbours in memory only if each is a whole block. One row has a lane for each.
+  const bool hasWords = fuse::elementBits(operand.scales->type) == 8 && grid.depth == operand.blockK && shape[0] > 1;
+  const int64_t width =
+      isWeights && hasWords ? std::gcd(std::gcd(shape[1], fuse::shapeOf(operand.scales->type).back()), 4) : 1;
+  const tile::Layout layout = defaultLayout(shape, {tile::kLanes, std::min(shape[1] / width, tile::kLanes), width});
+  auto load = [&](int64_t together) {
+    Window window = scaleWindow(c, operand, grid, place, together);
+    return Values{c.laidOut(
+        b.reshape(TensorAccess(c.host, TensorAccess::Strides::Any).load(b, *operand.scales, window), shape), layout)};
+  };
+  const Values values = width == 1 || operand.scales->storage() == fuse::Storage::PackedI32
+                            ? load(width)
+                            : branch(
+                                  b, b.equal(wordFault(c.host, *operand.scales, width), 0), [&] { return load(width); },
+                                  [&] { return load(1); });
+  return {values.front(), c.laidOut(scaleWindow(c, operand, grid, place, 1).mask, layout)};
+}
+
+}  // namespace
+
+ScaleGrid ScaleGrid::ofTokens(const Problem& problem, const Plan& plan) {
+  return gridOf(problem.tokens, plan, plan.tokens(), 1);
+}
+
+ScaleGrid ScaleGrid::ofWeights(const Problem& problem, const Plan& plan) {
+  // The most rows, as a power of two, that no edge of a block, a tile or a band runs through.
+  int64_t rows = std::gcd(std::gcd(problem.weights.blockRows, plan.weights()), 256);
+  if (plan.bands > 1) rows = std::gcd(rows, problem.bandWidth());
+  rows = std::gcd(rows, problem.weights.stackedRows);
+  // A read adds a thread's row to a pass's, which must not carry.
+  const int64_t pass = plan.swapped ? plan.passM() : 8;
+  if (!llvm::isPowerOf2_64(pass)) rows = std::gcd(rows, pass);
+  return gridOf(problem.weights, plan, plan.weights(), rows);
+}
+
+Scales loadTokenScales(const Context& c, const WorkItem& item, Value k) {
+  return loadScales(c, c.problem.tokens, ScaleGrid::ofTokens(c.problem, c.plan), {item.group, item.row, item.rows, k});
+}
+
+Scales loadWeightScales(const Context& c, const ScaleGrid& grid, const WorkItem& item, int64_t band, Value k) {
+  fuse::Builder& b = c.b;
+  const int64_t width = c.problem.bandWidth();
+  const bool hasTail = width % c.plan.weights() != 0 || c.plan.multicast == Multicast::Tokens;
+  const Value rows = hasTail ? b.sub(width, item.column) : b.i32(c.plan.weights());
+  return loadScales(c, c.problem.weights, grid, {item.group, b.add(item.column, band * width), rows, k});
+}
+
+int64_t registersForScales(int64_t count) {
+  constexpr int64_t kSpareRegisters = 32;
+  return (kSpareRegisters + 5 * count / 2 / tile::kLanes) / 8 * 8;
+}
+
+Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t width) {
+  const int64_t last = fuse::rankOf(port.value) - 1;
+  Value lowBits = host.address(port);
+  if (port.storage() != fuse::Storage::Strided) return host.bitAnd(lowBits, width - 1);
+  for (int64_t axis = 0; axis < last; ++axis) lowBits = host.bitOr(lowBits, host.strideBytes(port, axis));
+  return host.bitOr(host.bitAnd(lowBits, width - 1), host.sub(host.strideBytes(port, last), 1));
+}
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,44 @@
+// What the loaders of scales share. Scales pass through a producer's registers, so they may have any strides.
+#pragma once
+
+#include "lowering/schedule/matmul/context.h"
+
+namespace warpsmith::matmul {
+
+/// How the scales of one operand lie in a stage: one for each `rows` by `depth` of its tile.
+struct ScaleGrid {
+  static ScaleGrid ofTokens(const Problem& problem, const Plan& plan);
+  static ScaleGrid ofWeights(const Problem& problem, const Plan& plan);
+
+  [[nodiscard]] tile::BufferType buffer(Type element) const { return plainBuffer(shape[0], shape[1], element); }
+  [[nodiscard]] int64_t count() const { return shape[0] * shape[1]; }
+
+  int64_t rows, depth;
+  std::array<int64_t, 2> shape;
+};
+
+/// The scales of a grid, spread over a warp.
+struct Scales {
+  /// Of ue8m0 scales, as i32.
+  Value bytes(fuse::Builder& b) const { return b.zeroExtend(b.bitcast(values, b.getI8Type()), b.getI32Type()); }
+
+  Value values;
+  /// Which are not beyond the tensor or the group. The others are zero bits.
+  Value present;
+};
+
+Scales loadTokenScales(const Context& context, const WorkItem& item, Value k);
+Scales loadWeightScales(const Context& context, const ScaleGrid& grid, const WorkItem& item, int64_t band, Value k);
+
+/// What a producer's thread needs to load so many scales at once.
+int64_t registersForScales(int64_t count);
+
+/// A host number that is 0 if each `width` of a row's scale bytes is one aligned word.
+Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t width);
+
+/// Whether a plan copies token scales with cp.async.bulk wherever they lie as it needs.
+bool copiesTokenScales(const Problem& problem, const Plan& plan);
+/// A host number that is 0 if they do: the rows are neighbours, in aligned columns.
+Value copyFault(ProgramBuilder& host, const fuse::Port& port);
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,81 @@
+#include "lowering/schedule/matmul/mainloops/mainloop.h"
+
+#include "lowering/schedule/matmul/warp_specialisation.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+/// The registers of a band's passes, in their order, as tokens by weights.
+RankedTensorType bandType(const Context& c) {
+  const Plan& plan = c.plan;
+  const int64_t rows = plan.swapped ? plan.weights() : plan.tokens();
+  const int64_t columns = plan.swapped ? plan.tokens() : plan.weights();
+  SmallVector<tile::Factor> factors(plan.atom.getAccumulatorLayout(plan.warpgroups, columns).factors());
+  factors.push_back({tile::Axis::Register, rows / plan.passM(), 0});
+  if (plan.swapped)
+    for (tile::Factor& factor : factors) factor.dim = 1 - factor.dim;
+  return tile::withLayout(RankedTensorType::get({plan.tokens(), plan.weights()}, c.b.getF32Type()),
+                          tile::Layout(factors));
+}
+
+}  // namespace
+
+LogicalResult Mainloop::addLaunches(ProgramBuilder& host, const Problem& problem, const Plan& plan) const {
+  return addProductLaunch(host, problem, plan);
+}
+
+SmallVector<Pass> passesOf(const Plan& plan) {
+  SmallVector<Pass> passes;
+  for (int64_t band = 0; band < plan.bands; ++band)
+    for (int64_t m = 0; m < (plan.swapped ? plan.weights() : plan.tokens()); m += plan.passM())
+      for (int64_t n = 0; n < (plan.swapped ? plan.tokens() : plan.weights()); n += plan.passN)
+        passes.push_back({band, m, n});
+  return passes;
+}
+
+RankedTensorType passType(const Context& c) {
+  return tile::withLayout(RankedTensorType::get({c.plan.passM(), c.plan.passN}, c.b.getF32Type()),
+                          c.plan.atom.getAccumulatorLayout(c.plan.warpgroups, c.plan.passN));
+}
+
+Values drainStages(const Context& c, Value cursor, const LoopStyle& style, StepRule rule) {
+  fuse::Builder& b = c.b;
+  const Value ring = c.rings.stages;
+  Values state(style.tiles, b.as(0.0, passType(c)));
+  state.append({cursor, b.truth(false)});
+  const auto addStage = [&](Value step, ValueRange now) {
+    Values next(now);
+    Value ready = next.pop_back_val();
+    const Value at = next.pop_back_val();
+    auto acquire = tile::AcquireOp::create(b, tile::buffersOf(ring.getType()), tile::Side::Drain, ring, at,
+                                           style.probes ? ready : Value());
+    rule(step, nameBuffers(c.problem, c.plan, acquire.getBuffers()), next,
+         [&] { tile::ReleaseOp::create(b, tile::Side::Drain, ring, at); });
+    const OpBuilder::InsertionGuard guard(b);
+    if (style.probes)
+      b.setInsertionPointAfter(
+          &*llvm::find_if(llvm::reverse(*b.getBlock()), [](Operation& op) { return tile::startsAsyncMma(&op); }));
+    const Value following = advance(b, ring, at, 1);
+    if (style.probes) ready = tile::ProbeOp::create(b, b.getI1Type(), ring, following);
+    next.append({following, ready});
+    return next;
+  };
+  const int64_t first = style.peels ? 1 : 0;
+  if (style.peels) state = addStage(b.i32(0), state);
+  state = loopFor(b, c.plan.steps - first, state,
+                  [&](Value step, ValueRange now) { return addStage(b.add(step, first), now); });
+  state.pop_back();
+  return state;
+}
+
+Values multiplyTile(const Context& c, const WorkItem& item, Value& cursor) {
+  Values totals = c.plan.mainloop->multiply(c, item, cursor);
+  cursor = totals.pop_back_val();
+  const size_t inBand = totals.size() / c.plan.bands;
+  return llvm::map_to_vector(llvm::seq<size_t>(c.plan.bands), [&](size_t band) -> Value {
+    return tile::ReinterpretOp::create(c.b, bandType(c), ArrayRef(totals).slice(band * inBand, inBand),
+                                       ArrayRef<int64_t>{0});
+  });
+}
+
+}  // namespace warpsmith::matmul

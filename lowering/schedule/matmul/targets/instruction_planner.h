@@ -1,0 +1,27 @@
+// What the plan search asks of an MMA instruction. Each has its answers in a file of this folder.
+#pragma once
+
+#include "lowering/schedule/matmul/mainloops/mainloop.h"
+#include "lowering/schedule/matmul/search.h"
+
+namespace warpsmith::matmul {
+
+class InstructionPlanner {
+ public:
+  virtual ~InstructionPlanner() = default;
+
+  /// The types of codes that it takes, for a message.
+  [[nodiscard]] virtual StringRef codeNames() const = 0;
+  /// Refuses operands that it cannot multiply, and says what it can. `machine` is how to name the target.
+  virtual llvm::Error checkFormats(const Problem& problem, StringRef machine) const = 0;
+
+  [[nodiscard]] virtual llvm::Expected<const Mainloop*> mainloop(const Problem& problem,
+                                                                 const Choices& choices) const = 0;
+  /// `scale` is null if the mainloop applies the scales.
+  [[nodiscard]] virtual tile::MmaAtom atom(Type a, Type b, Type scale) const = 0;
+
+  /// The candidate plans, for rising sizes. `pins` will override their choices.
+  [[nodiscard]] virtual SmallVector<SizeClass> sizeClasses(const Problem& problem, const Choices& pins) const = 0;
+};
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,105 @@
+#include "lowering/schedule/matmul/warp_specialisation.h"
+
+#include "lowering/schedule/matmul/epilogue.h"
+#include "lowering/schedule/matmul/mainloops/mainloop.h"
+#include "lowering/schedule/matmul/tile_scheduler.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+/// The producers' turns run on from one tile into the next.
+void produce(const Context& c, Value producer) {
+  fuse::Builder& b = c.b;
+  const Plan& plan = c.plan;
+  const Value ring = c.rings.stages;
+  const Value first = c.firstStep();
+  forEachWorkItem(c, {cursorAt(b, producer), producer}, [&](const WorkItem& item, ValueRange turn) {
+    const auto fills =
+        llvm::map_to_vector(plan.loaders, [&](const Loader* loader) { return loader->startTile(c, item); });
+    const Values end = loopWhile(
+        b, turn, [&](ValueRange now) { return b.less(now[1], plan.steps); },
+        [&](ValueRange now) {
+          const Stage stage = nameBuffers(c.problem, plan, acquire(b, tile::Side::Fill, ring, now[0]));
+          const Value k = b.mul(b.add(first, now[1]), plan.tileK);
+          for (const Loader::Fill& fill : fills) fill(k, stage);
+          tile::ReleaseOp::create(b, tile::Side::Fill, ring, now[0]);
+          return Values{advance(b, ring, now[0], plan.producers), b.add(now[1], plan.producers)};
+        });
+    return Values{end[0], b.sub(end[1], plan.steps)};
+  });
+}
+
+void consumeTogether(const Context& c) {
+  fuse::Builder& b = c.b;
+  const Value start = cursorAt(b, 0);
+  forEachWorkItem(c, {start, start}, [&](WorkItem item, ValueRange cursors) {
+    Values next(cursors);
+    if (c.rings.sums) tile::InviteOp::create(b, c.rings.sums, cursors[1]);
+    Values bands = multiplyTile(c, item, next[0]);
+    if (c.rings.sums) {
+      bands = sumOverSplit(c, cursors[1], bands, item);
+      next[1] = advance(b, c.rings.sums, cursors[1], 1);
+    }
+    finishTile(c, item, bands);
+    return next;
+  });
+}
+
+/// Ping-pong: two consumers take alternate tiles. They meet whenever one has drained a tile's stages, so its epilogue
+/// overlaps the other's product.
+void consumeInTurns(const Context& c, Value consumer) {
+  fuse::Builder& b = c.b;
+  forEachWorkItem(c, {cursorAt(b, 0), consumer}, [&](const WorkItem& item, ValueRange state) {
+    auto work = [&] {
+      Value cursor = state[0];
+      const Values bands = multiplyTile(c, item, cursor);
+      tile::RoleBarrierOp::create(b);
+      finishTile(c, item, bands);
+      return Values{cursor};
+    };
+    auto rest = [&] {
+      tile::RoleBarrierOp::create(b);
+      return Values{advance(b, c.rings.stages, state[0], c.plan.steps)};
+    };
+    return Values{branch(b, b.equal(state[1], 0), work, rest).front(), b.bitXor(state[1], 1)};
+  });
+}
+
+void addRole(fuse::Builder& b, int64_t count, int64_t threads, function_ref<void(Value)> body) {
+  auto role = tile::RoleOp::create(b, count, threads);
+  const OpBuilder::InsertionGuard guard(b);
+  body(b.createBlock(&role.getBodyRegion(), {}, b.getI32Type(), b.getLoc())->getArgument(0));
+}
+
+void writeBlock(Context c, function_ref<Value(const Context&)> onlyIf) {
+  fuse::Builder& b = c.b;
+  const Plan& plan = c.plan;
+  for (const RingDeclaration& ring : ringsOf(c.problem, plan)) c.rings.*ring.name = tile::RingOp::create(b, ring.type);
+  const auto registers =
+      plan.consumerRegisters == 0 ? nullptr : b.getDenseI64ArrayAttr({plan.consumerRegisters, plan.otherRegisters});
+  b.createBlock(&tile::RolesOp::create(b, registers).getBodyRegion());
+  addRole(b, plan.consumers(), plan.consumerThreads(),
+          [&](Value consumer) { plan.pingpong ? consumeInTurns(c, consumer) : consumeTogether(c); });
+  addRole(b, plan.producers, tile::kLanes, [&](Value producer) { produce(c, producer); });
+  // No role touches global memory before it has a tile, so only the tile scheduler waits for the kernel before.
+  addRole(b, 1, tile::kLanes, [&](Value /*number*/) {
+    tile::WaitForPredecessorOp::create(b);
+    tile::StartSuccessorOp::create(b);
+    scheduleTiles(c, onlyIf);
+  });
+}
+
+}  // namespace
+
+LogicalResult addProductLaunch(ProgramBuilder& host, const Problem& problem, const Plan& plan,
+                               const LaunchOptions& options) {
+  const Value blocks = host.mul(countClusters(host, problem, plan), plan.cluster());
+  FailureOr<tile::KernelOp> entry = host.addLaunch({{blocks}, plan.threads(), plan.cluster()}, [&](fuse::Builder& b) {
+    writeBlock({host, problem, plan, b, options.workspace ? options.workspace(host) : Values()}, options.onlyIf);
+    return success();
+  });
+  if (succeeded(entry)) entry->setMinBlocks(plan.blocksPerSm);
+  return entry;
+}
+
+}  // namespace warpsmith::matmul

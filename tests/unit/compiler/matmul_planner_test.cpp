@@ -1,0 +1,165 @@
+#include <gmock/gmock.h>
+
+#include "dialects/tile/shared_memory.h"
+#include "lowering/schedule/matmul/mainloops/mainloop.h"
+#include "lowering/schedule/matmul/search.h"
+#include "mlir/Parser/Parser.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+using testing::HasSubstr;
+
+struct Format {
+  StringRef code, scale;
+  int64_t blockK, weightRows;
+};
+
+constexpr Format kFp8 = {"f8E4M3FN", "f32", 128, 128};
+constexpr Format kMxfp8 = {"f8E4M3FN", "f8E8M0FNU", 32, 1};
+constexpr Format kNvfp4 = {"f4E2M1FN", "f8E4M3FN", 16, 1};
+
+/// Calls `check` with a dense product of n by k weights.
+void withProduct(StringRef arch, const Format& format, int64_t n, int64_t k, function_ref<void(const Problem&)> check) {
+  const int64_t blocks = llvm::divideCeilSigned(k, format.blockK);
+  const std::string text = llvm::formatv(
+      R"(!a = tensor<?x{1}x{2}>
+         !sa = tensor<?x{4}x{3}>
+         !b = tensor<{0}x{1}x{2}>
+         !sb = tensor<{5}x{4}x{3}>
+         fuse.kernel @k(%a: !a, %sa: !sa, %b: !b, %sb: !sb) -> (out: tensor<?x{0}xf32>) {{
+           %x, %groups = fuse.scaled_matmul dense %a * %sa block {6}, %b * %sb block [{7}, {6}]
+               : !a, !sa, !b, !sb -> tensor<?x{0}xf32>
+           fuse.return %x : tensor<?x{0}xf32>
+         })",
+      n, k, format.code, format.scale, blocks, llvm::divideCeilSigned(n, format.weightRows), format.blockK,
+      format.weightRows);
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  context.loadDialect<fuse::FuseDialect>();
+  const auto module = parseSourceString<ModuleOp>(text, &context);
+  ASSERT_TRUE(module);
+  const fuse::KernelOp kernel = *module.get().getOps<fuse::KernelOp>().begin();
+  EXPECT_TRUE(succeeded(withProblem(kernel, *Target::find(arch), [&](const ProgramBuilder&, const Problem& problem) {
+    check(problem);
+    return success();
+  })));
+}
+
+/// Calls `check` with the default table of each of many products, on every target that has their format.
+void forEachTable(function_ref<void(const Problem&, const DispatchTable&)> check) {
+  for (const auto& [arch, format] :
+       {std::pair("sm_90a", kFp8), {"sm_90a", kMxfp8}, {"sm_120a", kFp8}, {"sm_120a", kNvfp4}, {"sm_121a", kMxfp8}})
+    for (const auto& [n, k] : {std::pair(8, 32), {2112, 7168}, {7168, 256}, {2880, 2880}}) {
+      SCOPED_TRACE(llvm::formatv("{0} {1} {2} x {3}", arch, format.scale, n, k).str());
+      withProduct(arch, format, n, k,
+                  [&](const Problem& problem) { check(problem, llvm::cantFail(searchPlans(problem, {}))); });
+    }
+}
+
+TEST(MatmulPlanner, EveryPlanCoversKAndFitsAMultiprocessor) {
+  forEachTable([](const Problem& problem, const DispatchTable& table) {
+    for (const auto& [plan, condition] : table) {
+      const int64_t stride = plan.tileK * plan.splitK;
+      EXPECT_THAT(plan.steps * stride - problem.k, testing::AllOf(testing::Ge(0), testing::Lt(stride)));
+      EXPECT_LE(plan.blocksPerSm * (sharedBytes(problem, plan) + 1024), problem.target.sharedBytes + 1024);
+      EXPECT_GE(plan.stages, plan.producers);
+      const int64_t consumers = plan.consumers() * plan.consumerThreads();
+      EXPECT_LE(plan.blocksPerSm * (consumers * std::max(plan.consumerRegisters, plan.accumulators()) +
+                                    (plan.threads() - consumers) * plan.otherRegisters),
+                tile::kSmRegisters);
+      EXPECT_TRUE(plan.multicast == Multicast::None || problem.target.has(CopyEngine::TmaMulticast));
+    }
+  });
+}
+
+TEST(MatmulPlanner, EveryConfigCanBeReached) {
+  forEachTable([](const Problem& /*problem*/, const DispatchTable& table) {
+    EXPECT_FALSE(table.back().condition.isSpecialCase());
+    for (auto [before, after] : llvm::zip(table, llvm::drop_begin(table))) {
+      EXPECT_NE(before.plan, after.plan);
+      if (before.condition.isSpecialCase() || &after == &table.back()) continue;
+      EXPECT_LT(before.condition.rows, after.condition.rows);
+    }
+  });
+}
+
+TEST(MatmulPlanner, TheTunerTriesTheDefaultPlans) {
+  withProduct("sm_90a", kFp8, 2112, 7168, [](const Problem& problem) {
+    for (const Config& config : llvm::cantFail(searchPlans(problem, {})))
+      EXPECT_TRUE(llvm::any_of(tuningCandidates(problem, {}, config.condition.rows), [&](const Choices& choices) {
+        return llvm::cantFail(searchPlans(problem, choices)).front().plan == config.plan;
+      })) << config.plan.name();
+  });
+}
+
+TEST(MatmulPlanner, TheTunerLeavesPinsAlone) {
+  withProduct("sm_120a", kNvfp4, 512, 4096, [](const Problem& problem) {
+    const SmallVector<Choices> candidates = tuningCandidates(problem, {{"split_k", 2}}, 16);
+    EXPECT_GT(candidates.size(), 1U);
+    for (const Choices& choices : candidates) EXPECT_FALSE(choices.contains("split_k"));
+  });
+}
+
+TEST(MatmulPlanner, APinnedTileIsOneVariantAndOtherPinsReachAll) {
+  withProduct("sm_90a", kFp8, 4096, 4096, [](const Problem& problem) {
+    const DispatchTable one = llvm::cantFail(searchPlans(problem, {{"tile_m", 64}, {"tile_n", 96}, {"stages", 4}}));
+    ASSERT_EQ(one.size(), 1U);
+    EXPECT_EQ(one.front().plan.name(), "64x96x128_stages4");
+    const DispatchTable many = llvm::cantFail(searchPlans(problem, {{"stages", 3}}));
+    EXPECT_GT(many.size(), 2U);
+    for (const Config& config : many) EXPECT_EQ(config.plan.stages, 3);
+  });
+}
+
+TEST(MatmulPlanner, FormatAndSizeChooseTheMainloop) {
+  const auto expect = [](StringRef arch, const Format& format, const Mainloop& few, const Mainloop& many) {
+    withProduct(arch, format, 4096, 4096, [&](const Problem& problem) {
+      const DispatchTable table = llvm::cantFail(searchPlans(problem, {}));
+      EXPECT_EQ(table.front().plan.mainloop, &few);
+      EXPECT_EQ(table.back().plan.mainloop, &many);
+      EXPECT_TRUE(table.front().plan.swapped);
+    });
+  };
+  expect("sm_90a", kFp8, promotedMainloop(), promotedMainloop());
+  expect("sm_90a", kMxfp8, promotedMainloop(), dequantisedMainloop());
+  expect("sm_120a", kFp8, promotedMainloop(), promotedMainloop());
+  expect("sm_120a", kNvfp4, directMainloop(), directMainloop());
+}
+
+TEST(MatmulPlanner, SplitKWinsOnlyWhileTilesAreFew) {
+  withProduct("sm_90a", kFp8, 512, 7168, [](const Problem& problem) {
+    const auto clocks = [&](int64_t split, int64_t rows) {
+      const Choices choices = {{"swap_ab", 1}, {"tile_m", 64}, {"tile_n", 8}, {"split_k", split}};
+      return estimateClocks(problem, llvm::cantFail(Plan::make(problem, choices)), {.rows = rows});
+    };
+    EXPECT_LT(clocks(4, 8), clocks(1, 8));
+    EXPECT_GT(clocks(4, 4096), clocks(1, 4096));
+  });
+}
+
+TEST(MatmulPlanner, ARefusalSaysWhy) {
+  const auto expect = [](StringRef arch, const Choices& pins, const char* reason) {
+    withProduct(arch, kMxfp8, 512, 512, [&](const Problem& problem) {
+      EXPECT_THAT(llvm::toString(searchPlans(problem, pins).takeError()), HasSubstr(reason));
+    });
+  };
+  expect("sm_90a", {{"split_k", 3}}, "split_k must be 1, 2, 4 or 8");
+  expect("sm_90a", {{"widen", 1}, {"swap_ab", 0}}, "needs swap_ab");
+  expect("sm_90a", {{"tile_k", 64}, {"widen", 0}}, "tile_k must be a power of two from 128");
+  expect("sm_120a", {{"multicast_a", 1}}, "sm_120a has no multicast");
+}
+
+TEST(SharedMemory, ARingIsItsAlignedBuffersAndThenItsBarriers) {
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  context.loadDialect<tile::TileDialect>();
+  const Type byte = IntegerType::get(&context, 8);
+  tile::SharedMemory memory;
+  memory.allocate(4);
+  EXPECT_THAT(
+      memory.allocate(tile::RingType::get(&context, 3, {swizzledBuffer(8, 128, byte), plainBuffer(1, 4, byte)})),
+      testing::ElementsAre(1024, 4096, 4144));
+  EXPECT_EQ(memory.bytes(), 4192);
+}
+
+}  // namespace
+}  // namespace warpsmith::matmul
