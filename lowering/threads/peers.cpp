@@ -17,14 +17,30 @@ Value loadState(ThreadEmitter& emitter, StringRef instruction, Type type, Value 
   return emitter.ptx(instruction + " $0, [$1+" + Twine(offset) + "];", type, address, Effects::Memory).front();
 }
 
+/// Whether a report may hold every rank's address in registers, beside all that is being polled. A loop in its place
+/// slows the polling of few ranks. A schedule that has rolled its own loops is short of registers.
+bool hasRoomForPeers(tile::KernelOp kernel, ArrayRef<Value> peers) {
+  constexpr size_t kMostPeers = 8;
+  auto findRolled = [](Operation* op) {
+    return op->hasAttr(kNoUnroll) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return peers.size() <= kMostPeers && !kernel.walk(findRolled).wasInterrupted();
+}
+
 void reportIf(ThreadEmitter& emitter, Value condition, ArrayRef<Value> peers, state::Fault fault, Value rank = {}) {
   emitIf(emitter, condition, [&] {
     Value status = emitter.i32(static_cast<int64_t>(fault));
     if (rank) status = emitter.bitOr(status, emitter.shiftLeft(emitter.add(rank, 1), state::kFaultBits));
-    // Unrolled, this would hold every rank's address in registers, beside all that is being polled.
+    auto reportTo = [&](Value peer) {
+      emitter.ptx("st.relaxed.sys.global.b32 [$0+" + Twine(state::kStatus) + "], $1;", {}, {peer, status},
+                  Effects::Memory);
+    };
+    if (hasRoomForPeers(emitter.kernel(), peers)) {
+      llvm::for_each(peers, reportTo);
+      return;
+    }
     rolledLoop(emitter, std::ssize(peers), {}, [&](Value other, ValueRange) {
-      emitter.ptx("st.relaxed.sys.global.b32 [$0+" + Twine(state::kStatus) + "], $1;", {},
-                  {emitter.pick(other, peers), status}, Effects::Memory);
+      reportTo(emitter.pick(other, peers));
       return Values();
     });
   });

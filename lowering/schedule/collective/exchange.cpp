@@ -103,7 +103,7 @@ int64_t Exchange::threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most) 
 
 BlockSize Exchange::blockSize(int64_t threads, int64_t elements, bool adds) const {
   const int64_t registers =
-      adds ? (elements <= 16 && world() <= kUnrolledRanks ? 80 : 128) : (elements <= 24 ? 64 : 128);
+      adds ? (elements <= 16 && world() <= kUnrolledRanks ? 80 : 128) : (elements <= 32 ? 64 : 128);
   BlockSize size{threads, std::min(kResidentBlocks, kResidentThreads / threads)};
   while (size.resident > 1 && size.registers() < registers) --size.resident;
   return size;

@@ -222,7 +222,9 @@ LogicalResult addTwoShotLaunches(const Exchange& exchange, const Route& route) {
   RowSweep last = exchange.lastStage();
   const int64_t threads = exchange.threadsFor(last, RowGoal::Latency, kHalfBlock);
   last.cut(threads * exchange.vectorWidth());
-  const BlockSize second = exchange.blockSize(threads, exchange.elementsPerThread(last, threads), /*adds=*/false);
+  // The state of the polling loop is worth a vector more.
+  const int64_t elements = exchange.elementsPerThread(last, threads) + exchange.vectorWidth();
+  const BlockSize second = exchange.blockSize(threads, elements, /*adds=*/false);
   // Blocks are spread over all multiprocessors. If the second launch needs empty ones, the first takes whole ones too.
   // Otherwise the second would wait for it, and hold up the launches of any rank that shares the GPU.
   const bool takesWholeSms = second.resident == 1;
