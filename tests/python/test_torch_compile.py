@@ -65,7 +65,7 @@ def test_a_port_may_have_any_name(torch, tmp_path):
 
         def step(x):
             out = torch.empty_like(x)
-            op(*[x] * 8, **dict.fromkeys(NAMES[7:], x), **{"if": out})
+            op(*[x] * 9, **dict.fromkeys(NAMES[8:], x), **{"if": out})
             return out
 
         for run in (step, torch.compile(step, fullgraph=True, backend="aot_eager")):
