@@ -31,6 +31,15 @@ LLVM::LLVMFuncOp declareEntry(ImplicitLocOpBuilder& builder, tile::KernelOp kern
   return entry;
 }
 
+/// The spec key that made a tile be regrouped, which takes shared memory, or else the kernel.
+Location causeOfSharedMemory(tile::KernelOp kernel) {
+  Location cause = kernel.getLoc();
+  kernel.walk([&](fuse::ReshapeOp reshape) {
+    if (isa<NameLoc>(reshape.getLoc()) && reshape.getLoc() != kernel.getLoc()) cause = reshape.getLoc();
+  });
+  return cause;
+}
+
 /// Returns the shared memory that the kernel needs.
 FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   ImplicitLocOpBuilder builder(kernel.getLoc(), kernel);
@@ -60,8 +69,8 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
 
   const int64_t bytes = emitter.allocator().bytes();
   if (bytes > target.sharedBytes)
-    return emitError(kernel.getLoc()) << "the kernel needs " << bytes << " bytes of shared memory, but " << target.name
-                                      << " has " << target.sharedBytes;
+    return emitError(causeOfSharedMemory(kernel)) << "the kernel needs " << bytes << " bytes of shared memory, but "
+                                                  << target.name << " has " << target.sharedBytes;
   for (const Target& later : Target::all()) {
     if (target.name.ends_with("a") || later.sm < target.sm || later.sharedBytes >= bytes) continue;
     emitWarning(kernel.getLoc()) << "the kernel needs " << bytes << " bytes of shared memory, so its " << target.name

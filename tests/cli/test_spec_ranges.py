@@ -134,9 +134,21 @@ def test_a_corner_is_scheduled(tmp_path, op, seed, arch):
     assert "tile.kernel" in compile_entry(tmp_path, entry, arch, "tile").stdout
 
 
-def test_odd_blocks_of_the_widest_norm_fit_shared_memory(tmp_path):
-    entry = {"op": "add_rmsnorm", "hidden": 32768, "dtype": "f16", "quantize": form(100)}
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"op": "add_rmsnorm", "hidden": 32768, "dtype": "f16", "quantize": form(100)},
+        GEMM | {"epilogue": {"quantize": form(96)}},
+    ],
+    ids=["norm", "gemm"],
+)
+def test_odd_blocks_fit_the_smallest_shared_memory(tmp_path, entry):
     assert "llvm.func" in compile_entry(tmp_path, entry, "sm_120a", "llvm").stdout
+
+
+def test_blocks_that_do_not_are_named(tmp_path):
+    refusal = compile_entry(tmp_path, {"op": "prepack_mxfp8", "k": 32768, "block": 32736}, "sm_120a", "llvm", status=1)
+    assert "kernels[0].block: the kernel needs" in refusal.stderr
 
 
 def test_the_most_slots_stay_within_a_launchs_parameters(tmp_path):

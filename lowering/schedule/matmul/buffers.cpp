@@ -45,6 +45,10 @@ int64_t epilogueScratch(const Problem& problem, const Plan& plan) {
   for (const Type output : problem.op->getParentOfType<fuse::KernelOp>().getSignature().getResults())
     if (const int64_t bits = fuse::elementBits(output); bits == 6 || (bits == 4 && plan.swapped))
       bytes += plan.tokens() * plan.weights() + 16;
+  // Strips that cut through the instruction's fragments are regrouped there, as f32 at most, and put back as bytes.
+  const int64_t fragment = plan.swapped || plan.splitK > 1 ? tile::kWarpgroupRows : 8;
+  if (problem.split && fragment % problem.stripWidth != 0 && problem.stripWidth % fragment != 0)
+    bytes += 5 * plan.tokens() * plan.weights();
   return bytes;
 }
 
