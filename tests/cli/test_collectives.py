@@ -92,6 +92,28 @@ def test_no_variant_spills(tmp_path, keys):
     assert "any_strides" in warpsmith("inspect", compile_to(tmp_path / "k.wsb", spec, "--strict")).stdout
 
 
+@pytest.mark.parametrize(
+    ("keys", "arch"),
+    [
+        ({"hidden": 7168}, "sm_90a"),
+        ({"hidden": 2048, "residual": "sharded", "transport": "peer"}, "sm_120a"),
+        ({"hidden": 16384, "dtype": "f16", "transport": "peer", "batch_invariant": True}, "sm_80"),
+    ],
+    ids=str,
+)
+def test_no_variant_spills_at_16_ranks(tmp_path, keys, arch):
+    spec = write_spec(tmp_path, FUSED | {"dtype": "bf16", "world": 16} | keys)
+    assert "any_strides" in warpsmith("inspect", compile_to(tmp_path / "k.wsb", spec, "--strict", arch=arch)).stdout
+
+
+def test_both_launches_of_a_wide_two_shot_call_take_whole_multiprocessors(tmp_path):
+    """Small blocks on every multiprocessor would keep out the large ones, and with them a rank that shares the GPU."""
+    spec = write_spec(tmp_path, FUSED | {"hidden": 32768, "world": 2, "mode": "low_latency", "one_shot_tokens": 0})
+    ptx = warpsmith("compile", spec, "--arch", "sm_90a", "--emit", "ptx").stdout
+    assert set(re.findall(r"\.minnctapersm (\d+)", ptx)) == {"1"}
+    assert len(set(re.findall(r"\.(?:max|req)ntid (\d+)", ptx))) == 1
+
+
 def test_f32_rows_whose_last_piece_is_short(tmp_path):
     text = (EXAMPLES / "all_reduce.mlir").read_text().replace("7168xbf16", "2744xf32")
     (tmp_path / "k.mlir").write_text(text.replace("world = 4", 'world = 2, transport = "peer", mode = "low_latency"'))

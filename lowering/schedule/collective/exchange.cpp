@@ -16,6 +16,9 @@ constexpr int64_t kUnrolledRanks = 8;
 constexpr int64_t kWidestUnrolledRow = 8192;
 /// A rolled loop over ranks also carries the sum, and picks their addresses.
 constexpr int64_t kSpareRegistersInLoop = 64;
+/// The f32 sum of a wider row nearly fills the register file. Fewer threads leave it more, as each needs spare ones.
+constexpr int64_t kWidestRoomyRow = 20480;
+constexpr int64_t kFewThreads = 256;
 
 int64_t elementBytes(Value value) { return fuse::elementBits(value.getType()) / 8; }
 
@@ -98,12 +101,16 @@ int64_t Exchange::threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most) 
         std::max({world(), planned(ownerStage(), RowGoal::Throughput), planned(lastStage(), RowGoal::Throughput)});
   else if (threads > most)
     threads = divideCeilSigned(threads, divideCeilSigned(threads, most));
+  if (sum() && fuse::shapeOf(sum()).back() > kWidestRoomyRow && !ownerStage().canSplit())
+    threads = std::min(threads, kFewThreads);
   return divideCeilSigned(threads, tile::kLanes) * tile::kLanes;
 }
 
 BlockSize Exchange::blockSize(int64_t threads, int64_t elements, bool adds) const {
-  const int64_t registers =
-      adds ? (elements <= 16 && world() <= kUnrolledRanks ? 80 : 128) : (elements <= 32 ? 64 : 128);
+  int64_t registers = elements <= 64 ? 128 : 248;
+  if (!adds && elements <= 32) registers = 64;
+  // Before sm_90, bf16 arithmetic goes through f32.
+  if (adds && elements <= 16 && world() <= kUnrolledRanks && program_->target().sm >= 90) registers = 80;
   BlockSize size{threads, std::min(kResidentBlocks, kResidentThreads / threads)};
   while (size.resident > 1 && size.registers() < registers) --size.resident;
   return size;
