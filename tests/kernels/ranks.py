@@ -1,5 +1,6 @@
 """All ranks of a collective in one process, each on a stream of its own: on the simulator, or sharing one GPU."""
 
+import gc
 import os
 
 import numpy as np
@@ -53,6 +54,8 @@ class SharedGpu:
     def __init__(self, world, nbytes):
         import torch
 
+        # Freeing memory or code waits for the GPU. Between two ranks' launches that would last until the timeout.
+        gc.collect()
         self._torch, self.torch_streams = torch, [torch.cuda.Stream() for _ in range(world)]
         self.streams = [stream.cuda_stream for stream in self.torch_streams]
         self.symmetric = [self.private(nbytes) for _ in range(world)]

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import warpsmith
@@ -83,6 +84,21 @@ def test_the_calls_of_hpc_ops_on_a_process_group(device, tmp_path):
     finally:
         for rank in ranks:
             rank.kill()
+
+
+@pytest.mark.parametrize("loses_stores", [False, True])
+def test_peer_access_is_tried(monkeypatch, loses_stores):
+    """Host tensors stand in for the mappings. A broken one gives rank 1 a private copy of rank 0's memory."""
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda device: None)
+    memories, groups = torch.zeros(3, 2, dtype=torch.int32), [Group.__new__(Group) for _ in range(2)]
+    for rank, group in enumerate(groups):
+        mapped = [memories[2 if loses_stores and rank == 1 else 0], memories[1]]
+        group.rank, group.world, group.device = rank, 2, "cpu"
+        group._mapping = SimpleNamespace(get_buffer=lambda peer, *_, mapped=mapped: mapped[peer])
+        group._write_to_peers()
+    lost = pytest.raises(RuntimeError, match="what rank 1 wrote to rank 0 is lost")
+    with lost if loses_stores else contextlib.nullcontext():
+        groups[0]._read_from_peers()
 
 
 if __name__ == "__main__":
