@@ -17,6 +17,8 @@ endfunction()
 set(WARPSMITH_FUZZ_RUNS 2000 CACHE STRING "How many inputs each fuzzer tries as a test")
 
 warpsmith_fuzzer(bundle warpsmith_core ../compatibility/format1.wsb)
+# It plans calls on the simulator, whose library it must find.
+warpsmith_relocatable(fuzz_bundle)
 warpsmith_fuzzer(ptx warpsmith_simulator_objects)
 warpsmith_fuzzer(safetensors warpsmith_commands)
 
