@@ -111,8 +111,8 @@ std::string print(ModuleOp module) {
 
 LogicalResult lower(ModuleOp module, const Target& target, Level level) {
   PassManager passes(module.getContext());
-  addFuseToTilePasses(passes, target);
-  if (level != Level::Tile) addTileToLlvmPasses(passes, target);
+  addFuseToTilePasses(passes, target.name);
+  if (level != Level::Tile) addTileToLlvmPasses(passes, target.name);
   return passes.run(module);
 }
 

@@ -12,6 +12,10 @@
 #include "lowering/passes.h"
 
 namespace warpsmith {
+
+#define GEN_PASS_DEF_ASSIGNLAYOUTS
+#include "lowering/passes.pass-decls.inc"
+
 namespace {
 
 using fuse::rankOf;
@@ -25,6 +29,12 @@ bool needsLayout(Value value) { return tile::needsLayout(value.getType()); }
 bool isRebuilt(Operation* op) {
   if (!op || op->getNumResults() == 0 || !needsLayout(op->getResult(0))) return false;
   return fuse::runsOnTiles(op) || isa<tile::RelayoutOp, tile::LoadOp>(op);
+}
+
+/// The dimension along which an op such as a slice shifts its operands.
+std::optional<int64_t> offsetDim(Operation* op) {
+  const std::optional<fuse::MovedDim> moved = fuse::movedDimOf(op);
+  return moved && moved->use.kind == fuse::DimUse::Offset ? std::optional(moved->dim) : std::nullopt;
 }
 
 /// Every thread of a line learns all winners. Unless they are few, the lanes then share out the work on them.
@@ -118,15 +128,13 @@ class LayoutAssignment {
     using Result = std::optional<Layout>;
     const Value result = op->getResult(0);
     const Result source = op->getNumOperands() > 0 ? homeOf(op->getOperand(0)) : std::nullopt;
+    if (const std::optional<int64_t> dim = offsetDim(op))
+      return source ? Result(source->resized(*dim, shapeOf(result)[*dim])) : std::nullopt;
     return llvm::TypeSwitch<Operation*, Result>(op)
         .Case<fuse::BroadcastOp, fuse::IotaOp>([](auto) { return std::nullopt; })
         .Case([&](fuse::ReshapeOp reshape) -> Result {
           if (!source) return std::nullopt;
           return source->reshaped(shapeOf(reshape.getSource()), shapeOf(result)).value_or(fallback(result));
-        })
-        .Case<fuse::SliceOp, fuse::PadOp>([&](auto resize) -> Result {
-          const int64_t dim = resize.getDimAttr().getInt();
-          return source ? Result(source->resized(dim, shapeOf(result)[dim])) : std::nullopt;
         })
         .Case([&](fuse::ReduceOp reduce) {
           return homeOrFallback(reduce.getSource()).without(reduce.getDimAttr().getInt(), rankOf(reduce.getSource()));
@@ -148,17 +156,16 @@ class LayoutAssignment {
   /// The layout in which `op` needs an operand, to make its result in `layout`.
   Layout operandLayout(Operation* op, OpOperand& operand, const Layout& layout) {
     const Value value = operand.get();
+    if (const std::optional<int64_t> dim = offsetDim(op)) {
+      const Layout same = layout.resized(*dim, shapeOf(value)[*dim]);
+      // A thin slice's layout may leave most threads with copies, and the rest with the whole source.
+      const Layout spread = fallback(value);
+      return homeOf(value).value_or(same.count(Axis::Register) <= 2 * spread.count(Axis::Register) ? same : spread);
+    }
     return llvm::TypeSwitch<Operation*, Layout>(op)
         .Case([&](fuse::BroadcastOp broadcast) { return layout.keep(broadcast.getDims()); })
         .Case([&](fuse::ReshapeOp reshape) {
           return homeOf(value).value_or(layout.reshaped(shapeOf(reshape), shapeOf(value)).value_or(fallback(value)));
-        })
-        .Case<fuse::SliceOp, fuse::PadOp>([&](auto resize) {
-          const int64_t dim = resize.getDimAttr().getInt();
-          const Layout same = layout.resized(dim, shapeOf(value)[dim]);
-          // A thin slice's layout may leave most threads with copies, and the rest with the whole source.
-          const Layout spread = fallback(value);
-          return homeOf(value).value_or(same.count(Axis::Register) <= 2 * spread.count(Axis::Register) ? same : spread);
         })
         .Case<fuse::ReduceOp, fuse::TopKOp>([&](auto) { return homeOrFallback(op->getOperand(0)); })
         .Case([&](fuse::TakeOp) { return operand.getOperandNumber() == 0 ? homeOrFallback(value) : layout; })
@@ -230,19 +237,9 @@ class LayoutAssignment {
   DenseMap<std::pair<Value, Type>, Value> made_;
 };
 
-class AssignLayouts : public PassWrapper<AssignLayouts, OperationPass<tile::KernelOp>> {
- public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(AssignLayouts)
-
-  [[nodiscard]] StringRef getArgument() const override { return "assign-layouts"; }
-  [[nodiscard]] StringRef getDescription() const override { return "Give every tile a layout"; }
-
- private:
+struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
   void runOnOperation() override { LayoutAssignment(getOperation()).run(); }
 };
 
 }  // namespace
-
-std::unique_ptr<Pass> createAssignLayoutsPass() { return std::make_unique<AssignLayouts>(); }
-
 }  // namespace warpsmith

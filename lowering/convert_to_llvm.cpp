@@ -12,6 +12,10 @@
 #include "mlir/Transforms/DialectConversion.h"
 
 namespace warpsmith {
+
+#define GEN_PASS_DEF_CONVERTTHREADSTOLLVM
+#include "lowering/passes.pass-decls.inc"
+
 namespace {
 
 /// The conversion hands the annotation on to the loop's back edge, and NVPTX writes it as `.pragma "nounroll"`.
@@ -24,15 +28,7 @@ void annotateIfRolled(scf::ForOp loop) {
                 LLVM::LoopAnnotationAttr::get(context, {}, {}, {}, unroll, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
 }
 
-class ConvertToLlvm : public PassWrapper<ConvertToLlvm, OperationPass<LLVM::LLVMFuncOp>> {
- public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ConvertToLlvm)
-
-  [[nodiscard]] StringRef getArgument() const override { return "convert-threads-to-llvm"; }
-  [[nodiscard]] StringRef getDescription() const override { return "Leave only LLVM and NVVM ops in device code"; }
-  void getDependentDialects(DialectRegistry& registry) const override { registry.insert<cf::ControlFlowDialect>(); }
-
- private:
+struct ConvertThreadsToLlvm : impl::ConvertThreadsToLlvmBase<ConvertThreadsToLlvm> {
   void runOnOperation() override {
     getOperation().walk(annotateIfRolled);
     const LLVMTypeConverter types(&getContext());
@@ -48,7 +44,4 @@ class ConvertToLlvm : public PassWrapper<ConvertToLlvm, OperationPass<LLVM::LLVM
 };
 
 }  // namespace
-
-std::unique_ptr<Pass> createConvertToLlvmPass() { return std::make_unique<ConvertToLlvm>(); }
-
 }  // namespace warpsmith

@@ -5,6 +5,10 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace warpsmith {
+
+#define GEN_PASS_DEF_DISTRIBUTETILES
+#include "lowering/passes.pass-decls.inc"
+
 namespace {
 
 constexpr int64_t kTensorMapBytes = 128;
@@ -83,17 +87,17 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   return static_cast<int64_t>(llvm::alignTo(bytes, 16));
 }
 
-class DistributeTiles : public TargetPass<DistributeTiles> {
- public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(DistributeTiles)
-  using TargetPass::TargetPass;
+struct DistributeTiles : impl::DistributeTilesBase<DistributeTiles> {
+  using Base::Base;
 
-  [[nodiscard]] StringRef getArgument() const override { return "distribute-tiles"; }
-  [[nodiscard]] StringRef getDescription() const override { return "Turn tiles into the registers of one thread"; }
   void getDependentDialects(DialectRegistry& registry) const override { PtxBuilder::registerDialects(registry); }
 
- protected:
-  LogicalResult run(ModuleOp module, const Target& target) override {
+  void runOnOperation() override {
+    const FailureOr<Target> target = targetNamed(arch, getOperation());
+    if (failed(target) || failed(distributeAll(getOperation(), *target))) signalPassFailure();
+  }
+
+  static LogicalResult distributeAll(ModuleOp module, const Target& target) {
     DenseMap<StringAttr, int64_t> sharedBytes;
     for (tile::KernelOp kernel : llvm::make_early_inc_range(module.getOps<tile::KernelOp>())) {
       const StringAttr name = kernel.getSymNameAttr();
@@ -113,9 +117,4 @@ class DistributeTiles : public TargetPass<DistributeTiles> {
 };
 
 }  // namespace
-
-std::unique_ptr<Pass> createDistributeTilesPass(const Target& target) {
-  return std::make_unique<DistributeTiles>(target);
-}
-
 }  // namespace warpsmith

@@ -10,6 +10,10 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 
 namespace warpsmith {
+
+#define GEN_PASS_DEF_EXPANDMATH
+#include "lowering/passes.pass-decls.inc"
+
 namespace {
 
 bool isApproximate(Operation* op) {
@@ -92,15 +96,9 @@ class MathExpander : public PtxBuilder {
   bool flushes_;
 };
 
-class ExpandMath : public PassWrapper<ExpandMath, OperationPass<LLVM::LLVMFuncOp>> {
- public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ExpandMath)
-
-  [[nodiscard]] StringRef getArgument() const override { return "expand-math"; }
-  [[nodiscard]] StringRef getDescription() const override { return "Write scalar math in the hardware's functions"; }
+struct ExpandMath : impl::ExpandMathBase<ExpandMath> {
   void getDependentDialects(DialectRegistry& registry) const override { PtxBuilder::registerDialects(registry); }
 
- private:
   void runOnOperation() override {
     getOperation().walk([](Operation* op) {
       if (!MathExpander::expands(op)) return;
@@ -111,7 +109,4 @@ class ExpandMath : public PassWrapper<ExpandMath, OperationPass<LLVM::LLVMFuncOp
 };
 
 }  // namespace
-
-std::unique_ptr<Pass> createExpandMathPass() { return std::make_unique<ExpandMath>(); }
-
 }  // namespace warpsmith

@@ -7,53 +7,59 @@
 namespace warpsmith {
 namespace {
 
-Target defaultTarget() { return *Target::find("sm_90a"); }
+#define GEN_PASS_REGISTRATION
+#include "lowering/passes.pass-decls.inc"
 
 struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<std::string> arch{*this, "arch", llvm::cl::desc("The architecture"),
-                           llvm::cl::init(defaultTarget().name.str())};
+                           llvm::cl::init(TileKernelsOptions().arch)};
 };
 
-void registerPipeline(StringRef name, StringRef description, void (*add)(OpPassManager&, const Target&)) {
-  // The passes check the name, and take the rest of the target from it.
-  PassPipelineRegistration<PipelineOptions>(name, description,
-                                            [add](OpPassManager& passes, const PipelineOptions& options) {
-                                              add(passes, Target{.name = options.arch.getValue()});
-                                            });
+void registerPipeline(StringRef name, StringRef description, void (*add)(OpPassManager&, StringRef)) {
+  PassPipelineRegistration<PipelineOptions>(
+      name, description, [add](OpPassManager& passes, const PipelineOptions& options) { add(passes, options.arch); });
+}
+
+void addSchedulingPasses(OpPassManager& passes, StringRef arch) {
+  passes.addNestedPass<fuse::KernelOp>(createCanonicalizeKernels());
+  passes.addPass(createOutlineStages());
+  // What a stage reads from the one before is now an input, towards which slices move.
+  passes.addNestedPass<fuse::KernelOp>(createCanonicalizeKernels());
+  passes.addNestedPass<fuse::KernelOp>(createChooseSchedules());
+  passes.addPass(createTileKernels({.arch = arch.str()}));
+  passes.addPass(createJoinStages());
+  passes.addNestedPass<host::ProgramOp>(createFlattenChoices());
 }
 
 }  // namespace
 
-void addFuseToTilePasses(OpPassManager& passes, const Target& target) {
-  passes.addPass(createScheduleKernelsPass(target));
-  passes.nest("host.program").addPass(createCSEPass());
-  OpPassManager& kernels = passes.nest("tile.kernel");
+void addFuseToTilePasses(OpPassManager& passes, StringRef arch) {
+  addSchedulingPasses(passes, arch);
+  passes.addNestedPass<host::ProgramOp>(createCSEPass());
+  OpPassManager& kernels = passes.nest<tile::KernelOp>();
   kernels.addPass(createCSEPass());
-  kernels.addPass(createAssignLayoutsPass());
+  kernels.addPass(createAssignLayouts());
   kernels.addPass(createCSEPass());
 }
 
-void addTileToLlvmPasses(OpPassManager& passes, const Target& target) {
-  passes.addPass(createDistributeTilesPass(target));
-  OpPassManager& entries = passes.nest("llvm.func");
+void addTileToLlvmPasses(OpPassManager& passes, StringRef arch) {
+  passes.addPass(createDistributeTiles({.arch = arch.str()}));
+  OpPassManager& entries = passes.nest<LLVM::LLVMFuncOp>();
   entries.addPass(createCSEPass());
-  entries.addPass(createExpandMathPass());
-  entries.addPass(createConvertToLlvmPass());
+  entries.addPass(createExpandMath());
+  entries.addPass(createConvertThreadsToLlvm());
 }
 
 void registerLoweringDialects(DialectRegistry& registry) {
   OpPassManager passes;
-  addFuseToTilePasses(passes, defaultTarget());
-  addTileToLlvmPasses(passes, defaultTarget());
+  addFuseToTilePasses(passes, {});
+  addTileToLlvmPasses(passes, {});
   passes.getDependentDialects(registry);
 }
 
-void registerLoweringPasses() {
-  registerPass([] { return createScheduleKernelsPass(defaultTarget()); });
-  registerPass(createAssignLayoutsPass);
-  registerPass([] { return createDistributeTilesPass(defaultTarget()); });
-  registerPass(createExpandMathPass);
-  registerPass(createConvertToLlvmPass);
+void registerPassesAndPipelines() {
+  registerLoweringPasses();
+  registerPipeline("schedule-kernels", "Turn each kernel into a host program and its launches", addSchedulingPasses);
   registerPipeline("fuse-to-tile", "Schedule kernels and assign layouts", addFuseToTilePasses);
   registerPipeline("tile-to-llvm", "Lower tile kernels to LLVM and NVVM", addTileToLlvmPasses);
 }

@@ -1,22 +1,22 @@
 #pragma once
 
-#include "lowering/target.h"
+#include "dialects/mlir.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace warpsmith {
 
 /// Turns each fuse.kernel of a module into one host.program, and a tile.kernel with layouts for each entry point.
 /// Entry points are named "entry_0", "entry_1" and so on.
-void addFuseToTilePasses(OpPassManager& passes, const Target& target);
+void addFuseToTilePasses(OpPassManager& passes, StringRef arch);
 
 /// Turns each tile.kernel into an llvm.func of the same name, and fills in the shared memory of its launches. The host
 /// programs stay. A function refers to nothing but itself and the global for shared memory.
-void addTileToLlvmPasses(OpPassManager& passes, const Target& target);
+void addTileToLlvmPasses(OpPassManager& passes, StringRef arch);
 
 /// Adds every dialect that the passes create. Load them before running pipelines on several threads.
 void registerLoweringDialects(DialectRegistry& registry);
 
-/// Makes every pass, and both pipelines, available to warpsmith-opt.
-void registerLoweringPasses();
+/// Makes them available to warpsmith-opt.
+void registerPassesAndPipelines();
 
 }  // namespace warpsmith

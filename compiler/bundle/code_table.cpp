@@ -15,7 +15,7 @@ constexpr size_t kLongestNameInSymbol = 64;
 uint32_t CodeTable::add(host::LaunchOp launch, StringRef arch, std::string bitcode) {
   const auto [entry, isNew] = indices_.try_emplace({arch, std::move(bitcode)}, entryPoints_.size());
   if (isNew) {
-    host::VariantOp variant = launch.getParentOp();
+    auto variant = launch->getParentOfType<host::VariantOp>();
     host::ProgramOp program = variant.getParentOp();
     // A kernel with stages has one variant, whose name says nothing.
     const std::string part =

@@ -40,7 +40,13 @@ Tensor evaluate(fuse::SliceOp op, const Evaluation& values) {
 }
 
 Tensor evaluate(fuse::PadOp op, const Evaluation& values) {
-  return pad(values[op.getSource()], values.shapeOf(op), op.getDim());
+  return concat({&values[op.getSource()]}, values.shapeOf(op), op.getDim());
+}
+
+Tensor evaluate(fuse::ConcatOp op, const Evaluation& values) {
+  std::vector<const Tensor*> parts;
+  for (const Value part : op.getParts()) parts.push_back(&values[part]);
+  return concat(parts, values.shapeOf(op), op.getDim());
 }
 
 Tensor evaluate(fuse::TakeOp op, const Evaluation& values) {
@@ -72,7 +78,7 @@ Reduction reductionOf(fuse::Combiner combiner) {
 bool evaluateTensorOp(Operation* op, Evaluation& values) {
   return llvm::TypeSwitch<Operation*, bool>(op)
       .Case<arith::ConstantOp, fuse::IotaOp, fuse::BroadcastOp, fuse::ReshapeOp, fuse::SliceOp, fuse::PadOp,
-            fuse::TakeOp, fuse::ReduceOp, fuse::TopKMaskOp>([&](auto known) {
+            fuse::ConcatOp, fuse::TakeOp, fuse::ReduceOp, fuse::TopKMaskOp>([&](auto known) {
         values.define(known.getResult(), evaluate(known, values));
         return true;
       })

@@ -5,7 +5,7 @@
 
 int main(int argc, char** argv) {
   mlir::registerTransformsPasses();
-  warpsmith::registerLoweringPasses();
+  warpsmith::registerPassesAndPipelines();
   mlir::DialectRegistry registry = warpsmith::compilerDialects();
   return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Runs warpsmith's passes one by one\n", registry));
 }

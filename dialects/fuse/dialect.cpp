@@ -27,9 +27,6 @@ bool isElementwise(Operation* op) {
              math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op, math::Log1pOp, math::TanhOp, math::ErfOp>(op);
 }
 
-bool runsOnTiles(Operation* op) {
-  return isElementwise(op) ||
-         isa<IotaOp, BroadcastOp, ReshapeOp, SliceOp, PadOp, ReduceOp, TopKOp, TopKMaskOp, TakeOp>(op);
-}
+bool runsOnTiles(Operation* op) { return isElementwise(op) || op->hasTrait<RunsOnTiles>(); }
 
 }  // namespace warpsmith::fuse

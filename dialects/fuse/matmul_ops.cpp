@@ -1,4 +1,5 @@
-// The verifier of fuse.scaled_matmul.
+// The verifier and indexing of fuse.scaled_matmul.
+#include "dialects/fuse/size_analysis.h"
 #include "dialects/fuse/verifiers.h"
 
 namespace warpsmith::fuse {
@@ -51,6 +52,14 @@ LogicalResult ScaledMatmulOp::verify() {
                                       {stacked * blocks(n / stacked, getBBlock()[0]), blocks(k, getBBlock()[1])})) &&
                  succeeded(verifyPart(*this, "the product", getProduct(), rows, n)) &&
                  succeeded(verifyGrouping(*this)));
+}
+
+Indexing ScaledMatmulOp::getIndexing(unsigned operand) {
+  const Value value = getOperand(operand);
+  if (operand == getAMutable().getOperandNumber() || operand == getAScaleMutable().getOperandNumber())
+    return sameDimsBut(value, rankOf(value) - 1, {DimUse::Whole});
+  // Of the other operands, only the contiguous layout's group ids have rows.
+  return dynamicDims(value).empty() ? Indexing(rankOf(value), {DimUse::Whole}) : sameDims(value);
 }
 
 }  // namespace warpsmith::fuse

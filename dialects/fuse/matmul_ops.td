@@ -1,7 +1,7 @@
 def Fuse_Codes : RankedTensorOf<[F8E4M3FN, F8E5M2, F6E3M2FN, F6E2M3FN, F4E2M1FN]>;
 def Fuse_Scales : RankedTensorOf<[F32, F8E8M0FNU, F8E4M3FN]>;
 
-def Fuse_ScaledMatmulOp : Fuse_Op<"scaled_matmul", [Pure, AttrSizedOperandSegments,
+def Fuse_ScaledMatmulOp : Fuse_Op<"scaled_matmul", [Pure, Fuse_Indexed, AttrSizedOperandSegments,
     TypesMatchWith<"groups has one element a row", "product", "groups", "::warpsmith::fuse::groupsType($_self)">]> {
   let summary = "Multiplies block-scaled rows by the block-scaled rows of their group's matrix";
   let description = [{

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "dialects/fuse/indexing.h"
 #include "dialects/fuse/types.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Dialect.h"
@@ -20,5 +21,8 @@ bool isElementwise(Operation* op);
 
 /// An op that means the same on a block's tile as on the whole tensor, so that a schedule need not know it.
 bool runsOnTiles(Operation* op);
+
+/// The 16-bit float that was converted to the f32 `wide`, if it is of type `element`. Null otherwise.
+Value valueBeforeWidening(Value wide, Type element);
 
 }  // namespace warpsmith::fuse

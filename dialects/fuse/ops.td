@@ -1,4 +1,5 @@
 include "dialects/fuse/base.td"
+include "dialects/fuse/interfaces.td"
 include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
@@ -35,7 +36,7 @@ def Fuse_ReturnOp : Fuse_Op<"return", [Pure, Terminator, HasParent<"KernelOp">]>
   let hasVerifier = 1;
 }
 
-def Fuse_IotaOp : Fuse_Op<"iota", [Pure]> {
+def Fuse_IotaOp : Fuse_Op<"iota", [Pure, Fuse_RunsOnTiles]> {
   let summary = "Each element's index along one dimension";
   let description = [{ `%column = fuse.iota 1 : tensor<?x8xi32>` }];
   let arguments = (ins I64Attr:$dim);
@@ -44,7 +45,7 @@ def Fuse_IotaOp : Fuse_Op<"iota", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Fuse_BroadcastOp : Fuse_Op<"broadcast", [Pure]> {
+def Fuse_BroadcastOp : Fuse_Op<"broadcast", [Pure, Fuse_Indexed, Fuse_RunsOnTiles]> {
   let summary = "Repeats a scalar or a tensor along new dimensions";
   let description = [{
     `dims` says, in rising order, where each dimension of the source goes.
@@ -55,9 +56,11 @@ def Fuse_BroadcastOp : Fuse_Op<"broadcast", [Pure]> {
   let results = (outs Fuse_Tensor:$result);
   let assemblyFormat = "$source (`dims` $dims^)? attr-dict `:` type($source) `->` type($result)";
   let hasVerifier = 1;
+  let hasFolder = 1;
 }
 
-class Fuse_UnaryOp<string mnemonic> : Fuse_Op<mnemonic, [Pure, AllElementTypesMatch<["source", "result"]>]> {
+class Fuse_UnaryOp<string mnemonic> : Fuse_Op<mnemonic, [Pure, Fuse_Indexed, Fuse_RunsOnTiles,
+    AllElementTypesMatch<["source", "result"]>]> {
   let results = (outs Fuse_Tensor:$result);
   let hasVerifier = 1;
 }
@@ -67,6 +70,7 @@ def Fuse_ReshapeOp : Fuse_UnaryOp<"reshape"> {
   let description = [{ `%groups = fuse.reshape %x : tensor<?x256xf32> -> tensor<?x8x32xf32>` }];
   let arguments = (ins Fuse_Tensor:$source);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasFolder = 1;
 }
 
 def Fuse_SliceOp : Fuse_UnaryOp<"slice"> {
@@ -74,6 +78,7 @@ def Fuse_SliceOp : Fuse_UnaryOp<"slice"> {
   let description = [{ `%up = fuse.slice %x dim 1 from 64 : tensor<?x128xf32> -> tensor<?x64xf32>` }];
   let arguments = (ins Fuse_Tensor:$source, I64Attr:$dim, I64Attr:$offset);
   let assemblyFormat = "$source `dim` $dim `from` $offset attr-dict `:` type($source) `->` type($result)";
+  let hasFolder = 1;
 }
 
 def Fuse_PadOp : Fuse_UnaryOp<"pad"> {
@@ -81,6 +86,18 @@ def Fuse_PadOp : Fuse_UnaryOp<"pad"> {
   let description = [{ `%whole = fuse.pad %x dim 1 : tensor<?x100xf32> -> tensor<?x128xf32>` }];
   let arguments = (ins Fuse_Tensor:$source, I64Attr:$dim);
   let assemblyFormat = "$source `dim` $dim attr-dict `:` type($source) `->` type($result)";
+  let hasFolder = 1;
+}
+
+def Fuse_ConcatOp : Fuse_Op<"concat", [Pure, Fuse_Indexed, Fuse_RunsOnTiles, SameOperandsAndResultElementType]> {
+  let summary = "Joins tensors along one static dimension";
+  let description = [{
+    `%both = fuse.concat %low, %high dim 1 : tensor<?x64xf32>, tensor<?x32xf32> -> tensor<?x96xf32>`
+  }];
+  let arguments = (ins Variadic<Fuse_Tensor>:$parts, I64Attr:$dim);
+  let results = (outs Fuse_Tensor:$result);
+  let assemblyFormat = "$parts `dim` $dim attr-dict `:` type($parts) `->` type($result)";
+  let hasVerifier = 1;
 }
 
 def Fuse_ConvertOp : Fuse_Op<"convert", [Pure, Elementwise, SameOperandsAndResultShape]> {
@@ -96,6 +113,7 @@ def Fuse_ConvertOp : Fuse_Op<"convert", [Pure, Elementwise, SameOperandsAndResul
   let results = (outs Fuse_Value:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
   let hasVerifier = 1;
+  let hasFolder = 1;
 }
 
 def Fuse_ReduceOp : Fuse_UnaryOp<"reduce"> {
@@ -111,7 +129,7 @@ def Fuse_ReduceOp : Fuse_UnaryOp<"reduce"> {
 
 def Fuse_Keys : RankedTensorOf<[F32, F16, BF16]>;
 
-def Fuse_TopKOp : Fuse_Op<"topk", [Pure, AllElementTypesMatch<["keys", "values"]>,
+def Fuse_TopKOp : Fuse_Op<"topk", [Pure, Fuse_Indexed, Fuse_RunsOnTiles, AllElementTypesMatch<["keys", "values"]>,
     Fuse_IntegersLike<"keys", "eligible", 1>, Fuse_IntegersLike<"values", "indices", 32>]> {
   let summary = "The largest keys along the last dimension, best first, and where they were";
   let description = [{
@@ -126,7 +144,8 @@ def Fuse_TopKOp : Fuse_Op<"topk", [Pure, AllElementTypesMatch<["keys", "values"]
   let hasVerifier = 1;
 }
 
-def Fuse_TopKMaskOp : Fuse_Op<"topk_mask", [Pure, Fuse_IntegersLike<"keys", "result", 1>]> {
+def Fuse_TopKMaskOp : Fuse_Op<"topk_mask", [Pure, Fuse_Indexed, Fuse_RunsOnTiles,
+    Fuse_IntegersLike<"keys", "result", 1>]> {
   let summary = "True where `fuse.topk` would choose";
   let description = [{ `%chosen = fuse.topk_mask 4 of %keys : tensor<?x8xf32>` }];
   let arguments = (ins I64Attr:$k, Fuse_Keys:$keys);
@@ -135,7 +154,7 @@ def Fuse_TopKMaskOp : Fuse_Op<"topk_mask", [Pure, Fuse_IntegersLike<"keys", "res
   let hasVerifier = 1;
 }
 
-def Fuse_TakeOp : Fuse_Op<"take", [Pure, AllElementTypesMatch<["source", "result"]>,
+def Fuse_TakeOp : Fuse_Op<"take", [Pure, Fuse_Indexed, Fuse_RunsOnTiles, AllElementTypesMatch<["source", "result"]>,
     Fuse_IntegersLike<"result", "indices", 32>]> {
   let summary = "Gathers along the last dimension; an index out of range gives zero bits";
   let description = [{ `%chosen = fuse.take %scores[%indices] : tensor<?x128xf32> -> tensor<?x8xf32>` }];

@@ -65,6 +65,10 @@ struct Port {
   [[nodiscard]] std::optional<int64_t> jointScaleRows() const;
 };
 
+inline SmallVector<Value> valuesOf(ArrayRef<const Port*> ports) {
+  return llvm::map_to_vector(ports, [](const Port* port) { return port->value; });
+}
+
 /// The inputs, then the outputs.
 SmallVector<Port> portsOf(KernelOp kernel);
 

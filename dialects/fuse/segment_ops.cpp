@@ -1,4 +1,4 @@
-// Verifiers of the ops that gather, reduce and mask whole rows.
+// Verifiers and indexing of the ops that gather, reduce and mask whole rows.
 #include "dialects/fuse/verifiers.h"
 
 namespace warpsmith::fuse {
@@ -23,6 +23,9 @@ LogicalResult verifySegments(Operation* op, Value indptr, Value perSegment) {
                            << perSegment.getType();
 }
 
+/// An element of the result reads two neighbouring bounds, or searches them all.
+Indexing indptrIndexing() { return {{DimUse::Indirect}}; }
+
 }  // namespace
 
 LogicalResult SegmentReduceOp::verify() {
@@ -30,16 +33,32 @@ LogicalResult SegmentReduceOp::verify() {
   return verifyRows(*this, getSource(), shapeOf(getResult()).front());
 }
 
+Indexing SegmentReduceOp::getIndexing(unsigned operand) {
+  return operand == 0 ? sameDimsBut(getSource(), 0, {DimUse::Ragged, 0}) : indptrIndexing();
+}
+
 LogicalResult SegmentBroadcastOp::verify() {
   if (failed(verifySegments(*this, getIndptr(), getSource()))) return failure();
   return verifyRows(*this, getSource(), shapeOf(getResult()).front());
 }
 
+Indexing SegmentBroadcastOp::getIndexing(unsigned operand) {
+  return operand == 0 ? sameDimsBut(getSource(), 0, {DimUse::Indirect}) : indptrIndexing();
+}
+
 LogicalResult SegmentLengthOp::verify() { return verifySegments(*this, getIndptr(), getResult()); }
 
-LogicalResult GatherOp::verify() {
-  if (failed(verifyIsInput(*this, getTable(), "table"))) return failure();
-  return verifyRows(*this, getTable(), shapeOf(getIndices()));
+Indexing SegmentLengthOp::getIndexing(unsigned operand) {
+  return operand == 0 ? Indexing(rankOf(getSource()), {DimUse::Unread}) : indptrIndexing();
+}
+
+LogicalResult GatherOp::verify() { return verifyRows(*this, getTable(), shapeOf(getIndices())); }
+
+Indexing GatherOp::getIndexing(unsigned operand) {
+  if (operand == 1) return sameDims(getIndices());
+  Indexing indexing = {{DimUse::Indirect}};
+  llvm::append_range(indexing, llvm::drop_begin(sameDims(getResult()), rankOf(getIndices())));
+  return indexing;
 }
 
 LogicalResult WriteIfOp::verify() {

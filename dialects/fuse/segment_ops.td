@@ -3,7 +3,8 @@
 
 def Fuse_Indptr : TensorRankOf<[I32], [1]>;
 
-class Fuse_SegmentOp<string mnemonic, list<Trait> traits = []> : Fuse_Op<mnemonic, !listconcat([Pure], traits)> {
+class Fuse_SegmentOp<string mnemonic, list<Trait> traits = []>
+    : Fuse_Op<mnemonic, !listconcat([Pure, Fuse_Indexed], traits)> {
   let arguments = (ins Fuse_Tensor:$source, Fuse_Indptr:$indptr);
   let results = (outs Fuse_Tensor:$result);
   string format = "$source `by` $indptr attr-dict `:` type($source) `,` type($indptr) `->` type($result)";
@@ -37,8 +38,8 @@ def Fuse_SegmentLengthOp : Fuse_SegmentOp<"segment_length"> {
   let results = (outs Fuse_Indptr:$result);
 }
 
-def Fuse_GatherOp : Fuse_Op<"gather", [Pure, AllElementTypesMatch<["table", "result"]>]> {
-  let summary = "Picks whole rows of an input; an index out of range gives zero bits";
+def Fuse_GatherOp : Fuse_Op<"gather", [Pure, Fuse_Indexed, AllElementTypesMatch<["table", "result"]>]> {
+  let summary = "Picks whole rows of a table; an index out of range gives zero bits";
   let description = [{
     The dimensions of `indices` take the place of the table's first.
 

@@ -27,6 +27,11 @@ SmallVector<int64_t> dynamicDims(Value value) {
                                 [&](int64_t dim) { return ShapedType::isDynamic(shapeOf(value)[dim]); });
 }
 
+std::string SizeAnalysis::textOf(Value value, int64_t dim) const {
+  const int64_t size = shapeOf(value)[dim];
+  return ShapedType::isDynamic(size) ? nameOf(value, dim).str() : std::to_string(size);
+}
+
 SizeAnalysis::Dim SizeAnalysis::root(Dim dim) const {
   while (parents_.contains(dim)) dim = parents_.at(dim);
   return dim;
@@ -47,27 +52,15 @@ LogicalResult SizeAnalysis::join(Operation* op, Dim a, Dim b) {
   return names_.contains(b) ? name(op, a, names_.at(b)) : success();
 }
 
-LogicalResult SizeAnalysis::joinSegments(Operation* op) {
-  const Value source = op->getOperand(0);
+LogicalResult SizeAnalysis::nameSegments(Operation* op) {
   const Value indptr = op->getOperand(1);
-  const Value result = op->getResult(0);
-  for (const int64_t dim : dynamicDims(result))
-    if (dim > 0 && failed(join(op, {source, dim}, {result, dim}))) return failure();
   if (dynamicDims(indptr).empty()) return success();
   const NamedSize bounds = nameOf(indptr, 0);
   if (bounds.plus < 1)
     return op->emitOpError() << "needs an indptr with one element more than there are segments: dims = [\""
                              << bounds.symbol << "+1\"]";
-  return name(op, {isa<SegmentBroadcastOp>(op) ? source : result, 0}, {bounds.symbol, bounds.plus - 1, bounds.times});
-}
-
-LogicalResult SizeAnalysis::joinGather(GatherOp op) {
-  const int64_t leading = rankOf(op.getIndices());
-  for (const int64_t dim : dynamicDims(op)) {
-    const Dim from = dim < leading ? Dim(op.getIndices(), dim) : Dim(op.getTable(), dim - leading + 1);
-    if (failed(join(op, from, {op, dim}))) return failure();
-  }
-  return success();
+  const Value perSegment = isa<SegmentBroadcastOp>(op) ? op->getOperand(0) : op->getResult(0);
+  return name(op, {perSegment, 0}, {bounds.symbol, bounds.plus - 1, bounds.times});
 }
 
 LogicalResult SizeAnalysis::joinScatter(ScatterOp op) {
@@ -85,32 +78,23 @@ LogicalResult SizeAnalysis::joinStage(StageOp op) {
   return success();
 }
 
-LogicalResult SizeAnalysis::joinMatmul(ScaledMatmulOp op) {
-  const Dim rows = {op.getA(), rankOf(op.getA()) - 2};
-  for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
-    for (const int64_t dim : dynamicDims(value))
-      if (failed(join(op, rows, {value, dim}))) return failure();
-  return success();
-}
-
 LogicalResult SizeAnalysis::joinAcross(Operation* op) {
   if (op->getNumResults() == 0) return success();
-  if (isa<SegmentReduceOp, SegmentBroadcastOp, SegmentLengthOp>(op)) return joinSegments(op);
-  if (auto gather = dyn_cast<GatherOp>(op)) return joinGather(gather);
   if (auto scatter = dyn_cast<ScatterOp>(op)) return joinScatter(scatter);
   if (auto stage = dyn_cast<StageOp>(op)) return joinStage(stage);
-  if (auto matmul = dyn_cast<ScaledMatmulOp>(op)) return joinMatmul(matmul);
   const Value result = op->getResult(0);
-  auto broadcast = dyn_cast<BroadcastOp>(op);
-  auto reduce = dyn_cast<ReduceOp>(op);
-  for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults().drop_front()))
-    for (const int64_t dim : dynamicDims(value)) {
-      int64_t resultDim = broadcast ? broadcast.getDims()[dim] : dim;
-      if (reduce && dim == reduce.getDimAttr().getInt()) continue;
-      if (reduce && dim > reduce.getDimAttr().getInt()) --resultDim;
-      if (failed(join(op, {value, dim}, {result, resultDim}))) return failure();
+  for (OpOperand& operand : op->getOpOperands()) {
+    const Indexing indexing = indexingOf(operand);
+    for (const int64_t dim : dynamicDims(operand.get())) {
+      const DimUse use = indexing[dim];
+      const bool keepsSize = use.resultDim && use.kind != DimUse::Ragged;
+      if (keepsSize && failed(join(op, {operand.get(), dim}, {result, *use.resultDim}))) return failure();
     }
-  return success();
+  }
+  for (const Value other : op->getResults().drop_front())
+    for (const int64_t dim : dynamicDims(other))
+      if (failed(join(op, {other, dim}, {result, dim}))) return failure();
+  return isa<SegmentReduceOp, SegmentBroadcastOp, SegmentLengthOp>(op) ? nameSegments(op) : success();
 }
 
 LogicalResult SizeAnalysis::namePorts(KernelOp kernel, bool outputs) {

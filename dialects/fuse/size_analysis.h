@@ -12,6 +12,8 @@ class SizeAnalysis {
 
   /// The name of a dimension that is dynamic.
   [[nodiscard]] NamedSize nameOf(Value value, int64_t dim) const { return names_.at(root({value, dim})); }
+  /// The name or the number. Two dimensions have the same size if these are equal.
+  [[nodiscard]] std::string textOf(Value value, int64_t dim) const;
 
  private:
   using Dim = std::pair<Value, int64_t>;
@@ -19,10 +21,8 @@ class SizeAnalysis {
   [[nodiscard]] Dim root(Dim dim) const;
   LogicalResult name(Operation* op, Dim dim, NamedSize size);
   LogicalResult join(Operation* op, Dim a, Dim b);
-  LogicalResult joinMatmul(ScaledMatmulOp op);
   LogicalResult joinAcross(Operation* op);
-  LogicalResult joinSegments(Operation* op);
-  LogicalResult joinGather(GatherOp op);
+  LogicalResult nameSegments(Operation* op);
   LogicalResult joinScatter(ScatterOp op);
   LogicalResult joinStage(StageOp op);
   LogicalResult namePorts(KernelOp kernel, bool outputs);

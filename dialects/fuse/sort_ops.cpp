@@ -1,4 +1,4 @@
-// Verifiers of the ops that put rows in another order.
+// Verifiers and indexing of the ops that put rows in another order.
 #include "dialects/fuse/port.h"
 #include "dialects/fuse/verifiers.h"
 
@@ -26,11 +26,18 @@ LogicalResult CountingSortOp::verify() {
                        << " and " << getOffsets().getType();
 }
 
+Indexing CountingSortOp::getIndexing(unsigned /*operand*/) { return {{DimUse::Whole, 0}, {DimUse::Whole, 1}}; }
+
 LogicalResult ScatterOp::verify() {
   if (failed(verifyOneRowSize(*this, getSource())) || failed(verifyOneRowSize(*this, getPlaces()))) return failure();
   if (!NamedSize::parse(getRows()))
     return emitOpError() << "has the rows " << getRowsAttr() << R"(, which is not like "M" or "T*8+1")";
   return verifyIsOnlyStored(*this);
+}
+
+Indexing ScatterOp::getIndexing(unsigned operand) {
+  if (operand == 0) return sameDimsBut(getSource(), 0, {DimUse::Indirect});
+  return {{DimUse::Whole}, {DimUse::Whole}};
 }
 
 }  // namespace warpsmith::fuse

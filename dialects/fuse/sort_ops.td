@@ -1,6 +1,6 @@
 // Ops that put rows in another order.
 
-def Fuse_CountingSortOp : Fuse_Op<"counting_sort", [Pure, AllTypesMatch<["keys", "places"]>]> {
+def Fuse_CountingSortOp : Fuse_Op<"counting_sort", [Pure, Fuse_Indexed, AllTypesMatch<["keys", "places"]>]> {
   let summary = "Where each key goes when all are sorted into buckets, equal keys in row-major order";
   let description = [{
     Key b belongs to bucket b, and one that names no bucket gets the place -1. Bucket b holds `counts[b]` places from
@@ -16,7 +16,7 @@ def Fuse_CountingSortOp : Fuse_Op<"counting_sort", [Pure, AllTypesMatch<["keys",
   let hasVerifier = 1;
 }
 
-def Fuse_ScatterOp : Fuse_Op<"scatter", [Pure, AllTypesMatch<["source", "result"]>]> {
+def Fuse_ScatterOp : Fuse_Op<"scatter", [Pure, Fuse_Indexed, AllTypesMatch<["source", "result"]>]> {
   let summary = "Copies row t to each of the rows `places[t]` of an output; the other rows keep what they held";
   let description = [{
     `rows` names the size of the result. A place out of range is skipped, and a row that two different rows go to has

@@ -1,4 +1,4 @@
-// Verifiers of the ops that rearrange, convert and reduce tensors.
+// Verifiers and indexing of the ops that rearrange, convert and reduce tensors.
 #include "dialects/fuse/verifiers.h"
 
 namespace warpsmith::fuse {
@@ -35,6 +35,15 @@ ArrayRef<int64_t> dynamicPrefix(ArrayRef<int64_t> shape) {
   return shape;
 }
 
+Indexing offsetAlong(Value operand, int64_t dim, int64_t offset) {
+  return sameDimsBut(operand, dim, {DimUse::Offset, dim, offset});
+}
+
+Indexing wholeLines(Value operand) {
+  const int64_t last = rankOf(operand) - 1;
+  return sameDimsBut(operand, last, {DimUse::Whole, last});
+}
+
 }  // namespace
 
 LogicalResult IotaOp::verify() { return verifyDim(*this, getResult(), getDimAttr().getInt()); }
@@ -55,6 +64,10 @@ LogicalResult BroadcastOp::verify() {
   return success();
 }
 
+Indexing BroadcastOp::getIndexing(unsigned /*operand*/) {
+  return llvm::map_to_vector<4>(getDims(), [](int64_t dim) { return DimUse{DimUse::Same, dim}; });
+}
+
 LogicalResult ReshapeOp::verify() {
   const ArrayRef<int64_t> from = shapeOf(getSource());
   const ArrayRef<int64_t> to = getType().getShape();
@@ -69,6 +82,16 @@ LogicalResult ReshapeOp::verify() {
   return success();
 }
 
+Indexing ReshapeOp::getIndexing(unsigned /*operand*/) {
+  const ArrayRef<int64_t> from = shapeOf(getSource());
+  const ArrayRef<int64_t> to = getType().getShape();
+  int64_t kept = std::ssize(dynamicPrefix(from));
+  while (kept + 1 < std::min(std::ssize(from), std::ssize(to)) && from[kept] == to[kept]) ++kept;
+  Indexing indexing = sameDims(getSource());
+  std::fill(indexing.begin() + kept, indexing.end(), DimUse{DimUse::Regrouped, kept});
+  return indexing;
+}
+
 LogicalResult SliceOp::verify() {
   const int64_t dim = getDimAttr().getInt();
   const int64_t offset = getOffsetAttr().getInt();
@@ -80,12 +103,36 @@ LogicalResult SliceOp::verify() {
   return success();
 }
 
+Indexing SliceOp::getIndexing(unsigned /*operand*/) {
+  return offsetAlong(getSource(), getDimAttr().getInt(), getOffsetAttr().getInt());
+}
+
 LogicalResult PadOp::verify() {
   const int64_t dim = getDimAttr().getInt();
   if (failed(verifyResized(*this, getSource(), getResult(), dim))) return failure();
   if (getType().getDimSize(dim) < shapeOf(getSource())[dim])
     return emitOpError() << "cannot shorten " << getSource().getType() << " to " << getType() << "; use fuse.slice";
   return success();
+}
+
+Indexing PadOp::getIndexing(unsigned /*operand*/) { return offsetAlong(getSource(), getDimAttr().getInt(), 0); }
+
+LogicalResult ConcatOp::verify() {
+  const int64_t dim = getDimAttr().getInt();
+  int64_t total = 0;
+  for (const Value part : getParts()) {
+    if (failed(verifyResized(*this, part, getResult(), dim))) return failure();
+    total += shapeOf(part)[dim];
+  }
+  if (total == getType().getDimSize(dim)) return success();
+  return emitOpError() << "joins " << total << " elements along dimension " << dim << ", but " << getType() << " has "
+                       << getType().getDimSize(dim);
+}
+
+Indexing ConcatOp::getIndexing(unsigned operand) {
+  int64_t start = 0;
+  for (const Value earlier : getParts().take_front(operand)) start += shapeOf(earlier)[getDim()];
+  return offsetAlong(getParts()[operand], getDimAttr().getInt(), -start);
 }
 
 LogicalResult ConvertOp::verify() {
@@ -103,16 +150,30 @@ LogicalResult ReduceOp::verify() {
   return verifyShape(*this, getResult(), expected);
 }
 
+Indexing ReduceOp::getIndexing(unsigned /*operand*/) {
+  Indexing indexing = sameDims(getResult());
+  indexing.insert(indexing.begin() + getDim(), {DimUse::Whole});
+  return indexing;
+}
+
 LogicalResult TopKOp::verify() {
   if (failed(verifyResized(*this, getKeys(), getValues(), std::max<int64_t>(rankOf(getKeys()) - 1, 0))))
     return failure();
   return verifyChoice(*this, getKeys(), shapeOf(getValues()).back(), kMostChosen);
 }
 
+Indexing TopKOp::getIndexing(unsigned /*operand*/) { return wholeLines(getKeys()); }
+
 LogicalResult TopKMaskOp::verify() { return verifyChoice(*this, getKeys(), getKAttr().getInt(), kMostKeys); }
+
+Indexing TopKMaskOp::getIndexing(unsigned /*operand*/) { return wholeLines(getKeys()); }
 
 LogicalResult TakeOp::verify() {
   return verifyResized(*this, getSource(), getResult(), std::max<int64_t>(rankOf(getSource()) - 1, 0));
+}
+
+Indexing TakeOp::getIndexing(unsigned operand) {
+  return operand == 0 ? sameDimsBut(getSource(), rankOf(getSource()) - 1, {DimUse::Indirect}) : sameDims(getIndices());
 }
 
 }  // namespace warpsmith::fuse

@@ -85,6 +85,16 @@ LogicalResult RequireOp::verify() {
   return emitOpError() << "has " << holes << " {} in its message but " << getValues().size() << " values";
 }
 
+LogicalResult ChooseOp::verify() {
+  return llvm::all_of(*getBody(), llvm::IsaPred<CaseOp>) ? success() : emitOpError() << "may hold only host.case";
+}
+
+LogicalResult CaseOp::verify() {
+  return llvm::all_of(*getBody(), llvm::IsaPred<LaunchOp, ChooseOp>)
+             ? success()
+             : emitOpError() << "may hold only host.launch and host.choose";
+}
+
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection& symbolTable) {
   Operation* entry = symbolTable.lookupNearestSymbolFrom(*this, getEntryAttr());
   if (!entry || entry->getNumRegions() != 1)

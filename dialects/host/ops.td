@@ -153,7 +153,36 @@ def Host_VariantOp : Host_Op<"variant", [HasParent<"ProgramOp">, SingleBlock, No
   }];
 }
 
-def Host_LaunchOp : Host_Op<"launch", [HasParent<"VariantOp">, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+defvar Host_InLaunchList = ParentOneOf<["VariantOp", "CaseOp"]>;
+
+def Host_ChooseOp : Host_Op<"choose", [Host_InLaunchList, SingleBlock, NoTerminator, NoRegionArguments]> {
+  let summary = "Runs the launches of the case with this index, or of none if there is no such case";
+  let description = [{
+    A stage of a chain chooses among its variants in this way, and a variant between its fast paths and its general
+    launch. A bundle has no such thing: `flatten-choices` gives the launches that are not chosen an empty grid.
+
+    ```mlir
+    host.choose %index stage "gate_up" {
+      host.case "few_rows" { host.launch @entry_0 grid[%rows, %c1, %c1] {threads = 256} }
+      host.case "many_rows" { host.launch @entry_1 grid[%blocks, %c1, %c1] {threads = 128} }
+    }
+    ```
+  }];
+  let arguments = (ins I64:$index, OptionalAttr<StrAttr>:$stage);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "$index (`stage` $stage^)? attr-dict-with-keyword $bodyRegion";
+  let hasVerifier = 1;
+}
+
+def Host_CaseOp : Host_Op<"case", [HasParent<"ChooseOp">, SingleBlock, NoTerminator, NoRegionArguments]> {
+  let summary = "The launches, and further choices, of one way to go";
+  let arguments = (ins StrAttr:$name);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "$name attr-dict-with-keyword $bodyRegion";
+  let hasVerifier = 1;
+}
+
+def Host_LaunchOp : Host_Op<"launch", [Host_InLaunchList, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Launches one entry point: a tile.kernel, and later the llvm.func that it becomes";
   let arguments = (ins FlatSymbolRefAttr:$entry, I64:$grid_x, I64:$grid_y, I64:$grid_z,
                        Variadic<AnyTypeOf<[I32, I64, F32, Host_TensorMapType]>>:$parameters, I64Attr:$threads,

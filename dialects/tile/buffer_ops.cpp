@@ -115,11 +115,7 @@ LogicalResult WidenOp::verify() {
 }
 
 LogicalResult ExtremeOp::verify() {
-  if (getCombiner() == fuse::Combiner::Add) return emitOpError() << "takes max or min";
-  const Layout layout = layoutOf(getSource());
-  const bool eachWarpHasAll = layout.count(Axis::Warp) == layout.count(Axis::Warp, Factor::kCopy);
-  if (getElementTypeOrSelf(getSource()).isInteger(32) && eachWarpHasAll) return success();
-  return emitOpError() << "needs i32 elements in one warp, not " << getSource().getType();
+  return getCombiner() == fuse::Combiner::Add ? emitOpError() << "takes max or min" : success();
 }
 
 }  // namespace warpsmith::tile

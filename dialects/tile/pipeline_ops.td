@@ -239,8 +239,8 @@ def Tile_WidenOp : Tile_CheckedOp<"widen", [Pure, AllTypesMatch<["factors", "res
 }
 
 def Tile_ExtremeOp : Tile_CheckedOp<"extreme", [Pure]> {
-  let summary = "The largest or the smallest element of one warp's i32 tile, as a scalar";
-  let arguments = (ins Fuse_Combiner:$combiner, Tile_LaidOut:$source);
+  let summary = "The largest or the smallest element of an i32 tile, as a scalar that every thread has";
+  let arguments = (ins Fuse_Combiner:$combiner, StaticShapeTensorOf<[I32]>:$source);
   let results = (outs I32:$result);
   let assemblyFormat = "$combiner $source attr-dict `:` type($source)";
 }

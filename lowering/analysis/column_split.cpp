@@ -2,74 +2,66 @@
 
 #include <numeric>
 
-#include "dialects/fuse/port.h"
+#include "lowering/analysis/tiling_rules.h"
 
 namespace warpsmith {
 namespace {
 
-/// The op pads the columns, or cuts them back from the start.
-bool resizesColumns(Operation* op) {
-  if (auto pad = dyn_cast<fuse::PadOp>(op)) return pad.getDimAttr().getInt() == rowRank(pad);
-  auto slice = dyn_cast<fuse::SliceOp>(op);
-  return slice && slice.getDimAttr().getInt() == rowRank(slice) && slice.getOffset() == 0;
+using fuse::DimUse;
+using fuse::shapeOf;
+
+/// The op pads `dim`, or cuts it back from the start.
+bool resizes(Operation* op, int64_t dim) {
+  const std::optional<fuse::MovedDim> moved = fuse::movedDimOf(op);
+  return moved && moved->dim == dim && moved->use.kind == DimUse::Offset && moved->use.offset == 0 &&
+         op->getNumOperands() == 1 && !isReadInPlace(op);
+}
+
+/// A static dimension that a reduction loops over counts in full, since every strip would repeat the loop.
+int64_t workOf(Value value, Use use) {
+  for (auto [dim, size] : llvm::zip(use, shapeOf(value)))
+    if (dim.axis == LoopAxis::Item && ShapedType::isStatic(size) && !dim.indptr) dim.extent = size;
+  return elementsOf(use);
 }
 
 }  // namespace
 
-int64_t rowRank(Value value) {
-  const ArrayRef<int64_t> shape = fuse::shapeOf(value);
-  return shape.rend() - std::find(shape.rbegin(), shape.rend(), ShapedType::kDynamic);
+bool ColumnSplit::keepsStrips(Operation* op, int64_t dim) const {
+  const std::optional<fuse::MovedDim> moved = fuse::movedDimOf(op);
+  if (!moved || !moved->use.resultDim) return true;
+  const int64_t before = shapeOf(op->getOperand(0))[moved->dim];
+  const int64_t after = shapeOf(op->getResult(0))[dim];
+  if (moved->use.kind == DimUse::Regrouped && dim >= moved->dim)
+    return dim == moved->dim && padded(before) == before && padded(after) == after;
+  if (*moved->use.resultDim != dim || isReadInPlace(op) || moved->use.kind == DimUse::Ragged) return true;
+  return resizes(op, dim) && padded(before) == padded(after);
 }
 
-ArrayRef<int64_t> rowShape(Value value) { return fuse::shapeOf(value).drop_front(rowRank(value)); }
-
-fuse::SliceOp asInputSlice(Value value) {
-  auto slice = value.getDefiningOp<fuse::SliceOp>();
-  if (!slice || !isa<BlockArgument>(slice.getSource()) || fuse::elementBits(value.getType()) < 8) return nullptr;
-  return slice.getDimAttr().getInt() == rowRank(value) ? slice : nullptr;
-}
-
-Value inputOf(Value value) {
-  if (fuse::SliceOp slice = asInputSlice(value)) return slice.getSource();
-  if (auto reshape = value.getDefiningOp<fuse::ReshapeOp>(); reshape && fuse::rankOf(value) == 0)
-    value = reshape.getSource();
-  return isa<BlockArgument>(value) ? value : Value();
-}
-
-bool ColumnSplit::keepsStrips(Operation* op) const {
-  const Value result = op->getResult(0);
-  if (fuse::isElementwise(op) || isa<fuse::IotaOp, fuse::ReduceScatterOp, fuse::AllGatherOp>(op) ||
-      op->getNumOperands() == 0)
-    return true;
-  const Value source = op->getOperand(0);
-  if (auto broadcast = dyn_cast<fuse::BroadcastOp>(op))
-    return rowShape(source).empty() || broadcast.getDims()[rowRank(source)] == rowRank(result);
-  if (rowShape(source).empty() || rowShape(result).empty()) return false;
-  const int64_t before = rowShape(source).front();
-  const int64_t after = rowShape(result).front();
-  if (resizesColumns(op)) return padded(before) == padded(after);
-  if (isa<fuse::ReshapeOp>(op)) return padded(before) == before && padded(after) == after;
-  if (auto dim = op->getAttrOfType<IntegerAttr>("dim")) return dim.getInt() > rowRank(source);
-  return isa<fuse::TopKOp, fuse::TopKMaskOp, fuse::TakeOp>(op) && rowShape(source).size() > 1;
-}
-
-std::optional<ColumnSplit> ColumnSplit::find(ArrayRef<Value> values, ArrayRef<Value> given) {
-  SmallVector<Operation*> ops;
-  for (const Value value : values)
-    if (!inputOf(value) && !llvm::is_contained(given, value)) ops.push_back(value.getDefiningOp());
-
+std::optional<ColumnSplit> ColumnSplit::find(const LoopAxes& axes, ArrayRef<Value> inStrips) {
   ColumnSplit split;
-  for (Operation* op : llvm::make_filter_range(ops, resizesColumns)) {
-    const auto [shorter, longer] = std::minmax(rowShape(op->getOperand(0)).front(), rowShape(op->getResult(0)).front());
-    split.paddedTo_[shorter] = longer;
-  }
-  for (const Value value : values)
-    if (!rowShape(value).empty()) split.strips_ = std::gcd(split.strips_, split.padded(rowShape(value).front()));
-  if (split.strips_ < 2 || !llvm::all_of(ops, [&](Operation* op) { return split.keepsStrips(op); }))
-    return std::nullopt;
-  return split;
-}
+  SmallVector<std::pair<Value, int64_t>> cut;
+  for (const Value value : axes.values())
+    for (const Use& use : axes.usesOf(value)) {
+      const auto* column = llvm::find_if(use, [](const DimAxis& dim) { return dim.axis == LoopAxis::Column; });
+      const bool mustBeCut = llvm::is_contained(inStrips, value) && !rowShape(value).empty();
+      if (mustBeCut && column != use.begin() + rowRank(value)) return std::nullopt;
+      if (column != use.end())
+        cut.emplace_back(value, column - use.begin());
+      else if (!runsAlong(use, LoopAxis::Shifted))
+        split.repeatedElements_ = std::max(split.repeatedElements_, workOf(value, use));
+    }
 
-int64_t ColumnSplit::columnsPerStrip(Value value) const { return padded(rowShape(value).front()) / strips_; }
+  const auto opOf = [&](Value value) { return axes.isGiven(value) ? nullptr : value.getDefiningOp(); };
+  for (const auto [value, dim] : cut)
+    if (Operation* op = opOf(value); op && resizes(op, dim)) {
+      const auto [shorter, longer] = std::minmax(shapeOf(op->getOperand(0))[dim], shapeOf(value)[dim]);
+      split.paddedTo_[shorter] = longer;
+    }
+  for (const auto [value, dim] : cut) {
+    if (Operation* op = opOf(value); op && !split.keepsStrips(op, dim)) return std::nullopt;
+    split.strips_ = std::gcd(split.strips_, split.padded(shapeOf(value)[dim]));
+  }
+  return split.strips_ < 2 ? std::nullopt : std::optional(split);
+}
 
 }  // namespace warpsmith

@@ -84,9 +84,8 @@ class SharedCopy {
 };
 
 /// The result's element at `c` is the source's at row-major position `c` * `strides` + `start`.
-Registers moveThroughShared(ThreadEmitter& emitter, Operation* op, ArrayRef<int64_t> strides, int64_t start,
-                            ArrayRef<Value> wanted) {
-  const Value source = op->getOperand(0);
+Registers moveThroughShared(ThreadEmitter& emitter, Operation* op, Value source, ArrayRef<int64_t> strides,
+                            int64_t start, ArrayRef<Value> wanted) {
   SharedCopy copy(emitter, op, source, !staysInWarp(source, op->getResult(0)));
   Registers result = copy.positionsOf(op->getResult(0), strides);
   for (auto [value, isWanted] : llvm::zip(result, wanted)) value = copy.read(emitter.add(value, start), isWanted);
@@ -94,7 +93,7 @@ Registers moveThroughShared(ThreadEmitter& emitter, Operation* op, ArrayRef<int6
 }
 
 /// The registers of `result`, if each thread already holds them `shift` further along `dim` of the source. Registers
-/// that start at `limit` or later along `dim` are zero.
+/// that start at `limit` or later along `dim`, or end before the source starts, are zero.
 std::optional<Registers> pickRegisters(ThreadEmitter& emitter, Value source, const Layout& from, Value result,
                                        int64_t dim, int64_t shift, int64_t limit) {
   const Layout to = tile::layoutOf(result);
@@ -104,11 +103,12 @@ std::optional<Registers> pickRegisters(ThreadEmitter& emitter, Value source, con
   Registers picked;
   for (Coordinates offset : to.registerOffsets(std::ssize(shape))) {
     if (!std::equal(offset.begin(), offset.end(), shape.begin(), std::less<>()) ||
-        (!offset.empty() && offset[dim] >= limit)) {
+        (!offset.empty() && (offset[dim] >= limit || offset[dim] + to.largestThreadOffset(dim) + shift < 0))) {
       picked.push_back(emitter.as(0, held.front().getType()));
       continue;
     }
     if (shift != 0) offset[dim] += shift;
+    if (shift < 0 && offset[dim] < 0) return std::nullopt;
     const std::optional<int64_t> index = from.registerAt(offset);
     if (!index) return std::nullopt;
     picked.push_back(held[*index]);
@@ -126,7 +126,7 @@ LogicalResult emitWindow(ThreadEmitter& emitter, Operation* op, int64_t dim, int
       pickRegisters(emitter, source, tile::layoutOf(source), result, dim, shift, kNoLimit);
   if (!values) {
     const SmallVector<int64_t> strides = computeSuffixProduct(fuse::shapeOf(source));
-    values = moveThroughShared(emitter, op, strides, shift == 0 ? 0 : shift * strides[dim],
+    values = moveThroughShared(emitter, op, source, strides, shift == 0 ? 0 : shift * strides[dim],
                                emitter.elementPredicates(result));
   }
   emitter.bind(result, *values);
@@ -139,28 +139,46 @@ LogicalResult emitSlice(ThreadEmitter& emitter, fuse::SliceOp op) {
   return emitWindow(emitter, op, op.getDimAttr().getInt(), op.getOffsetAttr().getInt());
 }
 
-LogicalResult emitPad(ThreadEmitter& emitter, fuse::PadOp op) {
-  const int64_t dim = op.getDimAttr().getInt();
-  const int64_t size = fuse::shapeOf(op.getSource())[dim];
-  const Layout layout = tile::layoutOf(op);
+/// For each register of `tile`, whether it lies from `start` up to `end` along `dim`. Null where it always does.
+Registers liesWithin(ThreadEmitter& emitter, Value tile, int64_t dim, int64_t start, int64_t end) {
+  const Layout layout = tile::layoutOf(tile);
   const Value own = emitter.threadOffset(layout, dim);
   const int64_t largest = layout.largestThreadOffset(dim);
-  const int64_t run = layout.run(dim);
-  Registers fromSource = llvm::map_to_vector(layout.registerOffsets(fuse::rankOf(op)), [&](const Coordinates& offset) {
-    const int64_t room = size - offset[dim];
-    return largest < room ? Value() : emitter.less(own, llvm::divideCeilSigned(room, run) * run);
+  // Thread offsets are multiples of the vector width, so neighbouring registers share one test.
+  const auto rounded = [run = layout.run(dim)](int64_t bound) { return llvm::divideCeilSigned(bound, run) * run; };
+  return llvm::map_to_vector(layout.registerOffsets(fuse::rankOf(tile)), [&](const Coordinates& offset) {
+    const int64_t first = start - offset[dim];
+    const int64_t room = end - offset[dim];
+    if (largest < first) return emitter.truth(false);
+    const Value beforeEnd = largest < room ? Value() : emitter.less(own, rounded(room));
+    return first <= 0 ? beforeEnd : emitter.both(emitter.lessEqual(rounded(first), own), beforeEnd);
   });
-  std::optional<Registers> values =
-      pickRegisters(emitter, op.getSource(), tile::layoutOf(op.getSource()), op, dim, 0, size);
-  if (values) {
-    for (auto [value, isCopied] : llvm::zip(*values, fromSource))
-      if (isCopied) value = emitter.select(isCopied, value, 0);
-  } else {
-    for (auto [isCopied, isElement] : llvm::zip(fromSource, emitter.elementPredicates(op)))
-      isCopied = emitter.both(isCopied, isElement);
-    values = moveThroughShared(emitter, op, computeSuffixProduct(fuse::shapeOf(op.getSource())), 0, fromSource);
+}
+
+/// A pad or a concat: each operand takes its range of the result, and the rest is zero.
+template <class Op>
+LogicalResult emitParts(ThreadEmitter& emitter, Op op) {
+  const int64_t dim = op.getDimAttr().getInt();
+  const SmallVector<Type> types = emitter.registerTypes(op.getType());
+  Registers result(types.size(), emitter.as(0, types.front()));
+  int64_t start = 0;
+  for (const Value part : op->getOperands()) {
+    const int64_t end = start + fuse::shapeOf(part)[dim];
+    Registers inPart = liesWithin(emitter, op, dim, start, end);
+    std::optional<Registers> values = pickRegisters(emitter, part, tile::layoutOf(part), op, dim, -start, end);
+    if (!values) {
+      for (auto [isCopied, isElement] : llvm::zip(inPart, emitter.elementPredicates(op)))
+        isCopied = emitter.both(isCopied, isElement);
+      const SmallVector<int64_t> strides = computeSuffixProduct(fuse::shapeOf(part));
+      values = moveThroughShared(emitter, op, part, strides, -start * strides[dim], inPart);
+      // A skipped read gives zero already.
+      if (start == 0) llvm::fill(inPart, Value());
+    }
+    for (auto [held, value, isCopied] : llvm::zip(result, *values, inPart))
+      held = isCopied ? emitter.select(isCopied, value, held) : value;
+    start = end;
   }
-  emitter.bind(op, *values);
+  emitter.bind(op, result);
   return success();
 }
 
@@ -170,7 +188,8 @@ LogicalResult emitReshape(ThreadEmitter& emitter, fuse::ReshapeOp op) {
   if (const auto layout = tile::layoutOf(source).reshaped(fuse::shapeOf(source), fuse::shapeOf(op)))
     values = pickRegisters(emitter, source, *layout, op, 0, 0, kNoLimit);
   if (!values)
-    values = moveThroughShared(emitter, op, computeSuffixProduct(fuse::shapeOf(op)), 0, emitter.elementPredicates(op));
+    values = moveThroughShared(emitter, op, source, computeSuffixProduct(fuse::shapeOf(op)), 0,
+                               emitter.elementPredicates(op));
   emitter.bind(op, *values);
   return success();
 }
@@ -217,7 +236,8 @@ LogicalResult emitIota(ThreadEmitter& emitter, fuse::IotaOp op) {
 void addMovementRules(ThreadEmitter& emitter) {
   emitter.addRule(emitRelayout);
   emitter.addRule(emitSlice);
-  emitter.addRule(emitPad);
+  emitter.addRule(emitParts<fuse::PadOp>);
+  emitter.addRule(emitParts<fuse::ConcatOp>);
   emitter.addRule(emitReshape);
   emitter.addRule(emitTake);
   emitter.addRule(emitBroadcast);

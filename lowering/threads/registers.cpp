@@ -38,7 +38,14 @@ LogicalResult emitExtreme(ThreadEmitter& e, tile::ExtremeOp op) {
   Value own = none;
   for (auto [value, isElement] : llvm::zip(e.registersOf(op.getSource()), e.elementPredicates(op.getSource())))
     own = e.combine(op.getCombiner(), own, isElement ? e.select(isElement, value, none) : value);
-  e.bind(op, e.warpReduce((fuse::stringifyCombiner(op.getCombiner()) + ".s32").str(), own));
+  const tile::Layout layout = tile::layoutOf(op.getSource());
+  const int64_t warps = layout.count(tile::Axis::Warp);
+  const bool eachWarpHasAll = warps == layout.count(tile::Axis::Warp, tile::Factor::kCopy);
+  const tile::Layout threads(
+      {{tile::Axis::Lane, tile::kLanes, 0}, {tile::Axis::Warp, warps, eachWarpHasAll ? tile::Factor::kCopy : 0}});
+  const auto combine = [&](Value a, Value b) { return e.combine(op.getCombiner(), a, b); };
+  e.bind(op, combineAcrossThreads(e, op, threads, 0, {own}, combine,
+                                  (fuse::stringifyCombiner(op.getCombiner()) + ".s32").str()));
   return success();
 }
 

@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -154,6 +155,15 @@ Value ProgramBuilder::narrowSize(fuse::NamedSize name) {
   return value ? value : value = convert(wide, getI32Type());
 }
 
+Value ProgramBuilder::tripCount(Value tensor, int64_t dim) {
+  const Value count = size(tensor, dim);
+  const bool isNew = queries_.try_emplace("limited " + sizes_.textOf(tensor, dim), count).second;
+  if (isNew && shapeOf(tensor)[dim] != std::clamp<int64_t>(shapeOf(tensor)[dim], 0, kMostCoordinates))
+    require(lessEqual(count, kMostCoordinates), "a size of {} is more than this kernel's limit of {}",
+            {count, i64(kMostCoordinates)});
+  return narrowSize(tensor, dim);
+}
+
 Value ProgramBuilder::address(const Port& port) {
   Value& value = queries_[("address " + port.name.getValue()).str()];
   return value ? value : value = host::AddressOp::create(*this, port.name.getValue());
@@ -198,11 +208,30 @@ void ProgramBuilder::addVariant(const Twine& name, Value guard, Value preferred,
   preferred = preferred ? preferred : truth(true);
   workspaceBytes = workspaceBytes ? workspaceBytes : i64(0);
   OpBuilder atEnd = OpBuilder::atBlockEnd(getInsertionBlock());
-  const bool isFirst = !variant_;
-  variant_ = host::VariantOp::create(atEnd, getLoc(), name.str(), guard, preferred, workspaceBytes);
-  variant_.getBodyRegion().emplaceBlock();
+  auto variant = host::VariantOp::create(atEnd, getLoc(), name.str(), guard, preferred, workspaceBytes);
   // Host arithmetic stays ahead of all variants, where each can use it.
-  if (isFirst) setInsertionPoint(variant_);
+  if (!launches_) setInsertionPoint(variant);
+  launches_ = &variant.getBodyRegion().emplaceBlock();
+}
+
+SmallVector<Block*> ProgramBuilder::addChoice(Value index, ArrayRef<StringRef> cases, StringAttr stage) {
+  auto b = ImplicitLocOpBuilder::atBlockEnd(getLoc(), launches_);
+  b.setInsertionPointToEnd(&host::ChooseOp::create(b, index, stage).getBodyRegion().emplaceBlock());
+  return llvm::map_to_vector(
+      cases, [&](StringRef name) { return &host::CaseOp::create(b, name).getBodyRegion().emplaceBlock(); });
+}
+
+LogicalResult ProgramBuilder::choose(ArrayRef<LaunchCase> cases) {
+  if (cases.size() == 1 && !cases.front().when) return cases.front().addLaunches();
+  Value index = i64(-1);
+  for (const int64_t i : llvm::reverse(llvm::seq(std::ssize(cases))))
+    index = cases[i].when ? select(cases[i].when, i, index) : i64(i);
+  const auto names = llvm::map_to_vector(cases, [](const LaunchCase& each) { return StringRef(each.name); });
+  for (const auto [each, block] : llvm::zip(cases, addChoice(index, names))) {
+    const llvm::SaveAndRestore inside(launches_, block);
+    if (failed(each.addLaunches())) return failure();
+  }
+  return success();
 }
 
 FailureOr<tile::KernelOp> ProgramBuilder::addLaunch(const LaunchShape& shape,
@@ -217,14 +246,10 @@ FailureOr<tile::KernelOp> ProgramBuilder::addLaunch(const LaunchShape& shape,
   if (failed(body(device)) || isRefused_) return failure();
 
   const SmallVector<Value> parameters = captureHostValues(entry);
-  // A launch that is left out may have sizes beyond a grid's limits, along any axis.
-  auto axis = [&](size_t i) {
-    if (!shape.grid.at(i)) return i64(1);
-    return shape.when ? select(shape.when, shape.grid.at(i), 0) : shape.grid.at(i);
-  };
+  const auto axis = [&](size_t i) { return shape.grid.at(i) ? shape.grid.at(i) : i64(1); };
   const std::array<Value, 3> grid = {axis(0), axis(1), axis(2)};
   const bool waits = entry.walk([](tile::WaitForPredecessorOp) { return WalkResult::interrupt(); }).wasInterrupted();
-  OpBuilder launches = OpBuilder::atBlockEnd(variant_.getBody());
+  OpBuilder launches = OpBuilder::atBlockEnd(launches_);
   host::LaunchOp::create(launches, getLoc(), name, grid[0], grid[1], grid[2], parameters, shape.threads, shape.cluster,
                          /*shared_bytes=*/0, waits && target_.hasDependentLaunch());
   return entry;

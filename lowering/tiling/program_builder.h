@@ -10,6 +10,9 @@
 
 namespace warpsmith {
 
+/// Coordinates that device code counts through are i32, with room to step past the end.
+inline constexpr int64_t kMostCoordinates = 2'000'000'000;
+
 struct LaunchShape {
   static constexpr int64_t kMostGridY = 65535;
 
@@ -17,8 +20,14 @@ struct LaunchShape {
   std::array<Value, 3> grid;
   int64_t threads = 0;
   int64_t cluster = 1;
-  /// A host condition, without which the launch is left out. Null if it always holds.
+};
+
+/// One way to go on within a variant.
+struct LaunchCase {
+  std::string name;
+  /// A host condition. Null if it always holds.
   Value when;
+  std::function<LogicalResult()> addLaunches;
 };
 
 /// Builds the host.program of one fuse.kernel, for a schedule to fill with variants.
@@ -31,9 +40,11 @@ class ProgramBuilder : public fuse::Builder {
   ProgramBuilder(fuse::KernelOp kernel, fuse::SizeAnalysis sizes, const Target& target, SymbolTable& symbols);
 
   [[nodiscard]] fuse::KernelOp kernel() const { return kernel_; }
+  [[nodiscard]] host::ProgramOp op() const { return cast<host::ProgramOp>(getInsertionBlock()->getParentOp()); }
   [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] const fuse::SizeAnalysis& sizes() const { return sizes_; }
   [[nodiscard]] ArrayRef<fuse::Port> ports() const { return ports_; }
+  [[nodiscard]] SmallVector<Value> outputValues() const { return kernel().getBody()->getTerminator()->getOperands(); }
   /// The port of one of the kernel's block arguments.
   [[nodiscard]] const fuse::Port& inputPort(Value argument) const;
 
@@ -48,6 +59,8 @@ class ProgramBuilder : public fuse::Builder {
   /// The same as an i32, for a size that a guard or a precondition bounds.
   Value narrowSize(Value tensor, int64_t dim);
   Value narrowSize(fuse::NamedSize name);
+  /// The same, for a size that device code counts up to. Adds the precondition that leaves room to step past the end.
+  Value tripCount(Value tensor, int64_t dim);
   Value address(const fuse::Port& port);
   /// The shape that the caller's tensor has.
   SmallVector<Value> storedShape(const fuse::Port& port);
@@ -66,6 +79,11 @@ class ProgramBuilder : public fuse::Builder {
   /// Starts the next variant. A null condition always holds, and a null workspace is empty.
   void addVariant(const Twine& name, Value guard, Value preferred, Value workspaceBytes = {});
 
+  /// Adds a host.choose to the last variant. The first case whose condition holds runs.
+  LogicalResult choose(ArrayRef<LaunchCase> cases);
+  /// The same by number, for the variants of a stage. Returns the block of each case.
+  SmallVector<Block*> addChoice(Value index, ArrayRef<StringRef> cases, StringAttr stage = {});
+
   /// Adds a launch to the last variant. `body` writes the work of one block. It must hold a tile.wait_for_predecessor
   /// before its first global access; such a launch may overlap the one before it.
   FailureOr<tile::KernelOp> addLaunch(const LaunchShape& shape, function_ref<LogicalResult(fuse::Builder&)> body);
@@ -80,7 +98,8 @@ class ProgramBuilder : public fuse::Builder {
   Target target_;
   SymbolTable* symbols_;
   SmallVector<fuse::Port> ports_;
-  host::VariantOp variant_;
+  /// Of the last variant, or of the case that is being written.
+  Block* launches_ = nullptr;
   bool isRefused_ = false;
   /// Each query is asked once, so that device code captures it as one parameter.
   llvm::StringMap<Value> queries_;

@@ -38,8 +38,10 @@ Value coordinates(fuse::Builder& device, const Window& window, const Subscript& 
 
 bool splitsBytes(const Port& port, const Window& window) {
   const int64_t bits = fuse::elementBits(port.type);
-  return bits < 8 && (window.shape.empty() || window.subscripts.back().tileDim != std::ssize(window.shape) - 1 ||
-                      window.shape.back() * bits % 8 != 0);
+  if (bits >= 8) return false;
+  const Subscript& line = window.subscripts.back();
+  return window.shape.empty() || line.tileDim != std::ssize(window.shape) - 1 || line.origin < 0 ||
+         std::gcd(std::gcd(line.origin, window.period), window.shape.back()) * bits % 8 != 0;
 }
 
 /// The op that makes an output, or one that reads an input.

@@ -22,7 +22,7 @@ std::vector<uint8_t> packBits(const Tensor& tensor) {
 Tensor packWords(const Tensor& bytes) {
   Shape shape = bytes.shape;
   shape.back() = tilesOf(shape.back(), 4) * 4;
-  const Tensor whole = pad(bytes, shape, shape.size() - 1);
+  const Tensor whole = concat({&bytes}, shape, shape.size() - 1);
   shape.back() /= 4;
   Tensor words({Format::Kind::Integer, 32}, shape);
   for (size_t i = 0; i < words.elements.size(); ++i) {

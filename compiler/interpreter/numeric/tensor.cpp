@@ -74,12 +74,16 @@ Tensor iota(Format format, Shape shape, size_t dim) {
   return result;
 }
 
-Tensor pad(const Tensor& source, Shape shape, size_t dim) {
-  Tensor result(source.format, std::move(shape));
-  const int64_t kept = elementCount(std::span(source.shape).subspan(dim));
-  const int64_t padded = elementCount(std::span(result.shape).subspan(dim));
-  for (int64_t i = 0; i < std::ssize(source.elements); ++i) {
-    result.elements[(i / kept * padded) + (i % kept)] = source.elements[i];
+Tensor concat(const std::vector<const Tensor*>& parts, Shape shape, size_t dim) {
+  Tensor result(parts.front()->format, std::move(shape));
+  const int64_t line = elementCount(std::span(result.shape).subspan(dim));
+  int64_t start = 0;
+  for (const Tensor* part : parts) {
+    const int64_t length = elementCount(std::span(part->shape).subspan(dim));
+    for (int64_t i = 0; i < std::ssize(part->elements); ++i) {
+      result.elements[(i / length * line) + start + (i % length)] = part->elements[i];
+    }
+    start += length;
   }
   return result;
 }

@@ -68,7 +68,8 @@ Tensor gatherStrided(const Tensor& source, Shape shape, int64_t offset, const Sh
 Tensor storedOver(Tensor before, const Tensor& written);
 
 Tensor iota(Format format, Shape shape, size_t dim);
-Tensor pad(const Tensor& source, Shape shape, size_t dim);
+/// The parts one after another along `dim`, and then zero bits.
+Tensor concat(const std::vector<const Tensor*>& parts, Shape shape, size_t dim);
 /// Along the last dimension.
 Tensor take(const Tensor& source, const Tensor& indices);
 

@@ -1,7 +1,7 @@
 // The high-throughput protocol. Between two barriers, the owner of a row reads it from every rank and writes its result
 // to every rank. Tensors in symmetric memory are used where they lie, and others pass through the staging area.
 //
-// A barrier joins only the blocks of one number. So in every stage, on every rank, a block takes the same rows: those
+// A barrier joins only the blocks of one number. So in every phase, on every rank, a block takes the same rows: those
 // whose place among their owner's rows is its own number, modulo the grid.
 #include "lowering/schedule/collective/exchange.h"
 
@@ -41,10 +41,10 @@ class BarrierProtocol {
         route_(route),
         host_(exchange.program()),
         staging_(host_.group(host::GroupField::StateBytes)),
-        owner_(exchange.ownerStage()),
+        owner_(exchange.ownerPhase()),
         gatheredPort_(exchange.gatheredPort()) {
-    if (exchange.part()) first_.emplace(exchange.partStage());
-    if (!exchange.outputs(/*sharded=*/false).empty()) last_.emplace(exchange.lastStage());
+    if (exchange.part()) first_.emplace(exchange.partPhase());
+    if (!exchange.outputs(/*sharded=*/false).empty()) last_.emplace(exchange.lastPhase());
     const bool partIsInput = exchange.part() && isa<BlockArgument>(exchange.part());
     parts_ = locate(partIsInput ? &host_.inputPort(exchange.part()) : nullptr, 0);
     results_ = locate(gatheredPort_, stagedResultOffset(exchange));
@@ -78,19 +78,19 @@ class BarrierProtocol {
 
   /// The same for every route, since ranks that take different ones must have the same grid.
   void chooseBlockSize() {
-    SmallVector<RowSweep*> sweeps = {&owner_};
-    for (std::optional<RowSweep>* sweep : {&first_, &last_})
-      if (*sweep) sweeps.push_back(&**sweep);
+    SmallVector<Phase*> phases = {&owner_};
+    for (std::optional<Phase>* phase : {&first_, &last_})
+      if (*phase) phases.push_back(&**phase);
     int64_t threads = llvm::divideCeilSigned(exchange_.world(), tile::kLanes) * tile::kLanes;
-    for (const RowSweep* sweep : sweeps)
-      threads = std::max(threads, exchange_.threadsFor(*sweep, RowGoal::Throughput,
-                                                       sweep->canSplit() ? kStripThreads : tile::kMostThreads));
+    for (const Phase* phase : phases)
+      threads = std::max(threads, exchange_.threadsFor(*phase, RowGoal::Throughput,
+                                                       phase->canSplit() ? kStripThreads : tile::kMostThreads));
     size_ = {threads, std::numeric_limits<int64_t>::max()};
-    for (RowSweep* sweep : sweeps) {
-      sweep->cut(threads * exchange_.vectorWidth() * (sweep == &owner_ ? kOwnerVectors : kVectors));
-      const bool isBusy = sweep == &owner_ || exchange_.outputs(/*sharded=*/false).size() > 2 ||
+    for (Phase* phase : phases) {
+      phase->cut(threads * exchange_.vectorWidth() * (phase == &owner_ ? kOwnerVectors : kVectors));
+      const bool isBusy = phase == &owner_ || exchange_.outputs(/*sharded=*/false).size() > 2 ||
                           computesSameForEveryRow(exchange_.program().kernel());
-      const BlockSize own = exchange_.blockSize(threads, exchange_.elementsPerThread(*sweep, threads), isBusy);
+      const BlockSize own = exchange_.blockSize(threads, exchange_.elementsPerThread(*phase, threads), isBusy);
       size_.resident = std::min(size_.resident, own.resident);
     }
     if (!route_.isAligned) owner_.cut(threads * exchange_.vectorWidth());
@@ -99,8 +99,8 @@ class BarrierProtocol {
   void emitBlock(fuse::Builder& b) {
     tile::WaitForPredecessorOp::create(b);
     const Value call = tile::EnterCallOp::create(b, b.getI64Type(), exchange_.local, exchange_.peers, /*first=*/true);
-    auto barrier = [&](int64_t phase) -> Value {
-      return tile::PeerBarrierOp::create(b, b.getI1Type(), phase, call, signature_, exchange_.rank, exchange_.local,
+    auto barrier = [&](int64_t meeting) -> Value {
+      return tile::PeerBarrierOp::create(b, b.getI1Type(), meeting, call, signature_, exchange_.rank, exchange_.local,
                                          exchange_.peers, exchange_.timeout, route_.multicast);
     };
     if (first_) emitIf(b, b.equal(parts_.offset, staging_), [&] { stageParts(b); });
@@ -114,14 +114,14 @@ class BarrierProtocol {
   }
 
   /// The block's rows: of every owner, or of this rank alone.
-  void forEachPiece(fuse::Builder& b, const RowSweep& sweep, bool ownOnly, function_ref<void(Piece&)> work) {
+  void forEachPiece(fuse::Builder& b, const Phase& phase, bool ownOnly, function_ref<void(Piece&)> work) {
     const Type i32 = b.getI32Type();
     const Value rowsPerRank = host_.convert(exchange_.rowsPerRank, i32);
     const Value block = tile::BlockIndexOp::create(b, i32, 0);
     const Value blocks = tile::BlockCountOp::create(b, i32, 0);
     auto eachPieceOf = [&](Value row) {
-      emitLoop(b, 0, sweep.piecesPerRow(), 1, [&](Value index) {
-        Piece piece(exchange_, sweep, route_, b, row, index);
+      emitLoop(b, 0, phase.piecesPerRow(), 1, [&](Value index) {
+        Piece piece(exchange_, phase, route_, b, row, index);
         work(piece);
       });
     };
@@ -140,14 +140,15 @@ class BarrierProtocol {
     const Value sum = exchange_.sum();
     // multimem.ld_reduce adds in an order of its own, where the other protocols add in that of the ranks.
     if (route_.multicast && !host_.kernel().getBatchInvariant())
-      return piece.body().bind(sum, piece.load(sum, exchange_.multicast, parts_, piece.row(), tile::Access::Multicast));
+      return piece.tiles().bind(sum,
+                                piece.load(sum, exchange_.multicast, parts_, piece.row(), tile::Access::Multicast));
     piece.loadSum(size_, parts_);
   }
 
   void exchangeOwnRows(fuse::Builder& b) {
     forEachPiece(b, owner_, /*ownOnly=*/true, [&](Piece& piece) {
       if (exchange_.sum()) readSum(piece);
-      owner_.compute(b, piece.body(), /*alwaysSynchronize=*/true);
+      owner_.compute(b, piece.tiles(), /*alwaysSynchronize=*/true);
       if (exchange_.owned()) piece.broadcast(exchange_.owned(), results_, piece.row(), /*lamport=*/false);
       piece.storeOutputs(/*sharded=*/true);
     });
@@ -159,9 +160,9 @@ class BarrierProtocol {
     const bool onlyCopies = gatheredPort_ && exchange_.outputs(/*sharded=*/false).size() == 1;
     emitIf(b, onlyCopies ? isStaged : b.truth(true), [&] {
       forEachPiece(b, *last_, /*ownOnly=*/false, [&](Piece& piece) {
-        if (gathered) piece.body().bind(gathered, piece.load(gathered, exchange_.local, results_, piece.row()));
-        if (gatheredPort_) emitIf(b, isStaged, [&] { piece.body().store(*gatheredPort_); });
-        last_->compute(b, piece.body());
+        if (gathered) piece.tiles().bind(gathered, piece.load(gathered, exchange_.local, results_, piece.row()));
+        if (gatheredPort_) emitIf(b, isStaged, [&] { piece.tiles().store(*gatheredPort_); });
+        last_->compute(b, piece.tiles());
         piece.storeOutputs(/*sharded=*/false, gatheredPort_);
       });
     });
@@ -171,8 +172,8 @@ class BarrierProtocol {
   Route route_;
   ProgramBuilder& host_;
   Value staging_, signature_;
-  RowSweep owner_;
-  std::optional<RowSweep> first_, last_;
+  Phase owner_;
+  std::optional<Phase> first_, last_;
   /// Owners can write it directly.
   const fuse::Port* gatheredPort_;
   SymmetricRows parts_, results_;

@@ -2,6 +2,7 @@
 //
 // Every rank must choose the same protocol, so the choice depends only on the rows and the group. The variants of one
 // protocol can be mixed, which lets a rank whose tensors are misaligned take a slower one alone.
+#include "lowering/analysis/legality.h"
 #include "lowering/schedule/collective/exchange.h"
 #include "lowering/schedule/schedules.h"
 
@@ -48,21 +49,14 @@ SmallVector<Protocol> protocolsOf(const Exchange& exchange, const fuse::Collecti
 LogicalResult verifyWork(ProgramBuilder& program, const Exchange& exchange, const fuse::Collective& collective) {
   if (collective.mode == "low_latency" && !(exchange.sum() && exchange.gathered()))
     return emitError(program.getLoc()) << "the low_latency mode needs both a fuse.reduce_scatter and a fuse.all_gather";
-  SmallVector<Value> results;
+  const RowWork work(program, {.results = program.outputValues()});
+  const SmallVector<Value> exchanged = exchange.exchanged();
+  if (failed(verifyTileable(work.axes, exchanged)) || failed(verifyOverwrites(program.kernel(), work.overwrites)))
+    return failure();
   for (const fuse::Port& port : program.ports())
-    if (port.isOutput) results.push_back(port.value);
-  const SmallVector<Value> values = valuesBehind(results);
-  const fuse::NamedSize rows = program.sizes().nameOf(exchange.sum() ? exchange.sum() : exchange.gathered(), 0);
-  for (const Value value : values) {
-    const bool mustHaveRows = rowRank(value) > 0 || llvm::is_contained(results, value);
-    if (mustHaveRows &&
-        (fuse::dynamicDims(value) != SmallVector<int64_t>{0} || program.sizes().nameOf(value, 0) != rows))
-      return emitError(value.getLoc()) << "in a collective, " << value.getType() << " must have the " << rows.str()
-                                       << " rows that the ranks exchange, and no other dynamic dimension";
-  }
-  if (failed(verifyRowsAreIndependent(program, values))) return failure();
+    if (port.isOutput && failed(verifyHasRowsOf(program.sizes(), port, exchanged.front()))) return failure();
   if (failed(program.verifyScheduleKeys({"row_threads", "streaming"}))) return failure();
-  return planRows(program, RowWork(program, values), RowGoal::Latency);
+  return planRows(program, work, RowGoal::Latency);
 }
 
 void declareGroup(const Exchange& exchange, ArrayRef<Protocol> protocols, bool needsMulticast) {
@@ -96,11 +90,6 @@ LogicalResult scheduleCollective(ProgramBuilder& program) {
   const bool hasMultimem = collective.transport != "peer" && program.target().hasMultimem();
   if (onlyMultimem && !hasMultimem)
     return emitError(program.getLoc()) << "the multimem transport needs sm_90 or later, not " << program.target().name;
-  if (hasSegments(program.kernel()) || llvm::any_of(*program.kernel().getBody(), [](Operation& op) {
-        return isa<fuse::StageOp, fuse::CountingSortOp, fuse::ScatterOp, fuse::ScaledMatmulOp>(op);
-      }))
-    return emitError(program.getLoc())
-           << "a collective works on whole rows: no segments, gathers, sorts, products or stages";
   const Exchange exchange(program, collective);
   if (failed(verifyWork(program, exchange, collective))) return failure();
   const SmallVector<Protocol> protocols = protocolsOf(exchange, collective);

@@ -26,10 +26,6 @@ SmallVector<Value> present(std::initializer_list<Value> values) {
   return llvm::filter_to_vector(values, [](Value value) { return static_cast<bool>(value); });
 }
 
-SmallVector<Value> valuesOf(ArrayRef<const fuse::Port*> ports) {
-  return llvm::map_to_vector(ports, [](const fuse::Port* port) { return port->value; });
-}
-
 }  // namespace
 
 int64_t BlockSize::registers() const {
@@ -51,6 +47,8 @@ Exchange::Exchange(ProgramBuilder& program, fuse::Collective collective)
   ownRows = program.max(program.min(program.sub(rows, firstOwnRow), rowsPerRank), 0);
 }
 
+SmallVector<Value> Exchange::exchanged() const { return present({sum(), gathered()}); }
+
 int64_t Exchange::rowBytes(Value value) { return value ? fuse::shapeOf(value).back() * elementBytes(value) : 0; }
 
 SmallVector<const fuse::Port*> Exchange::outputs(bool sharded) const {
@@ -66,39 +64,38 @@ const fuse::Port* Exchange::gatheredPort() const {
   return nullptr;
 }
 
-RowSweep Exchange::partStage() const { return {*program_, part(), {}, part()}; }
+Phase Exchange::partPhase() const { return {*program_, part(), {}, part()}; }
 
-RowSweep Exchange::ownerStage() const {
-  SmallVector<Value> results = valuesOf(outputs(/*sharded=*/true));
+Phase Exchange::ownerPhase() const {
+  SmallVector<Value> results = fuse::valuesOf(outputs(/*sharded=*/true));
   results.append(present({sum(), owned()}));
   return {*program_, results, present({sum()}), present({sum(), owned()})};
 }
 
-RowSweep Exchange::lastStage(bool fromSum) const {
+Phase Exchange::lastPhase(bool fromSum) const {
   const Value received = fromSum || !gathered() ? sum() : gathered();
-  return {*program_, valuesOf(outputs(/*sharded=*/false)), received, received};
+  return {*program_, fuse::valuesOf(outputs(/*sharded=*/false)), received, received};
 }
 
 int64_t Exchange::vectorWidth() const {
   int64_t most = 1;
-  for (const Value value : present({sum(), gathered()}))
-    most = std::max(most, fuse::kExchangeBytes / elementBytes(value));
+  for (const Value value : exchanged()) most = std::max(most, fuse::kExchangeBytes / elementBytes(value));
   return most;
 }
 
-int64_t Exchange::elementsPerThread(const RowSweep& sweep, int64_t threads) const {
-  return divideCeilSigned(sweep.pieceWidth(), threads * vectorWidth()) * vectorWidth();
+int64_t Exchange::elementsPerThread(const Phase& phase, int64_t threads) const {
+  return divideCeilSigned(phase.pieceWidth(), threads * vectorWidth()) * vectorWidth();
 }
 
-int64_t Exchange::threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most) const {
-  auto planned = [&](const RowSweep& stage, RowGoal aim) {
-    return planRows(*program_, stage.work(), aim).value_or(RowPlan()).rowThreads;
+int64_t Exchange::threadsFor(const Phase& phase, RowGoal goal, int64_t most) const {
+  auto planned = [&](const Phase& each, RowGoal aim) {
+    return planRows(*program_, each.work(), aim).value_or(RowPlan()).rowThreads;
   };
-  int64_t threads = planned(sweep, goal);
+  int64_t threads = planned(phase, goal);
   // The order of a row's sum follows from its threads, so every protocol then has the same number.
   if (program_->kernel().getBatchInvariant())
     threads =
-        std::max({world(), planned(ownerStage(), RowGoal::Throughput), planned(lastStage(), RowGoal::Throughput)});
+        std::max({world(), planned(ownerPhase(), RowGoal::Throughput), planned(lastPhase(), RowGoal::Throughput)});
   else if (threads > most)
     threads = divideCeilSigned(threads, divideCeilSigned(threads, most));
   if (sum() && fuse::shapeOf(sum()).back() > kWidestRoomyRow && !ownerStage().canSplit())
@@ -136,24 +133,24 @@ LogicalResult Exchange::addLaunch(const BlockSize& size, Value wanted, int64_t l
   return success();
 }
 
-Piece::Piece(const Exchange& exchange, const RowSweep& sweep, const Route& route, fuse::Builder& device, Value row,
+Piece::Piece(const Exchange& exchange, const Phase& phase, const Route& route, fuse::Builder& device, Value row,
              Value piece)
     : exchange_(&exchange),
-      sweep_(&sweep),
+      phase_(&phase),
       route_(route),
       device_(&device),
       row_(row),
       piece_(piece),
-      body_(sweep.open(device, *route.access, row, piece)) {
+      tiles_(phase.open(device, *route.access, row, piece)) {
   // Elements that are read one by one take a register each, and whole rows would crowd a rolled loop over the ranks.
-  const bool isCrowded = !sweep.canSplit() && sweep.exchanges(exchange.sum()) && !unrollsRanks();
-  if (route.isAligned && !isCrowded) sweep.loadInputs(body_);
+  const bool isCrowded = !phase.canSplit() && phase.exchanges(exchange.sum()) && !unrollsRanks();
+  if (route.isAligned && !isCrowded) phase.loadInputs(tiles_);
 }
 
 Piece::Place Piece::place(Value value, Value base, const SymmetricRows& rows, Value line, int64_t count,
                           Value spacing) {
   fuse::Builder& b = *device_;
-  const Window window = body_.windowOf(value);
+  const Window window = tiles_.windowOf(value);
   Place at{.type = RankedTensorType::get({count, window.shape.back()}, getElementTypeOrSelf(value)),
            .strides = {count > 1 ? ShapedType::kDynamic : 0, elementBytes(value)}};
   if (count > 1) at.dynamicStrides.push_back(spacing);
@@ -179,14 +176,14 @@ Value Piece::load(Value value, Value base, const SymmetricRows& rows, Value line
 }
 
 void Piece::store(Value value, Value base, const SymmetricRows& rows, Value line, tile::Access access) {
-  write(body_.tileOf(value), place(value, base, rows, line), access);
+  write(tiles_.get(value), place(value, base, rows, line), access);
 }
 
 void Piece::broadcast(Value value, const SymmetricRows& rows, Value line, bool lamport) {
   using tile::Access;
   if (route_.multicast)
     return store(value, exchange_->multicast, rows, line, lamport ? Access::PostedMulticast : Access::Multicast);
-  body_.tileOf(value);
+  tiles_.get(value);
   forRanks(kUnrolledRanks / 2, {}, [&](const RankBatch& ranks, ValueRange) {
     for (const Value peer : ranks.peers) store(value, peer, rows, line, lamport ? Access::Posted : Access::Plain);
     return Values();
@@ -197,7 +194,7 @@ void Piece::broadcast(Value value, const SymmetricRows& rows, Value line, bool l
 bool Piece::unrollsRanks() const {
   return exchange_->world() <= kUnrolledRanks && route_.isAligned &&
          !exchange_->program().kernel().getBatchInvariant() &&
-         (sweep_->canSplit() || sweep_->pieceWidth() <= kWidestUnrolledRow);
+         (phase_->canSplit() || phase_->pieceWidth() <= kWidestUnrolledRow);
 }
 
 Values Piece::forRanks(int64_t most, ValueRange carried, function_ref<Values(const RankBatch&, ValueRange)> body) {
@@ -245,17 +242,17 @@ void Piece::clearReceived() {
 void Piece::addParts(const BlockSize& size, function_ref<Values(const RankBatch&)> fetch) {
   fuse::Builder& b = *device_;
   const Value sum = exchange_->sum();
-  const int64_t elements = exchange_->elementsPerThread(*sweep_, size.threads);
+  const int64_t elements = exchange_->elementsPerThread(*phase_, size.threads);
   const int64_t spare = unrollsRanks() ? kSpareRegisters + 2 * exchange_->world() : kSpareRegistersInLoop;
   const int64_t most = (size.registers() - spare - elements) / (elements * elementBytes(sum) / 4);
   // Adding -0 changes no number, where +0 would change -0.
-  const Value zero = b.as(-0.0, RankedTensorType::get({1, body_.windowOf(sum).shape.back()}, b.getF32Type()));
+  const Value zero = b.as(-0.0, RankedTensorType::get({1, tiles_.windowOf(sum).shape.back()}, b.getF32Type()));
   const Values total = forRanks(std::max<int64_t>(most, 1), zero, [&](const RankBatch& ranks, ValueRange before) {
     Value after = before.front();
     for (const Value part : fetch(ranks)) after = after == zero ? b.toF32(part) : b.add(after, b.toF32(part));
     return Values{after};
   });
-  body_.bind(sum, b.convert(total.front(), getElementTypeOrSelf(sum)));
+  tiles_.bind(sum, b.convert(total.front(), getElementTypeOrSelf(sum)));
 }
 
 void Piece::loadSum(const BlockSize& size, const SymmetricRows& rows) {
@@ -287,16 +284,16 @@ void Piece::receiveSum(const BlockSize& size, const SymmetricRows& rows, Value l
 
 void Piece::shareReduction(const SymmetricRows& partials, function_ref<void()> meanwhile) {
   fuse::Builder& b = *device_;
-  fuse::ReduceOp reduce = sweep_->sharedReduction();
+  fuse::ReduceOp reduce = phase_->sharedReduction();
   const fuse::Combiner combiner = reduce.getCombiner();
-  Value terms = body_.tileOf(reduce.getSource());
-  if (const Value inside = body_.windowOf(reduce.getSource()).mask)
+  Value terms = tiles_.get(reduce.getSource());
+  if (const Value inside = tiles_.windowOf(reduce.getSource()).mask)
     terms = b.select(inside, terms, fuse::identityOf(combiner, b.getF32Type()));
 
   // The partial sums are a square of slots: each piece writes one column of it, and reads one line.
   constexpr int64_t kSlot = fuse::kExchangeBytes;
   constexpr int64_t kLine = kMostSharers * kSlot;
-  const auto slots = RankedTensorType::get({sweep_->piecesPerRow(), kSlot / 4}, b.getF32Type());
+  const auto slots = RankedTensorType::get({phase_->piecesPerRow(), kSlot / 4}, b.getF32Type());
   const Value square =
       b.add(b.add(exchange_->local, partials.offset), b.mul(b.zeroExtend(row_, b.getI64Type()), partials.stride));
   auto own = [&](int64_t apart, int64_t stride) {
@@ -309,12 +306,12 @@ void Piece::shareReduction(const SymmetricRows& partials, function_ref<void()> m
   const Place shares = own(kLine, kSlot);
   clearings_.emplace_back([this, shares] { clear(shares); });
   const Value total = fuse::ReduceOp::create(b, slots.clone({kSlot / 4}), combiner, poll(shares), 0);
-  body_.bind(reduce, b.slice(total, 0, 1));
+  tiles_.bind(reduce, b.slice(total, 0, 1));
 }
 
 void Piece::storeOutputs(bool sharded, const fuse::Port* skipped) {
   for (const fuse::Port* port : exchange_->outputs(sharded))
-    if (port != skipped) body_.store(*port);
+    if (port != skipped) tiles_.store(*port);
 }
 
 }  // namespace warpsmith

@@ -1,9 +1,9 @@
-// What the protocols of a collective share: the group, the kernel's stages, and moving rows between ranks.
+// What the protocols of a collective share: the group, the kernel's phases, and moving rows between ranks.
 #pragma once
 
 #include "dialects/fuse/collective.h"
 #include "lowering/control_flow.h"
-#include "lowering/schedule/collective/row_sweep.h"
+#include "lowering/schedule/collective/phase.h"
 
 namespace warpsmith {
 
@@ -31,7 +31,7 @@ struct BlockSize {
   [[nodiscard]] int64_t registers() const;
 };
 
-/// A collective kernel falls into three stages. Each rank makes its part of the sum; the owner of a row makes the
+/// A collective kernel falls into three phases. Each rank makes its part of the sum; the owner of a row makes the
 /// sharded outputs and what is gathered; each rank makes the other outputs.
 class Exchange {
  public:
@@ -44,6 +44,8 @@ class Exchange {
   [[nodiscard]] Value sum() const { return collective_.reduce ? collective_.reduce->getResult(0) : Value(); }
   [[nodiscard]] Value owned() const { return gathered() ? gathered().getDefiningOp()->getOperand(0) : Value(); }
   [[nodiscard]] Value gathered() const { return collective_.gather ? collective_.gather->getResult(0) : Value(); }
+  /// Those of `sum` and `gathered` that there are.
+  [[nodiscard]] SmallVector<Value> exchanged() const;
   /// Of one row; 0 for a null value.
   static int64_t rowBytes(Value value);
   [[nodiscard]] SmallVector<const fuse::Port*> outputs(bool sharded) const;
@@ -51,17 +53,17 @@ class Exchange {
   /// The output that is the gathered value itself, if there is one.
   [[nodiscard]] const fuse::Port* gatheredPort() const;
 
-  [[nodiscard]] RowSweep partStage() const;
-  [[nodiscard]] RowSweep ownerStage() const;
+  [[nodiscard]] Phase partPhase() const;
+  [[nodiscard]] Phase ownerPhase() const;
   /// With `fromSum`, each rank does the owners' work too, and nothing is gathered.
-  [[nodiscard]] RowSweep lastStage(bool fromSum = false) const;
+  [[nodiscard]] Phase lastPhase(bool fromSum = false) const;
 
   /// The neighbouring elements that a thread takes: 16 bytes of each value that travels.
   [[nodiscard]] int64_t vectorWidth() const;
   /// The elements of a piece that each thread holds.
-  [[nodiscard]] int64_t elementsPerThread(const RowSweep& sweep, int64_t threads) const;
+  [[nodiscard]] int64_t elementsPerThread(const Phase& phase, int64_t threads) const;
   /// The threads that the rows schedule would give a piece, or an even part of them that is at most `most`.
-  [[nodiscard]] int64_t threadsFor(const RowSweep& sweep, RowGoal goal, int64_t most = tile::kMostThreads) const;
+  [[nodiscard]] int64_t threadsFor(const Phase& phase, RowGoal goal, int64_t most = tile::kMostThreads) const;
   /// Leaves each thread the registers for its elements, and more if it adds those of several ranks.
   [[nodiscard]] BlockSize blockSize(int64_t threads, int64_t elements, bool adds) const;
 
@@ -83,10 +85,10 @@ class Exchange {
 /// One piece of one row, as a block moves it between its registers and the ranks' memory.
 class Piece {
  public:
-  Piece(const Exchange& exchange, const RowSweep& sweep, const Route& route, fuse::Builder& device, Value row,
+  Piece(const Exchange& exchange, const Phase& phase, const Route& route, fuse::Builder& device, Value row,
         Value piece);
 
-  TileBody& body() { return body_; }
+  RowTiler& tiles() { return tiles_; }
   [[nodiscard]] Value row() const { return row_; }
 
   /// `line` is the i32 row of `rows` that is meant, and `base` the address of one rank's symmetric memory.
@@ -105,7 +107,7 @@ class Piece {
   /// are polled for in this rank's, `spacing` bytes apart.
   void loadSum(const BlockSize& size, const SymmetricRows& rows);
   void receiveSum(const BlockSize& size, const SymmetricRows& rows, Value line, Value spacing);
-  /// Defines the sweep's shared reduction. The pieces of a row send their shares to each other, through `partials`, and
+  /// Defines the phase's shared reduction. The pieces of a row send their shares to each other, through `partials`, and
   /// do `meanwhile` before they wait.
   void shareReduction(const SymmetricRows& partials, function_ref<void()> meanwhile);
   static constexpr int64_t kMostSharers = 8;
@@ -139,11 +141,11 @@ class Piece {
   void write(Value tile, const Place& at, tile::Access access);
 
   const Exchange* exchange_;
-  const RowSweep* sweep_;
+  const Phase* phase_;
   Route route_;
   fuse::Builder* device_;
   Value row_, piece_;
-  TileBody body_;
+  RowTiler tiles_;
   SmallVector<std::function<void()>, 2> clearings_;
 };
 

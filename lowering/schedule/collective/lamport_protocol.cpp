@@ -22,18 +22,18 @@ class LamportLaunch {
       : exchange_(exchange), route_(route), b_(device), call_(readCall(/*first=*/false)) {}
 
   /// Each rank's part of every row goes to every rank.
-  void sendPartsToAll(const RowSweep& sweep) {
-    sendParts(sweep, [&](Piece& piece) {
+  void sendPartsToAll(const Phase& phase) {
+    sendParts(phase, [&](Piece& piece) {
       piece.broadcast(exchange_.part(), parts(exchange_.rank, exchange_.rows), piece.row(), /*lamport=*/true);
     });
   }
 
-  void finishFromParts(const RowSweep& sweep, const BlockSize& size) {
+  void finishFromParts(const Phase& phase, const BlockSize& size) {
     useGenerationOf(call_);
-    forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
+    forEachPiece(phase, b_.i32(0), exchange_.rows, [&](Piece& piece) {
       receiveSum(piece, size, piece.row(), exchange_.rows);
-      auto skipGather = [&] { piece.body().bind(exchange_.gathered(), piece.body().tileOf(exchange_.owned())); };
-      fuse::ReduceOp shared = sweep.sharedReduction();
+      auto skipGather = [&] { piece.tiles().bind(exchange_.gathered(), piece.tiles().get(exchange_.owned())); };
+      fuse::ReduceOp shared = phase.sharedReduction();
       const SymmetricRows partials = {parts(exchange_.world(), exchange_.rows).offset, b_.i64(Piece::kPartialsBytes)};
       if (shared && llvm::is_contained(valuesBehind(shared.getSource()), exchange_.gathered())) {
         skipGather();
@@ -43,38 +43,38 @@ class LamportLaunch {
         skipGather();
         storeGathered(piece);
       }
-      finish(sweep, piece);
+      finish(phase, piece);
     });
   }
 
-  void sendPartsToOwners(const RowSweep& sweep) {
+  void sendPartsToOwners(const Phase& phase) {
     const Value rowsPerRank = narrow(exchange_.rowsPerRank);
-    sendParts(sweep, [&](Piece& piece) {
+    sendParts(phase, [&](Piece& piece) {
       piece.store(exchange_.part(), b_.pick(b_.divUnsigned(piece.row(), rowsPerRank), exchange_.peers),
                   parts(exchange_.rank, exchange_.rowsPerRank), b_.remUnsigned(piece.row(), rowsPerRank),
                   tile::Access::Posted);
     });
   }
 
-  void sendOwnRows(const RowSweep& sweep, const BlockSize& size) {
+  void sendOwnRows(const Phase& phase, const BlockSize& size) {
     useGenerationOf(call_);
     const Value first = narrow(exchange_.firstOwnRow);
-    forEachPiece(sweep, first, exchange_.ownRows, [&](Piece& piece) {
+    forEachPiece(phase, first, exchange_.ownRows, [&](Piece& piece) {
       receiveSum(piece, size, b_.sub(piece.row(), first), exchange_.rowsPerRank);
-      sweep.compute(b_, piece.body());
+      phase.compute(b_, piece.tiles());
       piece.broadcast(exchange_.owned(), gatheredRows(), piece.row(), /*lamport=*/true);
       piece.storeOutputs(/*sharded=*/true);
       piece.clearReceived();
     });
   }
 
-  void finishFromOwners(const RowSweep& sweep) {
+  void finishFromOwners(const Phase& phase) {
     useGenerationOf(call_);
     const Value gathered = exchange_.gathered();
-    forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
-      piece.body().bind(gathered, piece.receive(gathered, gatheredRows(), piece.row()));
+    forEachPiece(phase, b_.i32(0), exchange_.rows, [&](Piece& piece) {
+      piece.tiles().bind(gathered, piece.receive(gathered, gatheredRows(), piece.row()));
       storeGathered(piece);
-      finish(sweep, piece);
+      finish(phase, piece);
     });
   }
 
@@ -92,10 +92,10 @@ class LamportLaunch {
 
   /// Nothing is waited for before a part is loaded: each piece reads the call's number along with it, and the check
   /// for another call comes afterwards.
-  void sendParts(const RowSweep& sweep, function_ref<void(Piece&)> send) {
-    forEachPiece(sweep, b_.i32(0), exchange_.rows, [&](Piece& piece) {
+  void sendParts(const Phase& phase, function_ref<void(Piece&)> send) {
+    forEachPiece(phase, b_.i32(0), exchange_.rows, [&](Piece& piece) {
       useGenerationOf(readCall(/*first=*/false));
-      sweep.compute(b_, piece.body());
+      phase.compute(b_, piece.tiles());
       send(piece);
     });
     emitIf(b_, b_.equal(tile::BlockIndexOp::create(b_, b_.getI32Type(), 0), 0), [&] { readCall(/*first=*/true); });
@@ -112,12 +112,12 @@ class LamportLaunch {
     return {parts(exchange_.world(), exchange_.rowsPerRank).offset, b_.i64(Exchange::rowBytes(exchange_.gathered()))};
   }
 
-  void forEachPiece(const RowSweep& sweep, Value firstRow, Value rows, function_ref<void(Piece&)> work) {
+  void forEachPiece(const Phase& phase, Value firstRow, Value rows, function_ref<void(Piece&)> work) {
     const Value block = tile::BlockIndexOp::create(b_, b_.getI32Type(), 0);
     const Value blocks = tile::BlockCountOp::create(b_, b_.getI32Type(), 0);
-    emitLoop(b_, block, b_.mul(narrow(rows), sweep.piecesPerRow()), blocks, [&](Value item) {
-      const Value row = b_.add(firstRow, b_.divUnsigned(item, sweep.piecesPerRow()));
-      Piece piece(exchange_, sweep, route_, b_, row, b_.remUnsigned(item, sweep.piecesPerRow()));
+    emitLoop(b_, block, b_.mul(narrow(rows), phase.piecesPerRow()), blocks, [&](Value item) {
+      const Value row = b_.add(firstRow, b_.divUnsigned(item, phase.piecesPerRow()));
+      Piece piece(exchange_, phase, route_, b_, row, b_.remUnsigned(item, phase.piecesPerRow()));
       work(piece);
     });
   }
@@ -130,11 +130,11 @@ class LamportLaunch {
   /// The stores that need not wait for the rest of the arithmetic.
   void storeGathered(Piece& piece) {
     piece.clearReceived();
-    if (const fuse::Port* port = exchange_.gatheredPort()) piece.body().store(*port);
+    if (const fuse::Port* port = exchange_.gatheredPort()) piece.tiles().store(*port);
   }
 
-  void finish(const RowSweep& sweep, Piece& piece) {
-    sweep.compute(b_, piece.body());
+  void finish(const Phase& phase, Piece& piece) {
+    phase.compute(b_, piece.tiles());
     piece.storeOutputs(/*sharded=*/false, exchange_.gatheredPort());
     piece.clearReceived();
   }
@@ -147,8 +147,8 @@ class LamportLaunch {
   Value generation_;
 };
 
-Value piecesOf(const Exchange& exchange, const RowSweep& sweep) {
-  return exchange.program().mul(exchange.rows, sweep.piecesPerRow());
+Value piecesOf(const Exchange& exchange, const Phase& phase) {
+  return exchange.program().mul(exchange.rows, phase.piecesPerRow());
 }
 
 Value partBytes(const Exchange& exchange, Value rows) {
@@ -161,7 +161,7 @@ bool sharesRows(const Exchange& exchange) {
 }
 
 /// For a launch that sends parts and then adds them, with about one vector of each part for each thread.
-BlockSize cutForLatency(const Exchange& exchange, RowSweep& sends, RowSweep& adds, int64_t leastThreads = 0) {
+BlockSize cutForLatency(const Exchange& exchange, Phase& sends, Phase& adds, int64_t leastThreads = 0) {
   const int64_t threads = std::max({leastThreads, exchange.threadsFor(sends, RowGoal::Latency, kHalfBlock),
                                     exchange.threadsFor(adds, RowGoal::Latency, kHalfBlock)});
   sends.cut(threads * exchange.vectorWidth());
@@ -201,8 +201,8 @@ Value stateBytes(const Exchange& exchange, Value generationBytes) {
 }
 
 LogicalResult addOneShotLaunch(const Exchange& exchange, const Route& route) {
-  RowSweep sends = exchange.partStage();
-  RowSweep last = exchange.lastStage(/*fromSum=*/true);
+  Phase sends = exchange.partPhase();
+  Phase last = exchange.lastPhase(/*fromSum=*/true);
   if (sharesRows(exchange)) last.allowSharedReduction();
   const BlockSize size = cutForLatency(exchange, sends, last);
   const Value pieces = exchange.program().max(piecesOf(exchange, sends), piecesOf(exchange, last));
@@ -217,9 +217,9 @@ LogicalResult addOneShotLaunch(const Exchange& exchange, const Route& route) {
 }
 
 LogicalResult addTwoShotLaunches(const Exchange& exchange, const Route& route) {
-  RowSweep sends = exchange.partStage();
-  RowSweep owner = exchange.ownerStage();
-  RowSweep last = exchange.lastStage();
+  Phase sends = exchange.partPhase();
+  Phase owner = exchange.ownerPhase();
+  Phase last = exchange.lastPhase();
   const int64_t threads = exchange.threadsFor(last, RowGoal::Latency, kHalfBlock);
   last.cut(threads * exchange.vectorWidth());
   // The state of the polling loop is worth a vector more.

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "lowering/tiling/tile_body.h"
+#include "lowering/tiling/row_tiler.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace warpsmith::matmul {
@@ -32,22 +32,13 @@ BlockShare shareOf(const Context& c, const WorkItem& item, int64_t rows) {
   const Value product = c.problem.sources.front().value;
   const Value place = b.iota({rows}, 0, b.getI32Type());
   BlockShare share{.rows = rows, .mask = b.less(place, item.rows), .split = c.problem.split};
-  share.indices[c.host.sizes().nameOf(product, rowRank(product) - 1).symbol] = c.i64(b.add(place, item.row));
-  share.indices[""] = c.i64(item.group);
+  if (rowRank(product) > 1) share.indices.push_back(c.i64(item.group));
+  share.indices.push_back(c.i64(b.add(place, item.row)));
   if (share.split) {
     share.strips = c.plan.weights() / c.problem.stripWidth;
     share.firstStrip = c.i64(b.divUnsigned(item.column, c.problem.stripWidth));
   }
   return share;
-}
-
-/// The tile's columns of its group's row of a table.
-Value loadFromTable(const Context& c, TileBody& body, const WorkItem& item, const ColumnSource& source) {
-  Window window = body.windowOf(source.value, /*sameInEachRow=*/true);
-  window.subscripts.erase(window.subscripts.begin(), window.subscripts.begin() + rowRank(source.value) - 1);
-  window.subscripts.front() = {.index = c.i64(item.group)};
-  if (window.subscripts.size() > 1) window.subscripts[1].origin = source.origin;
-  return TensorAccess(c.host, TensorAccess::Strides::Any).load(c.b, *source.table, window);
 }
 
 /// The f32 scalar that `value` is throughout a tile, if it is made of the kernel's scalars and its groups' alone.
@@ -65,7 +56,7 @@ Value asScalar(const Context& c, const WorkItem& item, Value value) {
 }
 
 /// Binds a band. A factor for all of it is usually 1, and then costs nothing.
-void bindBand(const Context& c, TileBody& body, const WorkItem& item, Value value, Value band) {
+void bindBand(const Context& c, RowTiler& body, const WorkItem& item, Value value, Value band) {
   fuse::Builder& b = c.b;
   auto scaling = value.hasOneUse() ? dyn_cast<arith::MulFOp>(*value.user_begin()) : nullptr;
   if (const Value factor = scaling ? asScalar(c, item, scaling.getRhs()) : Value()) {
@@ -75,14 +66,14 @@ void bindBand(const Context& c, TileBody& body, const WorkItem& item, Value valu
     value = scaling;
   }
   const Value seed = tile::RelayoutOp::create(b, RankedTensorType::get(shapeOf(band), b.getF32Type()), band);
-  body.bind(value, b.slice(seed, 0, body.tileShape(value).back()));
+  body.bind(value, b.slice(seed, 0, body.placementOf(value).shape.back()));
 }
 
 /// TMA clips a tile at the tensor's edges, but knows nothing of where a group ends.
-void storeMainOutput(const Context& c, TileBody& body, const WorkItem& item, const tile::Layout& layout) {
+void storeMainOutput(const Context& c, RowTiler& body, const WorkItem& item, const tile::Layout& layout) {
   fuse::Builder& b = c.b;
   const fuse::Port& port = *c.problem.mainOutput;
-  const Value value = body.tileOf(port.value);
+  const Value value = body.get(port.value);
   auto fromRegisters = [&] {
     TensorAccess(c.host, TensorAccess::Strides::Aligned).store(b, port, body.windowOf(port.value), value);
     return Values();
@@ -119,17 +110,14 @@ void finishTile(const Context& c, const WorkItem& item, ValueRange bands) {
   fuse::Builder& b = c.b;
   const Problem& problem = c.problem;
   TensorAccess access(c.host, TensorAccess::Strides::Any);
-  TileBody body(c.host, access, b, shareOf(c, item, shapeOf(bands.front()).front()));
-  for (const ColumnSource& source : problem.sources) {
-    if (source.table)
-      body.bind(source.value, loadFromTable(c, body, item, source));
-    else
-      bindBand(c, body, item, source.value, bands[source.origin / problem.bandWidth()]);
-  }
+  RowTiler body(c.host, access, b, shareOf(c, item, shapeOf(bands.front()).front()));
+  body.bind(fuse::ScaledMatmulOp(problem.op).getGroups(), item.group);
+  for (const ColumnSource& source : problem.sources)
+    bindBand(c, body, item, source.value, bands[source.origin / problem.bandWidth()]);
 
   // An output may overwrite an input, so nothing is stored until all is loaded.
   auto outputs = llvm::make_filter_range(c.host.ports(), [](const fuse::Port& port) { return port.isOutput; });
-  for (const fuse::Port& port : outputs) body.tileOf(port.value);
+  for (const fuse::Port& port : outputs) body.compute(port.value);
   if (problem.overwritesSharedInput) tile::BarrierOp::create(b, /*warp=*/false);
   for (const fuse::Port& port : outputs)
     if (&port != problem.mainOutput) body.store(port);

@@ -28,9 +28,9 @@ void requireTmaCanTake(ProgramBuilder& host, const fuse::Port& port) {
 void requireNoRacingAlias(ProgramBuilder& host, const Problem& problem, const DispatchTable& table) {
   const bool cutsRows =
       llvm::any_of(table, [&](const Config& config) { return config.plan.weights() < problem.bandWidth(); });
-  for (const auto [output, input] : problem.aliasesAcrossTiles) {
+  for (const auto [output, input, hazard] : problem.aliasesAcrossTiles) {
     // Every block reads the groups.
-    if (!cutsRows && input != problem.grouping) continue;
+    if (!cutsRows && hazard == Hazard::OtherColumns && input != problem.grouping) continue;
     const Value address = host.address(*output);
     host.require(host.bitOr(host.notEqual(address, host.address(*input)), host.equal(address, 0)),
                  output->name.getValue() + " cannot overwrite " + input->name.getValue() + ", which other blocks read");

@@ -1,9 +1,8 @@
 #include "lowering/schedule/matmul/problem.h"
 
+#include "lowering/analysis/legality.h"
+#include "lowering/prepare/canonicalize.h"
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
-#include "lowering/schedule/schedules.h"
-#include "lowering/tiling/tile_body.h"
-#include "mlir/Analysis/SliceAnalysis.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -61,113 +60,87 @@ LogicalResult chooseInstruction(const ProgramBuilder& program, Problem& problem)
 }
 
 /// The slices along its columns that `value` is used through, or itself if it has any other use.
-SmallVector<ColumnSource> sourcesOf(Value value, const fuse::Port* table) {
+SmallVector<ColumnSource> sourcesOf(Value value) {
   SmallVector<ColumnSource> sources;
   for (Operation* user : value.getUsers()) {
     auto slice = dyn_cast<fuse::SliceOp>(user);
-    if (!slice || slice.getDimAttr().getInt() != rowRank(value)) return {{value, 0, table}};
-    sources.push_back({slice, slice.getOffsetAttr().getInt(), table});
+    if (!slice || slice.getDimAttr().getInt() != rowRank(value)) return {{value}};
+    sources.push_back({slice, slice.getOffsetAttr().getInt()});
   }
   return sources;
 }
 
-LogicalResult findSources(ProgramBuilder& program, Problem& problem) {
+void findSources(Problem& problem) {
   const Value product = problem.op.getProduct();
-  problem.sources = sourcesOf(product, nullptr);
+  problem.sources = sourcesOf(product);
   const int64_t width = problem.sources.empty() ? problem.n : shapeOf(problem.sources.front().value).back();
   auto isBand = [&](const ColumnSource& s) { return shapeOf(s.value).back() == width && s.origin % width == 0; };
   if (problem.sources.empty() || problem.n % width != 0 || !llvm::all_of(problem.sources, isBand))
     problem.sources = {{product}};
   problem.bands = problem.n / shapeOf(problem.sources.front().value).back();
-
-  for (Operation* user : problem.op.getGroups().getUsers()) {
-    auto gather = dyn_cast<fuse::GatherOp>(user);
-    if (!gather || !isa<BlockArgument>(gather.getTable()) || gather.getTable() == problem.op.getGroups() ||
-        shapeOf(gather.getTable()).front() != problem.groups)
-      return user->emitOpError()
-             << "cannot take a matmul's groups: they serve to gather from an input with a row for each";
-    problem.sources.append(sourcesOf(gather, &program.inputPort(gather.getTable())));
-  }
-  return success();
 }
 
-/// The epilogue works row by row, on values whose rows are the product's.
-LogicalResult verifyEpilogueValue(ProgramBuilder& program, Problem& problem, Value value) {
-  const Value product = problem.op.getProduct();
-  Operation* op = value.getDefiningOp();
-  if (op && !fuse::runsOnTiles(op) && !op->hasTrait<OpTrait::ConstantLike>())
-    return op->emitOpError() << "cannot be part of a matmul's epilogue";
-  if (auto dim = op ? op->getAttrOfType<IntegerAttr>("dim") : nullptr; dim && !isa<fuse::IotaOp>(op))
-    if (dim.getInt() < rowRank(op->getOperand(0)))
-      return op->emitOpError() << "works across rows, which run in different blocks";
-  problem.reduces |= isa_and_present<fuse::ReduceOp, fuse::TopKOp, fuse::TopKMaskOp, fuse::TakeOp>(op);
-  const int64_t rank = rowRank(value);
-  if (rank == 0 || (shapeOf(value).take_front(rank) == shapeOf(product).drop_back() &&
-                    program.sizes().nameOf(value, rank - 1) == program.sizes().nameOf(product, rank - 1)))
-    return success();
-  return emitError(value.getLoc()) << value.getType() << " has other rows than the product " << product.getType();
+/// Counts the inputs that the epilogue holds tiles of. A table with a row for each group has one row in a tile.
+void countInputs(const LoopAxes& axes, Problem& problem) {
+  for (const Value value : axes.values()) {
+    Operation* op = value.getDefiningOp();
+    problem.reduces |= isa_and_present<fuse::ReduceOp, fuse::TopKOp, fuse::TopKMaskOp, fuse::TakeOp>(op);
+    if (op) continue;
+    for (const Use& use : axes.usesOf(value)) {
+      const auto isOfToken = [&](const DimAxis& dim) {
+        auto gather = dyn_cast_if_present<fuse::GatherOp>(dim.cause);
+        return dim.axis == LoopAxis::Row || (gather && gather.getIndices() != problem.op.getGroups());
+      };
+      if (elementsOf(use) > 1) ++(llvm::any_of(use, isOfToken) ? problem.elementInputs : problem.columnInputs);
+    }
+  }
+}
+
+void analyseAliases(ArrayRef<Overwrite> overwrites, Problem& problem) {
+  problem.updatesInPlace = !overwrites.empty();
+  problem.overwritesSharedInput = worstHazard(overwrites) >= Hazard::SameBlock;
+  llvm::copy_if(overwrites, std::back_inserter(problem.aliasesAcrossTiles),
+                [](const Overwrite& each) { return each.hazard >= Hazard::OtherColumns; });
 }
 
 LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
-  const auto given = llvm::map_to_vector(problem.sources, [](const ColumnSource& source) { return source.value; });
-  SmallVector<Value> values = valuesBehind(program.kernel().getBody()->getTerminator()->getOperands(), given);
-  for (const Value value : values)
-    if (!llvm::is_contained(given, value) && failed(verifyEpilogueValue(program, problem, value))) return failure();
-  for (const Value value : values) {
-    const bool isTable =
-        llvm::any_of(problem.sources, [&](const ColumnSource& s) { return s.table && s.value == value; });
-    if ((inputOf(value) || isTable) && !rowShape(value).empty())
-      ++(rowRank(value) > 0 && !isTable ? problem.elementInputs : problem.columnInputs);
-  }
-  values.push_back(given.front());
-  problem.split = ColumnSplit::find(values, given);
+  const auto bands = llvm::map_to_vector(problem.sources, [](const ColumnSource& source) { return source.value; });
+  SmallVector<Value> given = bands;
+  given.push_back(problem.op.getGroups());
+  const auto axesWith = [&](LoopAxis columns) {
+    const auto rootOf = [&](Value value) { return LoopAxes::Root{value, rowUse(value, columns)}; };
+    // A tile has strips of the product even if no output uses it.
+    SmallVector<LoopAxes::Root> roots = llvm::map_to_vector(program.outputValues(), rootOf);
+    roots.push_back(rootOf(bands.front()));
+    return LoopAxes(roots, given);
+  };
+  LoopAxes axes = axesWith(LoopAxis::Column);
+  problem.split = ColumnSplit::find(axes, bands);
+  const LoopAxis columns = problem.split ? LoopAxis::Column : LoopAxis::Whole;
+  if (!problem.split) axes = axesWith(columns);
+  if (failed(verifyTileable(axes, given))) return failure();
   problem.stripWidth = problem.split ? problem.split->columnsPerStrip(given.front()) : problem.bandWidth();
+  countInputs(axes, problem);
+  analyseAliases(findOverwrites(
+                     program.ports(), axes, [&](Value value) { return rowUse(value, columns); },
+                     problem.split ? ArrayRef(columns) : ArrayRef<LoopAxis>()),
+                 problem);
 
   for (const fuse::Port& port : program.ports()) {
     if (!port.isOutput) continue;
-    if (rowRank(port.value) == 0)
-      return emitError(program.getLoc()) << "the output " << port.name << " needs the product's rows";
+    if (failed(verifyHasRowsOf(program.sizes(), port, problem.op.getProduct()))) return failure();
     if (problem.split && !rowShape(port.value).empty()) {
       const int64_t strips =
           llvm::divideCeilSigned(rowShape(port.value).front(), problem.split->columnsPerStrip(port.value));
       problem.outputWidth = std::max(problem.outputWidth, strips * problem.stripWidth);
     }
     const int64_t bits = fuse::elementBits(port.type);
-    if (!problem.mainOutput && shapeOf(port.type) == shapeOf(given.front()) && !port.isOptional() &&
-        !port.has("any_strides") && port.storage() == fuse::Storage::Strided && bits >= 8 && bits <= 32 &&
-        problem.bandWidth() * bits % 128 == 0)
+    if (!problem.mainOutput && Destination::of(port.value).value == port.value &&
+        shapeOf(port.type) == shapeOf(given.front()) && !port.isOptional() && !port.has("any_strides") &&
+        port.storage() == fuse::Storage::Strided && bits >= 8 && bits <= 32 && problem.bandWidth() * bits % 128 == 0)
       problem.mainOutput = &port;
   }
   return success();
-}
-
-/// Tiles of other columns read the part of `input` that one tile's output would overwrite.
-bool otherTilesRead(const Problem& problem, Value input) {
-  return llvm::any_of(input.getUsers(), [&](Operation* user) {
-    if (isa<fuse::ScaledMatmulOp>(user)) return true;
-    auto slice = dyn_cast<fuse::SliceOp>(user);
-    return problem.split && (rowShape(input).empty() || (slice && asInputSlice(slice)));
-  });
-}
-
-/// Each element of `input` counts only for the same element of the only output, whose store waits for its load.
-bool feedsOnlyItsOwnPlace(Value input) {
-  SetVector<Operation*> users;
-  getForwardSlice(input, &users);
-  return llvm::all_of(users, [](Operation* user) {
-    return isa<fuse::ReturnOp>(user) ? user->getNumOperands() == 1 : fuse::isElementwise(user);
-  });
-}
-
-void analyseAliases(ProgramBuilder& program, Problem& problem) {
-  for (const fuse::Port& output : program.ports()) {
-    for (const fuse::Port& input : program.ports()) {
-      if (!output.mayOverwrite(input)) continue;
-      if (otherTilesRead(problem, input.value)) problem.aliasesAcrossTiles.push_back({&output, &input});
-      problem.updatesInPlace = true;
-      problem.overwritesSharedInput |= !feedsOnlyItsOwnPlace(input.value);
-    }
-  }
 }
 
 }  // namespace
@@ -195,11 +168,11 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
     return op.emitOpError() << "needs k to be a multiple of 32, and no size of b above 2^24, but has "
                             << op.getB().getType();
   if (failed(verifyOperand(program, problem.tokens)) || failed(verifyOperand(program, problem.weights)) ||
-      failed(chooseInstruction(program, problem)) || failed(findSources(program, problem)) ||
-      failed(analyseEpilogue(program, problem)))
+      failed(chooseInstruction(program, problem)))
     return failure();
+  findSources(problem);
+  if (failed(analyseEpilogue(program, problem))) return failure();
   findStack(program, problem);
-  analyseAliases(program, problem);
   return problem;
 }
 
@@ -216,7 +189,7 @@ LogicalResult withProblem(fuse::KernelOp kernel, const Target& target,
   OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
   kernel = kernel.clone();
   module->push_back(kernel);
-  hoistSlicesOfProduct(kernel);
+  canonicalize(kernel);
   FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
   if (failed(sizes)) return failure();
   SymbolTable symbols(*module);

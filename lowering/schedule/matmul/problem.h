@@ -1,6 +1,7 @@
 // What a matmul kernel asks for. The rows of `a` are called tokens, and those of `b` weights.
 #pragma once
 
+#include "lowering/analysis/aliasing.h"
 #include "lowering/analysis/column_split.h"
 #include "lowering/tiling/program_builder.h"
 
@@ -35,16 +36,10 @@ struct Operand {
   [[nodiscard]] bool hasOrdinaryBlock() const { return blockK % kLongestSum == 0 || blockK == 32 || blockK == 64; }
 };
 
-/// Columns of the product, or of a table with a row for each group, from `origin` on.
+/// Columns of the product, from `origin` on.
 struct ColumnSource {
   Value value;
   int64_t origin = 0;
-  const fuse::Port* table = nullptr;
-};
-
-struct Alias {
-  const fuse::Port* output = nullptr;
-  const fuse::Port* input = nullptr;
 };
 
 struct Problem {
@@ -84,7 +79,7 @@ struct Problem {
   /// One thread may overwrite an element of an input that another thread of its block reads.
   bool overwritesSharedInput = false;
   /// These are a race between blocks, unless a tile holds all columns.
-  SmallVector<Alias> aliasesAcrossTiles;
+  SmallVector<Overwrite> aliasesAcrossTiles;
   bool batchInvariant = false;
 
   /// What plans are made for: the kernel's target, or the one that it emulates.

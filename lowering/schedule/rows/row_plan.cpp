@@ -1,6 +1,6 @@
 #include "lowering/schedule/rows/row_plan.h"
 
-#include <numeric>
+#include "lowering/analysis/tiling_rules.h"
 
 namespace warpsmith {
 namespace {
@@ -9,16 +9,12 @@ using llvm::divideCeilSigned;
 using tile::kLanes;
 using tile::kMostThreads;
 
-constexpr int64_t kVectorBits = 128;
 /// Narrow rows share a block of this many threads.
 constexpr int64_t kSharedBlockThreads = 128;
 /// Beyond this a thread's part of a row no longer fits its registers.
 constexpr int64_t kMostElementsPerThread = 128;
-constexpr int64_t kWidestRow = 65536;
 
 int64_t roundUpToPowerOfTwo(int64_t count) { return static_cast<int64_t>(llvm::PowerOf2Ceil(count)); }
-
-int64_t rowElements(Value value) { return ShapedType::getNumElements(rowShape(value)); }
 
 int64_t blockWidth(const RowWork& work, int64_t strips) {
   return strips == 0 ? work.width : work.width / work.split->strips() * strips;
@@ -60,7 +56,8 @@ LogicalResult verifyPlan(const ProgramBuilder& program, const RowWork& work, con
                    << kMostThreads << ", not " << plan.run << " and " << plan.rows;
   if (blockWidth(work, plan.strips) > kWidestRow)
     return error() << "a row of " << blockWidth(work, plan.strips)
-                   << " elements does not fit a block's registers; the most is " << kWidestRow;
+                   << " elements does not fit a block's registers; the most is " << kWidestRow
+                   << ", so keep part of the work in a fuse.stage";
   if (plan.elementsPerThread(work) > kMostElementsPerThread)
     return error() << "the schedule gives each thread " << plan.elementsPerThread(work) << " elements; the most is "
                    << kMostElementsPerThread;
@@ -69,58 +66,11 @@ LogicalResult verifyPlan(const ProgramBuilder& program, const RowWork& work, con
 
 }  // namespace
 
-SmallVector<fuse::NamedSize> rowSizesOf(const ProgramBuilder& program, Value value) {
-  if (auto scatter = value.getDefiningOp<fuse::ScatterOp>()) value = scatter.getSource();
-  return llvm::map_to_vector(fuse::dynamicDims(value), [&](int64_t dim) { return program.sizes().nameOf(value, dim); });
-}
-
-LogicalResult verifyRowsAreIndependent(const ProgramBuilder& program, ArrayRef<Value> values) {
-  for (const Value value : values) {
-    if (rowRank(value) != std::ssize(fuse::dynamicDims(value)))
-      return emitError(value.getLoc()) << "the dynamic dimensions of " << value.getType()
-                                       << " must come first, as its rows";
-    auto reduce = value.getDefiningOp<fuse::ReduceOp>();
-    if (reduce && reduce.getDimAttr().getInt() < rowRank(reduce.getSource()))
-      return reduce.emitOpError() << "combines different rows, which run in different blocks";
-    const SmallVector<fuse::NamedSize> sizes = rowSizesOf(program, value);
-    for (const fuse::NamedSize size : sizes)
-      if (llvm::count_if(sizes, [&](fuse::NamedSize other) { return other.symbol == size.symbol; }) > 1)
-        return emitError(value.getLoc()) << "two dynamic dimensions of " << value.getType() << " are named "
-                                         << size.symbol << "; give each its own name";
-  }
-  return success();
-}
-
 int64_t stripsFor(const RowWork& work, int64_t elements) {
   if (!work.split || work.width <= elements) return 0;
   const int64_t strips = divideCeilSigned(work.split->strips(), divideCeilSigned(work.width, elements));
   const int64_t rounded = divideCeilSigned(strips, work.stripMultiple) * work.stripMultiple;
   return rounded < work.split->strips() ? rounded : 0;
-}
-
-RowWork::RowWork(const ProgramBuilder& program, ArrayRef<Value> values, ArrayRef<Value> given)
-    : split(ColumnSplit::find(values, given)) {
-  for (const Value value : values) {
-    width = std::max(width, rowElements(value));
-    if (isa_and_present<fuse::TopKOp, fuse::TopKMaskOp>(value.getDefiningOp()))
-      keyBits = std::max(keyBits, fuse::elementBits(value.getDefiningOp()->getOperand(0).getType()));
-  }
-  SmallVector<Value> inMemory = llvm::filter_to_vector(values, [](Value v) { return inputOf(v); });
-  for (const Value input : inMemory) inputBits += rowElements(input) * fuse::elementBits(input.getType()) / width;
-  for (const fuse::Port& port : program.ports()) {
-    if (port.isOutput) inMemory.push_back(port.value);
-    // Every strip would write an output that has no columns, and one may read what another overwrites.
-    if (port.isOutput && rowShape(port.value).empty()) split.reset();
-    if (port.has("may_alias") && llvm::any_of(values, [](Value value) { return asInputSlice(value); })) split.reset();
-  }
-  int64_t mostBits = 0;
-  for (const Value value : inMemory) {
-    const int64_t bits = fuse::elementBits(value.getType());
-    if (rowElements(value) * bits > mostBits) vector = kVectorBits / std::max<int64_t>(bits, 8);
-    mostBits = std::max(mostBits, rowElements(value) * bits);
-    if (!split || rowShape(value).size() != 1 || (bits >= 8 && 2 * rowElements(value) < width)) continue;
-    stripMultiple = std::lcm(stripMultiple, kVectorBits / std::gcd(kVectorBits, split->columnsPerStrip(value) * bits));
-  }
 }
 
 int64_t RowPlan::threads() const {

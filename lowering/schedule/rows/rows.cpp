@@ -1,160 +1,207 @@
-// The rows schedule. A block loads a few rows, or strips of them, computes in registers and stores.
+// The rows schedule. A block takes a few rows, or strips of them, and the tiler computes their outputs in registers.
+#include "lowering/analysis/legality.h"
+#include "lowering/schedule/rows/row_groups.h"
 #include "lowering/schedule/rows/row_plan.h"
 #include "lowering/schedule/schedules.h"
-#include "lowering/tiling/tile_body.h"
+#include "lowering/tiling/row_tiler.h"
 
 namespace warpsmith {
 namespace {
 
-using fuse::NamedSize;
 using fuse::Port;
 using enum TensorAccess::Strides;
 
 constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
 
-class RowsSchedule {
+/// Writes the work of one block on the outputs of one group.
+class RowBlock {
  public:
-  explicit RowsSchedule(ProgramBuilder& program) : program_(program) {
-    for (const Port& port : program.ports())
-      if (port.isOutput) outputs_.push_back(&port);
-    // Stored in the order in which they are ready, outputs free their registers early.
-    llvm::sort(outputs_, [&](const Port* a, const Port* b) {
-      return std::pair(position(a->value), a) < std::pair(position(b->value), b);
-    });
-    values_ = valuesBehind(llvm::map_to_vector(outputs_, [](const Port* port) { return port->value; }));
+  RowBlock(fuse::Builder& device, RowTiler tiles, const RowWork& work, const RowPlan& plan)
+      : device_(device), tiles_(std::move(tiles)), work_(work), plan_(plan) {}
+
+  void emit(const RowGroup& group, bool loadsFirst) {
+    const RowGroup::Nest& last = group.nests.back();
+    if (last.loopDims.empty()) {
+      for (const Port* output : last.outputs)
+        if (loadsFirst) tiles_.loadInputs(output->value);
+      // What a loop reads cannot be loaded ahead of its use, so it is used before anything is overwritten.
+      for (const Port* output : last.outputs)
+        if (work_.hasLoops && !work_.overwrites.empty()) tiles_.compute(output->value);
+    }
+    for (const RowGroup::Nest& nest : group.nests) {
+      if (nest.loopDims.empty())
+        storeRows(nest.outputs);
+      else
+        storeInLoops(nest, nest.loopDims, tiles_.placementOf(nest.value()));
+    }
   }
 
+ private:
+  /// Another thread may hold a copy of what this one overwrites, or read it in another layout.
+  void waitForReaders() { tile::BarrierOp::create(device_, /*warp=*/plan_.rowThreads <= tile::kLanes); }
+
+  void storeRows(ArrayRef<const Port*> outputs) {
+    const auto isOverwritten = [&](Value input) {
+      return llvm::any_of(work_.overwrites, [&](const Overwrite& each) { return each.input->value == input; });
+    };
+    bool inputsAreSafe = false;
+    for (const Port* output : outputs) {
+      tiles_.compute(output->value);
+      if (!output->mayAlias().empty() && !std::exchange(inputsAreSafe, true)) {
+        for (const Port* other : outputs)
+          tiles_.tiler().loadInputs(other->value, tiles_.placementOf(other->value), isOverwritten);
+        waitForReaders();
+      }
+      tiles_.store(*output);
+    }
+  }
+
+  void storeInLoops(const RowGroup::Nest& nest, ArrayRef<int64_t> dims, const Placement& at) {
+    Tiler& tiler = tiles_.tiler();
+    if (!dims.empty())
+      return tiler.loopOver(nest.value(), dims.front(), at, /*isInnermost=*/dims.size() == 1,
+                            [&](const Placement& inner) { storeInLoops(nest, dims.drop_front(), inner); });
+    for (const Port* output : nest.outputs) tiler.compute(output->value, at);
+    if (!work_.overwrites.empty()) waitForReaders();
+    for (const Port* output : nest.outputs) tiler.store(*output, at);
+  }
+
+  fuse::Builder& device_;
+  RowTiler tiles_;
+  const RowWork& work_;
+  const RowPlan& plan_;
+};
+
+class RowsSchedule {
+ public:
+  explicit RowsSchedule(ProgramBuilder& program)
+      : program_(program),
+        work_(program, {.results = program.outputValues(), .loopsOverResults = true}),
+        groups_(findRowGroups(program, work_)) {}
+
   LogicalResult run() {
-    if (failed(findRows())) return failure();
-    const RowWork work(program_, values_);
-    const FailureOr<RowPlan> throughput = planFor(work, RowGoal::Throughput);
+    if (failed(verifyTileable(work_.axes)) ||
+        failed(verifyOverwrites(program_.kernel(), overwritesAmong(groups_, work_))))
+      return failure();
+    const FailureOr<RowPlan> throughput = planFor(RowGoal::Throughput);
     if (failed(throughput)) return failure();
-    const FailureOr<RowPlan> latency = planFor(work, RowGoal::Latency);
+    const FailureOr<RowPlan> latency = planFor(RowGoal::Latency);
     if (failed(latency)) return failure();
 
-    rowCount_ = program_.i64(1);
-    for (const NamedSize size : rowSizes_) rowCount_ = program_.mul(rowCount_, program_.size(size));
-    const int64_t mostRows = kMostBlocks / std::max(latency->blocksPerRow(work), throughput->blocksPerRow(work));
-    program_.require(program_.lessEqual(rowCount_, mostRows),
-                     "there are {} rows, but one launch takes at most " + Twine(mostRows), rowCount_);
+    Value rows = program_.i64(0);
+    for (const RowGroup& group : groups_) rows = program_.add(rows, rowsOf(group));
+    const int64_t mostRows = kMostBlocks / std::max(latency->blocksPerRow(work_), throughput->blocksPerRow(work_));
+    program_.require(program_.lessEqual(rows, mostRows),
+                     "there are {} rows, but one launch takes at most " + Twine(mostRows), rows);
 
     const Value guard = TensorAccess(program_, Aligned).guard();
     if (*latency != *throughput && !(program_.kernel().getBatchInvariant() && sumsFloats())) {
       const Value few =
-          program_.less(rowCount_, program_.mul(program_.smCount(), rowsToFillMultiprocessor(work, *latency)));
+          program_.less(rows, program_.mul(program_.smCount(), rowsToFillMultiprocessor(work_, *latency)));
       program_.addVariant("few_rows", guard, few);
-      if (failed(addAlignedLaunches(work, *latency))) return failure();
+      if (failed(addAlignedLaunches(*latency))) return failure();
     }
     program_.addVariant("many_rows", guard, {});
-    if (failed(addAlignedLaunches(work, *throughput))) return failure();
+    if (failed(addAlignedLaunches(*throughput))) return failure();
     if (!guard) return success();
     program_.addVariant("any_strides", {}, {});
-    return addLaunch(work, *throughput, Any);
+    return addLaunch(*throughput, Any);
   }
 
  private:
-  static int64_t position(Value value) {
-    Operation* op = value.getDefiningOp();
-    return op ? std::distance(op->getBlock()->begin(), op->getIterator()) : -1;
-  }
-
   /// Only then do a row's bits depend on how it is spread.
   [[nodiscard]] bool sumsFloats() const {
-    return llvm::any_of(values_, [](Value value) {
-      auto reduce = value.getDefiningOp<fuse::ReduceOp>();
-      return reduce && reduce.getCombiner() == fuse::Combiner::Add && reduce.getType().getElementType().isF32();
+    return llvm::any_of(work_.axes.values(), [](Value value) {
+      return isa_and_present<fuse::ReduceOp, fuse::SegmentReduceOp>(value.getDefiningOp()) &&
+             combinerOf(value.getDefiningOp()) == fuse::Combiner::Add && getElementTypeOrSelf(value).isF32();
     });
   }
 
-  /// The rows are the dynamic dimensions of the outputs.
-  LogicalResult findRows() {
-    rowSizes_ = rowSizesOf(program_, outputs_.front()->value);
-    for (const Port* port : outputs_)
-      if (port->value.getDefiningOp<fuse::ScatterOp>() && port->has("may_alias"))
-        return emitError(port->value.getLoc()) << port->name << " is scattered, so it cannot alias an input";
-    for (const Port* port : outputs_)
-      if (rowSizesOf(program_, port->value) != rowSizes_)
-        return emitError(port->value.getLoc()) << "the outputs " << outputs_.front()->name << " and " << port->name
-                                               << " have different dynamic dimensions, so they cannot share rows";
-    return verifyRowsAreIndependent(program_, values_);
+  /// Static tensors are one row. Further rows would repeat its work, and in place read what it has written.
+  static int64_t rowsOfBlock(const RowGroup& group, const RowPlan& plan) {
+    return group.rowDims.empty() ? 1 : plan.rows;
   }
 
-  FailureOr<RowPlan> planFor(const RowWork& work, RowGoal goal) const {
-    FailureOr<RowPlan> plan = planRows(program_, work, goal);
-    // Static tensors are one row. Further rows would repeat its work, and in place read what it has written.
-    if (succeeded(plan) && rowSizes_.empty()) plan->rows = 1;
+  FailureOr<RowPlan> planFor(RowGoal goal) const {
+    FailureOr<RowPlan> plan = planRows(program_, work_, goal);
+    if (succeeded(plan) && groups_.size() == 1) plan->rows = rowsOfBlock(groups_.front(), *plan);
     return plan;
   }
 
-  BlockShare shareOf(fuse::Builder& device, const RowWork& work, const RowPlan& plan, bool isFull) {
+  Value rowsOf(const RowGroup& group) {
+    Value rows = program_.i64(1);
+    for (const int64_t dim : group.rowDims) rows = program_.mul(rows, program_.size(group.nests.front().value(), dim));
+    return rows;
+  }
+
+  /// `block` counts from the group's first. Neighbouring blocks take neighbouring memory.
+  BlockShare shareOf(fuse::Builder& device, const RowGroup& group, const RowPlan& plan, Value block, bool isFull) {
     const Type i32 = device.getI32Type();
     const Type i64 = device.getI64Type();
-    BlockShare share{.rows = plan.rows, .access = plan.streaming ? tile::Access::Streaming : tile::Access::Plain};
-    // Neighbouring blocks take neighbouring memory.
-    const Value block = tile::BlockIndexOp::create(device, i32, 0);
+    BlockShare share{.rows = rowsOfBlock(group, plan)};
     if (plan.strips != 0) {
-      share.split = work.split;
+      share.split = work_.split;
       share.strips = plan.strips;
       share.firstStrip =
-          device.mul(device.zeroExtend(device.remUnsigned(block, plan.blocksPerRow(work)), i64), plan.strips);
+          device.mul(device.zeroExtend(device.remUnsigned(block, plan.blocksPerRow(work_)), i64), plan.strips);
     }
-    Value row = device.add(device.iota({plan.rows}, 0, i32),
-                           device.mul(device.divUnsigned(block, plan.blocksPerRow(work)), plan.rows));
-    if (plan.rows > 1 && !isFull) share.mask = device.lessUnsigned(row, program_.convert(rowCount_, i32));
-    for (const NamedSize size : llvm::reverse(rowSizes_)) {
-      const bool outermost = size == rowSizes_.front();
-      const Value count = outermost ? Value() : program_.narrowSize(size);
-      share.indices[size.symbol] = device.zeroExtend(outermost ? row : device.remUnsigned(row, count), i64);
+    Value row = device.add(device.iota({share.rows}, 0, i32),
+                           device.mul(device.divUnsigned(block, plan.blocksPerRow(work_)), share.rows));
+    if (share.rows > 1 && !isFull) share.mask = device.lessUnsigned(row, program_.convert(rowsOf(group), i32));
+    for (const RowGroup::Nest& nest : group.nests)
+      share.indices.resize(std::max<size_t>(share.indices.size(), rowRank(nest.value())));
+    for (const int64_t dim : llvm::reverse(group.rowDims)) {
+      const bool outermost = dim == group.rowDims.front();
+      Value count = outermost ? Value() : program_.narrowSize(group.nests.front().value(), dim);
+      // Every block works out its share of every group, even of an empty one.
+      if (count && groups_.size() > 1) count = program_.max(count, 1);
+      share.indices[dim] = device.zeroExtend(outermost ? row : device.remUnsigned(row, count), i64);
       if (!outermost) row = device.divUnsigned(row, count);
     }
     return share;
   }
 
-  /// Asks for the tiles of those inputs that `wanted` accepts.
-  void loadInputs(TileBody& body, function_ref<bool(const Port&)> wanted) {
-    for (const Value value : values_)
-      if (const Value input = inputOf(value); input && wanted(program_.inputPort(input))) body.tileOf(value);
-  }
-
-  void emitBlock(fuse::Builder& device, TileBody& body, const RowPlan& plan, bool loadsFirst) {
-    tile::WaitForPredecessorOp::create(device);
-    tile::StartSuccessorOp::create(device);
-    if (loadsFirst) loadInputs(body, [](const Port&) { return true; });
-    bool inputsAreSafe = false;
-    for (const Port* output : outputs_) {
-      body.tileOf(output->value);
-      // Another thread may hold a copy of what this one overwrites, or read it in another layout.
-      if (!output->mayAlias().empty() && !std::exchange(inputsAreSafe, true)) {
-        loadInputs(body, [&](const Port& input) { return isOverwritten(input); });
-        tile::BarrierOp::create(device, /*warp=*/plan.rowThreads <= tile::kLanes);
-      }
-      body.store(*output);
-    }
-  }
-
-  [[nodiscard]] bool isOverwritten(const Port& input) const {
-    return llvm::any_of(outputs_, [&](const Port* output) { return output->mayOverwrite(input); });
-  }
-
   /// Where a row has several indices, finding them takes a division, which compact tensors can do without.
-  LogicalResult addAlignedLaunches(const RowWork& work, const RowPlan& plan) {
-    if (rowSizes_.size() < 2 || !TensorAccess::canBeCompact(program_)) return addLaunch(work, plan, Aligned);
-    const Value isCompact =
-        program_.both(TensorAccess(program_, Compact).guard(), program_.equal(program_.rem(rowCount_, plan.rows), 0));
-    if (failed(addLaunch(work, plan, Compact, isCompact))) return failure();
-    return addLaunch(work, plan, Aligned, program_.equal(isCompact, 0));
+  LogicalResult addAlignedLaunches(const RowPlan& plan) {
+    if (groups_.size() > 1 || groups_.front().rowDims.size() < 2 || !TensorAccess::canBeCompact(program_))
+      return addLaunch(plan, Aligned);
+    const Value isFull = program_.equal(program_.rem(rowsOf(groups_.front()), plan.rows), 0);
+    const Value isCompact = program_.both(TensorAccess(program_, Compact).guard(), isFull);
+    return program_.choose({{"compact", isCompact, [&] { return addLaunch(plan, Compact); }},
+                            {"strided", {}, [&] { return addLaunch(plan, Aligned); }}});
   }
 
-  LogicalResult addLaunch(const RowWork& work, const RowPlan& plan, TensorAccess::Strides strides, Value when = {}) {
+  LogicalResult addLaunch(const RowPlan& plan, TensorAccess::Strides strides) {
     TensorAccess access(program_, strides);
     // All loads in flight at once is fastest, as long as they leave most registers free.
     const int64_t registers = std::min<int64_t>(tile::kSmRegisters / plan.threads(), 255);
-    const bool loadsFirst = strides != Any && plan.elementsPerThread(work) * work.inputBits / 32 <= registers / 2;
-    const Value blocks = program_.mul(program_.ceilDiv(rowCount_, plan.rows), plan.blocksPerRow(work));
+    const bool loadsFirst = strides != Any && plan.elementsPerThread(work_) * work_.inputBits / 32 <= registers / 2;
+    const Tiler::Options options{plan.streaming ? tile::Access::Streaming : tile::Access::Plain, work_.loopStep};
+    // Each group has a range of the grid.
+    Values starts = {program_.i64(0)};
+    for (const RowGroup& group : groups_) {
+      const Value blocks =
+          program_.mul(program_.ceilDiv(rowsOf(group), rowsOfBlock(group, plan)), plan.blocksPerRow(work_));
+      starts.push_back(program_.add(starts.back(), blocks));
+    }
     FailureOr<tile::KernelOp> entry =
-        program_.addLaunch({.grid = {blocks}, .threads = plan.threads(), .when = when}, [&](fuse::Builder& device) {
-          TileBody body(program_, access, device, shareOf(device, work, plan, /*isFull=*/strides == Compact));
-          emitBlock(device, body, plan, loadsFirst);
+        program_.addLaunch({.grid = {starts.back()}, .threads = plan.threads()}, [&](fuse::Builder& device) {
+          const auto narrow = [&](Value count) { return program_.convert(count, device.getI32Type()); };
+          const Value index = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
+          // The index arithmetic comes first, where it overlaps the kernel before.
+          SmallVector<std::pair<Value, BlockShare>, 1> shares;
+          for (const auto [i, group] : llvm::enumerate(groups_)) {
+            const Value block = device.sub(index, narrow(starts[i]));
+            const Value blocks = narrow(program_.sub(starts[i + 1], starts[i]));
+            shares.emplace_back(groups_.size() == 1 ? Value() : device.lessUnsigned(block, blocks),
+                                shareOf(device, group, plan, block, /*isFull=*/strides == Compact));
+          }
+          tile::WaitForPredecessorOp::create(device);
+          tile::StartSuccessorOp::create(device);
+          for (const auto& [group, share] : llvm::zip(groups_, shares))
+            emitIf(device, share.first, [&] {
+              RowBlock(device, {program_, access, device, share.second, options}, work_, plan).emit(group, loadsFirst);
+            });
           return success();
         });
     if (failed(entry)) return failure();
@@ -164,10 +211,8 @@ class RowsSchedule {
   }
 
   ProgramBuilder& program_;
-  SmallVector<const Port*> outputs_;
-  SmallVector<Value> values_;
-  SmallVector<NamedSize> rowSizes_;
-  Value rowCount_;
+  RowWork work_;
+  SmallVector<RowGroup> groups_;
 };
 
 }  // namespace

@@ -2,12 +2,13 @@
 
 #include "dialects/tile/pipeline_ops.h"
 #include "lowering/control_flow.h"
+#include "lowering/tiling/seeds.h"
 #include "mlir/IR/Matchers.h"
 
 namespace warpsmith {
 namespace {
 
-using enum SegmentAxis;
+using enum LoopAxis;
 
 // The lengths that get code of their own.
 constexpr std::array<int64_t, 3> kSpecialisedLengths{1, 2, 0};
@@ -35,10 +36,10 @@ Value SegmentBlocks::rowCount() { return narrowExtentOf(*program_, *plan_, Row);
 SegmentRow SegmentBlocks::openRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex) {
   const Value columnChunks = program_->convert(tilesAlong(*program_, *plan_, tiling, Column), program_->getI32Type());
   const auto wide = [&](Value value) { return device_->zeroExtend(value, device_->getI64Type()); };
-  const SegmentPlace place{
-      .row = wide(rowIndex),
-      .head = wide(device_->mul(device_->divUnsigned(chunkIndex, columnChunks), tiling.size(Head))),
-      .column = wide(device_->mul(device_->remUnsigned(chunkIndex, columnChunks), tiling.size(Column)))};
+  const Value row = wide(rowIndex);
+  const Value head = wide(device_->mul(device_->divUnsigned(chunkIndex, columnChunks), tiling.size(Head)));
+  const Value column = wide(device_->mul(device_->remUnsigned(chunkIndex, columnChunks), tiling.size(Column)));
+  const SegmentPlace place = SegmentTiles(*device_, *plan_, tiling).placeAt(row, head, column);
   return {*device_, *program_, *access_, *plan_, tiling, place};
 }
 
@@ -101,41 +102,11 @@ void SegmentBlocks::emitShortRows(const SegmentTiling& tiling, Value chunkIndex,
 }
 
 /// Whether any output is written, for a tile of rows. The plan must skip rows by their length.
-Value SegmentBlocks::areWanted(Value rows, Value inside, Value lengths) {
-  DenseMap<Value, Value> tiles;
-  const auto tileOf = [&](Value value) {
-    Value& tile = tiles[value];
-    if (tile) return tile;
-    const fuse::Port& port = program_->inputPort(value);
-    Window window{.shape = llvm::to_vector(fuse::shapeOf(rows)), .mask = inside};
-    for (const SegmentAxis axis : plan_->axesOf(value))
-      window.subscripts.push_back({.index = axis == Row ? rows : Value()});
-    return tile = port.isTensor() ? access_->load(*device_, port, window) : program_->scalar(port);
-  };
-  for (Operation* op : plan_->maskOps()) {
-    const Value result = op->getResult(0);
-    const Type element = getElementTypeOrSelf(result);
-    const auto spread = [&](Value value) {
-      return device_->as(value, fuse::withElement(rows.getType(), getElementTypeOrSelf(value)));
-    };
-    Value tile;
-    if (isa<fuse::SegmentLengthOp>(op)) {
-      tile = lengths;
-    } else if (isa<fuse::IotaOp>(op)) {
-      tile = plan_->has(result, Row) ? device_->convert(rows, element) : device_->as(0, element);
-    } else if (isa<fuse::BroadcastOp, fuse::ReshapeOp>(op)) {
-      tile = tileOf(op->getOperand(0));
-    } else {
-      const auto operands = llvm::map_to_vector(op->getOperands(), [&](Value value) { return spread(tileOf(value)); });
-      Operation* copy = device_->clone(*op);
-      copy->setOperands(operands);
-      tile = copy->getResult(0);
-      if (!operands.empty()) tile.setType(fuse::withElement(rows.getType(), element));
-    }
-    tiles[result] = tile;
-  }
+Value SegmentBlocks::areWanted(Tiler& tiler, const Placement& rows, const Tile& lengths) {
+  bindLengths(tiler, *plan_, rows, lengths);
   Value wanted = device_->truth(false);
-  for (const SegmentPlan::Output& output : plan_->outputs()) wanted = device_->bitOr(wanted, tileOf(output.rows));
+  for (const SegmentPlan::Output& output : plan_->outputs())
+    wanted = device_->bitOr(wanted, tiler.get(output.rows, rows).value);
   return wanted;
 }
 
@@ -145,9 +116,11 @@ Value SegmentBlocks::nextRow(Value rowIndex, Value step, int64_t warps, bool isL
   const Value turns = device_->iota({threads}, 0, device_->getI32Type());
   const Value narrowRows = device_->add(device_->mul(turns, step), rowIndex);
   const Value inside = device_->lessUnsigned(narrowRows, rowCount());
-  const Value rows = device_->zeroExtend(narrowRows, device_->getI64Type());
-  const Value length = readSegment(*device_, *program_, *access_, *plan_, rows, inside).length;
-  const Value passes = isLong ? device_->less(longAbove_, length) : areWanted(rows, inside, length);
+  const DimRange each{.index = {device_->zeroExtend(narrowRows, device_->getI64Type()), {0}}, .mask = {inside, {0}}};
+  const Placement rows{{threads}, {each}};
+  Tiler tiler(*program_, *access_, *device_, {});
+  const Tile length = readSegment(*device_, *program_, tiler, *plan_, rows).length;
+  const Value passes = isLong ? device_->less(longAbove_, length.value) : areWanted(tiler, rows, length);
   const Value candidates = device_->select(passes, turns, threads - 1);
   const tile::Layout layout = elementPerThread(warps);
   const Value first = device_->reduce(fuse::Combiner::Min, hideLayout(*device_, layOut(*device_, candidates, layout)));

@@ -34,7 +34,7 @@ class SegmentBlocks {
   SegmentRow openRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex);
   void emitShortRow(SegmentRow& row, const SegmentTiling& tiling, ArrayRef<int64_t> lengths);
   void emitIfShort(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex);
-  Value areWanted(Value rows, Value inside, Value lengths);
+  Value areWanted(Tiler& tiler, const Placement& rows, const Tile& lengths);
   Value nextRow(Value rowIndex, Value step, int64_t warps, bool isLong);
 
   fuse::Builder* device_;

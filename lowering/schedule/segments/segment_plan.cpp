@@ -1,17 +1,20 @@
 #include "lowering/schedule/segments/segment_plan.h"
 
+#include "lowering/analysis/aliasing.h"
+
 namespace warpsmith {
 namespace {
 
-using enum SegmentAxis;
+using enum LoopAxis;
 
 bool isReduction(Operation* op) { return isa<fuse::ReduceOp, fuse::SegmentReduceOp>(op); }
 
-/// The operands whose elements an op reads as they are computed, rather than from memory or not at all.
-ValueRange computedOperands(Operation* op) {
-  if (isa<fuse::SegmentLengthOp>(op)) return {};
-  if (isa<fuse::SegmentReduceOp, fuse::SegmentBroadcastOp>(op)) return op->getOperands().take_front();
-  return op->getOperands().drop_front(isa<fuse::GatherOp>(op) ? 1 : 0);
+/// The ops that make this schedule the faster one, where the rest of the kernel lets it be taken.
+bool callsForSegments(Value value) {
+  Operation* op = value.getDefiningOp();
+  if (isa_and_present<fuse::SegmentReduceOp, fuse::SegmentLengthOp, fuse::GatherOp, fuse::WriteIfOp>(op)) return true;
+  auto reduce = dyn_cast_if_present<fuse::ReduceOp>(op);
+  return reduce && reduce.getDim() > 0 && ShapedType::isDynamic(fuse::shapeOf(reduce.getSource())[reduce.getDim()]);
 }
 
 /// The ops that `roots` depend on through values that pass `follow`, in the kernel's order.
@@ -21,10 +24,14 @@ SmallVector<Operation*> dependencies(Block& body, ArrayRef<Value> roots, functio
   for (Operation& op : llvm::reverse(body.without_terminator()))
     if (needed.contains(op.getResult(0)) && follow(op.getResult(0))) {
       ops.push_back(&op);
-      needed.insert_range(computedOperands(&op));
+      if (!isa<fuse::SegmentLengthOp>(op)) needed.insert_range(op.getOperands());
     }
   std::reverse(ops.begin(), ops.end());
   return ops;
+}
+
+SegmentAxes axesIn(const Use& use) {
+  return llvm::map_to_vector<4>(use, [](const DimAxis& dim) { return dim.axis; });
 }
 
 }  // namespace
@@ -32,7 +39,7 @@ SmallVector<Operation*> dependencies(Block& body, ArrayRef<Value> roots, functio
 std::optional<int64_t> SegmentPlan::fewItems() const {
   constexpr int64_t kMostUnrolled = 16;
   const int64_t count = extent(Item) ? extent(Item).size() : 0;
-  return !indptr_ && ShapedType::isStatic(count) && count <= kMostUnrolled ? std::optional(count) : std::nullopt;
+  return !indptr() && ShapedType::isStatic(count) && count <= kMostUnrolled ? std::optional(count) : std::nullopt;
 }
 
 bool SegmentPlan::skipsRowsByLength() const {
@@ -41,131 +48,122 @@ bool SegmentPlan::skipsRowsByLength() const {
          llvm::none_of(maskOps_, llvm::IsaPred<fuse::GatherOp>);
 }
 
-std::string SegmentPlan::sizeText(ValueDim dim) const {
-  return ShapedType::isDynamic(dim.size()) ? sizes_->nameOf(dim.value, dim.dim).str() : std::to_string(dim.size());
-}
-
-LogicalResult SegmentPlan::setExtent(Operation* user, SegmentAxis axis, ValueDim dim) {
+bool SegmentPlan::setExtent(LoopAxis axis, ValueDim dim) {
+  if (axis == Whole) return dim.size() == 1;
+  if (!llvm::is_contained({Item, Head, Column, Row}, axis)) return false;
   ValueDim& known = extents_[static_cast<size_t>(axis)];
   if (!known) known = dim;
-  if (sizeText(known) == sizeText(dim)) return success();
-  return user->emitOpError() << "runs over " << sizeText(dim) << " elements where the rest of the kernel runs over "
-                             << sizeText(known);
+  return sizes_->textOf(known.value, known.dim) == sizes_->textOf(dim.value, dim.dim);
 }
 
-LogicalResult SegmentPlan::assign(Operation* user, Value value, const SegmentAxes& axes) {
-  if (axes_.try_emplace(value, axes).first->second != axes)
-    return user->emitOpError() << "uses " << value.getType() << " along other dimensions than a later op does";
-  for (auto [dim, axis] : llvm::enumerate(axes))
-    if (failed(setExtent(user, axis, {value, static_cast<int64_t>(dim)}))) return failure();
-  return success();
+bool SegmentPlan::setItems(ValueDim items, Value indptr) {
+  if (!indptr_) indptr_ = indptr;
+  return indptr == *indptr_ && setExtent(Item, items);
 }
 
-LogicalResult SegmentPlan::assignOutputs(fuse::KernelOp kernel) {
+/// Each output is [rows], [rows, heads] or [rows, heads, columns], with static columns. Empty if one is not.
+SegmentAxes SegmentPlan::findOutputs(fuse::KernelOp kernel) {
   for (const fuse::Port& port : fuse::portsOf(kernel)) {
     if (!port.isOutput) continue;
-    auto masked = port.value.getDefiningOp<fuse::WriteIfOp>();
-    outputs_.push_back({port, masked ? masked.getSource() : port.value, masked ? masked.getRows() : Value()});
+    Destination destination = Destination::of(port.value);
+    if (destination.scatter || fuse::rankOf(port.value) == 0) return {};
+    outputs_.push_back({port, destination.value, destination.writeIf ? destination.writeIf.getRows() : Value()});
   }
   const auto rank = [](const Output& output) { return fuse::rankOf(output.value); };
-  const Output widest = *std::ranges::max_element(outputs_, {}, rank);
-  const ArrayRef<int64_t> shape = fuse::shapeOf(widest.value);
+  const ArrayRef<int64_t> shape = fuse::shapeOf(std::ranges::max_element(outputs_, {}, rank)->value);
   const bool hasColumns = shape.size() > 1 && ShapedType::isStatic(shape.back());
   SegmentAxes axes{Row};
   if (shape.size() > (hasColumns ? 2 : 1)) axes.push_back(Head);
   if (hasColumns) axes.push_back(Column);
-
-  Operation* end = kernel.getBody()->getTerminator();
-  for (const Output& output : outputs_) {
-    if (axes.size() != shape.size() || rank(output) == 0)
-      return end->emitOpError() << "gives " << output.port.name << " the type " << output.port.type
-                                << ", but each output must be [rows], [rows, heads] or [rows, heads, columns], with "
-                                   "static columns";
-    if (failed(assign(end, output.value, SegmentAxes(ArrayRef(axes).take_front(rank(output)))))) return failure();
-    if (output.rows && failed(assign(end, output.rows, {Row}))) return failure();
-  }
-  return success();
+  return axes.size() == shape.size() ? axes : SegmentAxes();
 }
 
-/// `op` removes dimension `dim` of its source, whose other dimensions are those of `axes`.
-LogicalResult SegmentPlan::assignItems(Operation* op, SegmentAxes axes, int64_t dim, Value indptr) {
-  const ValueDim items{op->getOperand(0), dim};
-  if (llvm::is_contained(axes, Item)) return op->emitOpError() << "reduces inside another reduction";
-  if (extent(Item) && indptr != indptr_)
-    return op->emitOpError() << "runs over other items than a later reduction; a kernel has one kind of segment";
-  indptr_ = indptr;
-  axes.insert(axes.begin() + dim, Item);
-  return isReduction(op) ? assign(op, items.value, axes) : setExtent(op, Item, items);
+/// A value must run along the same axes for all its users. Tables and bounds are read wherever an index points.
+bool SegmentPlan::assign(Value value, ArrayRef<Use> uses) {
+  for (const Use& use : uses) {
+    if (fuse::elementBits(value.getType()) < 8 && isa<BlockArgument>(value) && use.back().axis != Column) return false;
+    if (isa<BlockArgument>(value) && runsAlong(use, Other)) continue;
+    const SegmentAxes axes = axesIn(use);
+    if (axes_.try_emplace(value, axes).first->second != axes || llvm::count(axes, Item) > 1) return false;
+    for (const auto [dim, axis] : llvm::enumerate(axes))
+      if (!setExtent(axis, {value, static_cast<int64_t>(dim)})) return false;
+  }
+  return true;
 }
 
-LogicalResult SegmentPlan::assignOperands(Operation* op) {
-  SegmentAxes axes = axes_.lookup(op->getResult(0));
-  if (isa<fuse::SegmentReduceOp, fuse::SegmentLengthOp>(op)) {
-    if (axes.front() != Row) return op->emitOpError() << "must give a row for each row of the outputs";
-    return assignItems(op, SegmentAxes(llvm::drop_begin(axes)), 0, op->getOperand(1));
-  }
-  if (auto reduce = dyn_cast<fuse::ReduceOp>(op)) return assignItems(op, axes, reduce.getDimAttr().getInt(), {});
-  if (auto spread = dyn_cast<fuse::SegmentBroadcastOp>(op)) {
-    if (axes.front() != Item || spread.getIndptr() != indptr_)
-      return op->emitOpError() << "must lead to a fuse.segment_reduce by the same indptr";
-    axes.front() = Row;
-    return assign(op, spread.getSource(), axes);
-  }
-  if (auto broadcast = dyn_cast<fuse::BroadcastOp>(op))
-    return assign(op, broadcast.getSource(),
-                  llvm::map_to_vector<4>(broadcast.getDims(), [&](int64_t dim) { return axes[dim]; }));
-  if (auto gather = dyn_cast<fuse::GatherOp>(op)) {
-    axes.truncate(fuse::rankOf(gather.getIndices()));
-    if (llvm::is_contained(axes, Column)) return op->emitOpError() << "must pick whole rows, not single columns";
-    return assign(op, gather.getIndices(), axes);
-  }
-  if (auto reshape = dyn_cast<fuse::ReshapeOp>(op); reshape && axes.empty())
-    return assign(op, reshape.getSource(), SegmentAxes(fuse::rankOf(reshape.getSource()), Unit));
-  if (!fuse::isElementwise(op) && !isa<fuse::IotaOp>(op) && !op->hasTrait<OpTrait::ConstantLike>())
-    return op->emitOpError() << "cannot be part of a kernel that gathers rows or reduces segments";
-  for (const Value operand : op->getOperands())
-    if (failed(assign(op, operand, fuse::rankOf(operand) == 0 ? SegmentAxes() : axes))) return failure();
-  return success();
+/// The lanes of a warp hold different heads and columns, so no op may look along those.
+bool SegmentPlan::fits(Operation* op) {
+  const SegmentAxes& axes = axesOf(op->getResult(0));
+  if (isa<fuse::SegmentReduceOp, fuse::SegmentLengthOp>(op))
+    return axes.front() == Row && !llvm::is_contained(axes, Item) &&
+           setItems({op->getOperand(0), 0}, op->getOperand(1));
+  if (auto reduce = dyn_cast<fuse::ReduceOp>(op))
+    return !llvm::is_contained(axes, Item) && setItems({reduce.getSource(), reduce.getDimAttr().getInt()}, {});
+  if (auto spread = dyn_cast<fuse::SegmentBroadcastOp>(op))
+    return axes.front() == Item && spread.getIndptr() == indptr();
+  if (auto gather = dyn_cast<fuse::GatherOp>(op))
+    return isa<BlockArgument>(gather.getTable()) && !has(gather.getIndices(), Column);
+  return fuse::isElementwise(op) || isa<fuse::IotaOp, fuse::BroadcastOp>(op) || op->hasTrait<OpTrait::ConstantLike>() ||
+         (isa<fuse::ReshapeOp>(op) && axes.empty());
 }
 
-LogicalResult SegmentPlan::orderStages(fuse::KernelOp kernel) {
-  Block& body = *kernel.getBody();
-  SmallVector<Value> masks;
-  for (const Output& output : outputs_)
-    if (output.rows) masks.push_back(output.rows);
-  maskOps_ = dependencies(body, masks, [](Value) { return true; });
-  if (const auto* late = llvm::find_if(maskOps_, isReduction); late != maskOps_.end())
-    return (*late)->emitOpError() << "cannot decide which rows are written; fuse.segment_length can";
-
+void SegmentPlan::findPasses(Block& body) {
   // How many passes over the items a value needs.
-  DenseMap<Value, size_t> passes;
-  stages_.emplace_back();
+  DenseMap<Value, size_t> needs;
+  passes_.emplace_back();
   for (Operation& op : body.without_terminator()) {
     const Value result = op.getResult(0);
     if (!uses(result)) continue;
     size_t ready = 0;
-    for (const Value operand : computedOperands(&op)) ready = std::max(ready, passes.lookup(operand));
-    passes[result] = ready + (isReduction(&op) ? 1 : 0);
-    if (passes[result] == stages_.size()) stages_.emplace_back();
-    if (!has(result, Item)) (isReduction(&op) ? stages_[ready].reductions : stages_[ready].rowOps).push_back(&op);
+    for (const Value operand : op.getOperands())
+      if (!isa<fuse::SegmentLengthOp>(op)) ready = std::max(ready, needs.lookup(operand));
+    needs[result] = ready + (isReduction(&op) ? 1 : 0);
+    if (needs[result] == passes_.size()) passes_.emplace_back();
+    if (!has(result, Item)) (isReduction(&op) ? passes_[ready].reductions : passes_[ready].rowOps).push_back(&op);
   }
-  for (Stage& stage : stages_) {
-    const auto sources = llvm::map_to_vector(stage.reductions, [](Operation* op) { return op->getOperand(0); });
-    stage.itemOps = dependencies(body, sources, [&](Value value) { return has(value, Item); });
+  for (Pass& pass : passes_) {
+    const auto sources = llvm::map_to_vector(pass.reductions, [](Operation* op) { return op->getOperand(0); });
+    pass.itemOps = dependencies(body, sources, [&](Value value) { return has(value, Item); });
   }
-  return success();
 }
 
-FailureOr<SegmentPlan> SegmentPlan::make(fuse::KernelOp kernel, const fuse::SizeAnalysis& sizes) {
+std::optional<SegmentPlan> SegmentPlan::make(fuse::KernelOp kernel, const fuse::SizeAnalysis& sizes) {
+  Block& body = *kernel.getBody();
   SegmentPlan plan(sizes);
-  if (failed(plan.assignOutputs(kernel))) return failure();
-  for (Operation& op : llvm::reverse(kernel.getBody()->without_terminator())) {
-    const bool isUsed = llvm::any_of(op.getResults(), [&](Value result) { return plan.uses(result); });
-    if (isUsed && failed(plan.assignOperands(&op))) return failure();
-  }
-  if (failed(plan.orderStages(kernel))) return failure();
-  llvm::copy_if(kernel.getBody()->getArguments(), std::back_inserter(plan.reads_),
-                [&](Value input) { return plan.uses(input); });
+  const SegmentAxes outputAxes = plan.findOutputs(kernel);
+  if (outputAxes.empty() || llvm::none_of(valuesBehind(body.getTerminator()->getOperands()), callsForSegments))
+    return std::nullopt;
+  const auto useOf = [&](Value value) {
+    return llvm::map_to_vector<4>(ArrayRef(outputAxes).take_front(fuse::rankOf(value)),
+                                  [](LoopAxis axis) { return DimAxis{.axis = axis}; });
+  };
+  const auto roots = llvm::map_to_vector(
+      plan.outputs_, [&](const Output& output) { return LoopAxes::Root{output.port.value, useOf(output.value)}; });
+  const LoopAxes axes(roots, {}, LoopAxes::Reductions::AlwaysLoop);
+
+  const auto isAssigned = [&](Value value) { return plan.assign(value, axes.usesOf(value)); };
+  const auto fits = [&](Operation& op) {
+    return llvm::none_of(op.getResults(), [&](Value result) { return plan.uses(result); }) ||
+           (op.getNumResults() == 1 && plan.fits(&op));
+  };
+  const auto packsBytes = [&](const Output& output) {
+    return fuse::elementBits(output.port.type) >= 8 || plan.has(output.value, Column);
+  };
+  if (axes.overflow() || !llvm::all_of(axes.values(), isAssigned) || !llvm::all_of(llvm::reverse(body), fits) ||
+      !llvm::all_of(plan.outputs_, packsBytes))
+    return std::nullopt;
+
+  SmallVector<Value> masks;
+  for (const Output& output : plan.outputs_)
+    if (output.rows) masks.push_back(output.rows);
+  plan.maskOps_ = dependencies(body, masks, [](Value) { return true; });
+  const SmallVector<fuse::Port> ports = fuse::portsOf(kernel);
+  if (llvm::any_of(plan.maskOps_, isReduction) ||
+      worstHazard(findOverwrites(ports, axes, useOf, ArrayRef(outputAxes).drop_front())) >= Hazard::OtherColumns)
+    return std::nullopt;
+
+  plan.findPasses(body);
+  llvm::copy_if(body.getArguments(), std::back_inserter(plan.reads_), [&](Value input) { return plan.uses(input); });
   for (fuse::GatherOp gather : kernel.getOps<fuse::GatherOp>())
     if (plan.uses(gather)) plan.reads_.push_back(gather);
   return plan;

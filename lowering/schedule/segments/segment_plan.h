@@ -3,23 +3,12 @@
 #include <array>
 
 #include "dialects/fuse/size_analysis.h"
+#include "lowering/analysis/loop_axes.h"
 
 namespace warpsmith {
 
-/// What a dimension is to the segments schedule. A tile has those of the first three that its value varies along.
-enum class SegmentAxis : uint8_t {
-  /// Counts the items of a row's segment, which reductions remove.
-  Item,
-  /// Any dimension between an output's rows and its columns.
-  Head,
-  /// The outputs' last dimension, when it is static.
-  Column,
-  Row,
-  /// Has size 1.
-  Unit,
-};
-
-using SegmentAxes = SmallVector<SegmentAxis, 4>;
+/// What each dimension of a value runs along: Row, Head, Column or Item, or Whole if its size is 1.
+using SegmentAxes = SmallVector<LoopAxis, 4>;
 
 /// One dimension of one value.
 struct ValueDim {
@@ -41,7 +30,7 @@ class SegmentPlan {
   };
 
   /// The reductions that can share one pass over the items, and what comes before it.
-  struct Stage {
+  struct Pass {
     /// Work done once a row, in order.
     SmallVector<Operation*> rowOps;
     /// Work done for each item, in order.
@@ -49,17 +38,17 @@ class SegmentPlan {
     SmallVector<Operation*> reductions;
   };
 
-  /// Reports the first op that does not fit such a nest.
-  static FailureOr<SegmentPlan> make(fuse::KernelOp kernel, const fuse::SizeAnalysis& sizes);
+  /// Nothing if the kernel gains nothing from such a nest, or does not fit one. The rows schedule then takes it.
+  static std::optional<SegmentPlan> make(fuse::KernelOp kernel, const fuse::SizeAnalysis& sizes);
 
   [[nodiscard]] const SegmentAxes& axesOf(Value value) const { return axes_.at(value); }
-  [[nodiscard]] bool has(Value value, SegmentAxis axis) const { return llvm::is_contained(axesOf(value), axis); }
+  [[nodiscard]] bool has(Value value, LoopAxis axis) const { return llvm::is_contained(axesOf(value), axis); }
   /// Whether the outputs depend on `value`. Only then does it have axes.
   [[nodiscard]] bool uses(Value value) const { return axes_.contains(value); }
   /// A dimension that plays `axis`. Null if there is none.
-  [[nodiscard]] ValueDim extent(SegmentAxis axis) const { return extents_[static_cast<size_t>(axis)]; }
+  [[nodiscard]] ValueDim extent(LoopAxis axis) const { return extents_[static_cast<size_t>(axis)]; }
   /// Null if every row has the whole Item dimension.
-  [[nodiscard]] Value indptr() const { return indptr_; }
+  [[nodiscard]] Value indptr() const { return indptr_.value_or(Value()); }
 
   /// How many items every row has, if that is known and small enough to unroll.
   [[nodiscard]] std::optional<int64_t> fewItems() const;
@@ -72,27 +61,27 @@ class SegmentPlan {
   /// Whether whole rows are left out by their length, and nothing is gathered to decide it.
   [[nodiscard]] bool skipsRowsByLength() const;
   /// The last one has no reductions.
-  [[nodiscard]] ArrayRef<Stage> stages() const { return stages_; }
+  [[nodiscard]] ArrayRef<Pass> passes() const { return passes_; }
 
  private:
   explicit SegmentPlan(const fuse::SizeAnalysis& sizes) : sizes_(&sizes) {}
 
-  [[nodiscard]] std::string sizeText(ValueDim dim) const;
-  LogicalResult setExtent(Operation* user, SegmentAxis axis, ValueDim dim);
-  LogicalResult assign(Operation* user, Value value, const SegmentAxes& axes);
-  LogicalResult assignOutputs(fuse::KernelOp kernel);
-  LogicalResult assignOperands(Operation* op);
-  LogicalResult assignItems(Operation* op, SegmentAxes axes, int64_t dim, Value indptr);
-  LogicalResult orderStages(fuse::KernelOp kernel);
+  SegmentAxes findOutputs(fuse::KernelOp kernel);
+  bool setExtent(LoopAxis axis, ValueDim dim);
+  bool setItems(ValueDim items, Value indptr);
+  bool assign(Value value, ArrayRef<Use> uses);
+  bool fits(Operation* op);
+  void findPasses(Block& body);
 
   const fuse::SizeAnalysis* sizes_;
   DenseMap<Value, SegmentAxes> axes_;
-  std::array<ValueDim, 5> extents_;
-  Value indptr_;
+  std::array<ValueDim, 4> extents_;
+  /// Known once the first op over items has been seen.
+  std::optional<Value> indptr_;
   SmallVector<Value> reads_;
   SmallVector<Output> outputs_;
   SmallVector<Operation*> maskOps_;
-  SmallVector<Stage> stages_;
+  SmallVector<Pass> passes_;
 };
 
 }  // namespace warpsmith

@@ -1,58 +1,36 @@
 #include "lowering/schedule/segments/segment_row.h"
 
 #include "llvm/Support/SaveAndRestore.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "lowering/tiling/seeds.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace warpsmith {
 namespace {
 
-using enum SegmentAxis;
+using enum LoopAxis;
 
 /// A pass without columns reads about this many items at once, each into one register.
 constexpr int64_t kItemsWithoutColumns = 64;
 
-fuse::Combiner combinerOf(Operation* reduction) {
-  auto reduce = dyn_cast<fuse::ReduceOp>(reduction);
-  return reduce ? reduce.getCombiner() : cast<fuse::SegmentReduceOp>(reduction).getCombiner();
-}
-
-/// What a reduction starts from. Of the two zeros, only -0 leaves every number unchanged.
-Value startingValue(fuse::Builder& device, Operation* reduction, double zero) {
-  const bool isFloat = getElementTypeOrSelf(reduction->getResult(0)).isF32();
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  switch (combinerOf(reduction)) {
-    case fuse::Combiner::Add: return isFloat ? device.f32(zero) : device.i32(0);
-    case fuse::Combiner::Max: return isFloat ? device.f32(-kInfinity) : device.i32(INT32_MIN);
-    case fuse::Combiner::Min: return isFloat ? device.f32(kInfinity) : device.i32(INT32_MAX);
-  }
+Value identityOf(fuse::Builder& device, Operation* reduction) {
+  const Type element = getElementTypeOrSelf(reduction->getResult(0));
+  return device.as(fuse::identityOf(combinerOf(reduction), element), element);
 }
 
 /// Without this, ptxas saves registers by putting off each load until the one before it has been used.
 void keepLoadsTogether(fuse::Builder& device) { tile::BarrierOp::create(device, /*warp=*/true); }
 
-/// A product that allows it joins a sum unrounded.
-Value combined(fuse::Builder& device, fuse::Combiner combiner, Value total, Value next) {
-  auto product = next.getDefiningOp<arith::MulFOp>();
-  if (combiner == fuse::Combiner::Add && product &&
-      arith::bitEnumContainsAll(product.getFastmath(), arith::FastMathFlags::contract))
-    return device.fma(product.getLhs(), product.getRhs(), total);
-  return device.combine(combiner, total, next);
-}
-
 }  // namespace
 
-Segment readSegment(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SegmentPlan& plan,
-                    Value rows, Value mask) {
-  const Value count = narrowExtentOf(program, plan, Item);
-  if (!plan.indptr()) return {device.i32(0), count};
-  const auto bound = [&](int64_t which) {
-    const Window window{
-        .shape = llvm::to_vector(fuse::shapeOf(rows)), .subscripts = {{.index = rows, .origin = which}}, .mask = mask};
-    return access.load(device, program.inputPort(plan.indptr()), window);
-  };
-  const Value start = device.min(device.max(bound(0), 0), count);
-  return {start, device.sub(device.min(device.max(bound(1), start), count), start)};
+Segment readSegment(fuse::Builder& device, ProgramBuilder& program, Tiler& tiler, const SegmentPlan& plan,
+                    const Placement& rows) {
+  if (!plan.indptr()) return {{device.i32(0)}, {narrowExtentOf(program, plan, Item)}};
+  return tiler.segmentOf(plan.indptr(), plan.extent(Item).value, rows);
+}
+
+void bindLengths(Tiler& tiler, const SegmentPlan& plan, const Placement& rows, const Tile& lengths) {
+  for (Operation* op : plan.passes().front().rowOps)
+    if (isa<fuse::SegmentLengthOp>(op)) tiler.bind(op->getResult(0), rows, lengths);
 }
 
 SegmentRow::SegmentRow(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SegmentPlan& plan,
@@ -61,9 +39,11 @@ SegmentRow::SegmentRow(fuse::Builder& device, ProgramBuilder& program, TensorAcc
       program_(&program),
       plan_(&plan),
       unroll_(tiling.unroll),
-      tiles_(device, program, access, plan, tiling),
-      row_{place} {
-  if (plan.extent(Item)) segment_ = readSegment(device, program, access, plan, place.row);
+      tiles_(device, plan, tiling),
+      tiler_(program, access, device, {}),
+      row_(place) {
+  if (plan.extent(Item)) segment_ = readSegment(device, program, tiler_, plan, rowPlacement());
+  bindLengths(tiler_, plan, rowPlacement(), segment_.length);
   computeAll(plan.maskOps(), row_);
 }
 
@@ -71,108 +51,85 @@ Value SegmentRow::isWanted() {
   if (!llvm::all_of(plan_->outputs(), [](const SegmentPlan::Output& output) { return output.rows; })) return {};
   Value wanted = device_->truth(false);
   for (const SegmentPlan::Output& output : plan_->outputs())
-    wanted = device_->bitOr(tileOf(output.rows, row_).value, wanted);
+    wanted = device_->bitOr(get(output.rows, row_).value, wanted);
   return wanted;
 }
 
-SegmentRow::Scope SegmentRow::itemScope(Value item, bool mayBeMissing) {
-  Scope scope{row_.place};
-  scope.place.item = device_->add(device_->zeroExtend(segment_.start, device_->getI64Type()),
-                                  device_->zeroExtend(item, device_->getI64Type()));
+SegmentPlace SegmentRow::itemPlace(Value item, bool mayBeMissing) {
+  const Type i64 = device_->getI64Type();
+  SegmentPlace place = row_;
+  place.item = tiles_.rangeFrom(
+      Item, device_->add(device_->zeroExtend(segment_.start.value, i64), device_->zeroExtend(item, i64)));
   if (mayBeMissing) {
-    const SegmentTile items = tiles_.coordinates(Item, item);
-    scope.place.itemMask = {device_->less(items.value, segment_.length), items.axes};
+    const Tile items = tiles_.builder().coordinates(tiles_.rangeFrom(Item, item), device_->getI32Type());
+    place.item.mask = {device_->less(items.value, length()), items.dims};
   }
-  return scope;
-}
-
-SegmentTile SegmentRow::tileOf(Value value, Scope& scope) {
-  Scope& owner = plan_->has(value, Item) ? scope : row_;
-  if (!owner.tiles.contains(value))
-    owner.tiles[value] = tiles_.load(program_->inputPort(value), plan_->axesOf(value), owner.place);
-  return owner.tiles.at(value);
-}
-
-SegmentTile SegmentRow::compute(Operation* op, Scope& scope) {
-  if (isa<arith::ConstantOp>(op)) return {device_->clone(*op)->getResult(0)};
-  if (isa<fuse::SegmentLengthOp>(op)) return {segment_.length};
-  if (isa<fuse::BroadcastOp, fuse::SegmentBroadcastOp, fuse::ReshapeOp>(op)) return tileOf(op->getOperand(0), scope);
-  if (auto gather = dyn_cast<fuse::GatherOp>(op))
-    return tiles_.gather(gather, tileOf(gather.getIndices(), scope), scope.place);
-  if (auto iota = dyn_cast<fuse::IotaOp>(op)) {
-    const SegmentAxis axis = plan_->axesOf(iota)[iota.getDim()];
-    const Value first = axis == Unit ? device_->i64(0) : firstCoordinate(scope.place, axis);
-    return tiles_.coordinates(axis, device_->convert(first, iota.getType().getElementType()));
-  }
-  return tiles_.elementwise(op,
-                            llvm::map_to_vector(op->getOperands(), [&](Value value) { return tileOf(value, scope); }));
+  if (plan_->indptr()) tiler_.noteItems({tiles_.shape(), {place.item}}, plan_->indptr(), row_.row);
+  return place;
 }
 
 /// Op by op rather than item by item, so that the items' loads are in flight together.
-void SegmentRow::computeAll(ArrayRef<Operation*> ops, MutableArrayRef<Scope> scopes) {
+void SegmentRow::computeAll(ArrayRef<Operation*> ops, ArrayRef<SegmentPlace> places) {
   for (Operation* op : ops)
-    for (Scope& scope : scopes)
-      if (!scope.tiles.contains(op->getResult(0))) scope.tiles.insert({op->getResult(0), compute(op, scope)});
+    for (const SegmentPlace& place : places) get(op->getResult(0), place);
 }
 
-void SegmentRow::loadInputs(bool ofItems, MutableArrayRef<Scope> scopes) {
+void SegmentRow::loadInputs(bool ofItems, ArrayRef<SegmentPlace> places) {
   for (const Value input : plan_->reads())
     if (isa<BlockArgument>(input) && plan_->has(input, Item) == ofItems)
-      for (Scope& scope : scopes) tileOf(input, scope);
+      for (const SegmentPlace& place : places) get(input, place);
 }
 
 /// Heads are always among them, so that `finish` leaves a tile.
-SegmentAxes SegmentRow::totalAxes(Operation* reduction) const {
-  return tiles_.tileAxes(plan_->axesOf(reduction->getOperand(0)), Head);
+Dims SegmentRow::totalDims(Operation* reduction) const {
+  return unite(tiles_.dimsOf(plan_->axesOf(reduction->getOperand(0))), tiles_.dimsOf(Head));
 }
 
-Value SegmentRow::startingFrom(const SegmentTile& total, Operation* reduction) {
-  return tiles_.expand(total.value ? total : SegmentTile{startingValue(*device_, reduction, -0.0)},
-                       totalAxes(reduction));
+Value SegmentRow::startingFrom(const Tile& total, Operation* reduction) {
+  return tiles_.builder().expand(total ? total : Tile{identityOf(*device_, reduction)}, totalDims(reduction));
 }
 
 /// Adds the items to `total`, which is null before the first.
-SegmentTile SegmentRow::accumulate(Operation* reduction, SegmentTile total, MutableArrayRef<Scope> items) {
-  const SegmentAxes axes = totalAxes(reduction);
-  for (Scope& item : items) {
-    const SegmentTile next = tileOf(reduction->getOperand(0), item);
-    const SegmentTile& mask = item.place.itemMask;
-    if (!total.value && !mask.value) {
+Tile SegmentRow::accumulate(Operation* reduction, Tile total, ArrayRef<SegmentPlace> items) {
+  const Dims dims = totalDims(reduction);
+  for (const SegmentPlace& place : items) {
+    const Tile next = get(reduction->getOperand(0), place);
+    if (!total && !place.item.mask) {
       total = next;
       continue;
     }
     const Value before = startingFrom(total, reduction);
-    Value after = tiles_.expand(next, axes);
-    if (total.value) after = combined(*device_, combinerOf(reduction), before, after);
-    total = {mask.value ? device_->select(tiles_.expand(mask, axes), after, before) : after, axes};
+    Value after = tiles_.builder().expand(next, dims);
+    if (total) after = accumulated(*device_, combinerOf(reduction), before, after);
+    total = tiles_.builder().select(place.item.mask, {after, dims}, {before, dims});
   }
   return total;
 }
 
-void SegmentRow::accumulateInLoop(const SegmentPlan::Stage& stage, int64_t first, int64_t unroll,
-                                  MutableArrayRef<SegmentTile> totals) {
-  for (auto [reduction, total] : llvm::zip(stage.reductions, totals)) {
-    const SegmentAxes axes = totalAxes(reduction);
-    total = {layOut(*device_, startingFrom(total, reduction), tiles_.layout(axes)), axes};
+void SegmentRow::accumulateInLoop(const SegmentPlan::Pass& pass, int64_t first, int64_t unroll,
+                                  MutableArrayRef<Tile> totals) {
+  for (auto [reduction, total] : llvm::zip(pass.reductions, totals)) {
+    const Dims dims = totalDims(reduction);
+    total = {layOut(*device_, startingFrom(total, reduction), tiles_.layout(dims)), dims};
   }
-  const auto initial = llvm::map_to_vector(totals, [](const SegmentTile& total) { return total.value; });
-  auto loop = scf::ForOp::create(*device_, device_->i32(first), segment_.length, device_->i32(unroll * tiles_.items()),
-                                 initial);
+  const auto initial = llvm::map_to_vector(totals, [](const Tile& total) { return total.value; });
+  auto loop =
+      scf::ForOp::create(*device_, device_->i32(first), length(), device_->i32(unroll * tiles_.items()), initial);
 
   device_->setInsertionPointToStart(loop.getBody());
-  SmallVector<Scope> items;
+  SmallVector<SegmentPlace, 0> items;
   for (const int64_t slot : llvm::seq(unroll)) {
     const Value item = device_->add(loop.getInductionVar(), slot * tiles_.items());
-    items.push_back(itemScope(item, slot > 0 || tiles_.items() > 1));
+    items.push_back(itemPlace(item, slot > 0 || tiles_.items() > 1));
   }
   loadInputs(/*ofItems=*/true, items);
   keepLoadsTogether(*device_);
-  computeAll(stage.itemOps, items);
+  computeAll(pass.itemOps, items);
   SmallVector<Value> yielded;
   for (auto [index, total] : llvm::enumerate(totals)) {
-    const SegmentTile before{hideLayout(*device_, loop.getRegionIterArg(index)), total.axes};
+    const Tile before{hideLayout(*device_, loop.getRegionIterArg(index)), total.dims};
     yielded.push_back(
-        layOut(*device_, accumulate(stage.reductions[index], before, items).value, tiles_.layout(total.axes)));
+        layOut(*device_, accumulate(pass.reductions[index], before, items).value, tiles_.layout(total.dims)));
   }
   scf::YieldOp::create(*device_, yielded);
   device_->setInsertionPointAfter(loop);
@@ -180,71 +137,77 @@ void SegmentRow::accumulateInLoop(const SegmentPlan::Stage& stage, int64_t first
 }
 
 /// Combines the totals of a tile's items.
-SegmentTile SegmentRow::finish(Operation* reduction, const SegmentTile& total) {
-  if (!total.value) return {startingValue(*device_, reduction, 0.0)};
+Tile SegmentRow::finish(Operation* reduction, const Tile& total) {
+  // A sum starts from -0, which changes no number. But that of nothing is +0.
+  if (!total && combinerOf(reduction) == fuse::Combiner::Add)
+    return {device_->as(0, getElementTypeOrSelf(reduction->getResult(0)))};
+  if (!total) return {identityOf(*device_, reduction)};
   if (tiles_.items() == 1) return total;
-  const auto type = RankedTensorType::get(fuse::shapeOf(total.value).drop_front(), getElementTypeOrSelf(total.value));
-  const Value source = hideLayout(*device_, layOut(*device_, total.value, tiles_.layout(total.axes)));
-  return {fuse::ReduceOp::create(*device_, type, combinerOf(reduction), source, 0),
-          SegmentAxes(llvm::drop_begin(total.axes))};
+  const Dims dims = totalDims(reduction);
+  const Value source = inLayout(*device_, tiles_.builder().expand(total, dims), tiles_.layout(dims));
+  const auto type = RankedTensorType::get(fuse::shapeOf(source).drop_front(), getElementTypeOrSelf(source));
+  return {fuse::ReduceOp::create(*device_, type, combinerOf(reduction), source, 0), Dims(llvm::drop_begin(dims))};
 }
 
-void SegmentRow::reduce(const SegmentPlan::Stage& stage, MutableArrayRef<Scope> firstItems, bool mayHaveMore) {
+void SegmentRow::reduce(const SegmentPlan::Pass& pass, ArrayRef<SegmentPlace> firstItems, bool mayHaveMore) {
   const bool readsColumns =
-      llvm::any_of(stage.reductions, [&](Operation* op) { return plan_->has(op->getOperand(0), Column); });
+      llvm::any_of(pass.reductions, [&](Operation* op) { return plan_->has(op->getOperand(0), Column); });
   // A pass with no columns to keep the lanes busy starts afresh, with an item in each lane.
   const bool onLanes = mayHaveMore && !readsColumns;
   const llvm::SaveAndRestore tiles(tiles_, onLanes ? tiles_.withoutColumns() : tiles_);
   if (onLanes) firstItems = {};
 
-  computeAll(stage.itemOps, firstItems);
-  auto totals = llvm::map_to_vector(stage.reductions, [&](Operation* op) { return accumulate(op, {}, firstItems); });
+  computeAll(pass.itemOps, firstItems);
+  auto totals = llvm::map_to_vector(pass.reductions, [&](Operation* op) { return accumulate(op, {}, firstItems); });
   const int64_t unroll = onLanes ? std::clamp<int64_t>(kItemsWithoutColumns / tiles_.items(), 1, 4) : unroll_;
-  if (mayHaveMore) accumulateInLoop(stage, std::ssize(firstItems) * tiles_.items(), unroll, totals);
-  for (auto [reduction, total] : llvm::zip(stage.reductions, totals))
-    row_.tiles.insert({reduction->getResult(0), finish(reduction, total)});
+  if (mayHaveMore) accumulateInLoop(pass, std::ssize(firstItems) * tiles_.items(), unroll, totals);
+  for (auto [reduction, total] : llvm::zip(pass.reductions, totals)) {
+    const Value result = reduction->getResult(0);
+    tiler_.bind(result, tiles_.placementOf(result, row_), finish(reduction, total));
+  }
 }
 
-/// The first items are read once, all at the start, and stay in registers through every pass.
-void SegmentRow::emit(MutableArrayRef<Scope> firstItems, bool mayHaveMore) {
-  const llvm::SaveAndRestore known(row_.tiles);
+void SegmentRow::store(const SegmentPlan::Output& output) {
+  const Tile tile = get(output.value, row_);
+  const Placement at = tiles_.placementOf(output.value, row_);
+  const Dims dims = at.usedDims();
+  tiler_.store(output.port, at, {inLayout(*device_, tiles_.builder().expand(tile, dims), tiles_.layout(dims)), dims});
+}
+
+/// The first `count` tiles of items are read once, all at the start, and stay in registers through every pass. The row
+/// has at least `least` items.
+void SegmentRow::emit(int64_t count, int64_t least, bool mayHaveMore) {
+  const llvm::SaveAndRestore known(tiler_);
+  // Made here, the mask holds no register while the row's bounds are read and its length is told apart.
+  const llvm::SaveAndRestore place(row_, tiles_.withHeadMask(*program_, row_));
+  const auto firstItems = llvm::map_to_vector<0>(llvm::seq(count), [&](int64_t slot) {
+    return itemPlace(device_->i32(slot * tiles_.items()), (slot + 1) * tiles_.items() > least);
+  });
+  bindLengths(tiler_, *plan_, rowPlacement(), segment_.length);
   loadInputs(/*ofItems=*/true, firstItems);
   loadInputs(/*ofItems=*/false, row_);
   if (!mayHaveMore && firstItems.size() > 2 && !plan_->fewItems()) keepLoadsTogether(*device_);
-  for (const SegmentPlan::Stage& stage : plan_->stages()) {
-    computeAll(stage.rowOps, row_);
-    if (!stage.reductions.empty()) reduce(stage, firstItems, mayHaveMore);
+  for (const SegmentPlan::Pass& pass : plan_->passes()) {
+    computeAll(pass.rowOps, row_);
+    if (!pass.reductions.empty()) reduce(pass, firstItems, mayHaveMore);
   }
 
   // Lanes that hold copies of an input must all have read it before one of them overwrites it.
   if (llvm::any_of(plan_->outputs(), [](const auto& output) { return !output.port.mayAlias().empty(); }))
     tile::BarrierOp::create(*device_, /*warp=*/true);
-  for (const SegmentPlan::Output& output : plan_->outputs())
-    tiles_.store(output.port, plan_->axesOf(output.value), row_.place, tileOf(output.value, row_),
-                 output.rows ? tileOf(output.rows, row_).value : Value());
+  for (const SegmentPlan::Output& output : plan_->outputs()) store(output);
 }
 
 void SegmentRow::emitExactly(int64_t count) {
-  const llvm::SaveAndRestore length(segment_.length, device_->i32(count));
+  const llvm::SaveAndRestore length(segment_.length, Tile{device_->i32(count)});
   const llvm::SaveAndRestore tiles(tiles_, tiles_.withoutItems());
   emitBetween(count, count);
 }
 
-/// The first `count` tiles of a row that has at least `least` items.
-SmallVector<SegmentRow::Scope> SegmentRow::firstScopes(int64_t count, int64_t least) {
-  return llvm::map_to_vector(llvm::seq(count), [&](int64_t slot) {
-    return itemScope(device_->i32(slot * tiles_.items()), (slot + 1) * tiles_.items() > least);
-  });
-}
-
 void SegmentRow::emitBetween(int64_t least, int64_t most) {
-  SmallVector<Scope> items = firstScopes(llvm::divideCeilSigned(most, tiles_.items()), least);
-  emit(items, /*mayHaveMore=*/false);
+  emit(llvm::divideCeilSigned(most, tiles_.items()), least, /*mayHaveMore=*/false);
 }
 
-void SegmentRow::emitAtLeast(int64_t least) {
-  SmallVector<Scope> items = firstScopes(unroll_, least);
-  emit(items, /*mayHaveMore=*/true);
-}
+void SegmentRow::emitAtLeast(int64_t least) { emit(unroll_, least, /*mayHaveMore=*/true); }
 
 }  // namespace warpsmith

@@ -1,19 +1,19 @@
 #pragma once
 
 #include "lowering/schedule/segments/segment_tiles.h"
+#include "lowering/tiling/tiler.h"
 
 namespace warpsmith {
 
-/// The items of one row, or of each of a tile of rows, as i32.
-struct Segment {
-  Value start, length;
-};
+/// The items of `rows`, a placement with one range. Without an indptr, every row has them all.
+Segment readSegment(fuse::Builder& device, ProgramBuilder& program, Tiler& tiler, const SegmentPlan& plan,
+                    const Placement& rows);
 
-/// `rows` is i64. Where `mask` is false, nothing is read and the segment is empty.
-Segment readSegment(fuse::Builder& device, ProgramBuilder& program, TensorAccess& access, const SegmentPlan& plan,
-                    Value rows, Value mask = {});
+/// Gives each fuse.segment_length of the plan its value at `rows`.
+void bindLengths(Tiler& tiler, const SegmentPlan& plan, const Placement& rows, const Tile& lengths);
 
-/// Writes the work on one row of a segments kernel, for some of its heads and columns.
+/// Writes the loops over the items of one row of a segments kernel, for some of its heads and columns. The tiler
+/// computes each item, and all that comes before and after.
 class SegmentRow {
  public:
   /// Reads the row's bounds, and whatever decides if it is written.
@@ -21,7 +21,7 @@ class SegmentRow {
              const SegmentTiling& tiling, const SegmentPlace& place);
 
   /// An i32. Null if the kernel has no items.
-  [[nodiscard]] Value length() const { return segment_.length; }
+  [[nodiscard]] Value length() const { return segment_.length.value; }
   /// Whether any output of the row is written. Null if one always is.
   Value isWanted();
 
@@ -33,34 +33,28 @@ class SegmentRow {
   void emitAtLeast(int64_t least);
 
  private:
-  /// The values that are known for the row as a whole, or for one item of it.
-  struct Scope {
-    SegmentPlace place;
-    DenseMap<Value, SegmentTile> tiles{};
-  };
+  [[nodiscard]] Placement rowPlacement() const { return tiles_.placementOf(LoopAxis::Row, row_); }
+  SegmentPlace itemPlace(Value item, bool mayBeMissing);
+  Tile get(Value value, const SegmentPlace& place) { return tiler_.get(value, tiles_.placementOf(value, place)); }
+  void computeAll(ArrayRef<Operation*> ops, ArrayRef<SegmentPlace> places);
+  void loadInputs(bool ofItems, ArrayRef<SegmentPlace> places);
 
-  Scope itemScope(Value item, bool mayBeMissing);
-  SmallVector<Scope> firstScopes(int64_t count, int64_t least);
-  SegmentTile tileOf(Value value, Scope& scope);
-  SegmentTile compute(Operation* op, Scope& scope);
-  void computeAll(ArrayRef<Operation*> ops, MutableArrayRef<Scope> scopes);
-  void loadInputs(bool ofItems, MutableArrayRef<Scope> scopes);
-
-  [[nodiscard]] SegmentAxes totalAxes(Operation* reduction) const;
-  Value startingFrom(const SegmentTile& total, Operation* reduction);
-  SegmentTile accumulate(Operation* reduction, SegmentTile total, MutableArrayRef<Scope> items);
-  void accumulateInLoop(const SegmentPlan::Stage& stage, int64_t first, int64_t unroll,
-                        MutableArrayRef<SegmentTile> totals);
-  SegmentTile finish(Operation* reduction, const SegmentTile& total);
-  void reduce(const SegmentPlan::Stage& stage, MutableArrayRef<Scope> firstItems, bool mayHaveMore);
-  void emit(MutableArrayRef<Scope> firstItems, bool mayHaveMore);
+  [[nodiscard]] Dims totalDims(Operation* reduction) const;
+  Value startingFrom(const Tile& total, Operation* reduction);
+  Tile accumulate(Operation* reduction, Tile total, ArrayRef<SegmentPlace> items);
+  void accumulateInLoop(const SegmentPlan::Pass& pass, int64_t first, int64_t unroll, MutableArrayRef<Tile> totals);
+  Tile finish(Operation* reduction, const Tile& total);
+  void reduce(const SegmentPlan::Pass& pass, ArrayRef<SegmentPlace> firstItems, bool mayHaveMore);
+  void store(const SegmentPlan::Output& output);
+  void emit(int64_t count, int64_t least, bool mayHaveMore);
 
   fuse::Builder* device_;
   ProgramBuilder* program_;
   const SegmentPlan* plan_;
   int64_t unroll_;
   SegmentTiles tiles_;
-  Scope row_;
+  Tiler tiler_;
+  SegmentPlace row_;
   Segment segment_;
 };
 

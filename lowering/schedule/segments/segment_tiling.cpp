@@ -5,7 +5,7 @@
 namespace warpsmith {
 namespace {
 
-using enum SegmentAxis;
+using enum LoopAxis;
 
 constexpr int64_t kVectorBits = 128;
 constexpr int64_t kAddressRegisters = 32;
@@ -17,7 +17,7 @@ bool coversWell(int64_t width, int64_t size) { return 4 * size >= 3 * width * ll
 
 }  // namespace
 
-int64_t SegmentTiling::size(SegmentAxis axis) const {
+int64_t SegmentTiling::size(LoopAxis axis) const {
   if (axis == Item) return itemLanes * itemWarps;
   return axis == Head ? tile::kLanes / (columnLanes * itemLanes) : run * runs * columnLanes;
 }
@@ -26,8 +26,8 @@ int64_t SegmentTiling::registers(const SegmentPlan& plan) const {
   int64_t bits = 0;
   for (const Value read : plan.reads())
     if (plan.has(read, Column)) bits += fuse::elementBits(read.getType()) * (plan.has(read, Item) ? unroll : 1);
-  for (const SegmentPlan::Stage& stage : plan.stages())
-    bits += 32 * llvm::count_if(stage.reductions, [&](Operation* op) { return plan.has(op->getResult(0), Column); });
+  for (const SegmentPlan::Pass& pass : plan.passes())
+    bits += 32 * llvm::count_if(pass.reductions, [&](Operation* op) { return plan.has(op->getResult(0), Column); });
   const bool isRegular = llvm::all_of(plan.outputs(), [&](const SegmentPlan::Output& output) {
     return !plan.has(output.value, Column) || (plan.extent(Column).size() % size(Column) == 0 &&
                                                run * fuse::elementBits(output.value.getType()) == kVectorBits);

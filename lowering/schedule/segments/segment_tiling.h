@@ -19,7 +19,7 @@ struct SegmentTiling {
   bool dividesHeads = false;
 
   /// The size of a tile along Item, Head or Column.
-  [[nodiscard]] int64_t size(SegmentAxis axis) const;
+  [[nodiscard]] int64_t size(LoopAxis axis) const;
   /// About how many registers a thread needs.
   [[nodiscard]] int64_t registers(const SegmentPlan& plan) const;
 };

@@ -2,16 +2,14 @@
 // for the shortest lengths. Other blocks, which start first, look for the long rows and share each among their warps.
 #include "lowering/control_flow.h"
 #include "lowering/schedule/schedules.h"
+#include "lowering/schedule/segments/fast_paths.h"
 #include "lowering/schedule/segments/segment_blocks.h"
-#include "lowering/schedule/segments/segment_shortcuts.h"
 
 namespace warpsmith {
 namespace {
 
-using enum SegmentAxis;
+using enum LoopAxis;
 
-// Coordinates are i32, with room to step past the end.
-constexpr int64_t kMostCoordinates = 2'000'000'000;
 constexpr int64_t kMostBlocksPerSm = 16;
 
 /// Up to this many warps a multiprocessor, a launch takes as long as one warp does.
@@ -101,28 +99,29 @@ class SegmentVariant {
   /// Whether at most a quarter of the rows can have a second item, if each has a first.
   Value isSparse() { return host_->lessEqual(host_->mul(extentOf(*host_, *plan_, Item), 4), host_->mul(rows_, 5)); }
 
-  LogicalResult add(const Twine& name, Value preferred, ArrayRef<SegmentShortcut> shortcuts = {}) {
+  LogicalResult add(const Twine& name, Value preferred, ArrayRef<FastPath> fastPaths = {}) {
     host_->addVariant(name, access_.guard(), preferred);
-    const FailureOr<Value> isLeft = addShortcuts(*host_, *plan_, shortcuts);
-    return failed(isLeft) ? failure() : addLaunch(*isLeft);
+    SmallVector<LaunchCase> cases = casesOf(*host_, *plan_, fastPaths);
+    cases.push_back({"general", {}, [&] { return addLaunch(); }});
+    return host_->choose(cases);
   }
 
-  /// The same, where `other` takes the calls for which `otherWhen` holds.
-  LogicalResult addWith(const Twine& name, SegmentVariant& other, Value otherWhen) {
+  /// The same, where `sparse` takes the calls in which few rows are written.
+  LogicalResult addWith(const Twine& name, SegmentVariant& sparse) {
     host_->addVariant(name, access_.guard(), {});
-    return failure(failed(other.addLaunch(otherWhen)) || failed(addLaunch(host_->equal(otherWhen, 0))));
+    return host_->choose({{"sparse", sparse.isSparse(), [&] { return sparse.addLaunch(); }},
+                          {"general", {}, [&] { return addLaunch(); }}});
   }
 
  private:
-  LogicalResult addLaunch(Value when) {
+  LogicalResult addLaunch() {
     ProgramBuilder& host = *host_;
     const Split split = splitRows();
     // A line of the grid holds the chunks of some short rows. The first lines hold the blocks of long rows instead.
     const Value lines = host.add(split.longLines, split.shortLines);
     const Value gridZ = host.ceilDiv(lines, LaunchShape::kMostGridY);
     const LaunchShape shape{.grid = {chunks_, host.ceilDiv(lines, host.max(gridZ, 1)), gridZ},
-                            .threads = choices_.warps * tile::kLanes,
-                            .when = when};
+                            .threads = choices_.warps * tile::kLanes};
     FailureOr<tile::KernelOp> entry = host.addLaunch(shape, [&](fuse::Builder& device) {
       emitBlock(device, split);
       return success();
@@ -178,7 +177,7 @@ class SegmentVariant {
     ProgramBuilder& host = *host_;
     Split split{.rowsOfWarp = rowsOfWarp(), .longLines = host.i64(0)};
     split.shortLines = host.ceilDiv(rows_, host.mul(split.rowsOfWarp, choices_.warps));
-    if (plan_->stages().size() == 1 || choices_.warps == 1 || plan_->fewItems()) return split;
+    if (plan_->passes().size() == 1 || choices_.warps == 1 || plan_->fewItems()) return split;
 
     split.longAbove = longAbove();
     // While they look, these blocks keep others waiting. So they fill the GPU only if most rows are theirs.
@@ -239,65 +238,38 @@ LogicalResult verifyPins(ProgramBuilder& program) {
   return program.verifyScheduleKeys(llvm::to_vector(llvm::make_first_range(limits)));
 }
 
-/// An output may overwrite only what the warp that writes it alone has read.
-LogicalResult verifyAliases(ProgramBuilder& program, const SegmentPlan& plan) {
-  for (const SegmentPlan::Output& output : plan.outputs())
-    for (const fuse::Port& input : program.ports()) {
-      if (!output.port.mayOverwrite(input)) continue;
-      const bool isGathered = llvm::any_of(input.value.getUsers(), llvm::IsaPred<fuse::GatherOp>);
-      if (isGathered || input.value == plan.indptr() || (plan.extent(Column) && !plan.has(output.value, Column)) ||
-          (plan.uses(input.value) && plan.axesOf(input.value) != plan.axesOf(output.value)))
-        return program.kernel().emitOpError()
-               << "cannot let " << output.port.name << " overwrite " << input.name << ", which other blocks read";
-    }
-  return success();
-}
-
 }  // namespace
 
-bool hasSegments(fuse::KernelOp kernel) {
-  return llvm::any_of(*kernel.getBody(), [](Operation& op) {
-    if (isa<fuse::SegmentReduceOp, fuse::SegmentBroadcastOp, fuse::SegmentLengthOp, fuse::GatherOp, fuse::WriteIfOp>(
-            op))
-      return true;
-    auto reduce = dyn_cast<fuse::ReduceOp>(op);
-    return reduce && reduce.getDim() > 0 && ShapedType::isDynamic(fuse::shapeOf(reduce.getSource())[reduce.getDim()]);
-  });
-}
-
 LogicalResult scheduleSegments(ProgramBuilder& program) {
-  const FailureOr<SegmentPlan> plan = SegmentPlan::make(program.kernel(), program.sizes());
-  if (failed(plan) || failed(verifyPins(program)) || failed(verifyAliases(program, *plan))) return failure();
-  for (const SegmentAxis axis : {Row, Head, Item})
-    if (const ValueDim extent = plan->extent(axis)) {
-      const Value size = program.size(extent.value, extent.dim);
-      program.require(program.lessEqual(size, kMostCoordinates), "a size of {} is more than this kernel's limit of {}",
-                      {size, program.i64(kMostCoordinates)});
-    }
+  const std::optional<SegmentPlan> plan = SegmentPlan::make(program.kernel(), program.sizes());
+  if (!plan) return program.kernel().emitOpError() << "does not fit the segments schedule";
+  if (failed(verifyPins(program))) return failure();
+  // Each adds the precondition that bounds its coordinates.
+  for (const LoopAxis axis : {Row, Head, Item}) narrowExtentOf(program, *plan, axis);
 
   using enum TensorAccess::Strides;
   const bool isUnrolled = plan->fewItems().has_value();
   // Each way to share a row gives its sum another order.
   const bool mayChoose = !program.kernel().getSchedule() && (isUnrolled || !program.kernel().getBatchInvariant());
-  const auto shortcuts = [&](SegmentBatch batch) {
-    return mayChoose ? shortcutsFor(*plan, batch) : ArrayRef<SegmentShortcut>();
+  const auto fastPaths = [&](SegmentBatch batch) {
+    return mayChoose ? fastPathsFor(*plan, batch) : ArrayRef<FastPath>();
   };
   if (mayChoose) {
     SegmentVariant few(program, *plan, Aligned, isUnrolled ? kFewUnrolledRows : kFewRows);
     const Value preferred = few.hasAtMost(isUnrolled ? kIdleWarpsPerSm : kFewWarpsPerSm);
-    if (failed(few.add("few_rows", preferred, shortcuts(SegmentBatch::Few)))) return failure();
+    if (failed(few.add("few_rows", preferred, fastPaths(SegmentBatch::Few)))) return failure();
   }
   if (mayChoose && !isUnrolled) {
     SegmentVariant some(program, *plan, Aligned, kSomeRows);
     const Value preferred = program.both(some.hasAtMost(kIdleWarpsPerSm), some.hasMiddlingRows());
-    if (failed(some.add("some_rows", preferred, shortcuts(SegmentBatch::Some)))) return failure();
+    if (failed(some.add("some_rows", preferred, fastPaths(SegmentBatch::Some)))) return failure();
   }
   const Choices many = pinnedChoices(program, isUnrolled ? kManyUnrolledRows : kManyRows);
   SegmentVariant usual(program, *plan, Aligned, many);
   if (mayChoose && plan->skipsRowsByLength()) {
     SegmentVariant sparse(program, *plan, Aligned, kSparseRows);
-    if (failed(usual.addWith("many_rows", sparse, sparse.isSparse()))) return failure();
-  } else if (failed(usual.add("many_rows", {}, shortcuts(SegmentBatch::Many)))) {
+    if (failed(usual.addWith("many_rows", sparse))) return failure();
+  } else if (failed(usual.add("many_rows", {}, fastPaths(SegmentBatch::Many)))) {
     return failure();
   }
   // Each element is then a load and a register of its own.

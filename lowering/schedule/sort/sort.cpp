@@ -5,7 +5,8 @@
 #include "lowering/schedule/rows/row_plan.h"
 #include "lowering/schedule/schedules.h"
 #include "lowering/schedule/sort/sort_tiles.h"
-#include "lowering/tiling/tile_body.h"
+#include "lowering/tiling/operand_placement.h"
+#include "lowering/tiling/row_tiler.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace warpsmith {
@@ -57,7 +58,7 @@ class SortSchedule {
   SortSchedule(ProgramBuilder& program, SortPlan plan)
       : program_(program),
         plan_(std::move(plan)),
-        work_(program, plan_.rowValues),
+        work_(program, {.results = fuse::valuesOf(plan_.placedOutputs), .given = {plan_.sort.getPlaces()}}),
         chunkRows_(std::clamp<int64_t>(llvm::bit_floor<uint64_t>(kChunkKeys / plan_.keysPerRow), 1, kChunkRows)),
         rows_(program.size(plan_.rows)),
         chunks_(program.ceilDiv(rows_, chunkRows_)) {}
@@ -78,7 +79,7 @@ class SortSchedule {
     addFewRows(aligned, *latency, chunkRows_);
     addManyRows("many_rows", aligned, *throughput);
     addManyRows("any_strides", any, *throughput);
-    return success();
+    return failure(isRefused_);
   }
 
  private:
@@ -96,6 +97,8 @@ class SortSchedule {
       emit(device);
       return success();
     });
+    isRefused_ |= failed(entry);
+    if (isRefused_) return;
     entry->setRowThreads(rowThreads);
     entry->setRun(run);
   }
@@ -121,12 +124,11 @@ class SortSchedule {
   }
 
   void storeBuckets(fuse::Builder& device, TensorAccess& access, Value counts, int64_t threads) {
-    for (const fuse::Port& port : program_.ports()) {
-      if (port.value != plan_.sort.getCounts() && port.value != plan_.sort.getOffsets()) continue;
-      const int64_t size = fuse::shapeOf(port.value).front();
-      const Value tile = size == plan_.buckets ? counts : bucketStarts(device, counts, plan_.align, threads);
-      access.store(device, port, {{1, size}, {{1}}}, device.slice(tile, 0, size));
-    }
+    RowTiler tiles(program_, access, device, {});
+    tiles.bind(plan_.sort.getCounts(), device.slice(counts, 0, plan_.buckets));
+    if (!plan_.sort.getOffsets().use_empty())
+      tiles.bind(plan_.sort.getOffsets(), bucketStarts(device, counts, plan_.align, threads));
+    for (const fuse::Port* port : plan_.bucketOutputs) tiles.store(*port);
   }
 
   void scatterRow(fuse::Builder& device, TensorAccess& access, const RowPlan& plan, PlacesOf placesOf) {
@@ -134,8 +136,8 @@ class SortSchedule {
     const Value block = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
     const Value row = device.divUnsigned(block, plan.blocksPerRow(work_));
     const Value piece = device.remUnsigned(block, plan.blocksPerRow(work_));
-    BlockShare share{.access = plan.streaming ? tile::Access::Streaming : tile::Access::Plain};
-    share.indices[plan_.rows.symbol] = device.broadcast(device.zeroExtend(row, i64), {1}, {});
+    const Tiler::Options options{plan.streaming ? tile::Access::Streaming : tile::Access::Plain, work_.loopStep};
+    BlockShare share{.indices = {device.broadcast(device.zeroExtend(row, i64), {1}, {})}};
     BlockShare firstPiece = share;
     firstPiece.mask = device.broadcast(device.equal(piece, 0), {1}, {});
     if (plan.strips != 0) {
@@ -145,21 +147,23 @@ class SortSchedule {
     }
 
     // The row is on its way while its places are worked out.
-    TileBody body(program_, access, device, share);
-    body.loadInputs(plan_.rowValues);
+    RowTiler body(program_, access, device, share, options);
+    body.loadInputs(fuse::valuesOf(plan_.placedOutputs));
     const Value places = placesOf(device, row);
-    body.bind(plan_.sort.getPlaces(), places);
-    for (const fuse::Port* port : plan_.scattered) {
+    // Every strip has all of the row's places.
+    const Placement placesAt = wholeLines(plan_.sort.getPlaces(), body.placementOf(plan_.sort.getPlaces()));
+    body.tiler().bind(plan_.sort.getPlaces(), placesAt, {places, placesAt.allDims()});
+    for (const fuse::Port* port : plan_.placedOutputs) {
       // A reduction leaves its few results far apart. Bringing them together once saves many stores for each copy.
-      const Value source = port->value.getDefiningOp<fuse::ScatterOp>().getSource();
-      const SmallVector<int64_t> shape = body.tileShape(source);
+      const Value source = Destination::of(port->value).value;
+      const Dims shape = body.placementOf(source).shape;
       if (plan.elementsPerThread(work_) > plan.run && shape.size() == 2 && shape[1] <= plan.rowThreads &&
           fuse::elementBits(source.getType()) >= 8)
-        body.bind(source, inLayout(device, body.tileOf(source), sharedOut(shape[1], plan.rowThreads)));
+        body.bind(source, inLayout(device, body.get(source), sharedOut(shape[1], plan.rowThreads)));
       body.store(*port);
     }
 
-    TileBody wholeRow(program_, access, device, firstPiece);
+    RowTiler wholeRow(program_, access, device, firstPiece, options);
     wholeRow.bind(plan_.sort.getPlaces(), places);
     for (const fuse::Port& port : program_.ports())
       if (port.value == plan_.sort.getPlaces()) wholeRow.store(port);
@@ -282,6 +286,7 @@ class SortSchedule {
   SortPlan plan_;
   RowWork work_;
   int64_t chunkRows_;
+  bool isRefused_ = false;
   // Host values. The last three are tables in the workspace.
   Value rows_, chunks_, rankedKeys_, chunkCounts_, totals_;
 };

@@ -1,6 +1,6 @@
 #include "lowering/schedule/sort/sort_plan.h"
 
-#include "lowering/tiling/tile_body.h"
+#include "lowering/analysis/legality.h"
 
 namespace warpsmith {
 namespace {
@@ -9,20 +9,6 @@ constexpr int64_t kMostKeysPerRow = 256;
 constexpr int64_t kMostBuckets = 2048;
 /// A warp takes a row.
 constexpr int64_t kWidestKeyRow = 4096;
-
-LogicalResult verifyIsRowWork(const ProgramBuilder& program, fuse::NamedSize rows, Value value) {
-  Operation* op = value.getDefiningOp();
-  auto reduce = value.getDefiningOp<fuse::ReduceOp>();
-  const bool staysInRow = reduce ? reduce.getDimAttr().getInt() >= rowRank(reduce.getSource())
-                                 : op == nullptr || fuse::runsOnTiles(op) || op->hasTrait<OpTrait::ConstantLike>();
-  if (!staysInRow)
-    return op->emitOpError()
-           << "is not work on one row, so a fuse.stage must part it from the rest of a kernel that sorts";
-  const SmallVector<int64_t> dims = fuse::dynamicDims(value);
-  if (dims.empty() || (dims.back() == 0 && program.sizes().nameOf(value, 0) == rows)) return success();
-  return emitError(value.getLoc()) << "in a kernel that sorts, " << value.getType() << " must have the keys' "
-                                   << rows.str() << " rows and no other dynamic dimension";
-}
 
 LogicalResult verifyLimits(const SortPlan& plan) {
   if (plan.keysPerRow <= kMostKeysPerRow && plan.buckets <= kMostBuckets && plan.keyWidth <= kWidestKeyRow)
@@ -33,32 +19,46 @@ LogicalResult verifyLimits(const SortPlan& plan) {
                                   << kMostBuckets << " and " << kWidestKeyRow;
 }
 
+/// Only the last block knows the sizes of all buckets.
+LogicalResult verifyNeedsNoBuckets(fuse::CountingSortOp sort, ArrayRef<Value> values) {
+  for (const Value value : values)
+    if (Operation* op = value.getDefiningOp(); op && op != sort)
+      for (const Value operand : op->getOperands())
+        if (operand == sort.getCounts() || operand == sort.getOffsets())
+          return refuseBeside(op, "would give each row the buckets of", operand);
+  return success();
+}
+
 }  // namespace
 
 FailureOr<SortPlan> SortPlan::make(ProgramBuilder& program) {
   fuse::CountingSortOp sort = *program.kernel().getOps<fuse::CountingSortOp>().begin();
   SortPlan plan{sort, program.sizes().nameOf(sort.getKeys(), 0), fuse::shapeOf(sort.getKeys()).back(),
                 fuse::shapeOf(sort.getCounts()).front(), sort.getAlignAttr().getInt()};
-  SmallVector<Value> keyRoots = {sort.getKeys()};
-  SmallVector<Value> rowRoots;
+  const SmallVector<Value> results(sort.getResults());
+  const RowWork all(program, {.results = program.outputValues(), .given = results});
+  // Blocks read the keys of other blocks' rows.
+  if (failed(verifyTileable(all.axes, results)) ||
+      failed(verifyOverwrites(program.kernel(), all.overwrites, Hazard::SameThread)))
+    return failure();
+
   for (const fuse::Port& port : program.ports()) {
-    if (!port.mayAlias().empty())
-      return sort.emitOpError() << "reads every row before it writes one, so " << port.name << " cannot alias an input";
-    if (!port.isOutput || port.value.getDefiningOp() == sort) continue;
-    auto scatter = port.value.getDefiningOp<fuse::ScatterOp>();
-    const bool isScattered = scatter && scatter.getPlaces() == sort.getPlaces();
-    (isScattered ? plan.scattered : plan.keyOutputs).push_back(&port);
-    (isScattered ? rowRoots : keyRoots).push_back(isScattered ? scatter.getSource() : port.value);
+    if (!port.isOutput || port.value == sort.getPlaces()) continue;
+    if (rowRank(port.value) == 0) {
+      plan.bucketOutputs.push_back(&port);
+      continue;
+    }
+    const SmallVector<Value> values = valuesBehind(port.value, results);
+    if (failed(verifyHasRowsOf(program.sizes(), port, sort.getPlaces())) || failed(verifyNeedsNoBuckets(sort, values)))
+      return failure();
+    (llvm::is_contained(values, sort.getPlaces()) ? plan.placedOutputs : plan.keyOutputs).push_back(&port);
   }
-  plan.rowValues = valuesBehind(rowRoots);
-  plan.keyValues = valuesBehind(keyRoots);
-  for (const Value value : llvm::concat<Value>(plan.keyValues, plan.rowValues))
-    if (failed(verifyIsRowWork(program, plan.rows, value))) return failure();
-  for (const fuse::Port* port : plan.keyOutputs)
-    if (rowRank(port->value) == 0) return sort.emitOpError() << "leaves no block to write " << port->name;
-  for (const Value value : plan.keyValues)
-    plan.keyWidth = std::max(plan.keyWidth, ShapedType::getNumElements(rowShape(value)));
-  if (failed(verifyLimits(plan))) return failure();
+  plan.keyRoots = {sort.getKeys()};
+  llvm::append_range(plan.keyRoots, fuse::valuesOf(plan.keyOutputs));
+  const RowWork keys(program, {.results = plan.keyRoots});
+  plan.keyWidth = keys.width;
+  plan.keyLoopStep = keys.loopStep;
+  if (failed(verifyTileable(keys.axes)) || failed(verifyLimits(plan))) return failure();
   return plan;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "lowering/tiling/program_builder.h"
+#include "lowering/schedule/rows/row_work.h"
 
 namespace warpsmith {
 
-/// Reads a kernel as row-wise work that makes keys, one counting sort, and row-wise work that is scattered by it.
+/// Reads a kernel as row-wise work that makes keys, one counting sort, and row-wise work that uses its places.
 struct SortPlan {
   /// Reports the first op that does not fit.
   static FailureOr<SortPlan> make(ProgramBuilder& program);
@@ -17,12 +17,14 @@ struct SortPlan {
 
   /// The outputs that need no sort, and are written with the keys.
   SmallVector<const fuse::Port*> keyOutputs;
-  /// All that those and the keys depend on, and the elements in its widest row.
-  SmallVector<Value> keyValues;
+  /// The keys and those outputs, the elements in the widest row behind them, and how their loops step.
+  SmallVector<Value> keyRoots;
   int64_t keyWidth = 1;
-  /// The outputs that are scattered, and all that their sources depend on.
-  SmallVector<const fuse::Port*> scattered;
-  SmallVector<Value> rowValues;
+  int64_t keyLoopStep = 1;
+  /// The outputs that need their row's places, as a scatter does, but for the places themselves.
+  SmallVector<const fuse::Port*> placedOutputs;
+  /// The outputs without rows, such as the buckets' offsets and counts.
+  SmallVector<const fuse::Port*> bucketOutputs;
 };
 
 }  // namespace warpsmith

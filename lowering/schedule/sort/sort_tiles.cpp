@@ -1,7 +1,7 @@
 #include "lowering/schedule/sort/sort_tiles.h"
 
 #include "lowering/default_layout.h"
-#include "lowering/tiling/tile_body.h"
+#include "lowering/tiling/row_tiler.h"
 
 namespace warpsmith {
 
@@ -29,12 +29,12 @@ KeyChunk::KeyChunk(fuse::Builder& device, ProgramBuilder& program, TensorAccess&
   const Type i32 = device.getI32Type();
   const Value row = device.add(device.iota({rows}, 0, i32), firstRow);
   BlockShare share{.rows = rows, .mask = device.less(row, program.convert(program.size(plan.rows), i32))};
-  share.indices[plan.rows.symbol] = device.zeroExtend(row, device.getI64Type());
-  TileBody body(program, access, device, share);
-  body.loadInputs(plan.keyValues);
+  share.indices = {device.zeroExtend(row, device.getI64Type())};
+  RowTiler body(program, access, device, share, {.loopStep = plan.keyLoopStep});
+  body.loadInputs(plan.keyRoots);
 
   fuse::CountingSortOp sort = plan.sort;
-  const Value keys = body.tileOf(sort.getKeys());
+  const Value keys = body.get(sort.getKeys());
   keys_ = device.select(device.both(device.lessUnsigned(keys, plan.buckets), share.mask), keys, -1);
   if (!storesOutputs) return;
   for (const fuse::Port* port : plan.keyOutputs) body.store(*port);

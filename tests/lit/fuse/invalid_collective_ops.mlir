@@ -86,7 +86,7 @@ fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) attributes {ranks 
 
 fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<8xf32>) attributes {ranks = {world = 2}} {
   %0 = fuse.all_gather %x : tensor<?x8xf32>
-  // expected-error @below {{must have the T rows that the ranks exchange}}
+  // expected-error @below {{it needs every row of the all_gather at line 88; a collective can have no fuse.stage}}
   %1 = fuse.reduce add %0 dim 0 : tensor<?x8xf32> -> tensor<8xf32>
   fuse.return %1 : tensor<8xf32>
 }

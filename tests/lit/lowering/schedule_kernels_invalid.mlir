@@ -1,17 +1,26 @@
 // RUN: warpsmith-opt %s --schedule-kernels --split-input-file --verify-diagnostics
 
-fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<8xf32>) {
-  // expected-error @below {{combines different rows}}
-  %0 = fuse.reduce add %x dim 0 : tensor<?x8xf32> -> tensor<8xf32>
-  fuse.return %0 : tensor<8xf32>
+// expected-error @below {{a row of 131072 elements does not fit a block's registers}}
+fuse.kernel @k(%x: tensor<?x1x131072xf32>) -> (out: tensor<?x1xf32>) {
+  %0 = fuse.reduce add %x dim 2 : tensor<?x1x131072xf32> -> tensor<?x1xf32>
+  fuse.return %0 : tensor<?x1xf32>
 }
 
 // -----
 
-// expected-error @below {{a row of 131072 elements does not fit a block's registers}}
-fuse.kernel @k(%x: tensor<?x131072xf32>) -> (out: tensor<?xf32>) {
-  %0 = fuse.reduce add %x dim 1 : tensor<?x131072xf32> -> tensor<?xf32>
-  fuse.return %0 : tensor<?xf32>
+// expected-error @below {{has the schedule_kind "segments", but needs "rows"}}
+fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) attributes {schedule_kind = "segments"} {
+  fuse.return %x : tensor<?x8xf32>
+}
+
+// -----
+
+// The blocks that write the rows run beside the one that adds them up.
+// expected-error @below {{cannot let "out" overwrite "x", which other blocks read}}
+fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32> {may_alias = ["x"]}, sums: tensor<8xf32>) {
+  %out = arith.negf %x : tensor<?x8xf32>
+  %sums = fuse.reduce add %x dim 0 : tensor<?x8xf32> -> tensor<8xf32>
+  fuse.return %out, %sums : tensor<?x8xf32>, tensor<8xf32>
 }
 
 // -----

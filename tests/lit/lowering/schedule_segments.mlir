@@ -15,7 +15,8 @@
 // One item is a copy, with no trip through f32.
 // CHECK: %[[ITEM:.*]] = tile.load {{.*}} : tensor<256xbf16>
 // CHECK-NOT: fuse.convert
-// CHECK: tile.relayout %[[ITEM]]
+// CHECK: fuse.broadcast %[[ITEM]]
+// CHECK-NEXT: tile.relayout
 // CHECK: tile.store
 
 // Two items take one addition, and none is a fill.

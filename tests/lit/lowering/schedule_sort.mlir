@@ -22,17 +22,26 @@ fuse.kernel @group(%x: tensor<?x64xf32>, %ids: tensor<?x2xi32>) -> (out: tensor<
 
 // -----
 
-fuse.kernel @k(%ids: tensor<?x2xi32>) -> (out: tensor<?x2xi32>) {
-  // expected-error @below {{is not work on one row, so a fuse.stage must part it from the rest}}
+fuse.kernel @k(%ids: tensor<?x2xi32>) -> (out: tensor<2xi32>) {
   %places, %offsets, %counts = fuse.counting_sort %ids : tensor<?x2xi32> -> tensor<9xi32>, tensor<8xi32>
-  %out = arith.addi %places, %ids : tensor<?x2xi32>
-  fuse.return %out : tensor<?x2xi32>
+  // expected-error @below {{it needs every row of the sort at line 26; put a fuse.stage between them}}
+  %out = fuse.reduce max %places dim 0 : tensor<?x2xi32> -> tensor<2xi32>
+  fuse.return %out : tensor<2xi32>
 }
 
 // -----
 
+fuse.kernel @k(%ids: tensor<?x2xi32>) -> (out: tensor<?x8xi32>) {
+  %places, %offsets, %counts = fuse.counting_sort %ids : tensor<?x2xi32> -> tensor<9xi32>, tensor<8xi32>
+  // expected-error @below {{would give each row the buckets of the sort at line 35; put a fuse.stage between them}}
+  %out = fuse.broadcast %counts dims [1] : tensor<8xi32> -> tensor<?x8xi32>
+  fuse.return %out : tensor<?x8xi32>
+}
+
+// -----
+
+// expected-error @below {{cannot let "out" overwrite "ids", which other blocks read}}
 fuse.kernel @k(%ids: tensor<?x2xi32>) -> (out: tensor<?x2xi32> {may_alias = ["ids"]}) {
-  // expected-error @below {{reads every row before it writes one, so "out" cannot alias an input}}
   %places, %offsets, %counts = fuse.counting_sort %ids : tensor<?x2xi32> -> tensor<9xi32>, tensor<8xi32>
   fuse.return %places : tensor<?x2xi32>
 }

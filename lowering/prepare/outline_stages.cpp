@@ -1,9 +1,18 @@
-#include "lowering/prepare/stage_kernels.h"
-
+// outline-stages: each stage of a chain becomes a kernel of its own, ahead of the chain, which stays for join-stages.
+#include "dialects/fuse/builder.h"
+#include "dialects/fuse/collective.h"
+#include "dialects/fuse/size_analysis.h"
 #include "llvm/ADT/StringSet.h"
+#include "lowering/analysis/aliasing.h"
+#include "lowering/passes.h"
+#include "lowering/prepare/stage_info.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace warpsmith {
+
+#define GEN_PASS_DEF_OUTLINESTAGES
+#include "lowering/passes.pass-decls.inc"
+
 namespace {
 
 using fuse::Port;
@@ -11,41 +20,48 @@ using fuse::Port;
 /// Builds the kernel that computes the operands of `end`, which is a fuse.stage or the fuse.return.
 class Outliner {
  public:
-  Outliner(ProgramBuilder& program, Operation* end)
-      : program_(program), end_(end), outside_(program.kernel()), builder_(outside_, end->getLoc(), "stage") {}
+  Outliner(fuse::KernelOp chain, const fuse::SizeAnalysis& sizes, Operation* end, StringRef name)
+      : chain_(chain),
+        ports_(fuse::portsOf(chain)),
+        sizes_(sizes),
+        end_(end),
+        outside_(chain),
+        builder_(outside_, end->getLoc(), (chain.getSymName() + "." + name).str()),
+        stage_{chain.getSymNameAttr(), outside_.getStringAttr(name)} {}
 
-  StageKernel run(DictionaryAttr schedule) {
+  fuse::KernelOp run(DictionaryAttr schedule) {
     findOutputs();
     const SmallVector<Operation*> ops = findOps();
     addInputs();
     for (Operation* op : ops) builder_.clone(*op, copies_);
     for (const Port& port : outputs_) addOutput(port);
-    stage_.name = isa<fuse::StageOp>(end_) ? cast<fuse::StageOp>(end_).getName() : "last";
-    stage_.kernel = builder_.finish();
-    stage_.kernel.setBatchInvariant(program_.kernel().getBatchInvariant());
-    if (schedule && !schedule.empty()) stage_.kernel.setScheduleAttr(schedule);
-    return stage_;
+    fuse::KernelOp kernel = builder_.finish();
+    kernel.setBatchInvariant(chain_.getBatchInvariant());
+    if (schedule && !schedule.empty()) kernel.setScheduleAttr(schedule);
+    stage_.attachTo(kernel);
+    return kernel;
   }
 
  private:
   /// The port through which a result of a fuse.stage is written or read.
   Port storedPort(OpResult stored) {
-    std::string name = "stored_" + std::to_string(stage_.stored.size());
+    std::string name = "stored_" + std::to_string(stage_.stored.getAttrs().size());
     while (isTaken(name)) name += "_";
-    stage_.stored[name] = stored;
+    const SmallVector<Value> all = storedValues(chain_);
+    stage_.stored.set(name, builder_.getI64IntegerAttr(llvm::find(all, stored) - all.begin()));
     const auto dims = llvm::map_to_vector(fuse::dynamicDims(stored), [&](int64_t dim) -> Attribute {
-      return builder_.getStringAttr(program_.sizes().nameOf(stored, dim).str());
+      return builder_.getStringAttr(sizes_.nameOf(stored, dim).str());
     });
     return {builder_.getStringAttr(name), stored.getType(),
             builder_.getDictionaryAttr(NamedAttribute("dims", builder_.getArrayAttr(dims)))};
   }
 
   [[nodiscard]] bool isTaken(StringRef name) const {
-    return llvm::any_of(program_.ports(), [&](const Port& port) { return port.name == name; });
+    return llvm::any_of(ports_, [&](const Port& port) { return port.name == name; });
   }
 
   void findOutputs() {
-    for (Port port : program_.ports()) {
+    for (Port port : ports_) {
       auto writer = port.value.getDefiningOp<fuse::StageOp>();
       if (!port.isOutput || (writer ? writer != end_ : !isa<fuse::ReturnOp>(end_))) continue;
       if (writer) port.value = writer.getValues()[cast<OpResult>(port.value).getResultNumber()];
@@ -79,23 +95,23 @@ class Outliner {
   }
 
   void addInputs() {
-    for (const Port& port : program_.ports())
+    for (const Port& port : ports_)
       if (!port.isOutput && needed_.contains(port.value)) addInput(port, port.value);
-    for (fuse::StageOp earlier : program_.kernel().getOps<fuse::StageOp>())
+    for (fuse::StageOp earlier : chain_.getOps<fuse::StageOp>())
       for (const OpResult stored : earlier.getResults())
         if (needed_.contains(stored)) addInput(storedPort(stored), stored);
-    for (const Port& port : program_.ports())
+    for (const Port& port : ports_)
       if (!port.isOutput && needed_.contains(port.value)) addSizesOf(port.value);
     for (const Port& port : outputs_) addSizesOf(port.value);
   }
 
   void addSizesOf(Value value) {
     for (const int64_t dim : fuse::dynamicDims(value)) {
-      const StringRef symbol = program_.sizes().nameOf(value, dim).symbol;
+      const StringRef symbol = sizes_.nameOf(value, dim).symbol;
       if (!givenSizes_.insert(symbol).second) continue;
       std::string name = "size_" + symbol.str();
-      while (isTaken(name) || stage_.sizes.contains(name)) name += "_";
-      stage_.sizes[name] = {symbol};
+      while (isTaken(name) || stage_.sizes.get(name)) name += "_";
+      stage_.sizes.set(name, builder_.getStringAttr(symbol));
       builder_.input(name, {ShapedType::kDynamic}, builder_.getI8Type(), builder_.dims(symbol));
     }
   }
@@ -109,53 +125,50 @@ class Outliner {
     builder_.output(port.name, copies_.lookup(port.value), attrs.getAttrs());
   }
 
-  ProgramBuilder& program_;
+  fuse::KernelOp chain_;
+  SmallVector<Port> ports_;
+  const fuse::SizeAnalysis& sizes_;
   Operation* end_;
   OpBuilder outside_;
   fuse::KernelBuilder builder_;
-  StageKernel stage_;
+  StageInfo stage_;
   SmallVector<Port> outputs_;
   DenseSet<Value> needed_;
   IRMapping copies_;
   llvm::StringSet<> inputs_, givenSizes_;
 };
 
-/// An output must not overwrite an input that a later stage reads.
-LogicalResult verifyAliases(ProgramBuilder& program, ArrayRef<StageKernel> stages) {
-  llvm::StringMap<StringAttr> overwrittenBy;
-  for (const StageKernel& stage : stages) {
-    const SmallVector<Port> ports = fuse::portsOf(stage.kernel);
-    for (const Port& port : ports)
-      if (const StringAttr output = overwrittenBy.lookup(port.name))
-        return program.kernel().emitOpError()
-               << "cannot let " << output << " overwrite " << port.name << ", which a later stage reads";
-    for (const Port& output : program.ports())
-      if (llvm::any_of(ports, [&](const Port& port) { return port.name == output.name; }))
-        for (const StringRef input : output.mayAlias()) overwrittenBy[input] = output.name;
-  }
-  return success();
-}
-
-}  // namespace
-
-FailureOr<SmallVector<StageKernel>> outlineStages(ProgramBuilder& program) {
-  fuse::KernelOp kernel = program.kernel();
+LogicalResult outline(fuse::KernelOp chain, SymbolTable& symbols) {
+  if (chain->hasAttr(fuse::Collective::kAttribute))
+    return (*chain.getOps<fuse::StageOp>().begin()).emitOpError()
+           << "cannot be part of a collective; make what comes before and after it two kernels";
+  const FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(chain);
+  if (failed(sizes)) return failure();
   // What no stage's name claims pins the last one.
-  NamedAttrList pins(kernel.getScheduleAttr());
-  SmallVector<StageKernel> stages;
-  for (fuse::StageOp stage : kernel.getOps<fuse::StageOp>()) {
+  NamedAttrList pins(chain.getScheduleAttr());
+  SmallVector<fuse::KernelOp> stages;
+  for (fuse::StageOp stage : chain.getOps<fuse::StageOp>()) {
     const Attribute own = pins.erase(stage.getName());
     if (own && !isa<DictionaryAttr>(own))
-      return kernel.emitError() << "schedule." << stage.getName() << " is a stage, and so takes a dictionary";
-    stages.push_back(Outliner(program, stage).run(cast_if_present<DictionaryAttr>(own)));
+      return chain.emitError() << "schedule." << stage.getName() << " is a stage, and so takes a dictionary";
+    stages.push_back(Outliner(chain, *sizes, stage, stage.getName()).run(cast_if_present<DictionaryAttr>(own)));
   }
-  Operation* end = kernel.getBody()->getTerminator();
+  Operation* end = chain.getBody()->getTerminator();
   if (!llvm::all_of(end->getOperands(), [](Value value) { return value.getDefiningOp<fuse::StageOp>(); }))
-    stages.push_back(Outliner(program, end).run(pins.getDictionary(kernel.getContext())));
+    stages.push_back(Outliner(chain, *sizes, end, "last").run(pins.getDictionary(chain.getContext())));
   else if (!pins.empty())
-    return kernel.emitError() << "schedule." << pins.begin()->getName().getValue() << " names no stage";
-  if (failed(verifyAliases(program, stages))) return failure();
-  return stages;
+    return chain.emitError() << "schedule." << pins.begin()->getName().getValue() << " names no stage";
+  for (const fuse::KernelOp stage : stages) symbols.insert(stage);
+  return verifyStageOverwrites(chain, stages);
 }
 
+struct OutlineStages : impl::OutlineStagesBase<OutlineStages> {
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    for (fuse::KernelOp kernel : llvm::to_vector(getOperation().getOps<fuse::KernelOp>()))
+      if (isChain(kernel) && failed(outline(kernel, symbols))) return signalPassFailure();
+  }
+};
+
+}  // namespace
 }  // namespace warpsmith

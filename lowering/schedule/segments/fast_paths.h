@@ -7,7 +7,7 @@ namespace warpsmith {
 
 /// A launch for the usual call, which takes the place of a variant's general one. Its tensors are compact and the host
 /// knows about how long the rows are, so that little but the row's own work is left. A block has one row.
-struct SegmentShortcut {
+struct FastPath {
   /// It is for rows of so many items. Where each row has its own number, it is for any.
   int64_t least = 0;
   int64_t most = INT32_MAX;
@@ -22,10 +22,9 @@ struct SegmentShortcut {
 /// How many rows a variant is meant for.
 enum class SegmentBatch : uint8_t { Few, Some, Many };
 
-ArrayRef<SegmentShortcut> shortcutsFor(const SegmentPlan& plan, SegmentBatch batch);
+ArrayRef<FastPath> fastPathsFor(const SegmentPlan& plan, SegmentBatch batch);
 
-/// Adds their launches to the last variant. No two may be for the same number of items. Returns the host condition
-/// under which none of them runs, which is null if that always holds.
-FailureOr<Value> addShortcuts(ProgramBuilder& host, const SegmentPlan& plan, ArrayRef<SegmentShortcut> shortcuts);
+/// Those that the kernel's ports allow, as cases of a choice. No two may be for the same number of items.
+SmallVector<LaunchCase> casesOf(ProgramBuilder& host, const SegmentPlan& plan, ArrayRef<FastPath> fastPaths);
 
 }  // namespace warpsmith

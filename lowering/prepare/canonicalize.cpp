@@ -1,0 +1,122 @@
+// canonicalize-kernels. Upstream's canonicaliser is not used: it would fold arith on tensors to dense constants, which
+// a dynamic shape cannot have.
+//
+// A slice of a tile crosses threads, and keeps a row from being cut into strips. A slice of an input is only another
+// address, and one of a product a band of its tile. So slices move up through the elementwise ops where they reach
+// those: (alpha x + bias)[half] becomes alpha x[half] + bias[half].
+#include "lowering/prepare/canonicalize.h"
+
+#include "dialects/fuse/size_analysis.h"
+#include "lowering/analysis/loop_axes.h"
+#include "lowering/passes.h"
+
+namespace warpsmith {
+
+#define GEN_PASS_DEF_CANONICALIZEKERNELS
+#include "lowering/passes.pass-decls.inc"
+
+namespace {
+
+using fuse::shapeOf;
+
+/// A value that is reached along many paths is copied for each, so the work is bounded.
+constexpr int64_t kMostCopies = 4096;
+
+bool isPointwise(Operation* op) { return op && (fuse::isElementwise(op) || isa<fuse::BroadcastOp>(op)); }
+
+/// The dimension of an operand that becomes `dim` of the result, if it has one.
+std::optional<int64_t> sourceDim(OpOperand& operand, int64_t dim) {
+  const fuse::Indexing indexing = fuse::indexingOf(operand);
+  const auto* use = llvm::find_if(indexing, [&](const fuse::DimUse& each) { return each.resultDim == dim; });
+  return use == indexing.end() ? std::nullopt : std::optional(use - indexing.begin());
+}
+
+/// Whether all that varies along `dim` behind `value` comes straight from inputs, or from rows gathered from them.
+bool isPointwiseOnMemory(Value value, int64_t dim) {
+  DenseSet<std::pair<Value, int64_t>> seen;
+  for (SmallVector<std::pair<Value, int64_t>> pending = {{value, dim}}; !pending.empty();) {
+    const auto [next, along] = pending.pop_back_val();
+    if (!seen.insert({next, along}).second) continue;
+    Operation* op = next.getDefiningOp();
+    if (auto gather = dyn_cast_if_present<fuse::GatherOp>(op); gather && along >= fuse::rankOf(gather.getIndices()))
+      op = gather.getTable().getDefiningOp();
+    else if (isPointwise(op))
+      for (OpOperand& operand : op->getOpOperands())
+        if (const std::optional<int64_t> from = sourceDim(operand, along)) pending.emplace_back(operand.get(), *from);
+    if (op ? !isPointwise(next.getDefiningOp()) : fuse::elementBits(next.getType()) < 8) return false;
+  }
+  return true;
+}
+
+bool isWorthHoisting(fuse::SliceOp slice) {
+  const Value source = slice.getSource();
+  const int64_t dim = slice.getDimAttr().getInt();
+  for (fuse::ScaledMatmulOp product : slice->getBlock()->getOps<fuse::ScaledMatmulOp>())
+    if (shapeOf(source) == shapeOf(product.getProduct()) && dim == rowRank(source)) return true;
+  return dim >= rowRank(source) && llvm::all_of(source.getUsers(), llvm::IsaPred<fuse::SliceOp>) &&
+         isPointwiseOnMemory(source, dim);
+}
+
+void hoist(fuse::SliceOp slice, SmallVectorImpl<fuse::SliceOp>& pending) {
+  Operation* source = slice.getSource().getDefiningOp();
+  if (!isPointwise(source)) return;
+  ImplicitLocOpBuilder b(source->getLoc(), slice);
+  Operation* copy = b.clone(*source);
+  b.setInsertionPoint(copy);
+  for (OpOperand& operand : copy->getOpOperands())
+    if (const std::optional<int64_t> dim = sourceDim(operand, slice.getDimAttr().getInt())) {
+      SmallVector<int64_t> shape(shapeOf(operand.get()));
+      shape[*dim] = shapeOf(slice)[slice.getDim()];
+      const auto type = RankedTensorType::get(shape, getElementTypeOrSelf(operand.get()));
+      operand.set(pending.emplace_back(fuse::SliceOp::create(b, type, operand.get(), *dim, slice.getOffset())));
+    }
+  copy->getResult(0).setType(slice.getType());
+  slice.replaceAllUsesWith(copy);
+  slice.erase();
+}
+
+void fold(fuse::KernelOp kernel) {
+  for (Operation& op : llvm::make_early_inc_range(kernel.getBody()->without_terminator())) {
+    if (!isa<fuse::FuseDialect>(op.getDialect())) continue;
+    // A fold in place gives no result, and may allow another.
+    SmallVector<OpFoldResult> results;
+    while (results.empty() && succeeded(op.fold(results))) continue;
+    if (results.empty()) continue;
+    op.getResult(0).replaceAllUsesWith(cast<Value>(results.front()));
+    op.erase();
+  }
+}
+
+/// Erases the ops that `mayErase` accepts once nothing uses them.
+void eraseDeadOps(fuse::KernelOp kernel, function_ref<bool(Operation&)> mayErase) {
+  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(*kernel.getBody())))
+    if (isOpTriviallyDead(&op) && mayErase(op)) op.erase();
+}
+
+/// Even a dead op may be what names a size, by meeting it with another, or what makes the kernel a collective.
+bool saysNothingOfKernel(Operation& op) {
+  const auto hasSizes = [](Value value) { return !fuse::dynamicDims(value).empty(); };
+  return !isa<fuse::ReduceScatterOp, fuse::AllGatherOp>(op) &&
+         (isa<fuse::StageOp>(op) || llvm::count_if(op.getOperands(), hasSizes) < 2);
+}
+
+struct CanonicalizeKernels : impl::CanonicalizeKernelsBase<CanonicalizeKernels> {
+  void runOnOperation() override { canonicalize(getOperation()); }
+};
+
+}  // namespace
+
+void canonicalize(fuse::KernelOp kernel) {
+  fold(kernel);
+  eraseDeadOps(kernel, saysNothingOfKernel);
+  DenseSet<Operation*> deadBefore;
+  for (Operation& op : *kernel.getBody())
+    if (op.use_empty()) deadBefore.insert(&op);
+  SmallVector<fuse::SliceOp> pending = llvm::filter_to_vector(kernel.getOps<fuse::SliceOp>(), isWorthHoisting);
+  for (int64_t copies = 0; !pending.empty() && copies < kMostCopies; ++copies) hoist(pending.pop_back_val(), pending);
+  fold(kernel);
+  // The copies meet the same sizes as the ops that they replace.
+  eraseDeadOps(kernel, [&](Operation& op) { return !deadBefore.contains(&op); });
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,37 @@
+#include "lowering/prepare/stage_info.h"
+
+namespace warpsmith {
+namespace {
+
+template <class Kind>
+bool holdsOnly(DictionaryAttr entries) {
+  return entries && llvm::all_of(entries, [](NamedAttribute entry) { return isa<Kind>(entry.getValue()); });
+}
+
+}  // namespace
+
+std::optional<StageInfo> StageInfo::of(Operation* op) {
+  const auto fields = op->getAttrOfType<DictionaryAttr>(kAttribute);
+  if (!fields) return std::nullopt;
+  const auto stored = fields.getAs<DictionaryAttr>("stored");
+  const auto sizes = fields.getAs<DictionaryAttr>("sizes");
+  StageInfo info{fields.getAs<StringAttr>("of"), fields.getAs<StringAttr>("name"), stored, sizes};
+  const bool isWhole = info.chain && info.name && holdsOnly<IntegerAttr>(stored) && holdsOnly<StringAttr>(sizes);
+  return isWhole ? std::optional(info) : std::nullopt;
+}
+
+void StageInfo::attachTo(Operation* op) const {
+  MLIRContext* context = op->getContext();
+  op->setAttr(kAttribute, DictionaryAttr::get(context, {{"of", chain},
+                                                        {"name", name},
+                                                        {"stored", stored.getDictionary(context)},
+                                                        {"sizes", sizes.getDictionary(context)}}));
+}
+
+SmallVector<Value> storedValues(fuse::KernelOp kernel) {
+  SmallVector<Value> values;
+  for (fuse::StageOp stage : kernel.getOps<fuse::StageOp>()) llvm::append_range(values, stage.getResults());
+  return values;
+}
+
+}  // namespace warpsmith

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "dialects/fuse/ops.h"
+
+namespace warpsmith {
+
+/// How a kernel that `outline-stages` made, and later its host.program, belongs to its chain.
+///
+///     stage = {of = "layer", name = "gate_up", stored = {stored_0 = 2}, sizes = {size_T = "T"}}
+struct StageInfo {
+  static constexpr StringLiteral kAttribute = "stage";
+
+  /// Nothing if the op has no such attribute, or a malformed one.
+  static std::optional<StageInfo> of(Operation* op);
+  void attachTo(Operation* op) const;
+
+  StringAttr chain;
+  /// That of the fuse.stage which ends it, or "last".
+  StringAttr name;
+  /// The ports that lie in the workspace, by name. Each has its index among the chain's `storedValues`.
+  NamedAttrList stored;
+  /// Inputs that hold nothing, and tell the stage a size that only its outputs have. Each has that size's symbol.
+  NamedAttrList sizes;
+};
+
+/// The results of all of a kernel's fuse.stage ops. A kernel that has some is a chain.
+SmallVector<Value> storedValues(fuse::KernelOp kernel);
+inline bool isChain(fuse::KernelOp kernel) { return !kernel.getOps<fuse::StageOp>().empty(); }
+
+}  // namespace warpsmith

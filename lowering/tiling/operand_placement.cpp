@@ -1,0 +1,106 @@
+#include "lowering/tiling/operand_placement.h"
+
+#include "lowering/analysis/tiling_rules.h"
+
+namespace warpsmith {
+namespace {
+
+using fuse::DimUse;
+using fuse::shapeOf;
+
+/// Whether the last `count` ranges have the last tile dimensions, one each, and no other range varies along those.
+bool ownsLastDims(const Placement& at, int64_t count) {
+  const int64_t first = std::ssize(at.shape) - count;
+  for (const int64_t i : llvm::seq(count)) {
+    const auto variesAlong = [&](const DimRange& range) { return range.variesAlong(first + i); };
+    if (ArrayRef(at.ranges).take_back(count)[i].tileDim != first + i || llvm::count_if(at.ranges, variesAlong) != 1)
+      return false;
+  }
+  return true;
+}
+
+/// Where the source of a reshape has the same elements as the result's tile, in the same order, if anywhere.
+std::optional<Placement> regrouped(Operation* op, int64_t first, const Placement& at) {
+  const ArrayRef<int64_t> from = shapeOf(op->getOperand(0)).drop_front(first);
+  const ArrayRef<int64_t> to = shapeOf(op->getResult(0)).drop_front(first);
+  // A lone element is a scalar, and needs no tile.
+  if (at.ranges.empty() || !ownsLastDims(at, std::ssize(to))) return std::nullopt;
+  for (int64_t dim = 1; dim < std::ssize(to); ++dim)
+    if (!at.holdsWhole(first + dim, to[dim])) return std::nullopt;
+
+  DimRange leading = to.empty() ? DimRange() : at.ranges[first];
+  int64_t length = to.empty() ? 1 : at.shape[*leading.tileDim];
+  const int64_t inner = to.empty() ? 1 : ShapedType::getNumElements(to.drop_front());
+  const int64_t innerOfSource = ShapedType::getNumElements(from.drop_front());
+  SmallVector<int64_t*> counts = {&length, &leading.origin, &leading.reach};
+  if (leading.index) counts.push_back(&leading.scale);
+  for (int64_t* count : counts) {
+    if (leading.mask || *count * inner % innerOfSource != 0) return std::nullopt;
+    *count = *count * inner / innerOfSource;
+  }
+
+  Placement source = at.withRanges(ArrayRef(at.ranges).take_front(first));
+  source.shape.pop_back_n(to.size());
+  for (const auto [dim, size] : llvm::enumerate(from)) {
+    source.ranges.push_back(dim == 0 ? leading : DimRange());
+    source.ranges.back().tileDim = std::ssize(source.shape);
+    source.shape.push_back(dim == 0 ? length : size);
+  }
+  return source;
+}
+
+}  // namespace
+
+Evaluation evaluationOf(Operation* op, const Placement& at) {
+  const std::optional<fuse::MovedDim> moved = fuse::movedDimOf(op);
+  if (!moved) return Evaluation::Pointwise;
+  const auto holdsWhole = [&] { return at.holdsWhole(moved->dim, shapeOf(op->getResult(0))[moved->dim]); };
+  switch (moved->use.kind) {
+    case DimUse::Offset: return holdsWhole() && !shiftsOperands(op) ? Evaluation::OnTile : Evaluation::Shifted;
+    case DimUse::Regrouped: return regrouped(op, moved->dim, at) ? Evaluation::OnTile : Evaluation::Delinearized;
+    case DimUse::Whole:
+      if (moved->use.resultDim) return holdsWhole() && ownsLastDims(at, 1) ? Evaluation::OnTile : Evaluation::Picked;
+      return reducesInLoop(op->getOperand(0), moved->dim) ? Evaluation::Loop : Evaluation::OnTile;
+    case DimUse::Ragged: return Evaluation::Loop;
+    case DimUse::Same:
+    case DimUse::Indirect:
+    case DimUse::Unread: return Evaluation::Lookup;
+  }
+}
+
+Placement operandPlacement(OpOperand& operand, const Placement& at) {
+  Operation* op = operand.getOwner();
+  const bool isOnTile = evaluationOf(op, at) == Evaluation::OnTile;
+  const fuse::Indexing indexing = fuse::indexingOf(operand);
+  Placement from = at.withRanges(llvm::map_to_vector(indexing, [&](const DimUse& use) {
+    return use.kind == DimUse::Same || use.kind == DimUse::Offset ? at.ranges[*use.resultDim] : DimRange();
+  }));
+  for (const auto [index, use] : llvm::enumerate(indexing)) {
+    const auto dim = static_cast<int64_t>(index);
+    const int64_t size = shapeOf(operand.get())[dim];
+    DimRange& range = from.ranges[dim];
+    if (use.kind == DimUse::Offset && !isOnTile) {
+      if (range.index && range.reach == 0) range.reach = shapeOf(op->getResult(0))[dim] - range.origin;
+      range.origin += use.offset;
+    } else if (use.kind == DimUse::Same || !isOnTile) {
+      continue;
+    } else if (use.kind == DimUse::Regrouped) {
+      return *regrouped(op, dim, at);
+    } else if (use.resultDim) {
+      range.tileDim = at.ranges[*use.resultDim].tileDim;
+      from.shape[*range.tileDim] = size;
+    } else {
+      from.span(dim, size);
+    }
+  }
+  return from;
+}
+
+Placement wholeLines(Value value, Placement at) {
+  if (!ownsLastDims(at, 1)) at.shape.emplace_back();
+  at.shape.back() = shapeOf(value).back();
+  at.ranges.back() = {.tileDim = std::ssize(at.shape) - 1};
+  return at;
+}
+
+}  // namespace warpsmith
