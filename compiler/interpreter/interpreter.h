@@ -43,6 +43,8 @@ bool evaluateCollectiveOp(Operation* op, MutableArrayRef<Evaluation> ranks);
 
 /// No output is written in the rows that are in no group, even where it does not depend on the product.
 void skipRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values);
+/// The places of a scatter, but none for such rows.
+Tensor placesOfRowsInGroups(fuse::ScatterOp scatter, Evaluation& values);
 
 /// What one rank writes of a sharded value. The other rows are unwritten.
 Tensor ownedRows(const Tensor& sharded, int64_t rank, int64_t world);

@@ -30,21 +30,34 @@ std::vector<int64_t> groupsOfRows(GroupLayout layout, const Tensor& grouping, in
   return result;
 }
 
+/// The product that decides which rows a kernel writes. The outputs of a chain have rows of their own.
+fuse::ScaledMatmulOp productOf(fuse::KernelOp kernel) {
+  auto products = kernel.getOps<fuse::ScaledMatmulOp>();
+  return products.empty() || !kernel.getOps<fuse::StageOp>().empty() ? nullptr : *products.begin();
+}
+
+void fillRowsWithoutGroup(const Tensor& groups, Tensor& rows, const Number& filler) {
+  for (auto [index, element] : llvm::enumerate(rows.elements))
+    if (!groups.elements.empty() &&
+        groups.elements[index * groups.elements.size() / rows.elements.size()].integer() == kNoGroup)
+      element = filler;
+}
+
 }  // namespace
 
 void skipRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values) {
-  // The outputs of a chain have rows of their own.
-  if (!kernel.getOps<fuse::StageOp>().empty()) return;
-  for (fuse::ScaledMatmulOp matmul : kernel.getOps<fuse::ScaledMatmulOp>()) {
-    const std::vector<Number>& groups = values[matmul.getGroups()].elements;
-    for (const Value output : kernel.getBody()->getTerminator()->getOperands()) {
-      std::vector<Number>& elements = values[output].elements;
-      for (auto [index, element] : llvm::enumerate(elements)) {
-        const int64_t group = groups.empty() ? 0 : groups[index * groups.size() / elements.size()].integer();
-        if (group == kNoGroup) element = Number::unwritten();
-      }
-    }
-  }
+  fuse::ScaledMatmulOp product = productOf(kernel);
+  for (const Value output : kernel.getBody()->getTerminator()->getOperands())
+    if (product && !output.getDefiningOp<fuse::ScatterOp>())
+      fillRowsWithoutGroup(values[product.getGroups()], values[output], Number::unwritten());
+}
+
+Tensor placesOfRowsInGroups(fuse::ScatterOp scatter, Evaluation& values) {
+  Tensor places = values[scatter.getPlaces()];
+  if (fuse::ScaledMatmulOp product = productOf(scatter->getParentOfType<fuse::KernelOp>());
+      product && product->isBeforeInBlock(scatter))
+    fillRowsWithoutGroup(values[product.getGroups()], places, Number::ofInteger(-1));
+  return places;
 }
 
 bool evaluateMatmulOp(Operation* op, Evaluation& values) {

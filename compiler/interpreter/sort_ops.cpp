@@ -23,7 +23,7 @@ bool evaluateSortOp(Operation* op, Evaluation& values) {
     values.define(sort.getOffsets(), std::move(sorted.offsets));
     values.define(sort.getCounts(), std::move(sorted.counts));
   } else if (auto scatter = dyn_cast<fuse::ScatterOp>(op)) {
-    values.define(scatter, scatterRows(values[scatter.getSource()], values[scatter.getPlaces()],
+    values.define(scatter, scatterRows(values[scatter.getSource()], placesOfRowsInGroups(scatter, values),
                                        values.shapeOf(scatter).front()));
   } else if (auto stage = dyn_cast<fuse::StageOp>(op)) {
     for (auto [value, stored] : llvm::zip(stage.getValues(), stage.getStored()))

@@ -27,8 +27,9 @@ LogicalResult verifyGrouping(ScaledMatmulOp op) {
 }  // namespace
 
 LogicalResult ScaledMatmulOp::verify() {
-  for (const Value operand : getOperands())
-    if (failed(verifyIsInput(*this, operand, "operands"))) return failure();
+  if ((getGrouping() && failed(verifyIsInput(*this, getGrouping(), "`by`"))) ||
+      (getExpectedRows() && failed(verifyIsInput(*this, getExpectedRows(), "`expecting`"))))
+    return failure();
   const ArrayRef<int64_t> weights = shapeOf(getB());
   const size_t rank = getLayout() == GroupLayout::Dense ? 2 : 3;
   if (weights.size() != rank || ShapedType::isDynamicShape(weights))

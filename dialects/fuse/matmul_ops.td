@@ -6,8 +6,8 @@ def Fuse_ScaledMatmulOp : Fuse_Op<"scaled_matmul", [Pure, Fuse_Indexed, AttrSize
   let summary = "Multiplies block-scaled rows by the block-scaled rows of their group's matrix";
   let description = [{
     `product[i, j]` is the sum over k of `a[i, k] * b[g, j, k]`, each times its scale, where g is `groups[i]`. A scale of
-    `a` covers `a_block` columns of one row, and one of `b` covers `b_block` rows and columns. All operands are inputs of
-    the kernel. `layout` says which group a row is in:
+    `a` covers `a_block` columns of one row, and one of `b` covers `b_block` rows and columns. `by` and `expecting` are inputs
+    of the kernel, and the other operands may be computed. `layout` says which group a row is in:
 
     | layout | a | b | `by` |
     |---|---|---|---|

@@ -57,7 +57,26 @@ LogicalResult ReadOp::verify() {
   return verifyAccess(*this, getValue(), getBuffer().getType(), getOrigin(), getRepeat());
 }
 
-LogicalResult WriteOp::verify() { return verifyAccess(*this, getValue(), getBuffer().getType(), getOrigin(), {1, 1}); }
+LogicalResult WriteOp::verify() {
+  const BufferType buffer = getBuffer().getType();
+  const Type type = getValue().getType();
+  if (!fuse::isNarrowFloat(type)) return verifyAccess(*this, getValue(), buffer, getOrigin(), {1, 1});
+  const int64_t bits = fuse::elementBits(type);
+  const Type held = buffer.getContents().getElementType();
+  const auto [rows, codes] = matrixShape(getValue());
+  if (fuse::rankOf(getValue()) != 2 || (held != getElementTypeOrSelf(type) && !held.isInteger(32)) ||
+      codes * bits != buffer.columns() * buffer.elementBytes() * 8 || layoutOf(getValue()).run(1) * bits % 32 != 0)
+    return emitOpError() << "needs whole rows of " << buffer << ", and whole words in each thread, not " << type;
+  return verifyInside(*this, buffer.getContents(), getOrigin(), {rows, buffer.columns()});
+}
+
+LogicalResult AsyncCopyOp::verify() {
+  const BufferType buffer = getBuffer().getType();
+  const Type wanted =
+      withLayout(RankedTensorType::get({buffer.rows()}, IntegerType::get(getContext(), 32)), laneLayout(buffer.rows()));
+  if (buffer.getSwizzle() == 0) return emitOpError() << "needs a swizzled buffer, not " << buffer;
+  return getRows().getType() == wanted ? success() : emitOpError() << "needs its rows to be " << wanted;
+}
 
 LogicalResult TmaLoadOp::verify() {
   auto acquire = getBuffer().getDefiningOp<AcquireOp>();

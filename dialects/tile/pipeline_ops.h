@@ -46,6 +46,9 @@ LogicalResult verifyInside(Operation* op, RankedTensorType whole, ArrayRef<int64
 /// `product` is f32, in the layout `accumulatorLayout`.
 LogicalResult verifyAccumulator(Operation* op, RankedTensorType product);
 
+/// How one warp holds a vector of `size`, an element in each lane at a time.
+inline Layout laneLayout(int64_t size) { return Layout({{Axis::Lane, kLanes, 0}}).resized(0, size); }
+
 /// How many warps hold each piece of a store.
 int64_t warpsOfPiece(const Layout& layout, BufferType piece);
 

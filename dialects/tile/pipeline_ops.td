@@ -149,27 +149,38 @@ def Tile_ClusterSumOp : Tile_CheckedOp<"cluster_sum"> {
 
 //===--- Buffers ---===//
 
-def Tile_ReadOp : Tile_CheckedOp<"read"> {
+def Tile_ReadOp : Tile_CheckedOp<"read", [AttrSizedOperandSegments]> {
   let summary = "Reads a tile, a column or a scalar from a buffer";
   let description = [{
-    Element (r, c) is the buffer's at (`origin` + (r, c)) / `repeat`, which are powers of two, and then `shift` columns on.
+    Element (r, c) is the buffer's at (`origin` + (r, c)) / `repeat`, which are powers of two, and then `shift` columns on
+    and `down` rows further, which is a multiple of the tile's rows.
   }];
-  let arguments = (ins Tile_BufferType:$buffer, Optional<I32>:$shift, Tile_Pair<"{0, 0}">:$origin,
+  let arguments = (ins Tile_BufferType:$buffer, Optional<I32>:$shift, Optional<I32>:$down, Tile_Pair<"{0, 0}">:$origin,
                        Tile_Pair<"{1, 1}">:$repeat);
   let results = (outs Tile_Element:$value);
   let assemblyFormat = [{
-    $buffer (`at` $origin^)? (`repeat` $repeat^)? (`shift` $shift^)? attr-dict `:` type($buffer) `->` type($value)
+    $buffer (`at` $origin^)? (`repeat` $repeat^)? (`shift` $shift^)? (`down` $down^)? attr-dict
+    `:` type($buffer) `->` type($value)
   }];
   let builders = [OpBuilder<(ins "::mlir::Type":$value, "::mlir::Value":$buffer,
                                  CArg<"::llvm::ArrayRef<int64_t>", "{0, 0}">:$origin,
                                  CArg<"::llvm::ArrayRef<int64_t>", "{1, 1}">:$repeat),
-                            [{ build($_builder, $_state, value, buffer, ::mlir::Value(), origin, repeat); }]>];
+                            [{ build($_builder, $_state, value, buffer, {}, {}, origin, repeat); }]>];
 }
 
 def Tile_WriteOp : Tile_CheckedOp<"write"> {
   let summary = "Writes a tile, a column or a scalar to a buffer";
-  let arguments = (ins Tile_Element:$value, Tile_BufferType:$buffer, Tile_Pair<"{0, 0}">:$origin);
-  let assemblyFormat = "$value `,` $buffer (`at` $origin^)? attr-dict `:` type($value) `,` type($buffer)";
+  let description = [{
+    `down` is as in tile.read. Codes of 8, 6 or 4 bits fill whole rows, packed lowest bits first, of a buffer of their
+    own type or of i32. Each thread then holds whole words of them.
+  }];
+  let arguments = (ins Tile_Element:$value, Tile_BufferType:$buffer, Optional<I32>:$down, Tile_Pair<"{0, 0}">:$origin);
+  let assemblyFormat = [{
+    $value `,` $buffer (`at` $origin^)? (`down` $down^)? attr-dict `:` type($value) `,` type($buffer)
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$value, "::mlir::Value":$buffer,
+                                 CArg<"::llvm::ArrayRef<int64_t>", "{0, 0}">:$origin),
+                            [{ build($_builder, $_state, value, buffer, ::mlir::Value(), origin); }]>];
 }
 
 def Tile_TmaLoadOp : Tile_CheckedOp<"tma_load", [AttrSizedOperandSegments]> {
@@ -191,6 +202,18 @@ def Tile_CopyOp : Tile_CheckedOp<"copy"> {
   let description = [{ It adds its own bytes to what the stage waits for, so it may be on some paths only. }];
   let arguments = (ins I64:$address, Tile_BufferType:$buffer);
   let assemblyFormat = "$address `into` $buffer attr-dict `:` type($buffer)";
+}
+
+def Tile_AsyncCopyOp : Tile_CheckedOp<"async_copy"> {
+  let summary = "Starts to fill a whole buffer with gathered rows, by cp.async. The release waits for it";
+  let description = [{
+    Row r comes from `address` + `rows[r]` x `stride`, which are multiples of 16. It is zeros if `rows[r]` is negative,
+    and after its first `bytes`. Lane r % 32 of the one warp holds `rows[r]`.
+  }];
+  let arguments = (ins I64:$address, Tile_LaidOut:$rows, I64:$stride, I32:$bytes, Tile_BufferType:$buffer);
+  let assemblyFormat = [{
+    $address `[` $rows `*` $stride `]` `bytes` $bytes `into` $buffer attr-dict `:` type($rows) `,` type($buffer)
+  }];
 }
 
 def Tile_TmaStoreOp : Tile_CheckedOp<"tma_store"> {

@@ -51,7 +51,7 @@ SmallVector<AcquireOp> acquiresOf(Value ring, Side side) {
 }
 
 LogicalResult verifyBufferUse(AcquireOp acquire, ReleaseOp release, Operation* user) {
-  const bool writes = isa<WriteOp, TmaLoadOp, CopyOp>(user);
+  const bool writes = isa<WriteOp, TmaLoadOp, CopyOp, AsyncCopyOp>(user);
   if (!writes && !isa<ReadOp>(user) && !startsAsyncMma(user)) return user->emitOpError() << "cannot take a buffer";
   if (writes != (acquire.getSide() == Side::Fill))
     return user->emitOpError() << (writes ? "writes a stage that is being drained"

@@ -1,5 +1,5 @@
-// tile.read and tile.write. Fragments of the tensor cores move as whole matrices; anything else element by element,
-// with alignments that let LLVM join neighbours.
+// tile.read, tile.write and tile.async_copy. Fragments of the tensor cores move as whole matrices; anything else
+// element by element, with alignments that let LLVM join neighbours.
 //
 // An element's place is that of its thread combined with that of its register. A layout's digits never carry into each
 // other, so the two add, except in the bits that a swizzle scrambles, where they are XORed.
@@ -48,17 +48,78 @@ LogicalResult emitRead(ThreadEmitter& e, tile::ReadOp op) {
   Value base = e.scalarOf(op.getBuffer());
   if (op.getShift()) base = e.advance(base, e.mul(e.scalarOf(op.getShift()), type.elementBytes()));
   BufferAccess access(e, type, base, tile::layoutOf(op), op.getRepeat());
+  if (op.getDown()) access.moveDown(e.scalarOf(op.getDown()));
   e.bind(op, access.read(matrixOffsets(op, op.getOrigin()), /*isBaseAligned=*/!op.getShift()));
   return success();
+}
+
+/// Each thread packs its neighbouring codes, and stores up to 16 bytes at a time.
+void writeCodes(ThreadEmitter& e, tile::WriteOp op, BufferAccess& access) {
+  const tile::Layout layout = tile::layoutOf(op.getValue());
+  const int64_t bits = fuse::elementBits(op.getValue().getType());
+  const int64_t elementBits = 8 * op.getBuffer().getType().elementBytes();
+  const int64_t words = std::gcd(layout.run(1) * bits / 32, kChunkBytes / 4);
+  const int64_t together = std::lcm(bits, 32 * words) / bits;
+  const std::string text =
+      words == 1 ? "st.shared.b32 [$0], $1;"
+                 : llvm::formatv("st.shared.v{0}.b32 [$0], {{{1}};", words, PtxBuilder::operandList(1, words)).str();
+  const Registers values = e.registersOf(op.getValue());
+  const Value first = e.divUnsigned(e.mul(e.threadOffset(layout, 1), bits), elementBits);
+  for (auto [offset, isElement] : llvm::zip(layout.registerOffsets(2), e.elementPredicates(op.getValue()))) {
+    if (offset[1] % together != 0) continue;
+    Registers codes;
+    for (int64_t i = 0; i < together; ++i) codes.push_back(values[*layout.registerAt({offset[0], offset[1] + i})]);
+    const Registers packed = e.pack(codes, 32, bits);
+    const Coordinates at = {op.getOrigin()[0] + offset[0], offset[1]};
+    emitIf(e, isElement, [&] {
+      for (int64_t word = 0; word < std::ssize(packed); word += words) {
+        Registers operands = {access.pointerTo(at[0], e.add(first, (at[1] * bits + 32 * word) / elementBits))};
+        llvm::append_range(operands, ArrayRef(packed).slice(word, words));
+        e.ptx(text, {}, operands, Effects::Memory);
+      }
+    });
+  }
 }
 
 LogicalResult emitWrite(ThreadEmitter& e, tile::WriteOp op) {
   const Value value = op.getValue();
   const tile::Layout layout = tile::layoutOf(value);
+  BufferAccess access(e, op.getBuffer().getType(), e.scalarOf(op.getBuffer()), layout);
+  if (op.getDown()) access.moveDown(e.scalarOf(op.getDown()));
   emitIf(e, isa<ShapedType>(value.getType()) ? e.holdsFirstCopy(layout) : e.equal(e.team().thread, 0), [&] {
-    BufferAccess(e, op.getBuffer().getType(), e.scalarOf(op.getBuffer()), layout)
-        .write(matrixOffsets(value, op.getOrigin()), e.registersOf(value), e.elementPredicates(value));
+    if (fuse::isNarrowFloat(value.getType())) return writeCodes(e, op, access);
+    access.write(matrixOffsets(value, op.getOrigin()), e.registersOf(value), e.elementPredicates(value));
   });
+  return success();
+}
+
+/// Up to 8 lanes copy one line of 128 bytes, and get their row's index from the lane that holds it.
+LogicalResult emitAsyncCopy(ThreadEmitter& e, tile::AsyncCopyOp op) {
+  if (!e.target().has(CopyEngine::CpAsync))
+    return op.emitOpError() << "needs cp.async, which " << e.target().name << " lacks";
+  const tile::BufferType type = op.getBuffer().getType();
+  const int64_t across = type.panelBytes() / kChunkBytes;
+  const int64_t down = tile::kLanes / across;
+  const tile::Layout layout(
+      {{Axis::Register, kChunkBytes / type.elementBytes(), 1}, {Axis::Lane, across, 1}, {Axis::Lane, down, 0}});
+  BufferAccess access(e, type, e.scalarOf(op.getBuffer()), layout);
+  const Value ownRow = e.threadOffset(layout, 0);
+  const Value ownByte = e.mul(e.threadOffset(layout, 1), type.elementBytes());
+  const Value start = e.add(e.scalarOf(op.getAddress()), e.zeroExtend(ownByte, e.getI64Type()));
+  const Value left = e.sub(e.scalarOf(op.getBytes()), ownByte);
+  for (int64_t row = 0; row < type.rows(); row += down) {
+    const Value index =
+        e.shuffleFrom(e.registersOf(op.getRows())[row / tile::kLanes], e.add(ownRow, row % tile::kLanes));
+    const Value from = e.add(start, e.mul(e.zeroExtend(e.max(index, 0), e.getI64Type()), e.scalarOf(op.getStride())));
+    emitIf(e, row + down > type.rows() ? e.less(ownRow, type.rows() - row) : Value(), [&] {
+      for (int64_t column = 0; column < type.columns(); column += type.panelColumns()) {
+        const int64_t byte = column * type.elementBytes();
+        const Value size = e.select(e.less(index, 0), 0, e.min(e.max(e.sub(left, byte), 0), kChunkBytes));
+        e.ptx("cp.async.cg.shared.global [$0], [$1+" + Twine(byte) + "], 16, $2;", {},
+              {access.pointerTo({row, column}), from, size}, Effects::Memory);
+      }
+    });
+  }
   return success();
 }
 
@@ -76,11 +137,12 @@ BufferAccess::BufferAccess(ThreadEmitter& emitter, tile::BufferType type, Value 
 
 Value BufferAccess::threadOffset(int64_t dim, bool warpsOnly) {
   ThreadEmitter& e = *emitter_;
-  if (layout_.largestThreadOffset(dim) < repeat_[dim]) return e.i32(0);
+  const Value first = dim == 0 && down_ ? down_ : e.i32(0);
+  if (layout_.largestThreadOffset(dim) < repeat_[dim]) return first;
   const Value thread = warpsOnly ? e.bitAnd(e.team().thread, -tile::kLanes) : Value();
   const Value offset = e.divUnsigned(e.threadOffset(layout_, dim, thread), repeat_[dim]);
   const int64_t size = type_.getContents().getDimSize(dim);
-  return layout_.largestThreadOffset(dim) / repeat_[dim] < size ? offset : e.remUnsigned(offset, size);
+  return e.add(layout_.largestThreadOffset(dim) / repeat_[dim] < size ? offset : e.remUnsigned(offset, size), first);
 }
 
 Value BufferAccess::place(Value row, Value column) {
@@ -100,9 +162,14 @@ Value BufferAccess::address(Value threadPlace, ArrayRef<int64_t> offset) {
   return e.advance(e.advance(base_, scrambled), e.bitAnd(own, ~scrambledBits(type_)));
 }
 
+Value BufferAccess::pointerTo(int64_t row, Value column) {
+  return emitter_->advance(base_, place(emitter_->add(threadOffset(0, false), row), column));
+}
+
 int64_t BufferAccess::alignment(ArrayRef<int64_t> offset) {
   const std::array<int64_t, 2> strides = {type_.panelBytes(), type_.elementBytes()};
   int64_t bytes = std::gcd(kChunkBytes, offset[0] / repeat_[0] * strides[0] + offset[1] / repeat_[1] * strides[1]);
+  if (down_) bytes = std::gcd(bytes, strides[0]);
   for (const tile::Digit& digit : layout_.threadDigits())
     if (digit.dim != Factor::kCopy && digit.dimStride * digit.size > repeat_[digit.dim])
       bytes = std::gcd(bytes, std::max<int64_t>(digit.dimStride / repeat_[digit.dim], 1) * strides.at(digit.dim));
@@ -181,6 +248,7 @@ void BufferAccess::write(ArrayRef<Coordinates> offsets, ArrayRef<Value> values, 
 void addBufferRules(ThreadEmitter& emitter) {
   emitter.addRule(emitRead);
   emitter.addRule(emitWrite);
+  emitter.addRule(emitAsyncCopy);
 }
 
 }  // namespace warpsmith

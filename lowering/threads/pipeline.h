@@ -33,6 +33,16 @@ class BufferAccess {
   BufferAccess(ThreadEmitter& emitter, tile::BufferType type, Value base, const tile::Layout& layout,
                ArrayRef<int64_t> repeat = {1, 1});
 
+  /// Moves the tile down by an i32 that is a multiple of its rows.
+  void moveDown(Value rows) { down_ = rows; }
+
+  /// The pointer to this thread's element at the offset of one of its registers.
+  Value pointerTo(ArrayRef<int64_t> offset) {
+    return address(place(threadOffset(0, false), threadOffset(1, false)), offset);
+  }
+  /// The same for any row from this thread's on, and any column.
+  Value pointerTo(int64_t row, Value column);
+
   /// `offsets` are those of registers, plus the tile's origin.
   Registers read(ArrayRef<tile::Coordinates> offsets, bool isBaseAligned = true);
   /// `predicates` are null where they hold.
@@ -56,7 +66,7 @@ class BufferAccess {
 
   ThreadEmitter* emitter_;
   tile::BufferType type_;
-  Value base_;
+  Value base_, down_;
   tile::Layout layout_;
   SmallVector<int64_t, 2> repeat_;
 };

@@ -148,7 +148,8 @@ bool needsProxyFence(tile::ReleaseOp release) {
         if (isa<tile::ReadOp>(access) && isUsedBy<tile::TmaLoadOp>(release.getRing(), index) &&
             !endsInWgmma(access, release))
           return true;
-        if (isa<tile::WriteOp>(access) && isUsedBy<tile::MmaOp>(release.getRing(), index)) return true;
+        if (isa<tile::WriteOp, tile::AsyncCopyOp>(access) && isUsedBy<tile::MmaOp>(release.getRing(), index))
+          return true;
       }
   }
   return false;
@@ -157,6 +158,9 @@ bool needsProxyFence(tile::ReleaseOp release) {
 LogicalResult emitRelease(ThreadEmitter& e, tile::ReleaseOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
   const tile::RingTraffic traffic(op.getRing());
+  const auto isCopied = [&](size_t index) { return isUsedBy<tile::AsyncCopyOp>(op.getRing(), index); };
+  if (op.getSide() == tile::Side::Fill && llvm::any_of(llvm::seq(op.getRing().getType().getBuffers().size()), isCopied))
+    e.ptx("cp.async.wait_all;", {}, {}, Effects::Memory);
   if (needsProxyFence(op)) fenceAsyncProxy(e);
   e.warpBarrier();  // One lane speaks for the accesses of all.
   if (op.getSide() == tile::Side::Fill)

@@ -47,6 +47,7 @@ SmallVector<std::pair<Value, Placement>, 0> directOperands(Value value, const Pl
 }  // namespace
 
 Tile Tiler::lookUp(Value value, const Placement& at) const {
+  if (const Value vector = ofRows_.lookup(value)) return {vector, {*at.keptDim}};
   const auto known = tiles_.find(value);
   if (known == tiles_.end()) return {};
   const Dims dims = at.usedDims();

@@ -32,6 +32,8 @@ class Tiler {
   Tile get(Value value, const Placement& at);
   /// Gives a value that the schedule computes itself.
   void bind(Value value, const Placement& at, const Tile& tile);
+  /// The same for a value that has one element in each row of the tile, at any placement that keeps those rows.
+  void bindRows(Value value, Value vector) { ofRows_[value] = vector; }
   /// Starts the loads that `value` needs of the inputs that `wanted` accepts, but for those behind a lookup or in a
   /// loop.
   void loadInputs(Value value, const Placement& at, function_ref<bool(Value)> wanted);
@@ -94,6 +96,7 @@ class Tiler {
   Options options_;
   /// Placements here have no unused tile dimension, so that equal requests compare equal.
   DenseMap<Value, SmallVector<std::pair<Placement, Tile>, 1>> tiles_;
+  DenseMap<Value, Value> ofRows_;
   DenseMap<Value, std::pair<Value, DimRange>> segmentsOfItems_;
   /// The loops that the insertion point is in, outermost first.
   SmallVector<Operation*> loops_;

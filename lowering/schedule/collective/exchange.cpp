@@ -98,7 +98,7 @@ int64_t Exchange::threadsFor(const Phase& phase, RowGoal goal, int64_t most) con
         std::max({world(), planned(ownerPhase(), RowGoal::Throughput), planned(lastPhase(), RowGoal::Throughput)});
   else if (threads > most)
     threads = divideCeilSigned(threads, divideCeilSigned(threads, most));
-  if (sum() && fuse::shapeOf(sum()).back() > kWidestRoomyRow && !ownerStage().canSplit())
+  if (sum() && fuse::shapeOf(sum()).back() > kWidestRoomyRow && !ownerPhase().canSplit())
     threads = std::min(threads, kFewThreads);
   return divideCeilSigned(threads, tile::kLanes) * tile::kLanes;
 }

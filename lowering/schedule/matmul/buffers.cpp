@@ -109,6 +109,7 @@ int64_t sharedBytes(const Problem& problem, const Plan& plan) {
   for (const RingDeclaration& ring : ringsOf(problem, plan)) memory.allocate(ring.type);
   const int64_t storers = plan.consumers() * plan.warpgroups * (plan.swapped ? 1 : tile::kWarpgroupWarps);
   if (plan.storeSlots > 0) memory.allocate(outputPiece(problem, plan), storers * plan.storeSlots);
+  for (const Loader* loader : plan.loaders) memory.allocate(loader->scratchBytes(plan));
   return memory.bytes() + epilogueScratch(problem, plan);
 }
 

@@ -38,6 +38,8 @@ struct Rings {
   Value sums;
   /// For each band, the weight scales of a whole tile. It goes round with the queue, and shares its cursors.
   Value tileScales;
+  /// For each statistic of the prologue, a column with that of each token. It does likewise, to the producers.
+  Value statistics;
 };
 
 struct RingDeclaration {

@@ -28,7 +28,7 @@ Value tmaStride(ProgramBuilder& host, const fuse::Port& port, int64_t axis) {
 }
 
 Value Context::rowCount() const {
-  const Value tokens = problem.tokens.codes->value;
+  const Value tokens = problem.tokens.codeValue;
   return b.convert(host.size(tokens, fuse::rankOf(tokens) - 2), b.getI32Type());
 }
 

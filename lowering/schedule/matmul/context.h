@@ -20,6 +20,8 @@ struct WorkItem {
   Value together;
   /// Its place in the queue.
   Value cursor;
+  /// In a producer, its buffers of `Rings::statistics`.
+  Values statistics;
 };
 
 /// The one object of a part that has no state.

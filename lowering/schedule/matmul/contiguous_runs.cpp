@@ -45,8 +45,7 @@ Value ContiguousRuns::groupsAt(Value rows, Value end) const {
 }
 
 Value ContiguousRuns::extreme(Combiner combiner, Value vector) const {
-  const tile::Layout layout = tile::Layout({{tile::Axis::Lane, kLanes, 0}}).resized(0, fuse::shapeOf(vector).front());
-  return extremeOf(*b_, combiner, c_->laidOut(vector, layout));
+  return extremeOf(*b_, combiner, c_->laidOut(vector, tile::laneLayout(fuse::shapeOf(vector).front())));
 }
 
 RowRange ContiguousRuns::rowsOfSegment(Value index) const {

@@ -34,8 +34,8 @@ double estimateClocks(const Problem& problem, const Plan& plan, Load load) {
   const double outputs = real(plan.tileM * plan.tileN);
 
   const double multiply = plan.mainloop->clocks(problem, plan, outputs * kLongestSum / rates.fp8Multiplies);
-  const double fetch =
-      real(plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) * kLongestSum / rates.l2Bytes;
+  double fetch = real(plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) * kLongestSum / rates.l2Bytes;
+  for (const Loader* loader : plan.loaders) fetch += loader->clocks(problem, plan, load.rows);
   const double finish = plan.splitK > 1 ? 300 + 4 * outputs / rates.dsmemBytes : outputs / kOutputsAClock;
   const bool isInStep = load.copiesScales && copiesTokenScales(problem, plan) && waves == 1 && plan.splitK == 1 &&
                         plan.weightScales == ScaleSpan::Tile && !problem.scalesWeightsLast() && plan.steps >= 32 &&

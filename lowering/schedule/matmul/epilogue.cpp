@@ -46,7 +46,9 @@ Value asScalar(const Context& c, const WorkItem& item, Value value) {
   if (!isa<ShapedType>(value.getType()) && isa<BlockArgument>(value)) return c.host.scalar(c.host.inputPort(value));
   if (auto broadcast = value.getDefiningOp<fuse::BroadcastOp>()) return asScalar(c, item, broadcast.getSource());
   if (auto slice = value.getDefiningOp<fuse::SliceOp>()) return asScalar(c, item, slice.getSource());
-  if (auto gather = value.getDefiningOp<fuse::GatherOp>(); gather && fuse::rankOf(gather.getTable()) == 1)
+  if (auto gather = value.getDefiningOp<fuse::GatherOp>();
+      gather && gather.getIndices() == fuse::ScaledMatmulOp(c.problem.op).getGroups() &&
+      isa<BlockArgument>(gather.getTable()) && shapeOf(gather.getTable()) == ArrayRef(c.problem.groups))
     return TensorAccess(c.host, TensorAccess::Strides::Any)
         .load(c.b, c.host.inputPort(gather.getTable()), {.subscripts = {{.index = c.i64(item.group)}}});
   auto product = value.getDefiningOp<arith::MulFOp>();

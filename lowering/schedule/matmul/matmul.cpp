@@ -77,7 +77,7 @@ LogicalResult scheduleMatmul(ProgramBuilder& program) {
   for (const fuse::Port* port : {problem->tokens.codes, problem->weights.codes, problem->mainOutput})
     if (port) matmul::requireTmaCanTake(program, *port);
   matmul::requireNoRacingAlias(program, *problem, *table);
-  const Value tokens = problem->tokens.codes->value;
+  const Value tokens = problem->tokens.codeValue;
   const Value rows = program.size(tokens, fuse::rankOf(tokens) - 2);
   program.require(program.lessEqual(rows, matmul::kMostRows),
                   "{} rows are more than the " + Twine(matmul::kMostRows) + " that a launch takes", rows);

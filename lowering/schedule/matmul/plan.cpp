@@ -18,8 +18,9 @@ class Planner {
   Planner(const Problem& problem, Choices choices) : problem_(&problem), choices_(std::move(choices)) {}
 
   llvm::Expected<Plan> run() {
-    for (auto step : {&Planner::chooseParts, &Planner::shapeTile, &Planner::checkTile, &Planner::shapeCluster,
-                      &Planner::fitRegisters, &Planner::fitSharedMemory, &Planner::spendSpareMemory})
+    for (auto step :
+         {&Planner::chooseParts, &Planner::shapeTile, &Planner::checkTile, &Planner::shapeCluster,
+          &Planner::checkLoaders, &Planner::fitRegisters, &Planner::fitSharedMemory, &Planner::spendSpareMemory})
       if (llvm::Error error = (this->*step)()) return error;
     return plan_;
   }
@@ -55,7 +56,7 @@ class Planner {
     const int64_t strip = llvm::divideCeilSigned(problem_->stripWidth, 64) * 64 * p.bands;
     p.tileM = choice("tile_m", p.swapped ? std::max<int64_t>(strip, 128) : p.pingpong ? 64 : 128);
     p.tileN = choice("tile_n", p.swapped ? 16 : std::max<int64_t>(strip, 128));
-    p.tileK = choice("tile_k", 128);
+    p.tileK = choice("tile_k", std::max<int64_t>(128, problem_->tokens.prologue.line));
     const int64_t rows = p.swapped ? p.tileM / p.bands : p.tileM;
     p.warpgroups = choice("warpgroups", rows % 128 == 0 && !p.pingpong ? 2 : 1);
     p.producers = choice("loaders", std::min<int64_t>(3, choice("stages", 3)));
@@ -109,6 +110,12 @@ class Planner {
       return refuse("multicast_a pairs two tiles of weights, but the epilogue needs all columns in one");
     if ((pairsTokens && p.tokens() % 16 != 0) || (pairsWeights && p.weights() % 16 != 0))
       return refuse("a multicast tile needs a multiple of 16 rows");
+    return llvm::Error::success();
+  }
+
+  llvm::Error checkLoaders() {
+    for (const Loader* loader : plan_.loaders)
+      if (llvm::Error error = loader->check(*problem_, plan_)) return error;
     return llvm::Error::success();
   }
 

@@ -9,9 +9,41 @@ namespace {
 
 using fuse::shapeOf;
 
-Operand operandOf(ProgramBuilder& program, Value codes, Value scales, int64_t blockRows, int64_t blockK) {
-  return {program.inputPort(codes).name, &program.inputPort(codes), &program.inputPort(scales), blockRows,
-          blockK >= shapeOf(codes).back() ? 0 : blockK};
+Operand operandOf(const ProgramBuilder& program, StringRef name, Value codes, Value scales, int64_t blockRows,
+                  int64_t blockK) {
+  const auto portOf = [&](Value value) { return isa<BlockArgument>(value) ? &program.inputPort(value) : nullptr; };
+  return {.name = portOf(codes) ? portOf(codes)->name.getValue() : name,
+          .codeValue = codes,
+          .scaleValue = scales,
+          .codes = portOf(codes),
+          .scales = portOf(scales),
+          .blockRows = blockRows,
+          .blockK = blockK >= shapeOf(codes).back() ? 0 : blockK};
+}
+
+/// Rows of an input need no evaluating, if their indices take no more than arithmetic and lookups.
+void findGatheredRows(const ProgramBuilder& program, Operand& tokens) {
+  auto gather = tokens.codeValue.getDefiningOp<fuse::GatherOp>();
+  if (!gather || !isa<BlockArgument>(gather.getTable()) || fuse::rankOf(gather.getTable()) != 2) return;
+  const fuse::Port& table = program.inputPort(gather.getTable());
+  if (table.isOptional() || table.has("any_strides") || table.storage() != fuse::Storage::Strided ||
+      llvm::any_of(valuesBehind(gather.getIndices()),
+                   [](Value value) { return needsWholeLine(value.getDefiningOp()); }))
+    return;
+  tokens.codes = &table;
+  tokens.gatheredRows = gather.getIndices();
+}
+
+LogicalResult findPrologues(const ProgramBuilder& program, Problem& problem) {
+  findGatheredRows(program, problem.tokens);
+  for (Operand* operand : {&problem.tokens, &problem.weights}) {
+    FailureOr<Prologue> prologue =
+        Prologue::find(problem.op, operand->codes ? Value() : operand->codeValue,
+                       operand->scales ? Value() : operand->scaleValue, operand == &problem.tokens);
+    if (failed(prologue)) return failure();
+    operand->prologue = std::move(*prologue);
+  }
+  return success();
 }
 
 void findStack(ProgramBuilder& program, Problem& problem) {
@@ -20,14 +52,15 @@ void findStack(ProgramBuilder& program, Problem& problem) {
   if (rows == problem.n || rows % weights.blockRows == 0) return;
   weights.stackedRows = rows;
   weights.stackGap = program.i32(weights.blockRows - rows % weights.blockRows);
-  if (const std::optional<int64_t> joint = weights.scales->jointScaleRows())
+  if (const std::optional<int64_t> joint = weights.scales ? weights.scales->jointScaleRows() : std::nullopt)
     weights.stackGap =
         program.select(program.equal(program.storedShape(*weights.scales).end()[-2], *joint), 0, weights.stackGap);
 }
 
 LogicalResult verifyOperand(const ProgramBuilder& program, const Operand& operand) {
   auto error = [&] { return emitError(program.getLoc()) << operand.name << ": "; };
-  if (operand.codes->isOptional() || operand.scales->isOptional() || operand.codes->storage() != fuse::Storage::Strided)
+  if ((operand.codes && (operand.codes->isOptional() || operand.codes->storage() != fuse::Storage::Strided)) ||
+      (operand.scales && operand.scales->isOptional()))
     return error() << "an operand and its scales cannot be optional, and only scales have a `storage`";
   return success();
 }
@@ -157,8 +190,8 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
                   .n = shape[shape.size() - 2],
                   .k = shape.back(),
                   .groups = shape.size() > 2 ? shape.front() : 1,
-                  .tokens = operandOf(program, op.getA(), op.getAScale(), 1, op.getABlockAttr().getInt()),
-                  .weights = operandOf(program, op.getB(), op.getBScale(), op.getBBlock()[0], op.getBBlock()[1]),
+                  .tokens = operandOf(program, "a", op.getA(), op.getAScale(), 1, op.getABlockAttr().getInt()),
+                  .weights = operandOf(program, "b", op.getB(), op.getBScale(), op.getBBlock()[0], op.getBBlock()[1]),
                   .grouping = op.getGrouping() ? &program.inputPort(op.getGrouping()) : nullptr,
                   .batchInvariant = program.kernel().getBatchInvariant()};
   if (auto names = op->getAttrOfType<DictionaryAttr>("names"))
@@ -168,7 +201,7 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
     return op.emitOpError() << "needs k to be a multiple of 32, and no size of b above 2^24, but has "
                             << op.getB().getType();
   if (failed(verifyOperand(program, problem.tokens)) || failed(verifyOperand(program, problem.weights)) ||
-      failed(chooseInstruction(program, problem)))
+      failed(chooseInstruction(program, problem)) || failed(findPrologues(program, problem)))
     return failure();
   findSources(problem);
   if (failed(analyseEpilogue(program, problem))) return failure();

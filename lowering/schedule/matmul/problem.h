@@ -3,6 +3,7 @@
 
 #include "lowering/analysis/aliasing.h"
 #include "lowering/analysis/column_split.h"
+#include "lowering/schedule/matmul/prologue.h"
 #include "lowering/tiling/program_builder.h"
 
 namespace warpsmith::matmul {
@@ -17,8 +18,13 @@ inline constexpr int64_t kUsualGroupAlignment = 128;
 struct Operand {
   /// What messages call it.
   StringRef name;
+  Value codeValue, scaleValue;
+  /// The inputs that they are, or null where the prologue computes them.
   const fuse::Port* codes = nullptr;
   const fuse::Port* scales = nullptr;
+  /// If not null, the codes are these rows of their input.
+  Value gatheredRows;
+  Prologue prologue;
   int64_t blockRows = 1;
   /// 0 if one scale covers all of k.
   int64_t blockK = 0;
@@ -29,8 +35,10 @@ struct Operand {
 
   /// The row of the scales for a row of the codes.
   Value scaleRow(fuse::Builder& b, Value row) const;
-  [[nodiscard]] Type codeType() const { return getElementTypeOrSelf(codes->type); }
-  [[nodiscard]] Type scaleType() const { return getElementTypeOrSelf(scales->type); }
+  /// Its codes and scales are inputs as they are.
+  [[nodiscard]] bool isPlain() const { return codes && scales && !gatheredRows; }
+  [[nodiscard]] Type codeType() const { return getElementTypeOrSelf(codeValue); }
+  [[nodiscard]] Type scaleType() const { return getElementTypeOrSelf(scaleValue); }
   [[nodiscard]] bool scalesByPowersOfTwo() const { return isa<Float8E8M0FNUType>(scaleType()); }
   /// A scale covers 32, 64, a multiple of 128 or all of k.
   [[nodiscard]] bool hasOrdinaryBlock() const { return blockK % kLongestSum == 0 || blockK == 32 || blockK == 64; }

@@ -7,7 +7,8 @@ namespace {
 
 std::optional<Plan> bestPlan(const Problem& problem, const Choices& pins, const SizeClass& size) {
   std::optional<Plan> best;
-  for (const Choices& candidate : size.candidates) {
+  for (Choices candidate : size.candidates) {
+    if (candidate.contains("tile_k")) candidate["tile_k"] = std::max(candidate["tile_k"], problem.tokens.prologue.line);
     std::optional<Plan> plan = llvm::expectedToStdOptional(Plan::make(problem, pins.over(candidate)));
     if (plan && !problem.target.card.rates) return plan;
     if (plan && (!best || estimateClocks(problem, *plan, size.load) < estimateClocks(problem, *best, size.load)))

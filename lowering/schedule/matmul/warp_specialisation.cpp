@@ -1,6 +1,7 @@
 #include "lowering/schedule/matmul/warp_specialisation.h"
 
 #include "lowering/schedule/matmul/epilogue.h"
+#include "lowering/schedule/matmul/loaders/operand_tiler.h"
 #include "lowering/schedule/matmul/mainloops/mainloop.h"
 #include "lowering/schedule/matmul/tile_scheduler.h"
 
@@ -13,7 +14,9 @@ void produce(const Context& c, Value producer) {
   const Plan& plan = c.plan;
   const Value ring = c.rings.stages;
   const Value first = c.firstStep();
-  forEachWorkItem(c, {cursorAt(b, producer), producer}, [&](const WorkItem& item, ValueRange turn) {
+  forEachWorkItem(c, {cursorAt(b, producer), producer}, [&](WorkItem item, ValueRange turn) {
+    const Value statistics = c.rings.statistics;
+    if (statistics) item.statistics = acquire(b, tile::Side::Drain, statistics, item.cursor, /*shared=*/true);
     const auto fills =
         llvm::map_to_vector(plan.loaders, [&](const Loader* loader) { return loader->startTile(c, item); });
     const Values end = loopWhile(
@@ -25,6 +28,7 @@ void produce(const Context& c, Value producer) {
           tile::ReleaseOp::create(b, tile::Side::Fill, ring, now[0]);
           return Values{advance(b, ring, now[0], plan.producers), b.add(now[1], plan.producers)};
         });
+    if (statistics) tile::ReleaseOp::create(b, tile::Side::Drain, statistics, item.cursor);
     return Values{end[0], b.sub(end[1], plan.steps)};
   });
 }
@@ -65,10 +69,17 @@ void consumeInTurns(const Context& c, Value consumer) {
   });
 }
 
-void addRole(fuse::Builder& b, int64_t count, int64_t threads, function_ref<void(Value)> body) {
+tile::RoleOp addRole(fuse::Builder& b, int64_t count, int64_t threads, function_ref<void(Value)> body) {
   auto role = tile::RoleOp::create(b, count, threads);
   const OpBuilder::InsertionGuard guard(b);
   body(b.createBlock(&role.getBodyRegion(), {}, b.getI32Type(), b.getLoc())->getArgument(0));
+  return role;
+}
+
+/// For the tiles of a role that nothing else lays out.
+void setSpread(Builder b, tile::RoleOp role, int64_t rowThreads, int64_t width) {
+  role->setDiscardableAttr("row_threads", b.getI64IntegerAttr(rowThreads));
+  role->setDiscardableAttr("run", b.getI64IntegerAttr(width));
 }
 
 void writeBlock(Context c, function_ref<Value(const Context&)> onlyIf) {
@@ -80,13 +91,18 @@ void writeBlock(Context c, function_ref<Value(const Context&)> onlyIf) {
   b.createBlock(&tile::RolesOp::create(b, registers).getBodyRegion());
   addRole(b, plan.consumers(), plan.consumerThreads(),
           [&](Value consumer) { plan.pingpong ? consumeInTurns(c, consumer) : consumeTogether(c); });
-  addRole(b, plan.producers, tile::kLanes, [&](Value producer) { produce(c, producer); });
+  const tile::RoleOp producers =
+      addRole(b, plan.producers, tile::kLanes, [&](Value producer) { produce(c, producer); });
   // No role touches global memory before it has a tile, so only the tile scheduler waits for the kernel before.
-  addRole(b, 1, tile::kLanes, [&](Value /*number*/) {
+  const tile::RoleOp scheduler = addRole(b, 1, tile::kLanes, [&](Value /*number*/) {
     tile::WaitForPredecessorOp::create(b);
     tile::StartSuccessorOp::create(b);
     scheduleTiles(c, onlyIf);
   });
+  const Spread spread = prologueSpread(c.problem, plan);
+  if (!c.problem.tokens.isPlain() || !c.problem.weights.isPlain())
+    setSpread(b, producers, spread.rowThreads, spread.run);
+  if (c.rings.statistics) setSpread(b, scheduler, tile::kLanes, spread.run);
 }
 
 }  // namespace

@@ -122,7 +122,7 @@ class TokenDequantiser {
     const Subscript block =
         tokens.blockK == 0 ? Subscript() : Subscript{.index = c_->i64(b.divUnsigned(starts, tokens.blockK))};
     Window window{{kPrepassRows, chunks_}, {{0, c_->i64(row)}, block}, exist};
-    if (fuse::rankOf(tokens.scales->value) == 3)
+    if (fuse::rankOf(tokens.scaleValue) == 3)
       window.subscripts.insert(window.subscripts.begin(), {.index = c_->i64(group)});
     const Value scales = TensorAccess(c_->host, TensorAccess::Strides::Any).load(b, *tokens.scales, window);
     const Value codes = loadCodes(group, row, k, exist);
@@ -174,7 +174,7 @@ class Bf16Operands : public Loader {
 
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     return [&c, item](Value k, const Stage& stage) {
-      const Value tokens = c.problem.tokens.codes->value;
+      const Value tokens = c.problem.tokens.codeValue;
       Values strides = {c.host.i64(2 * c.problem.k)};
       if (fuse::rankOf(tokens) == 3) strides.push_back(c.host.mul(strides.front(), c.host.size(tokens, 1)));
       const Value map = c.tensorMap(c.workspace[kTokens], tokens, strides, c.problem.k,
@@ -205,7 +205,7 @@ Value needsRepair(const Context& c) {
 }
 
 Value bf16WorkspaceBytes(ProgramBuilder& host, const Problem& problem) {
-  const Value tokens = problem.tokens.codes->value;
+  const Value tokens = problem.tokens.codeValue;
   Value bytes = host.i64(2);
   for (int64_t dim = 0; dim < fuse::rankOf(tokens); ++dim) bytes = host.mul(bytes, host.size(tokens, dim));
   return host.add(bytes, kFlagCount + kWorkspaceAlignment);

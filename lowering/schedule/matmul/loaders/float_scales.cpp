@@ -15,13 +15,6 @@ constexpr int64_t kSmallestPlainSum = 2 * kExponentBias - 149;
 /// The tile scheduler holds them all in its few registers.
 constexpr int64_t kMostTileScales = 384;
 
-/// A power of two takes three instructions. Byte 0 is a subnormal, and byte 255 makes infinity, which times 0 is NaN.
-Value asF32(fuse::Builder& b, const Scales& scales) {
-  if (!isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales.values))) return b.toF32(scales.values);
-  const Value power = b.bitcast(b.max(b.shiftLeft(scales.bytes(b), 23), 1 << 22), b.getF32Type());
-  return b.fma(power, 0.0, power);
-}
-
 Value areExtreme(const Context& c, const Scales& tokens, ArrayRef<Scales> weights) {
   fuse::Builder& b = c.b;
   auto extreme = [&](Combiner combiner, const Scales& scales) -> Value {
@@ -41,15 +34,17 @@ Value areExtreme(const Context& c, const Scales& tokens, ArrayRef<Scales> weight
 void loadAndWrite(const Context& c, const WorkItem& item, Value k, const Stage& stage) {
   // All loads start before the first is used.
   Scales tokens;
-  if (stage.tokenScales) tokens = loadTokenScales(c, item, k);
+  if (stage.tokenScales && !c.problem.tokens.prologue.chunksScales) tokens = loadTokenScales(c, item, k);
   SmallVector<Scales> weights;
   for (int64_t band = 0; band < std::ssize(stage.weightScales); ++band)
     weights.push_back(loadWeightScales(c, ScaleGrid::ofWeights(c.problem, c.plan), item, band, k));
-  if (stage.tokenScales) tile::WriteOp::create(c.b, asF32(c.b, tokens), stage.tokenScales);
+  if (tokens.values) tile::WriteOp::create(c.b, scalesAsF32(c.b, tokens.values), stage.tokenScales);
   for (auto [scales, buffer] : llvm::zip(weights, stage.weightScales))
-    tile::WriteOp::create(c.b, asF32(c.b, scales), buffer);
-  if (stage.extreme)
-    tile::WriteOp::create(c.b, c.b.convert(areExtreme(c, tokens, weights), c.b.getI32Type()), stage.extreme);
+    tile::WriteOp::create(c.b, scalesAsF32(c.b, scales.values), buffer);
+  if (!stage.extreme) return;
+  // The way that suits extreme scales is right for any, so it serves for those that this loader has not seen.
+  const Value isExtreme = tokens.values ? areExtreme(c, tokens, weights) : c.b.truth(true);
+  tile::WriteOp::create(c.b, c.b.convert(isExtreme, c.b.getI32Type()), stage.extreme);
 }
 
 /// Copies each column of token scales with cp.async.bulk, if it is one aligned range of bytes inside the tensor.
@@ -141,7 +136,8 @@ class FloatScales : public Loader {
 }  // namespace
 
 bool copiesTokenScales(const Problem& problem, const Plan& plan) {
-  return isWorthSparingProducers(plan, problem.tokens) && problem.tokens.blockK % plan.tileK == 0;
+  return problem.tokens.scales && isWorthSparingProducers(plan, problem.tokens) &&
+         problem.tokens.blockK % plan.tileK == 0;
 }
 
 Value copyFault(ProgramBuilder& host, const fuse::Port& port) {

@@ -14,10 +14,18 @@ class Loader {
 
   virtual ~Loader() = default;
 
+  /// Says why it cannot serve a plan whose tile and cluster are decided.
+  virtual llvm::Error check(const Problem& /*problem*/, const Plan& /*plan*/) const { return llvm::Error::success(); }
   /// A stage starts with the codes as the atom stages them.
   virtual void addBuffers(const Problem& /*problem*/, const Plan& /*plan*/, StageTypes& /*stage*/) const {}
   /// What a producer's thread needs, as a multiple of 8.
   [[nodiscard]] virtual int64_t registers(const Problem& /*problem*/, const Plan& /*plan*/) const { return 40; }
+  /// A bound on the shared memory through which its ops pass values between lanes.
+  [[nodiscard]] virtual int64_t scratchBytes(const Plan& /*plan*/) const { return 0; }
+  /// What it adds to the time of fetching 128 k, if a group has so many tokens.
+  [[nodiscard]] virtual double clocks(const Problem& /*problem*/, const Plan& /*plan*/, int64_t /*tokens*/) const {
+    return 0;
+  }
   /// A faster plan that takes more shared memory, in case there is room.
   [[nodiscard]] virtual std::optional<Plan> withSpareMemory(const Problem& /*problem*/, const Plan& /*plan*/) const {
     return std::nullopt;
@@ -34,6 +42,11 @@ class Loader {
   [[nodiscard]] virtual Fill startTile(const Context& context, const WorkItem& item) const = 0;
 };
 
+/// Those that bring both operands' codes as they are, and whatever the prologue evaluates with them.
+SmallVector<const Loader*, 4> codeLoaders(const Problem& problem);
+
+/// Gathered rows by cp.async.
+const Loader& gatheredTokens();
 /// Codes by TMA, with multicast if the plan has it.
 const Loader& tmaWeights();
 const Loader& tmaTokens();

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "lowering/schedule/matmul/loaders/loader.h"
+#include "lowering/schedule/matmul/loaders/operand_tiler.h"
 #include "lowering/schedule/matmul/loaders/scales.h"
 
 namespace warpsmith::matmul {
@@ -21,10 +22,10 @@ class WordReader {
         access_(context.host, TensorAccess::Strides::Any),
         depth_(context.plan.atom.getScaleDepth()),
         span_(std::min(kScalesInWord * depth_, context.plan.tileK)),
-        layout_(tile::Layout({{tile::Axis::Lane, tile::kLanes, 0}}).resized(0, rows)) {
+        layout_(tile::laneLayout(rows)) {
     const Value place = b_->iota({rows}, 0, b_->getI32Type());
     rows_ = {.shape = {rows}, .mask = b_->less(place, live)};
-    if (fuse::rankOf(operand.scales->value) == 3) rows_.subscripts.push_back({.index = context.i64(group)});
+    if (fuse::rankOf(operand.scaleValue) == 3) rows_.subscripts.push_back({.index = context.i64(group)});
     rows_.subscripts.push_back(operand.blockRows == 1
                                    ? Subscript{0, context.i64(first)}
                                    : Subscript{.index = context.i64(operand.scaleRow(*b_, b_->add(place, first)))});
@@ -98,13 +99,26 @@ void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stag
   fuse::Builder& b = c.b;
   // All loads start before the first is stored.
   SmallVector<std::pair<Value, Values>> loaded;
-  loaded.emplace_back(stage.tokenScales,
-                      WordReader(c, c.problem.tokens, item.group, item.row, item.rows, c.plan.tokens()).load(k));
+  const Operand& tokens = c.problem.tokens;
+  const Operand& weights = c.problem.weights;
+  if (tokens.scales)
+    loaded.emplace_back(stage.tokenScales,
+                        WordReader(c, tokens, item.group, item.row, item.rows, c.plan.tokens()).load(k));
   const int64_t width = c.problem.bandWidth();
   const Value live = width % c.plan.weights() == 0 ? b.i32(c.plan.weights()) : b.sub(width, item.column);
   for (auto [band, buffer] : llvm::enumerate(stage.weightScales)) {
     const Value first = b.add(item.column, band * width);
-    loaded.emplace_back(buffer, WordReader(c, c.problem.weights, item.group, first, live, c.plan.weights()).load(k));
+    if (weights.scales) {
+      loaded.emplace_back(buffer, WordReader(c, weights, item.group, first, live, c.plan.weights()).load(k));
+      continue;
+    }
+    const Value ahead = b.iota({c.plan.weights()}, 0, b.getI32Type());
+    OperandTiler tiler(c, weights, item.group, weights.scaleRow(b, b.add(ahead, first)), b.less(ahead, live));
+    writeComputedScales(c, weights, tiler, k, buffer);
+  }
+  if (!tokens.scales && !tokens.prologue.chunksScales) {
+    OperandTiler tiler(c, item, b.i32(0), c.plan.tokens());
+    writeComputedScales(c, tokens, tiler, k, stage.tokenScales);
   }
   for (const auto& [buffer, columns] : loaded)
     for (auto [column, words] : llvm::enumerate(columns))

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "lowering/default_layout.h"
+#include "lowering/schedule/matmul/loaders/operand_tiler.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -33,7 +33,7 @@ Window scaleWindow(const Context& c, const Operand& operand, const ScaleGrid& gr
   const bool spansStages = grid.shape[1] * grid.depth > c.plan.tileK;
   if (operand.blockK != 0 && (spansStages || c.plan.steps * c.plan.splitK * c.plan.tileK != c.problem.k))
     window.mask = b.both(window.mask, b.less(along(1, grid.depth * width), b.sub(c.problem.k, place.k)));
-  if (fuse::rankOf(operand.scales->value) == 3) window.subscripts.push_back({.index = c.i64(place.group)});
+  if (fuse::rankOf(operand.scaleValue) == 3) window.subscripts.push_back({.index = c.i64(place.group)});
   window.subscripts.append({subscript(0, place.first, grid.rows, operand.blockRows),
                             subscript(1, place.k, grid.depth * width, operand.blockK)});
   if (width > 1) {
@@ -42,6 +42,17 @@ Window scaleWindow(const Context& c, const Operand& operand, const ScaleGrid& gr
     window.wordBytes = width;
   }
   return window;
+}
+
+/// The layout in which a warp loads a grid, `width` neighbours at a time.
+tile::Layout layoutOf(const ScaleGrid& grid, int64_t width) {
+  return defaultLayout(grid.shape, {tile::kLanes, std::min(grid.shape[1] / width, tile::kLanes), width});
+}
+
+Scales evaluateScales(const Context& c, const Operand& operand, OperandTiler& tiler, const ScaleGrid& grid,
+                      const ScalePlace& place) {
+  return {c.laidOut(tiler.scales(place.k, grid.depth, grid.shape[1]), layoutOf(grid, 1)),
+          c.laidOut(scaleWindow(c, operand, grid, place, 1).mask, layoutOf(grid, 1))};
 }
 
 /// Rows of weights are long, and are read a little at a time: they go by words where they can.
@@ -53,7 +64,7 @@ Scales loadScales(const Context& c, const Operand& operand, const ScaleGrid& gri
   const bool hasWords = fuse::elementBits(operand.scales->type) == 8 && grid.depth == operand.blockK && shape[0] > 1;
   const int64_t width =
       isWeights && hasWords ? std::gcd(std::gcd(shape[1], fuse::shapeOf(operand.scales->type).back()), 4) : 1;
-  const tile::Layout layout = defaultLayout(shape, {tile::kLanes, std::min(shape[1] / width, tile::kLanes), width});
+  const tile::Layout layout = layoutOf(grid, width);
   auto load = [&](int64_t together) {
     Window window = scaleWindow(c, operand, grid, place, together);
     return Values{c.laidOut(
@@ -85,7 +96,11 @@ ScaleGrid ScaleGrid::ofWeights(const Problem& problem, const Plan& plan) {
 }
 
 Scales loadTokenScales(const Context& c, const WorkItem& item, Value k) {
-  return loadScales(c, c.problem.tokens, ScaleGrid::ofTokens(c.problem, c.plan), {item.group, item.row, item.rows, k});
+  const ScaleGrid grid = ScaleGrid::ofTokens(c.problem, c.plan);
+  const ScalePlace place = {item.group, item.row, item.rows, k};
+  if (c.problem.tokens.scales) return loadScales(c, c.problem.tokens, grid, place);
+  OperandTiler tiler(c, item, c.b.i32(0), c.plan.tokens());
+  return evaluateScales(c, c.problem.tokens, tiler, grid, place);
 }
 
 Scales loadWeightScales(const Context& c, const ScaleGrid& grid, const WorkItem& item, int64_t band, Value k) {
@@ -93,7 +108,40 @@ Scales loadWeightScales(const Context& c, const ScaleGrid& grid, const WorkItem&
   const int64_t width = c.problem.bandWidth();
   const bool hasTail = width % c.plan.weights() != 0 || c.plan.multicast == Multicast::Tokens;
   const Value rows = hasTail ? b.sub(width, item.column) : b.i32(c.plan.weights());
-  return loadScales(c, c.problem.weights, grid, {item.group, b.add(item.column, band * width), rows, k});
+  const Operand& weights = c.problem.weights;
+  const ScalePlace place = {item.group, b.add(item.column, band * width), rows, k};
+  if (weights.scales) return loadScales(c, weights, grid, place);
+  const Value ahead = b.mul(b.iota({grid.shape[0]}, 0, b.getI32Type()), grid.rows);
+  OperandTiler tiler(c, weights, item.group, weights.scaleRow(b, b.add(ahead, place.first)), b.less(ahead, rows));
+  return evaluateScales(c, weights, tiler, grid, place);
+}
+
+/// A power of two takes three instructions. Byte 0 is a subnormal, and byte 255 makes infinity, which times 0 is NaN.
+Value scalesAsF32(fuse::Builder& b, Value scales) {
+  if (!isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales))) return b.toF32(scales);
+  const Value power = b.bitcast(b.max(b.shiftLeft(Scales{scales}.bytes(b), 23), 1 << 22), b.getF32Type());
+  return b.fma(power, 0.0, power);
+}
+
+void writeComputedScales(const Context& c, const Operand& operand, OperandTiler& tiler, Value k, Value buffer,
+                         Value down) {
+  fuse::Builder& b = c.b;
+  const auto type = cast<tile::BufferType>(buffer.getType());
+  const auto rowsInLanes = [](Value tile) { return defaultLayout(fuse::shapeOf(tile), {tile::kLanes, 1}); };
+  const int64_t inColumn = c.plan.tileK / type.columns();
+  const int64_t depth = std::gcd(operand.blockK, inColumn);
+  Value scales = tiler.scales(k, depth, c.plan.tileK / depth);
+  scales = inLayout(b, scales, rowsInLanes(scales));
+  if (type.getContents().getElementType().isF32()) {
+    scales = scalesAsF32(b, scales);
+  } else {
+    // A scale is repeated for each of the atom's blocks that it covers.
+    const int64_t bits = 8 * depth / c.plan.atom.getScaleDepth();
+    const Value bytes = b.split(b.mul(Scales{scales}.bytes(b), llvm::maxUIntN(bits) / 0xFF), inColumn / depth);
+    scales =
+        b.reduce(fuse::Combiner::Add, b.shiftLeft(bytes, b.mul(b.iota(fuse::shapeOf(bytes), 2, b.getI32Type()), bits)));
+  }
+  tile::WriteOp::create(b, c.laidOut(scales, rowsInLanes(scales)), buffer, down, ArrayRef<int64_t>{0, 0});
 }
 
 int64_t registersForScales(int64_t count) {

@@ -5,6 +5,8 @@
 
 namespace warpsmith::matmul {
 
+class OperandTiler;
+
 /// How the scales of one operand lie in a stage: one for each `rows` by `depth` of its tile.
 struct ScaleGrid {
   static ScaleGrid ofTokens(const Problem& problem, const Plan& plan);
@@ -29,6 +31,13 @@ struct Scales {
 
 Scales loadTokenScales(const Context& context, const WorkItem& item, Value k);
 Scales loadWeightScales(const Context& context, const ScaleGrid& grid, const WorkItem& item, int64_t band, Value k);
+
+/// As the promoted mainloop multiplies by them.
+Value scalesAsF32(fuse::Builder& b, Value scales);
+
+/// Evaluates the scales of the tiler's rows for the stage at `k`, and writes them as the f32 or the words of `buffer`.
+void writeComputedScales(const Context& context, const Operand& operand, OperandTiler& tiler, Value k, Value buffer,
+                         Value down = {});
 
 /// What a producer's thread needs to load so many scales at once.
 int64_t registersForScales(int64_t count);

@@ -28,7 +28,7 @@ class TmaWeights : public Loader {
       for (auto [band, buffer] : llvm::enumerate(stage.weights))
         tile::TmaLoadOp::create(
             b, map,
-            Context::coordinates(fuse::rankOf(problem.weights.codes->value), item.group,
+            Context::coordinates(fuse::rankOf(problem.weights.codeValue), item.group,
                                  b.add(item.column, band * problem.bandWidth()), columnOf(c, c.plan.weightSide(), k)),
             buffer, pairs ? together : Value(), c.plan.streaming);
     };
@@ -48,7 +48,7 @@ class TmaTokens : public Loader {
 }  // namespace
 
 void loadTokens(const Context& c, const WorkItem& item, Value map, Value k, Value buffer) {
-  const Values corner = Context::coordinates(fuse::rankOf(c.problem.tokens.codes->value), item.group, item.row,
+  const Values corner = Context::coordinates(fuse::rankOf(c.problem.tokens.codeValue), item.group, item.row,
                                              columnOf(c, c.plan.tokenSide(), k));
   tile::TmaLoadOp::create(c.b, map, corner, buffer, c.plan.multicast == Multicast::Tokens ? c.b.truth(true) : Value());
 }

@@ -80,7 +80,8 @@ class Dequantised : public Mainloop {
 
   llvm::Error complete(const Problem& problem, Choices& choices) const override {
     if (!canDequantise(problem))
-      return refuse("widen is for e4m3 with ue8m0 scales on both sides, and neither batch_invariant nor in place");
+      return refuse(
+          "widen is for e4m3 with ue8m0 scales on both sides, all inputs, and neither batch_invariant nor in place");
     choices.try_emplace("swap_ab", 1);
     if (!choices.isOn("swap_ab")) return refuse("widen keeps the weights in registers, so it needs swap_ab");
     if (choices.get("tile_n", 0) > 64) choices.try_emplace("tile_k", 64);
@@ -134,8 +135,9 @@ class Dequantised : public Mainloop {
 
 bool canDequantise(const Problem& problem) {
   // A repair runs the epilogue again, and only if some row of the batch needs it.
-  return problem.hasExtremeScales() && isa<Float8E4M3FNType>(problem.tokens.codeType()) &&
-         isa<Float8E4M3FNType>(problem.weights.codeType()) && !problem.batchInvariant && !problem.updatesInPlace;
+  return problem.tokens.isPlain() && problem.weights.isPlain() && problem.hasExtremeScales() &&
+         isa<Float8E4M3FNType>(problem.tokens.codeType()) && isa<Float8E4M3FNType>(problem.weights.codeType()) &&
+         !problem.batchInvariant && !problem.updatesInPlace;
 }
 
 const Mainloop& dequantisedMainloop() { return instanceOf<Dequantised>(); }

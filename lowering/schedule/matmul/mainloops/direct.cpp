@@ -10,8 +10,10 @@ class Direct : public Mainloop {
  public:
   [[nodiscard]] Type atomScale(const Problem& problem) const override { return problem.tokens.scaleType(); }
 
-  [[nodiscard]] SmallVector<const Loader*, 4> loaders(const Problem& /*problem*/) const override {
-    return {&tmaWeights(), &tmaTokens(), &scaleWords()};
+  [[nodiscard]] SmallVector<const Loader*, 4> loaders(const Problem& problem) const override {
+    SmallVector<const Loader*, 4> all = codeLoaders(problem);
+    all.push_back(&scaleWords());
+    return all;
   }
 
   /// A row of a stage is a multiple of 32 bytes.

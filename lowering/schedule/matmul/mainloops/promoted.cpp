@@ -89,8 +89,9 @@ Value readScales(const Context& c, Value buffer, const ScaleGrid& grid, tile::Mm
   const int64_t dim = side == tile::MmaSide::A ? 0 : 1;
   const Type line = tile::withLayout(RankedTensorType::get({type.getDimSize(dim)}, type.getElementType()),
                                      c.plan.atom.getAccumulatorLayout(c.plan.warpgroups, c.plan.passN).keep(dim));
-  const Value scales = tile::ReadOp::create(c.b, line, buffer, shift, ArrayRef<int64_t>{dim == 0 ? pass.m : pass.n, k},
-                                            ArrayRef<int64_t>{grid.rows, grid.depth});
+  const Value scales =
+      tile::ReadOp::create(c.b, line, buffer, shift, /*down=*/Value(), ArrayRef<int64_t>{dim == 0 ? pass.m : pass.n, k},
+                           ArrayRef<int64_t>{grid.rows, grid.depth});
   return fuse::BroadcastOp::create(c.b, type, scales, ArrayRef(dim));
 }
 
@@ -178,8 +179,10 @@ Values sumStages(const Context& c, Value cursor, ValueRange tileScales = {}) {
 
 class Promoted : public Mainloop {
  public:
-  [[nodiscard]] SmallVector<const Loader*, 4> loaders(const Problem& /*problem*/) const override {
-    return {&tmaWeights(), &tmaTokens(), &floatScales()};
+  [[nodiscard]] SmallVector<const Loader*, 4> loaders(const Problem& problem) const override {
+    SmallVector<const Loader*, 4> all = codeLoaders(problem);
+    all.push_back(&floatScales());
+    return all;
   }
 
   /// A shallower stage cuts the sums short, and batch_invariant needs all plans to promote the same ones.
