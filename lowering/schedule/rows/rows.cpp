@@ -154,7 +154,7 @@ class RowsSchedule {
       const bool outermost = dim == group.rowDims.front();
       Value count = outermost ? Value() : program_.narrowSize(group.nests.front().value(), dim);
       // Every block works out its share of every group, even of an empty one.
-      if (count && groups_.size() > 1) count = program_.max(count, 1);
+      if (count && groups_.size() > 1) count = device.max(count, 1);
       share.indices[dim] = device.zeroExtend(outermost ? row : device.remUnsigned(row, count), i64);
       if (!outermost) row = device.divUnsigned(row, count);
     }
