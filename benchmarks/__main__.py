@@ -17,6 +17,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(suites)}, launch [all]")
     parser.add_argument("--arch", default="sm_90a")
     parser.add_argument("--bundles", type=Path, default=Path("build/benchmarks"), help="from compile, for run")
+    parser.add_argument("--baseline", type=Path, metavar="FOLDER", help="earlier bundles, to time beside the others")
     parser.add_argument("--results", type=Path, default=results.FOLDER, help="the folder of SUITE.json")
     parser.add_argument("--only", default="", metavar="REGEX", help="the cases to take")
     parser.add_argument("--variants", action="store_true", help="also time every variant of each kernel")

@@ -9,6 +9,7 @@ import re
 import runpy
 from typing import Any
 
+from benchmarks.baseline import Speedups
 from benchmarks.results import Row, peer_times, read_rows, write_rows
 from benchmarks.suite import Call, Case, Spec, Suite, Workload
 from tests.kernels.bundle_folder import BundleFolder
@@ -18,6 +19,7 @@ class Runner:
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
         self._bundles = BundleFolder(options.bundles, prebuilt=options.command == "run")
+        self._baseline = options.baseline and BundleFolder(options.baseline, prebuilt=True)
         self._extras = json.loads(options.extra.read_text()) if options.extra else []
 
     def compile(self, suite: Suite) -> None:
@@ -32,6 +34,7 @@ class Runner:
         plug_ins = [runpy.run_path(str(path))["peers"] for path in self._options.peers]
         path = self._options.results / f"{name}.json"
         rows, sweeps, all_right = read_rows(path), [], True
+        speedups = Speedups()
         for case in self._chosen(suite):
             workload = case.prepare(*map(self._kernel, case.other_specs))
             times = {label: _try_timing(kernel, workload) for label, kernel in self._candidates(case).items()}
@@ -39,6 +42,8 @@ class Runner:
             row: Row = {"case": case.name, "gpu": measure.gpu_name(), "us": times.pop("")}
             row["peers"] = measure.time_peers(case.name, workload, plug_ins)
             print(f"{case.name}: {row['us']} us; peers {peer_times(row)}", flush=True)
+            if self._baseline:
+                print(f"    {self._against_baseline(case, workload, speedups)}", flush=True)
             rows.pop(case.name, None)
             if isinstance(row["us"], float):
                 rows[case.name] = row
@@ -47,7 +52,18 @@ class Runner:
                 print(*(f"    {us}  {label}" for label, us in times.items()), sep="\n")
                 sweeps.append(row | {"candidates": times})
                 write_rows(self._options.results / "sweeps" / path.name, sweeps)
+        if self._baseline:
+            print(f"{name}: {speedups.summary()}")
         return all_right
+
+    def _against_baseline(self, case: Case, workload: Workload, speedups: Speedups) -> str:
+        import warpsmith
+
+        try:
+            earlier = functools.partial(self._baseline.kernel(case.spec, self._options.arch), pdl=False)
+        except (OSError, warpsmith.Error) as error:
+            return f"no baseline: {error}"
+        return speedups.measure(case.name, self._kernel(case.spec), earlier, lambda call: _try_timing(call, workload))
 
     def _chosen(self, suite: Suite) -> list[Case]:
         return [case for case in suite.cases if re.search(self._options.only, case.name)]
