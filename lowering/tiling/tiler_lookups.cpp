@@ -7,6 +7,27 @@ namespace warpsmith {
 
 using fuse::shapeOf;
 
+namespace {
+
+/// Where the source of a reshape is, if that only adds or drops dimensions of one element. Its loads stay vectors.
+std::optional<Placement> withoutUnitDims(Operation* op, int64_t first, const Placement& at) {
+  const auto longDims = [&](Value value) {
+    return llvm::filter_to_vector(llvm::seq(first, fuse::rankOf(value)),
+                                  [&](int64_t dim) { return shapeOf(value)[dim] != 1; });
+  };
+  const Value source = op->getOperand(0);
+  const auto ofSource = longDims(source), ofResult = longDims(op->getResult(0));
+  if (ofSource.size() != ofResult.size()) return std::nullopt;
+  Placement from = operandPlacement(op->getOpOperand(0), at);
+  for (const auto [own, theirs] : llvm::zip(ofSource, ofResult)) {
+    if (shapeOf(source)[own] != shapeOf(op->getResult(0))[theirs]) return std::nullopt;
+    from.ranges[own] = at.ranges[theirs];
+  }
+  return from;
+}
+
+}  // namespace
+
 /// `table` at `from`, with the i32 `indices` along `dim`. Where they do not `exist`, nothing is read.
 Tile Tiler::gather(Value table, int64_t dim, Placement from, const Tile& indices, const Tile& exists) {
   const TileBuilder tiles(*device_, from.shape);
@@ -50,6 +71,7 @@ Tile Tiler::evaluateLookup(Operation* op, int64_t dim, const Placement& at) {
 
 Tile Tiler::evaluateDelinearized(Operation* op, int64_t first, const Placement& at) {
   fuse::Builder& b = *device_;
+  if (const std::optional<Placement> from = withoutUnitDims(op, first, at)) return get(op->getOperand(0), *from);
   const TileBuilder tiles(b, at.shape);
   Tile position{b.i64(0)};
   Tile exists;

@@ -9,7 +9,8 @@ namespace {
 
 using Strides = TensorAccess::Strides;
 
-constexpr int64_t kRegisters = 104;
+/// An even share of a block of three warpgroups. The producers set the pace, so the consumers can spare them.
+constexpr int64_t kRegisters = 168;
 /// Loads one chunk, computes and stores it, with nothing else to hide the latency.
 constexpr double kChunkClocks = 800;
 /// What a warp's ops may pass between its lanes.

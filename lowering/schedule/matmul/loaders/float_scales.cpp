@@ -31,10 +31,10 @@ Value areExtreme(const Context& c, const Scales& tokens, ArrayRef<Scales> weight
                  b.less(b.add(smallestWeight, extreme(Combiner::Min, tokens)), kSmallestPlainSum));
 }
 
-void loadAndWrite(const Context& c, const WorkItem& item, Value k, const Stage& stage) {
+void loadAndWrite(const Context& c, const WorkItem& item, Value k, const Stage& stage, OperandTiler* tiler = nullptr) {
   // All loads start before the first is used.
   Scales tokens;
-  if (stage.tokenScales && !c.problem.tokens.prologue.chunksScales) tokens = loadTokenScales(c, item, k);
+  if (stage.tokenScales && !c.problem.tokens.prologue.chunksScales) tokens = loadTokenScales(c, item, k, tiler);
   SmallVector<Scales> weights;
   for (int64_t band = 0; band < std::ssize(stage.weightScales); ++band)
     weights.push_back(loadWeightScales(c, ScaleGrid::ofWeights(c.problem, c.plan), item, band, k));
@@ -129,7 +129,9 @@ class FloatScales : public Loader {
 
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     if (copiesTokenScales(c.problem, c.plan)) return copyOrLoad(c, item);
-    return [&c, item](Value k, const Stage& stage) { loadAndWrite(c, item, k, stage); };
+    return [&c, item, tiler = tilerOfTokenScales(c, item)](Value k, const Stage& stage) {
+      loadAndWrite(c, item, k, stage, tiler.get());
+    };
   }
 };
 

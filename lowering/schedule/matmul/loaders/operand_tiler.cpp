@@ -38,6 +38,12 @@ OperandTiler::OperandTiler(const Context& context, const WorkItem& item, Value d
   }
 }
 
+void OperandTiler::loadIndicesOfScales() {
+  if (auto gather = operand_->scaleValue.getDefiningOp<fuse::GatherOp>();
+      gather && fuse::rankOf(gather.getTable()) == 2)
+    tiler_.get(gather.getIndices(), rows_);
+}
+
 Value OperandTiler::stepOf(Value k) const { return c_->i64(c_->b.divUnsigned(k, c_->plan.tileK)); }
 
 Placement OperandTiler::columnsAt(Value step, int64_t count) const {

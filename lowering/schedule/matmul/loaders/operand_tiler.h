@@ -19,6 +19,9 @@ class OperandTiler {
   OperandTiler(const Context& context, const WorkItem& item, Value down, int64_t count,
                TensorAccess::Strides strides = TensorAccess::Strides::Any);
 
+  /// Evaluates the indices by which the scales are gathered now, once for all stages.
+  void loadIndicesOfScales();
+
   /// Those of the stage that starts at `k`. Beyond the operand's last k they are zero bits, and so are the scales.
   Value codes(Value k);
   /// The scales at `k`, `k` + `depth` and so on.

@@ -95,7 +95,7 @@ class WordReader {
   Window rows_;
 };
 
-void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stage& stage) {
+void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stage& stage, OperandTiler* ofTokens) {
   fuse::Builder& b = c.b;
   // All loads start before the first is stored.
   SmallVector<std::pair<Value, Values>> loaded;
@@ -116,10 +116,7 @@ void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stag
     OperandTiler tiler(c, weights, item.group, weights.scaleRow(b, b.add(ahead, first)), b.less(ahead, live));
     writeComputedScales(c, weights, tiler, k, buffer);
   }
-  if (!tokens.scales && !tokens.prologue.chunksScales) {
-    OperandTiler tiler(c, item, b.i32(0), c.plan.tokens());
-    writeComputedScales(c, tokens, tiler, k, stage.tokenScales);
-  }
+  if (ofTokens) writeComputedScales(c, tokens, *ofTokens, k, stage.tokenScales);
   for (const auto& [buffer, columns] : loaded)
     for (auto [column, words] : llvm::enumerate(columns))
       tile::WriteOp::create(b, words, buffer, ArrayRef<int64_t>{0, static_cast<int64_t>(column)});
@@ -137,7 +134,9 @@ class ScaleWords : public Loader {
   [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& /*plan*/) const override { return 56; }
 
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
-    return [&c, item](Value k, const Stage& stage) { stageScaleWords(c, item, k, stage); };
+    return [&c, item, tiler = tilerOfTokenScales(c, item)](Value k, const Stage& stage) {
+      stageScaleWords(c, item, k, stage, tiler.get());
+    };
   }
 };
 

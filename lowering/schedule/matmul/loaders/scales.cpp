@@ -95,12 +95,18 @@ ScaleGrid ScaleGrid::ofWeights(const Problem& problem, const Plan& plan) {
   return gridOf(problem.weights, plan, plan.weights(), rows);
 }
 
-Scales loadTokenScales(const Context& c, const WorkItem& item, Value k) {
+std::shared_ptr<OperandTiler> tilerOfTokenScales(const Context& c, const WorkItem& item) {
+  if (c.problem.tokens.scales || c.problem.tokens.prologue.chunksScales) return nullptr;
+  auto tiler = std::make_shared<OperandTiler>(c, item, c.b.i32(0), c.plan.tokens());
+  tiler->loadIndicesOfScales();
+  return tiler;
+}
+
+Scales loadTokenScales(const Context& c, const WorkItem& item, Value k, OperandTiler* tiler) {
   const ScaleGrid grid = ScaleGrid::ofTokens(c.problem, c.plan);
   const ScalePlace place = {item.group, item.row, item.rows, k};
-  if (c.problem.tokens.scales) return loadScales(c, c.problem.tokens, grid, place);
-  OperandTiler tiler(c, item, c.b.i32(0), c.plan.tokens());
-  return evaluateScales(c, c.problem.tokens, tiler, grid, place);
+  return tiler ? evaluateScales(c, c.problem.tokens, *tiler, grid, place)
+               : loadScales(c, c.problem.tokens, grid, place);
 }
 
 Scales loadWeightScales(const Context& c, const ScaleGrid& grid, const WorkItem& item, int64_t band, Value k) {

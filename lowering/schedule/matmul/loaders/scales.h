@@ -29,7 +29,10 @@ struct Scales {
   Value present;
 };
 
-Scales loadTokenScales(const Context& context, const WorkItem& item, Value k);
+/// For all stages of a tile. Null if the token scales are an input, or are evaluated with the codes.
+std::shared_ptr<OperandTiler> tilerOfTokenScales(const Context& context, const WorkItem& item);
+
+Scales loadTokenScales(const Context& context, const WorkItem& item, Value k, OperandTiler* tiler);
 Scales loadWeightScales(const Context& context, const ScaleGrid& grid, const WorkItem& item, int64_t band, Value k);
 
 /// As the promoted mainloop multiplies by them.
