@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
@@ -17,6 +19,11 @@ def gpu_name() -> str:
     return str(torch.cuda.get_device_name())
 
 
+def release_memory() -> None:
+    """A graph's memory outlives it in torch's cache, which cannot be emptied while the next one is captured."""
+    torch.cuda.empty_cache()
+
+
 def time_kernel(kernel: Call, workload: Workload) -> float:
     """Raises AssertionError if the timed calls gave a wrong result."""
     checked = workload.copies[-1]
@@ -29,8 +36,24 @@ def time_kernel(kernel: Call, workload: Workload) -> float:
 
 
 def time_peers(case: str, workload: Workload, plug_ins: Sequence[PlugIn]) -> dict[str, float]:
-    peers = workload.peers | {name: call for plug_in in plug_ins for name, call in plug_in(case).items()}
-    times = {name: microseconds(call, workload.copies, workload.ranks) for name, call in peers.items()}
+    """Of the peers named NAME/WAY, the fastest counts as NAME. A peer that fails has no time, and stops nothing."""
+    peers = dict(workload.peers)
+    for plug_in in plug_ins:
+        with _reporting(f"{case}: a plug-in"):
+            peers |= plug_in(case)
+    times: dict[str, float] = {}
+    for label, call in peers.items():
+        with _reporting(f"{case}: the peer {label}"):
+            name, us = label.partition("/")[0], microseconds(call, workload.copies, workload.ranks)
+            times[name] = min(us, times.get(name, us))
     if workload.floor_bytes:
         times["floor"] = floor_microseconds(*workload.floor_bytes)
     return {name: round(us, 2) for name, us in times.items()}
+
+
+@contextlib.contextmanager
+def _reporting(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        print(f"{subject} failed\n{traceback.format_exc()}", flush=True)

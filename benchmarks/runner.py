@@ -36,6 +36,7 @@ class Runner:
         rows, sweeps, all_right = read_rows(path), [], True
         speedups = Speedups()
         for case in self._chosen(suite):
+            measure.release_memory()
             workload = case.prepare(*map(self._kernel, case.other_specs))
             times = {label: _try_timing(kernel, workload) for label, kernel in self._candidates(case).items()}
             all_right &= all(isinstance(us, float) for us in times.values())
