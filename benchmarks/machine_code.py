@@ -16,9 +16,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.results import RECORDED
+from benchmarks.gemm_cases import Shape, shape_of
+from benchmarks.results import recorded_cases
 from benchmarks.suite import Spec
-from benchmarks.suites.gemm import Shape, shape_of
 from tests.cli.tool import ROOT, compile_to, warpsmith, write_spec
 from tests.kernels.gemm_oracle import FP8, MX, gemm
 from tests.kernels.quantized import ceil_div, element_bits
@@ -129,7 +129,7 @@ def study(recipe: Spec, arch: str = "sm_120a") -> list[Variant]:
 
 def decode_plans(recipe: Spec) -> Iterator[tuple[Shape, str, int]]:
     """The benchmark's shapes of up to 16 rows, each with its variant and its pieces of work."""
-    shapes = [shape_of(case) for case in RECORDED["us"] if case.startswith("fp8/")]
+    shapes = [shape_of(case) for case in recorded_cases("fp8/(dense|contiguous|masked)/.*")]
     for shape in (shape for shape in shapes if shape.rows <= 16):
         with tempfile.TemporaryDirectory() as folder:
             spec = write_spec(Path(folder), {"name": "k", **shape.spec(recipe)})

@@ -1,4 +1,4 @@
-"""Writes the performance page and its plot from the result files."""
+"""Writes the performance page and its plots from the result files."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks import launch
+from benchmarks.curves import largest_fall, plot_curves, series_of
 from benchmarks.results import RECORDED, Row, peer_times, read_rows
-from benchmarks.suite import Comparison, Suite
+from benchmarks.suite import Comparison, Curves, Suite
+from benchmarks.svg import save_svg
 
 INTRODUCTION = """\
 # Performance
@@ -32,7 +34,7 @@ class Table:
 
     def ratio(self, row: Row) -> float | None:
         times = peer_times(row)
-        rivals = [times[name] for name in self.comparison.against if name in times]
+        rivals = [times[name] for name in self.comparison.against or times.keys() - {"floor"} if name in times]
         return float(min(rivals) / row["us"]) if rivals else None
 
     @property
@@ -41,7 +43,7 @@ class Table:
 
     @property
     def against(self) -> str:
-        return " or ".join(self.comparison.against)
+        return " or ".join(self.comparison.against) or "the best peer"
 
 
 def markdown_table(header: list[str], lines: list[list[str]], text_columns: int) -> str:
@@ -91,7 +93,6 @@ def accuracy_section(path: Path) -> list[str]:
 
 
 def plot(tables: list[Table], path: Path) -> None:
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 1.1 + 0.34 * len(tables)), layout="constrained")
@@ -107,9 +108,36 @@ def plot(tables: list[Table], path: Path) -> None:
     axes.set_ylim(len(tables) - 0.5, -0.5)
     axes.grid(color="#e8e8e8")
     axes.spines[["top", "right"]].set_visible(False)
-    # The same results give the same bytes.
-    with rc_context({"svg.hashsalt": "warpsmith", "svg.fonttype": "none"}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None})
+    save_svg(figure, path)
+
+
+def curves_section(curves: Curves, rows: list[Row], path: Path) -> list[str]:
+    """Also writes the plot."""
+    if not (series := series_of(curves, rows)):
+        return []
+    plot_curves(series, curves.axis, path)
+    verdict = f"Our time never falls as {curves.axis} grows."
+    if fall := largest_fall(series):
+        verdict = (
+            f"The largest fall of our time as {curves.axis} grows is {fall.share:.1%}, "
+            f"from `{fall.before['case']}` to `{fall.after['case']}`."
+        )
+    return [
+        f"![Our time and each peer's, and the ratio to the best, against {curves.axis}]({path.name})\n",
+        f"{verdict}\n",
+    ]
+
+
+def case_sections(tables: list[Table], folded: bool) -> list[str]:
+    sections = [part for table in tables for part in (f"### {table.comparison.title}\n", case_table(table))]
+    if folded and sections:
+        return ["<details><summary>Every case</summary>\n", *sections, "</details>\n"]
+    return sections
+
+
+def tables_of(suite: Suite, rows: list[Row]) -> list[Table]:
+    tables = [Table(c, [row for row in rows if re.fullmatch(c.pattern, row["case"])]) for c in suite.comparisons]
+    return [table for table in tables if table.rows]
 
 
 def launch_section(results: Path) -> str:
@@ -122,12 +150,13 @@ def launch_section(results: Path) -> str:
 def write_page(suites: dict[str, Suite], results: Path, docs: Path) -> None:
     tables, sections = [], []
     for name, suite in suites.items():
-        rows = read_rows(results / f"{name}.json").values()
+        rows = list(read_rows(results / f"{name}.json").values())
         sections += [f"## {suite.title}\n", f"{suite.description}\n" if rows else "Not measured.\n"]
-        for comparison in suite.comparisons:
-            if matching := [row for row in rows if re.fullmatch(comparison.pattern, row["case"])]:
-                tables.append(Table(comparison, matching))
-                sections += [f"### {comparison.title}\n", case_table(tables[-1])]
+        if suite.curves:
+            sections += curves_section(suite.curves, rows, docs / f"performance-{name}.svg")
+        own = tables_of(suite, rows)
+        sections += case_sections(own, suite.folded)
+        tables += own
     sections += accuracy_section(results / "accuracy/transformers.json")
     compared = [table for table in tables if table.ratios]
     if not compared:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,10 @@ FOLDER = Path(__file__).parent / "results"
 RECORDED = json.loads((Path(__file__).parent / "recorded_peers.json").read_text())
 
 Row = dict[str, Any]
+
+
+def recorded_cases(pattern: str) -> list[str]:
+    return [case for case in RECORDED["us"] if re.fullmatch(pattern, case)]
 
 
 def read_rows(path: Path) -> dict[str, Row]:

@@ -48,7 +48,17 @@ class Comparison:
 
     title: str
     pattern: str
-    against: Sequence[str]
+    against: Sequence[str] = ()
+    """If empty, all the peers that each case has."""
+
+
+@dataclass
+class Curves:
+    """Cases that differ only in one size, which the page plots and searches for a time that falls as it grows."""
+
+    pattern: str
+    """Has the groups `size` and `series`."""
+    axis: str
 
 
 @dataclass
@@ -57,6 +67,9 @@ class Suite:
     description: str
     cases: Sequence[Case]
     comparisons: Sequence[Comparison]
+    curves: Curves | None = None
+    folded: bool = False
+    """The page shows the cases' tables only on a click."""
 
 
 def all_suites() -> dict[str, Suite]:
