@@ -51,6 +51,7 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   builder.setInsertionPointToStart(entry.addEntryBlock(builder));
 
   ThreadEmitter emitter(builder, kernel, target);
+  addAsyncCopyRules(emitter);
   addBufferRules(emitter);
   addControlRules(emitter);
   addConversionRules(emitter);

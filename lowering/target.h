@@ -62,6 +62,8 @@ struct Target {
   [[nodiscard]] bool hasFp8Conversions() const { return sm >= 89; }
   [[nodiscard]] bool hasFp4AndFp6Conversions() const { return sm >= 100; }
   [[nodiscard]] bool hasDependentLaunch() const { return sm >= 90; }
+  /// A tensor map may start before its tensor. Blackwell's TMA may touch more of a map than its boxes.
+  [[nodiscard]] bool hasRaggedTensorMaps() const { return sm == 90; }
   [[nodiscard]] bool hasMultimem() const { return sm >= 90; }
 };
 

@@ -93,10 +93,11 @@ Fault attributeFault(const Port& port, NamedAttribute attribute, ArrayRef<Port> 
   if (key == "signed") return getElementTypeOrSelf(port.type).isInteger(8) ? "" : "is not i8";
   if (key == "note") return isa<StringAttr>(value) ? "" : "needs text as its `note`";
   if (key == "replicated") return port.isOutput ? "is an output, which cannot be declared replicated" : "";
+  if (key == "constant") return port.isOutput ? "is an output, which cannot be declared constant" : "";
   if (key == "trailing") return trailingPlace(port) > 0 ? "" : "needs a whole number from 1 as `trailing`";
   if (key == "any_strides" || key == "sample") return "";
   return "has an attribute other than dims, default, optional, may_alias, any_strides, storage, unsigned, replicated, "
-         "signed, trailing, note and sample";
+         "signed, constant, trailing, note and sample";
 }
 
 }  // namespace

@@ -36,9 +36,10 @@ struct NamedSize {
 ///   storage = "..."     "packed_i32" or "swizzled_128x4".
 ///   unsigned            f8E4M3FN elements that are ue4m3 scales.
 ///   replicated          an input of a collective that the caller makes the same on every rank.
-///   trailing = 1        an argument that callers pass after all others, outputs included, in the order of these
-///   numbers. note = "..."        explains the shape in the runtime's messages. sample = ...        tells `warpsmith
-///   verify` what values to draw.
+///   constant            an input that the kernel before does not write, so it may be read ahead of the PDL wait.
+///   trailing = 1        an argument that callers pass after all others, in the order of these numbers.
+///   note = "..."        explains the shape in the runtime's messages.
+///   sample = ...        tells `warpsmith verify` what values to draw.
 struct Port {
   StringAttr name;
   Type type;

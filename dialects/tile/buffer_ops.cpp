@@ -74,7 +74,8 @@ LogicalResult AsyncCopyOp::verify() {
   const BufferType buffer = getBuffer().getType();
   const Type wanted =
       withLayout(RankedTensorType::get({buffer.rows()}, IntegerType::get(getContext(), 32)), laneLayout(buffer.rows()));
-  if (buffer.getSwizzle() == 0) return emitOpError() << "needs a swizzled buffer, not " << buffer;
+  if (getStep() ? buffer.getSwizzle() != 0 || buffer.elementBytes() != 4 : buffer.getSwizzle() == 0)
+    return emitOpError() << "needs a swizzled buffer, or a `step` and a plain one of words, not " << buffer;
   return getRows().getType() == wanted ? success() : emitOpError() << "needs its rows to be " << wanted;
 }
 

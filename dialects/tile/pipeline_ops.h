@@ -23,8 +23,10 @@ namespace warpsmith::tile {
 struct RingTraffic {
   explicit RingTraffic(Value ring);
 
-  /// The bytes that reach one stage asynchronously.
-  int64_t bytes = 0;
+  /// The bytes that a tile.cluster_sum sends to each block.
+  int64_t summedBytes = 0;
+  /// The roles that each fill some of a stage.
+  int64_t fillers = 0;
   /// The warps of one block that release each stage after reading it.
   int64_t readers = 0;
   /// Other blocks write to the ring, so a stage is free only once the whole cluster has released it.

@@ -81,8 +81,8 @@ def Tile_RoleBarrierOp : Tile_CheckedOp<"role_barrier"> {
 def Tile_RingOp : Tile_CheckedOp<"ring", [HasParent<"KernelOp">]> {
   let summary = "Sets aside a ring's buffers and barriers";
   let description = [{
-    One warp at a time fills a stage, and it is free again when all who read it have released it. The counts of arrivals
-    and of bytes follow from the ring's uses, and the phases from the cursors, so none of them is written down.
+    One warp of each filling role fills its own buffers of a stage, which is free again when all who read it have released
+    it. The counts of arrivals and of bytes follow from the ring's uses, and the phases from the cursors.
   }];
   let results = (outs Tile_RingType:$ring);
   let assemblyFormat = "attr-dict `:` type($ring)";
@@ -128,7 +128,7 @@ def Tile_AcquireOp : Tile_CheckedOp<"acquire", [
 }
 
 def Tile_ReleaseOp : Tile_CheckedOp<"release"> {
-  let summary = "Hands a stage to the other side. A filled one arrives once its TMA loads have";
+  let summary = "Hands a stage to the other side. A filled one arrives once its asynchronous copies have";
   let arguments = (ins Tile_Side:$side, Tile_RingType:$ring, Tile_CursorType:$cursor);
   let assemblyFormat = "$side $ring `[` $cursor `]` attr-dict `:` type($ring)";
 }
@@ -204,15 +204,19 @@ def Tile_CopyOp : Tile_CheckedOp<"copy"> {
   let assemblyFormat = "$address `into` $buffer attr-dict `:` type($buffer)";
 }
 
-def Tile_AsyncCopyOp : Tile_CheckedOp<"async_copy"> {
-  let summary = "Starts to fill a whole buffer with gathered rows, by cp.async. The release waits for it";
+def Tile_AsyncCopyOp : Tile_CheckedOp<"async_copy", [AttrSizedOperandSegments]> {
+  let summary = "Starts to fill a buffer with gathered rows, by cp.async. The stage arrives once they have";
   let description = [{
-    Row r comes from `address` + `rows[r]` x `stride`, which are multiples of 16. It is zeros if `rows[r]` is negative,
-    and after its first `bytes`. Lane r % 32 of the one warp holds `rows[r]`.
+    Row r comes from `address` + `rows[r]` x `stride`. It is zeros if `rows[r]` is negative, and after its first `bytes`.
+    Lane r % 32 of the one warp holds `rows[r]`. Rows from `count` on may be left as they were.
+
+    A swizzled buffer takes 16 aligned bytes at a time. Any other holds words, which lie `step` bytes apart in memory.
   }];
-  let arguments = (ins I64:$address, Tile_LaidOut:$rows, I64:$stride, I32:$bytes, Tile_BufferType:$buffer);
+  let arguments = (ins I64:$address, Tile_LaidOut:$rows, I64:$stride, I32:$bytes, Tile_BufferType:$buffer,
+                       Optional<I64>:$step, Optional<I32>:$count);
   let assemblyFormat = [{
-    $address `[` $rows `*` $stride `]` `bytes` $bytes `into` $buffer attr-dict `:` type($rows) `,` type($buffer)
+    $address `[` $rows `*` $stride `]` (`step` $step^)? (`count` $count^)? `bytes` $bytes `into` $buffer attr-dict
+    `:` type($rows) `,` type($buffer)
   }];
 }
 
@@ -220,7 +224,7 @@ def Tile_TmaStoreOp : Tile_CheckedOp<"tma_store"> {
   let summary = "Writes a tile to global memory in the background, clipped to the tensor";
   let description = [{
     The tile is cut into pieces of the type `piece`, whose panel is the map's box. The warps that hold a piece have
-    `slots` such buffers to themselves, and wait only for each other. A role has at most one of these ops.
+    `slots` such buffers to themselves, and wait only for each other. A role's stores all use the same memory for them.
   }];
   let arguments = (ins Tile_LaidOut:$value, Tile_TensorMap:$map, Variadic<I32>:$coordinates,
                        TypeAttrOf<Tile_BufferType>:$piece, ConfinedAttr<I64Attr, [IntPositive]>:$slots);

@@ -63,23 +63,31 @@ LogicalResult verifyBufferUse(AcquireOp acquire, ReleaseOp release, Operation* u
                                               : "is still in flight when its buffer is released");
 }
 
+/// Whether a role other than that of `fill` writes buffer `index` of the ring.
+bool isWrittenElsewhere(AcquireOp fill, size_t index) {
+  return llvm::any_of(acquiresOf(fill.getRing(), Side::Fill), [&](AcquireOp other) {
+    return other->getParentOfType<RoleOp>() != fill->getParentOfType<RoleOp>() && index < other->getNumResults() &&
+           !other->getResult(index).use_empty();
+  });
+}
+
 }  // namespace
 
 RingTraffic::RingTraffic(Value ring) {
-  for (AcquireOp acquire : acquiresOf(ring, Side::Fill))
-    for (Operation* user : acquire->getUsers())
-      if (auto load = dyn_cast<TmaLoadOp>(user)) {
-        bytes += load.getBuffer().getType().bytes();
-        crossesBlocks |= static_cast<bool>(load.getMulticast());
-      }
   DenseSet<Operation*> roles;
+  for (AcquireOp acquire : acquiresOf(ring, Side::Fill)) {
+    if (roles.insert(acquire->getParentOfType<RoleOp>()).second) ++fillers;
+    for (Operation* user : acquire->getUsers())
+      if (auto load = dyn_cast<TmaLoadOp>(user)) crossesBlocks |= static_cast<bool>(load.getMulticast());
+  }
   for (AcquireOp acquire : acquiresOf(ring, Side::Drain))
     if (auto role = acquire->getParentOfType<RoleOp>(); roles.insert(role).second)
       readers += (acquire.getShared() ? threadsOf(role) : role.getThreadsAttr().getInt()) / kLanes;
   for (Operation* user : ring.getUsers())
     if (auto sum = dyn_cast<ClusterSumOp>(user)) {
-      for (const Value part : sum.getParts()) bytes += ShapedType::getNumElements(fuse::shapeOf(part)) * 4;
+      for (const Value part : sum.getParts()) summedBytes += ShapedType::getNumElements(fuse::shapeOf(part)) * 4;
       readers = sum->getParentOfType<RoleOp>().getThreadsAttr().getInt() / kLanes;
+      fillers = 1;
       crossesBlocks = true;
     }
 }
@@ -108,9 +116,7 @@ LogicalResult RoleOp::verify() {
   if (getThreads() % kLanes != 0) return emitOpError() << "needs whole warps, not " << getThreads() << " threads";
   if (getBody()->getNumArguments() != 1 || !getBody()->getArgument(0).getType().isInteger(32))
     return emitOpError() << "needs one i32 argument, the team's number";
-  int64_t stores = 0;
-  getBody()->walk([&](TmaStoreOp) { ++stores; });
-  return stores > 1 ? emitOpError() << "has more than one tile.tma_store" : success();
+  return success();
 }
 
 LogicalResult RoleBarrierOp::verify() {
@@ -128,24 +134,25 @@ LogicalResult RingOp::verify() {
   if (fills.empty()) return emitOpError() << "is never filled, so its readers would wait for ever";
   if (drains.empty()) return emitOpError() << "is never drained, so its writer would wait for ever";
 
-  auto filler = fills.front()->getParentOfType<RoleOp>();
-
+  DenseSet<Operation*> fillers;
   for (AcquireOp fill : fills) {
-    if (fill->getParentOfType<RoleOp>() != filler) return emitOpError() << "is filled by two roles";
-    if (fills.size() > 1 && llvm::any_of(fill->getUsers(), llvm::IsaPred<TmaLoadOp>))
-      return emitOpError() << "takes TMA loads, so it must be filled in one place";
+    auto role = fill->getParentOfType<RoleOp>();
+    fillers.insert(role);
+    // A team that ran more than a lap ahead would take an old phase for its own.
+    if (role && role.getTeamsAttr() && role.getTeamsAttr().getInt() > getType().getStages())
+      return emitOpError() << "has " << getType().getStages() << " stages for " << role.getTeams()
+                           << " teams that fill it";
+    for (const OpResult buffer : fill->getResults())
+      if (!buffer.use_empty() && isWrittenElsewhere(fill, buffer.getResultNumber()))
+        return emitOpError() << "has a buffer that is filled by two roles";
   }
   DenseMap<Operation*, bool> shares;
   for (AcquireOp drain : drains) {
     auto role = drain->getParentOfType<RoleOp>();
-    if (role == filler) return emitOpError() << "is drained by the role that fills it";
+    if (fillers.contains(role)) return emitOpError() << "is drained by the role that fills it";
     if (shares.try_emplace(role, drain.getShared()).first->second != drain.getShared())
       return emitOpError() << "is drained both by one team and by all teams of a role";
   }
-  // A team that ran more than a lap ahead would take an old phase for its own.
-  if (filler && filler.getTeamsAttr() && filler.getTeamsAttr().getInt() > getType().getStages())
-    return emitOpError() << "has " << getType().getStages() << " stages for " << filler.getTeams()
-                         << " teams that fill it";
   return success();
 }
 
@@ -159,8 +166,8 @@ LogicalResult AcquireOp::verify() {
     return emitOpError() << "has no release of the same stage and side after it, so the other side would wait for ever";
   for (Operation* user : (*this)->getUsers())
     if (failed(verifyBufferUse(*this, release, user))) return failure();
-  for (const Value buffer : getBuffers())
-    if (getSide() == Side::Fill && buffer.use_empty())
+  for (const OpResult buffer : getBuffers())
+    if (getSide() == Side::Fill && buffer.use_empty() && !isWrittenElsewhere(*this, buffer.getResultNumber()))
       return emitOpError() << "leaves " << buffer.getType() << " unwritten";
   return success();
 }

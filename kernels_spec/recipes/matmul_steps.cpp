@@ -36,7 +36,9 @@ std::vector<Key> matmulScheduleKeys() {
           Key::boolean("multicast_b", "Pairs of blocks load their weights for each other."),
           Key::integer("raster", 1, 128, "Tiles of tokens that go through the weights together."),
           Key::boolean("streaming", "The weights are the first to leave the second-level cache."),
-          Key::boolean("tma_store", "Write whole tiles of the output through shared memory.")};
+          Key::boolean("tma_store", "Write whole tiles of the output through shared memory."),
+          Key::integer("narrowest", 8, 256, "A tile with few tokens takes a swapped MMA of down to so many."),
+          Key::boolean("prefetch", "Constant weights start to load ahead of the PDL wait.")};
 }
 
 LogicalResult verifyFactorKeys(const Entry& entry) {

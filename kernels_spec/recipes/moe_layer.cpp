@@ -67,11 +67,20 @@ class Layer : public fuse::KernelBuilder {
     const FailureOr<ExpertOrder> order = ExpertOrder::add(*this, routing->ids, experts, /*align=*/1, entry_);
     if (failed(order)) return failure();
 
-    const SmallVector<Value> stored =
-        addStage(*this, "permute",
-                 {order->scatter(*this, tokens->values), order->scatter(*this, tokens->scales), order->offsets,
-                  order->places, routing->weights, convert(routing->ids, route_.type("index_type"))});
-    rows_ = {stored[0], stored[1]};
+    // Other scales may go with a mainloop that needs its tokens in order. With one expert a token, a copy costs no more.
+    const bool gathers = a_.scale.isF32() && fuse::shapeOf(routing->ids).back() > 1;
+    SmallVector<Value> kept = {gathers ? tokens->values : order->scatter(*this, tokens->values),
+                               gathers ? tokens->scales : order->scatter(*this, tokens->scales),
+                               order->offsets,
+                               order->places,
+                               routing->weights,
+                               convert(routing->ids, route_.type("index_type"))};
+    if (gathers) kept.push_back(order->scatter(*this, iota({kRows}, 0, getI32Type())));
+    const SmallVector<Value> stored = addStage(*this, "permute", kept);
+    const auto inOrder = [&](Value table) -> Value {
+      return gathers ? fuse::GatherOp::create(*this, table.getType(), table, stored.back()) : table;
+    };
+    rows_ = {inOrder(stored[0]), inOrder(stored[1])};
     offsets_ = stored[2];
     places_ = stored[3];
     routing_ = {stored[4], stored[5]};

@@ -1,4 +1,4 @@
-// tile.read, tile.write and tile.async_copy. Fragments of the tensor cores move as whole matrices; anything else
+// tile.read and tile.write. Fragments of the tensor cores move as whole matrices; anything else
 // element by element, with alignments that let LLVM join neighbours.
 //
 // An element's place is that of its thread combined with that of its register. A layout's digits never carry into each
@@ -90,36 +90,6 @@ LogicalResult emitWrite(ThreadEmitter& e, tile::WriteOp op) {
     if (fuse::isNarrowFloat(value.getType())) return writeCodes(e, op, access);
     access.write(matrixOffsets(value, op.getOrigin()), e.registersOf(value), e.elementPredicates(value));
   });
-  return success();
-}
-
-/// Up to 8 lanes copy one line of 128 bytes, and get their row's index from the lane that holds it.
-LogicalResult emitAsyncCopy(ThreadEmitter& e, tile::AsyncCopyOp op) {
-  if (!e.target().has(CopyEngine::CpAsync))
-    return op.emitOpError() << "needs cp.async, which " << e.target().name << " lacks";
-  const tile::BufferType type = op.getBuffer().getType();
-  const int64_t across = type.panelBytes() / kChunkBytes;
-  const int64_t down = tile::kLanes / across;
-  const tile::Layout layout(
-      {{Axis::Register, kChunkBytes / type.elementBytes(), 1}, {Axis::Lane, across, 1}, {Axis::Lane, down, 0}});
-  BufferAccess access(e, type, e.scalarOf(op.getBuffer()), layout);
-  const Value ownRow = e.threadOffset(layout, 0);
-  const Value ownByte = e.mul(e.threadOffset(layout, 1), type.elementBytes());
-  const Value start = e.add(e.scalarOf(op.getAddress()), e.zeroExtend(ownByte, e.getI64Type()));
-  const Value left = e.sub(e.scalarOf(op.getBytes()), ownByte);
-  for (int64_t row = 0; row < type.rows(); row += down) {
-    const Value index =
-        e.shuffleFrom(e.registersOf(op.getRows())[row / tile::kLanes], e.add(ownRow, row % tile::kLanes));
-    const Value from = e.add(start, e.mul(e.zeroExtend(e.max(index, 0), e.getI64Type()), e.scalarOf(op.getStride())));
-    emitIf(e, row + down > type.rows() ? e.less(ownRow, type.rows() - row) : Value(), [&] {
-      for (int64_t column = 0; column < type.columns(); column += type.panelColumns()) {
-        const int64_t byte = column * type.elementBytes();
-        const Value size = e.select(e.less(index, 0), 0, e.min(e.max(e.sub(left, byte), 0), kChunkBytes));
-        e.ptx("cp.async.cg.shared.global [$0], [$1+" + Twine(byte) + "], 16, $2;", {},
-              {access.pointerTo({row, column}), from, size}, Effects::Memory);
-      }
-    });
-  }
   return success();
 }
 
@@ -248,7 +218,6 @@ void BufferAccess::write(ArrayRef<Coordinates> offsets, ArrayRef<Value> values, 
 void addBufferRules(ThreadEmitter& emitter) {
   emitter.addRule(emitRead);
   emitter.addRule(emitWrite);
-  emitter.addRule(emitAsyncCopy);
 }
 
 }  // namespace warpsmith

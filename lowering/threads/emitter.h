@@ -19,6 +19,8 @@ struct Team {
   Value barrier;
   /// In a role: which of its teams this is, and the warp's place in the team. ptxas knows that a warp agrees on them.
   Value number, uniformWarp;
+  /// In a role with TMA stores: the shared memory that they go through.
+  Value storeSlots;
 };
 
 /// Rewrites the body of a tile.kernel as the code of one thread. Each family of ops adds its rules from its own file.

@@ -26,6 +26,9 @@ void fenceScheduling(PtxBuilder& builder);
 /// Orders the ordinary accesses to shared memory so far before those of TMA and wgmma.
 void fenceAsyncProxy(PtxBuilder& builder);
 
+/// The memory that a role's tile.tma_store ops share. Null if it has none.
+Value allocateStoreSlots(ThreadEmitter& emitter, tile::RoleOp role);
+
 /// Addresses the elements of a tile that lies in a buffer.
 class BufferAccess {
  public:

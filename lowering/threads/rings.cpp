@@ -71,7 +71,7 @@ LogicalResult emitRing(ThreadEmitter& e, tile::RingOp op) {
   emitIf(e, e.equal(e.threadIndex(), firstFillingThread(op)), [&] {
     for (int64_t i = 0; i < 2 * stages; ++i)
       e.ptx(
-          llvm::formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};", i * kMbarrierBytes, i < stages ? 1 : releases),
+          llvm::formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};", i * kMbarrierBytes, i < stages ? traffic.fillers : releases),
           {}, addresses.back(), Effects::Memory);
   });
   return success();
@@ -100,6 +100,22 @@ LogicalResult emitProbe(ThreadEmitter& e, tile::ProbeOp op) {
   return success();
 }
 
+/// Whether any acquire of the ring gives its buffer `index` to an op of this kind.
+template <class Op>
+bool isUsedBy(Value ring, size_t index) {
+  return llvm::any_of(ring.getUsers(), [&](Operation* user) {
+    return isa<tile::AcquireOp>(user) && llvm::any_of(user->getResult(index).getUsers(), llvm::IsaPred<Op>);
+  });
+}
+
+/// cp.async writes through the generic proxy after its producer has moved on, so the fence is the reader's.
+bool feedsCopiesToWgmma(tile::AcquireOp acquire) {
+  return llvm::any_of(acquire.getBuffers(), [&](OpResult buffer) {
+    return llvm::any_of(buffer.getUsers(), tile::startsAsyncMma) &&
+           isUsedBy<tile::AsyncCopyOp>(acquire.getRing(), buffer.getResultNumber());
+  });
+}
+
 LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
   // A new barrier counts the phase before its first as complete, so on the first lap every stage is free.
@@ -109,6 +125,7 @@ LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
     emitIf(e, e.bitXor(e.scalarOf(op.getReady()), 1), [&] { wait(e, stage.full, stage.parity); });
   else
     wait(e, stage.full, stage.parity);
+  if (feedsCopiesToWgmma(op) && !getenv("NOFENCE")) fenceAsyncProxy(e);
   for (auto [buffer, first] : llvm::zip(op.getBuffers(), e.registersOf(op.getRing()))) {
     const int64_t bytes = cast<tile::BufferType>(buffer.getType()).alignedBytes();
     // The upper bits of an address name the block in its cluster.
@@ -117,14 +134,6 @@ LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
                     e.add(firstChunk, e.mul(stage.index, bytes / 16))});
   }
   return success();
-}
-
-/// Whether any acquire of the ring gives its buffer `index` to an op of this kind.
-template <class Op>
-bool isUsedBy(Value ring, size_t index) {
-  return llvm::any_of(ring.getUsers(), [&](Operation* user) {
-    return isa<tile::AcquireOp>(user) && llvm::any_of(user->getResult(index).getUsers(), llvm::IsaPred<Op>);
-  });
 }
 
 /// Whether all that is computed from `op` goes into wgmmas that have been waited for at `release`.
@@ -136,36 +145,40 @@ bool endsInWgmma(Operation* op, tile::ReleaseOp release) {
   });
 }
 
+tile::AcquireOp acquireOf(tile::ReleaseOp release) {
+  for (Operation* user : release.getRing().getUsers())
+    if (auto acquire = dyn_cast<tile::AcquireOp>(user); acquire && tile::releaseOf(acquire) == release) return acquire;
+  llvm_unreachable("a release is verified to follow its acquire");
+}
+
 /// An arrival orders ordinary accesses only before other ordinary ones. TMA may overwrite what an ld.shared or ldmatrix
 /// is still reading, since ptxas sinks the arithmetic that uses it, mma.sync included, below the arrival. And a wgmma
 /// may miss a store. A tile.copy has its own fence.
 bool needsProxyFence(tile::ReleaseOp release) {
-  for (Operation* user : release.getRing().getUsers()) {
-    auto acquire = dyn_cast<tile::AcquireOp>(user);
-    if (!acquire || tile::releaseOf(acquire) != release) continue;
-    for (auto [index, buffer] : llvm::enumerate(acquire.getBuffers()))
-      for (Operation* access : buffer.getUsers()) {
-        if (isa<tile::ReadOp>(access) && isUsedBy<tile::TmaLoadOp>(release.getRing(), index) &&
-            !endsInWgmma(access, release))
-          return true;
-        if (isa<tile::WriteOp, tile::AsyncCopyOp>(access) && isUsedBy<tile::MmaOp>(release.getRing(), index))
-          return true;
-      }
-  }
+  for (auto [index, buffer] : llvm::enumerate(acquireOf(release).getBuffers()))
+    for (Operation* access : buffer.getUsers()) {
+      if (isa<tile::ReadOp>(access) && isUsedBy<tile::TmaLoadOp>(release.getRing(), index) &&
+          !endsInWgmma(access, release))
+        return true;
+      if (isa<tile::WriteOp>(access) && isUsedBy<tile::MmaOp>(release.getRing(), index)) return true;
+    }
   return false;
+}
+
+int64_t tmaBytesOf(tile::AcquireOp fill) {
+  int64_t bytes = 0;
+  for (Operation* user : fill->getUsers())
+    if (auto load = dyn_cast<tile::TmaLoadOp>(user)) bytes += load.getBuffer().getType().bytes();
+  return bytes;
 }
 
 LogicalResult emitRelease(ThreadEmitter& e, tile::ReleaseOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
-  const tile::RingTraffic traffic(op.getRing());
-  const auto isCopied = [&](size_t index) { return isUsedBy<tile::AsyncCopyOp>(op.getRing(), index); };
-  if (op.getSide() == tile::Side::Fill && llvm::any_of(llvm::seq(op.getRing().getType().getBuffers().size()), isCopied))
-    e.ptx("cp.async.wait_all;", {}, {}, Effects::Memory);
   if (needsProxyFence(op)) fenceAsyncProxy(e);
   e.warpBarrier();  // One lane speaks for the accesses of all.
   if (op.getSide() == tile::Side::Fill)
-    arrive(e, e.equal(e.lane(), 0), stage.full, traffic.bytes);
-  else if (traffic.crossesBlocks)
+    arrive(e, e.equal(e.lane(), 0), stage.full, tmaBytesOf(acquireOf(op)));
+  else if (tile::RingTraffic(op.getRing()).crossesBlocks)
     arriveInCluster(e, stage.free);
   else
     arrive(e, e.equal(e.lane(), 0), stage.free);
@@ -174,7 +187,7 @@ LogicalResult emitRelease(ThreadEmitter& e, tile::ReleaseOp op) {
 
 LogicalResult emitInvite(ThreadEmitter& e, tile::InviteOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
-  arrive(e, e.equal(e.team().thread, 0), stage.full, tile::RingTraffic(op.getRing()).bytes);
+  arrive(e, e.equal(e.team().thread, 0), stage.full, tile::RingTraffic(op.getRing()).summedBytes);
   e.warpBarrier();
   arriveInCluster(e, stage.free);
   return success();

@@ -79,7 +79,7 @@ class RoleDispatch {
     const Value warp = e.sub(warp_, firstWarp);
     const Value number = role.getTeams() == 1 ? e.i32(0) : e.divUnsigned(warp, warps);
     e.setTeam({e.remUnsigned(e.sub(e.threadIndex(), firstWarp * kLanes), warps * kLanes), warps,
-               e.add(number, nextBarrier_), number, e.remUnsigned(warp, warps)});
+               e.add(number, nextBarrier_), number, e.remUnsigned(warp, warps), allocateStoreSlots(e, role)});
     if (warps > 1) nextBarrier_ += role.getTeamsAttr().getInt();
     e.bind(role.getBody()->getArgument(0), number);
 

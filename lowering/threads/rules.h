@@ -5,6 +5,7 @@
 
 namespace warpsmith {
 
+void addAsyncCopyRules(ThreadEmitter& emitter);
 void addBufferRules(ThreadEmitter& emitter);
 void addControlRules(ThreadEmitter& emitter);
 void addConversionRules(ThreadEmitter& emitter);

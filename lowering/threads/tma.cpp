@@ -88,31 +88,50 @@ LogicalResult emitCopy(ThreadEmitter& e, tile::CopyOp op) {
   return success();
 }
 
-/// A crew is the warps that hold the same pieces. It fills some of its slots, and one lane sends them off.
+/// What all of a role's stores need together.
+struct RoleStores {
+  explicit RoleStores(tile::RoleOp role) {
+    role.walk([&](tile::TmaStoreOp op) {
+      const BufferType piece = op.getPiece();
+      const int64_t warps = tile::warpsOfPiece(tile::layoutOf(op.getValue()), piece);
+      ++count;
+      mostWarps = std::max(mostWarps, warps);
+      alignment = std::max(alignment, piece.alignment());
+      bytesOfWarp = std::max(bytesOfWarp, op.getSlotsAttr().getInt() * piece.alignedBytes() / warps);
+      step = std::max(step, piece.alignment() / warps);
+    });
+    bytesOfWarp = llvm::divideCeilSigned(bytesOfWarp, step) * step;
+  }
+
+  int64_t count = 0, mostWarps = 1, alignment = 1, bytesOfWarp = 0, step = 1;
+};
+
+/// The warps that hold the same pieces fill some of their slots, and one lane sends them off.
 class PieceStore {
  public:
   PieceStore(ThreadEmitter& e, tile::TmaStoreOp op)
       : emitter_(&e),
         op_(op),
+        all_(op->getParentOfType<tile::RoleOp>()),
         piece_(op.getPiece()),
         layout_(tile::layoutOf(op.getValue())),
-        crewWarps_(tile::warpsOfPiece(layout_, piece_)),
-        crew_(e.divUnsigned(e.add(e.mul(e.team().number, e.team().warps), e.team().uniformWarp), crewWarps_)) {
-    const int64_t crews = op->getParentOfType<tile::RoleOp>().getTeamsAttr().getInt() * e.team().warps / crewWarps_;
-    const int64_t slots = op.getSlotsAttr().getInt();
-    slots_ =
-        e.advance(e.sharedMemory(e.allocator().allocate(piece_, crews * slots)), e.mul(crew_, slots * piece_.bytes()));
-  }
+        pieceWarps_(tile::warpsOfPiece(layout_, piece_)),
+        slots_(e.advance(e.team().storeSlots, e.mul(groupOf(pieceWarps_), pieceWarps_ * all_.bytesOfWarp))) {}
 
   LogicalResult run() {
     const SmallVector<Piece> pieces = cut();
     const int64_t count = std::ssize(pieces);
     const int64_t slots = std::min(op_.getSlotsAttr().getInt(), count);
-    if (count % slots != 0) return op_.emitOpError() << "needs its slots to divide a crew's " << count << " pieces";
+    if (count % slots != 0) return op_.emitOpError() << "needs its slots to divide the " << count << " pieces of a warp";
     // With too few slots for the tile, half of them fill while the other half empties.
     const int64_t batch = slots < count && slots % 2 == 0 ? slots / 2 : slots;
-    for (int64_t first = 0; first < count; first += batch)
-      store(ArrayRef(pieces).slice(first, batch), first % slots, slots / batch - 1);
+    for (int64_t first = 0; first < count; first += batch) {
+      if (first == 0 && all_.count > 1)
+        waitForAllSlots();
+      else
+        waitForSlots(slots / batch - 1);
+      store(ArrayRef(pieces).slice(first, batch), first % slots);
+    }
     return success();
   }
 
@@ -135,25 +154,44 @@ class PieceStore {
     return llvm::to_vector_of<Piece>(llvm::make_second_range(pieces));
   }
 
-  void synchronize() {
-    if (crewWarps_ == 1) return emitter_->warpBarrier();
-    emitter_->barrier(emitter_->add(crew_, kFirstWarpgroupBarrier), crewWarps_ * tile::kLanes);
+  /// The number of this warp's group of so many, in the role.
+  Value groupOf(int64_t warps) {
+    ThreadEmitter& e = *emitter_;
+    return e.divUnsigned(e.add(e.mul(e.team().number, e.team().warps), e.team().uniformWarp), warps);
+  }
+
+  void synchronize(int64_t warps) {
+    if (warps == 1) return emitter_->warpBarrier();
+    emitter_->barrier(emitter_->add(groupOf(warps), kFirstWarpgroupBarrier), warps * tile::kLanes);
   }
 
   void asLeader(function_ref<void()> body) {
     ThreadEmitter& e = *emitter_;
-    emitIf(e, e.equal(e.remUnsigned(e.team().uniformWarp, crewWarps_), 0), [&] { emitElected(e, body); });
+    emitIf(e, e.equal(e.remUnsigned(e.team().uniformWarp, pieceWarps_), 0), [&] { emitElected(e, body); });
   }
 
-  void store(ArrayRef<Piece> pieces, int64_t firstSlot, int64_t batchesInFlight) {
+  void waitForReads(int64_t batchesInFlight) {
+    emitter_->ptx("cp.async.bulk.wait_group.read " + Twine(batchesInFlight) + ";", {}, {}, Effects::Memory);
+  }
+
+  void waitForSlots(int64_t batchesInFlight) {
+    asLeader([&] { waitForReads(batchesInFlight); });
+    synchronize(pieceWarps_);
+  }
+
+  /// The store before may have been another op, which cut the same memory into other slots.
+  void waitForAllSlots() {
+    emitElected(*emitter_, [&] { waitForReads(0); });
+    synchronize(all_.mostWarps);
+  }
+
+  void store(ArrayRef<Piece> pieces, int64_t firstSlot) {
     ThreadEmitter& e = *emitter_;
-    auto slot = [&](size_t i) { return e.advance(slots_, (firstSlot + i) * piece_.bytes()); };
-    asLeader([&] { e.ptx("cp.async.bulk.wait_group.read " + Twine(batchesInFlight) + ";", {}, {}, Effects::Memory); });
-    synchronize();
+    auto slot = [&](size_t i) { return e.advance(slots_, (firstSlot + i) * piece_.alignedBytes()); };
     for (auto [i, piece] : llvm::enumerate(pieces))
       BufferAccess(e, piece_, slot(i), layout_).write(piece.offsets, piece.values, {});
     fenceAsyncProxy(e);
-    synchronize();
+    synchronize(pieceWarps_);
     asLeader([&] {
       for (auto [i, piece] : llvm::enumerate(pieces)) send(piece, slot(i));
       e.ptx("cp.async.bulk.commit_group;", {}, {}, Effects::Memory);
@@ -176,15 +214,23 @@ class PieceStore {
 
   ThreadEmitter* emitter_;
   tile::TmaStoreOp op_;
+  RoleStores all_;
   BufferType piece_;
   tile::Layout layout_;
-  int64_t crewWarps_;
-  Value crew_, slots_;
+  int64_t pieceWarps_;
+  Value slots_;
 };
 
 LogicalResult emitStore(ThreadEmitter& e, tile::TmaStoreOp op) { return PieceStore(e, op).run(); }
 
 }  // namespace
+
+Value allocateStoreSlots(ThreadEmitter& emitter, tile::RoleOp role) {
+  const RoleStores stores(role);
+  const auto warps = static_cast<int64_t>(role.getTeams() * role.getThreads()) / tile::kLanes;
+  if (stores.count == 0) return {};
+  return emitter.sharedMemory(emitter.allocator().allocate(warps * stores.bytesOfWarp, stores.alignment));
+}
 
 void fenceAsyncProxy(PtxBuilder& builder) { builder.ptx("fence.proxy.async.shared::cta;", {}, {}, Effects::Memory); }
 

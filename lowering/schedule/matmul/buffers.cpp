@@ -12,6 +12,7 @@ using tile::BufferType;
 using tile::RingType;
 
 constexpr int64_t kWidestSwizzle = 128;
+constexpr int64_t kMostAlignment = 8 * kWidestSwizzle;
 constexpr int64_t kWarpRows = 16;
 constexpr int64_t kWorkItemWords = 8;
 
@@ -104,11 +105,16 @@ int64_t piecesToStore(const Problem& problem, const Plan& plan) {
   return plan.tileM / plan.passM() * (plan.weights() / outputPiece(problem, plan).columns());
 }
 
+int64_t storeBytes(const Problem& problem, const Plan& plan) {
+  const int64_t storers = plan.consumers() * plan.warpgroups * (plan.swapped ? 1 : tile::kWarpgroupWarps);
+  return storers * plan.storeSlots * outputPiece(problem, plan).alignedBytes();
+}
+
 int64_t sharedBytes(const Problem& problem, const Plan& plan) {
   tile::SharedMemory memory;
   for (const RingDeclaration& ring : ringsOf(problem, plan)) memory.allocate(ring.type);
-  const int64_t storers = plan.consumers() * plan.warpgroups * (plan.swapped ? 1 : tile::kWarpgroupWarps);
-  if (plan.storeSlots > 0) memory.allocate(outputPiece(problem, plan), storers * plan.storeSlots);
+  if (plan.storeSlots > 0) memory.allocate(storeBytes(problem, plan), kMostAlignment);
+  for (const Plan& narrow : plan.narrower) memory.allocate(epilogueScratch(problem, narrow));
   for (const Loader* loader : plan.loaders) memory.allocate(loader->scratchBytes(plan));
   return memory.bytes() + epilogueScratch(problem, plan);
 }

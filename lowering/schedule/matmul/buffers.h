@@ -55,6 +55,9 @@ tile::BufferType outputPiece(const Problem& problem, const Plan& plan);
 /// How many of them that warp or warpgroup has in a tile.
 int64_t piecesToStore(const Problem& problem, const Plan& plan);
 
+/// Of all the slots that these pieces pass through.
+int64_t storeBytes(const Problem& problem, const Plan& plan);
+
 /// What a block needs, with room for what its ops exchange between threads.
 int64_t sharedBytes(const Problem& problem, const Plan& plan);
 

@@ -1,6 +1,31 @@
 #include "lowering/schedule/matmul/context.h"
 
 namespace warpsmith::matmul {
+namespace {
+
+// Both from the innermost axis out. That one has no stride.
+Values tmaSizes(ProgramBuilder& host, Value tensor, int64_t columns) {
+  Values sizes = {host.i64(columns)};
+  for (int64_t axis = fuse::rankOf(tensor) - 2; axis >= 0; --axis) sizes.push_back(host.size(tensor, axis));
+  return sizes;
+}
+
+Values tmaStrides(ProgramBuilder& host, const fuse::Port& port) {
+  Values strides;
+  for (int64_t axis = fuse::rankOf(port.value) - 2; axis >= 0; --axis) strides.push_back(tmaStride(host, port, axis));
+  return strides;
+}
+
+Value encodeMap(ProgramBuilder& host, Value address, ValueRange sizes, ValueRange strides, tile::BufferType buffer,
+                int64_t rows) {
+  constexpr int64_t kL2Promotion = 256;
+  SmallVector<int64_t> box = {buffer.panelColumns(), rows};
+  box.resize(sizes.size(), 1);
+  return host::TensorMapOp::create(host, host.getType<host::TensorMapType>(), address, sizes, strides, box,
+                                   buffer.elementBytes(), buffer.getSwizzle(), kL2Promotion);
+}
+
+}  // namespace
 
 Value blockIndex(fuse::Builder& b) { return tile::BlockIndexOp::create(b, b.getI32Type(), 0); }
 
@@ -33,20 +58,28 @@ Value Context::rowCount() const {
 }
 
 Value Context::tensorMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows) const {
-  Values strides;
-  for (int64_t axis = fuse::rankOf(port.value) - 2; axis >= 0; --axis) strides.push_back(tmaStride(host, port, axis));
-  return tensorMap(host.address(port), port.value, strides, columns, buffer, rows);
+  return tensorMap(host.address(port), port.value, tmaStrides(host, port), columns, buffer, rows);
 }
 
 Value Context::tensorMap(Value address, Value like, ValueRange strides, int64_t columns, tile::BufferType buffer,
                          int64_t rows) const {
-  constexpr int64_t kL2Promotion = 256;
-  Values sizes = {host.i64(columns)};
-  for (int64_t axis = fuse::rankOf(like) - 2; axis >= 0; --axis) sizes.push_back(host.size(like, axis));
-  SmallVector<int64_t> box = {buffer.panelColumns(), rows};
-  box.resize(sizes.size(), 1);
-  return host::TensorMapOp::create(host, host.getType<host::TensorMapType>(), address, sizes, strides, box,
-                                   buffer.elementBytes(), buffer.getSwizzle(), kL2Promotion);
+  return encodeMap(host, address, tmaSizes(host, like, columns), strides, buffer, rows);
+}
+
+/// The rows get two axes of one stride. The inner is as long as a tile, and the outer slides it along the tensor until
+/// it ends with the tile's last row. The map starts a tile before the tensor, but no box does.
+std::pair<Value, Values> Context::raggedTile(const fuse::Port& port, int64_t columns, tile::BufferType buffer,
+                                             const WorkItem& item) const {
+  Values sizes = tmaSizes(host, port.value, columns);
+  Values strides = tmaStrides(host, port);
+  const Value rowStride = strides.front();
+  sizes[1] = host.add(sizes[1], 1);
+  sizes.insert(sizes.begin() + 1, host.i64(plan.tokens()));
+  strides.insert(strides.begin(), rowStride);
+  const Value address = host.sub(host.address(port), host.mul(rowStride, plan.tokens()));
+  Values corner = {b.add(item.row, item.rows), b.sub(plan.tokens(), item.rows), item.column};
+  if (fuse::rankOf(port.value) == 3) corner.insert(corner.begin(), item.group);
+  return {encodeMap(host, address, sizes, strides, buffer, buffer.rows()), corner};
 }
 
 }  // namespace warpsmith::matmul

@@ -52,6 +52,8 @@ struct Context {
   [[nodiscard]] Value rank() const { return b.remUnsigned(blockIndex(b), plan.cluster()); }
   /// Of this block's share of k.
   [[nodiscard]] Value firstStep() const { return plan.splitK > 1 ? b.mul(rank(), plan.steps) : b.i32(0); }
+  /// Whether a tile's stages reach beyond the last k.
+  [[nodiscard]] bool overrunsK() const { return plan.steps * plan.splitK * plan.tileK != problem.k; }
   /// The coordinates of a row and a column in a tensor of this rank, which has a group ahead of them if it is 3.
   static Values coordinates(int64_t rank, Value group, Value row, Value column) {
     return rank == 3 ? Values{group, row, column} : Values{row, column};
@@ -60,6 +62,9 @@ struct Context {
   [[nodiscard]] Value tensorMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows) const;
   [[nodiscard]] Value tensorMap(Value address, Value like, ValueRange strides, int64_t columns, tile::BufferType buffer,
                                 int64_t rows) const;
+  /// A map through which TMA clips a tile where its group ends, and the corner of an item's tile in it.
+  [[nodiscard]] std::pair<Value, Values> raggedTile(const fuse::Port& port, int64_t columns, tile::BufferType buffer,
+                                                    const WorkItem& item) const;
   [[nodiscard]] Value laidOut(Value tile, const tile::Layout& layout) const { return layOut(b, tile, layout); }
 
   // NOLINTBEGIN(cppcoreguidelines-avoid-const-or-ref-data-members)

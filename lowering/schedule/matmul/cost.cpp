@@ -37,7 +37,7 @@ double estimateClocks(const Problem& problem, const Plan& plan, Load load) {
   double fetch = real(plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) * kLongestSum / rates.l2Bytes;
   for (const Loader* loader : plan.loaders) fetch += loader->clocks(problem, plan, load.rows);
   const double finish = plan.splitK > 1 ? 300 + 4 * outputs / rates.dsmemBytes : outputs / kOutputsAClock;
-  const bool isInStep = load.copiesScales && copiesTokenScales(problem, plan) && waves == 1 && plan.splitK == 1 &&
+  const bool isInStep = !plan.swapped && waves == 1 && plan.splitK == 1 &&
                         plan.weightScales == ScaleSpan::Tile && !problem.scalesWeightsLast() && plan.steps >= 32 &&
                         plan.tileM + plan.tileN <= 160;
   const double compute =

@@ -71,28 +71,30 @@ void bindBand(const Context& c, RowTiler& body, const WorkItem& item, Value valu
   body.bind(value, b.slice(seed, 0, body.placementOf(value).shape.back()));
 }
 
-/// TMA clips a tile at the tensor's edges, but knows nothing of where a group ends.
 void storeMainOutput(const Context& c, RowTiler& body, const WorkItem& item, const tile::Layout& layout) {
   fuse::Builder& b = c.b;
-  const fuse::Port& port = *c.problem.mainOutput;
+  const Problem& problem = c.problem;
+  const fuse::Port& port = *problem.mainOutput;
   const Value value = body.get(port.value);
-  auto fromRegisters = [&] {
+  const auto fromRegisters = [&] {
     TensorAccess(c.host, TensorAccess::Strides::Aligned).store(b, port, body.windowOf(port.value), value);
-    return Values();
   };
-  auto byTma = [&] {
-    const tile::BufferType piece = outputPiece(c.problem, c.plan);
-    tile::TmaStoreOp::create(b, c.laidOut(value, layout), c.tensorMap(port, c.problem.bandWidth(), piece, piece.rows()),
-                             Context::coordinates(fuse::rankOf(port.value), item.group, item.row, item.column), piece,
-                             c.plan.storeSlots);
-    return Values();
+  if (c.plan.storeSlots == 0) return fromRegisters();
+
+  // An ordinary map clips a tile at the tensor's edges, but knows nothing of where a group ends.
+  const bool isRagged = problem.grouping && problem.target.hasRaggedTensorMaps();
+  const auto byTma = [&] {
+    const tile::BufferType piece = outputPiece(problem, c.plan);
+    const auto [map, corner] =
+        isRagged ? c.raggedTile(port, problem.bandWidth(), piece, item)
+                 : std::pair(c.tensorMap(port, problem.bandWidth(), piece, piece.rows()),
+                             Context::coordinates(fuse::rankOf(port.value), item.group, item.row, item.column));
+    tile::TmaStoreOp::create(b, c.laidOut(value, layout), map, corner, piece, c.plan.storeSlots);
   };
-  if (c.plan.storeSlots == 0)
-    fromRegisters();
-  else if (c.problem.grouping)
-    branch(b, b.equal(item.rows, c.plan.tokens()), byTma, fromRegisters);
+  if (problem.grouping && !isRagged)
+    emitIf(b, b.equal(item.rows, c.plan.tokens()), byTma, fromRegisters);
   else
-    when(b, b.less(0, item.rows), {}, byTma);
+    emitIf(b, b.less(0, item.rows), byTma);
 }
 
 }  // namespace

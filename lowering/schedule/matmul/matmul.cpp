@@ -53,9 +53,7 @@ Value isMet(ProgramBuilder& host, const Problem& problem, const Config& config, 
   Value met = host.lessEqual(expected, condition.rows);
   const int64_t leastRows = problem.layout == GroupLayout::Contiguous ? kUsualGroupAlignment : 1;
   if (condition.groups != 0) met = host.both(met, host.lessEqual(rows, condition.groups * leastRows));
-  if (!condition.copiesScales) return met;
-  const Value fault = host.bitOr(copyFault(host, *problem.tokens.scales), host.rem(rows, config.plan.tokens()));
-  return host.both(met, host.equal(fault, 0));
+  return met;
 }
 
 }  // namespace
@@ -76,6 +74,12 @@ LogicalResult scheduleMatmul(ProgramBuilder& program) {
 
   for (const fuse::Port* port : {problem->tokens.codes, problem->weights.codes, problem->mainOutput})
     if (port) matmul::requireTmaCanTake(program, *port);
+  if (problem->tokens.gatheredRows) {
+    const Value stride = program.strideBytes(*problem->tokens.codes, 0);
+    program.require(program.both(program.lessEqual(0, stride), program.less(stride, int64_t{1} << 32)),
+                    problem->tokens.codes->name.getValue() + " is gathered, so its rows must be 0 to 4 GiB apart, not {} bytes",
+                    stride);
+  }
   matmul::requireNoRacingAlias(program, *problem, *table);
   const Value tokens = problem->tokens.codeValue;
   const Value rows = program.size(tokens, fuse::rankOf(tokens) - 2);

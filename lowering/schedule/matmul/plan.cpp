@@ -12,6 +12,8 @@ constexpr int64_t kSpareRegisters = 32;
 /// The driver's share of each block's shared memory.
 constexpr int64_t kReservedBytes = 1024;
 constexpr int64_t kMostStages = 16;
+/// A product with wider tiles is too long to gain from an early start.
+constexpr int64_t kMostPrefetchingTokens = 64;
 
 class Planner {
  public:
@@ -20,23 +22,28 @@ class Planner {
   llvm::Expected<Plan> run() {
     for (auto step :
          {&Planner::chooseParts, &Planner::shapeTile, &Planner::checkTile, &Planner::shapeCluster,
-          &Planner::checkLoaders, &Planner::fitRegisters, &Planner::fitSharedMemory, &Planner::spendSpareMemory})
+          &Planner::checkLoaders, &Planner::fitRegisters, &Planner::addNarrowerTiles, &Planner::fitSharedMemory, &Planner::spendSpareMemory})
       if (llvm::Error error = (this->*step)()) return error;
+    shareWithNarrowerTiles();
     return plan_;
   }
 
  private:
   [[nodiscard]] int64_t choice(StringRef key, int64_t otherwise) const { return choices_.get(key, otherwise); }
 
+  [[nodiscard]] tile::MmaAtom atomFor(bool swapped) const {
+    const Type tokens = plan_.mainloop->atomElement(problem_->tokens);
+    const Type weights = plan_.mainloop->atomElement(problem_->weights);
+    return problem_->instruction->atom(swapped ? weights : tokens, swapped ? tokens : weights,
+                                       plan_.mainloop->atomScale(*problem_));
+  }
+
   llvm::Error chooseParts() {
     Plan& p = plan_;
     if (llvm::Error error = problem_->instruction->mainloop(*problem_, choices_).moveInto(p.mainloop)) return error;
     if (llvm::Error error = p.mainloop->complete(*problem_, choices_)) return error;
     p.swapped = choices_.isOn("swap_ab");
-    const Type tokens = p.mainloop->atomElement(problem_->tokens);
-    const Type weights = p.mainloop->atomElement(problem_->weights);
-    p.atom = problem_->instruction->atom(p.swapped ? weights : tokens, p.swapped ? tokens : weights,
-                                         p.mainloop->atomScale(*problem_));
+    p.atom = atomFor(p.swapped);
     p.loaders = p.mainloop->loaders(*problem_);
     if (problem_->scalesWeightsLast()) p.weightScales = ScaleSpan::Tile;
     return llvm::Error::success();
@@ -63,6 +70,10 @@ class Planner {
     p.blocksPerSm = choice("blocks_per_sm", 1);
     p.raster = choice("raster", usualRaster());
     p.streaming = choices_.isOn("streaming");
+    const bool canPrefetch = problem_->hasConstantWeights() && p.producers > 1;
+    p.prefetches = choice("prefetch", canPrefetch && p.tokens() <= kMostPrefetchingTokens ? 1 : 0) != 0;
+    if (p.prefetches && !canPrefetch)
+      return refuse("prefetch needs two loaders, and the weights, their scales and the groups to be `constant` inputs");
     if (p.warpgroups < 1 || p.consumers() * p.warpgroups > 4 || p.producers < 1 || p.producers > 15 ||
         p.blocksPerSm < 1 || p.blocksPerSm > 8 || p.raster < 1 || p.raster > 128)
       return refuse("a block has 1 to 4 warpgroups and 1 to 15 loaders; blocks_per_sm is 1 to 8, and raster 1 to 128");
@@ -162,6 +173,47 @@ class Planner {
                   p.consumerThreads());
   }
 
+  /// The powers of two from `narrowest` up, and three quarters of a wide tile.
+  llvm::Error addNarrowerTiles() {
+    Plan& p = plan_;
+    const int64_t narrowest = choice("narrowest", p.tokens());
+    if (narrowest >= p.tokens()) return llvm::Error::success();
+    if (narrowest < 8 || !llvm::isPowerOf2_64(narrowest))
+      return refuse("narrowest must be a power of two from 8, not {0}", narrowest);
+    if (p.weights() % p.passM() != 0 || p.splitK > 1)
+      return refuse("narrowest swaps the operands, so it needs a multiple of {0} weights, and no split_k", p.passM());
+    SmallVector<int64_t> widths;
+    for (int64_t width = narrowest; width < p.tokens(); width *= 2) widths.push_back(width);
+    if (const int64_t width = widths.back() * 3 / 2; width >= 48 && width < p.tokens()) widths.push_back(width);
+
+    Planner narrow(*problem_, {});
+    narrow.plan_ = p;
+    Plan& swapped = narrow.plan_;
+    swapped.swapped = true;
+    swapped.atom = atomFor(/*swapped=*/true);
+    swapped.tileM = p.weights() * p.bands;
+    for (const int64_t width : widths) {
+      swapped.tileN = width;
+      if (llvm::errorToBool(narrow.fitRegisters())) continue;
+      if (swapped.consumerRegisters > p.consumerRegisters)
+        std::tie(p.consumerRegisters, p.otherRegisters) = std::tie(swapped.consumerRegisters, swapped.otherRegisters);
+      p.narrower.push_back(swapped);
+    }
+    return llvm::Error::success();
+  }
+
+  /// They read the same scales, and cut the same memory into their own store slots.
+  void shareWithNarrowerTiles() {
+    for (Plan& narrow : plan_.narrower) {
+      narrow.weightScales = plan_.weightScales;
+      narrow.storeSlots = 0;
+      if (plan_.storeSlots == 0) continue;
+      const int64_t pieces = piecesToStore(*problem_, narrow);
+      for (narrow.storeSlots = pieces; narrow.storeSlots > 0; --narrow.storeSlots)
+        if (pieces % narrow.storeSlots == 0 && storeBytes(*problem_, narrow) <= storeBytes(*problem_, plan_)) break;
+    }
+  }
+
   [[nodiscard]] int64_t sharedRoom() const {
     return (problem_->target.sharedBytes + kReservedBytes) / plan_.blocksPerSm - kReservedBytes;
   }
@@ -223,6 +275,8 @@ std::string Plan::name() const {
   if (swapped) text += "_" + mainloop->swappedName().str();
   if (splitK > 1) text += "_split" + std::to_string(splitK);
   if (multicast != Multicast::None) text += "_multicast";
+  if (!narrower.empty()) text += "_from" + std::to_string(narrower.front().tokens());
+  if (prefetches) text += "_prefetch";
   if (streaming) text += "_streaming";
   return pingpong ? text + "_pingpong" : text;
 }

@@ -73,6 +73,8 @@ struct Plan {
   bool pingpong = false;
   /// L2::evict_first: the weights are read once.
   bool streaming = false;
+  /// One of the producers loads the weights alone, and neither it nor the tile scheduler waits for the kernel before.
+  bool prefetches = false;
   Multicast multicast = Multicast::None;
   ScaleSpan weightScales = ScaleSpan::Stage;
   int64_t tileM = 0, tileN = 0, tileK = 0, bands = 1;
@@ -88,6 +90,8 @@ struct Plan {
   int64_t storeSlots = 0;
   /// For setmaxnreg: of a consumer's thread and of any other. 0 if all have the same.
   int64_t consumerRegisters = 0, otherRegisters = 0;
+  /// How the consumers take a tile that has fewer tokens: swapped, from the same stages. The narrowest comes first.
+  std::vector<Plan> narrower;
 };
 
 }  // namespace warpsmith::matmul

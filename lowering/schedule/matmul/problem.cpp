@@ -21,21 +21,23 @@ Operand operandOf(const ProgramBuilder& program, StringRef name, Value codes, Va
           .blockK = blockK >= shapeOf(codes).back() ? 0 : blockK};
 }
 
-/// Rows of an input need no evaluating, if their indices take no more than arithmetic and lookups.
-void findGatheredRows(const ProgramBuilder& program, Operand& tokens) {
-  auto gather = tokens.codeValue.getDefiningOp<fuse::GatherOp>();
-  if (!gather || !isa<BlockArgument>(gather.getTable()) || fuse::rankOf(gather.getTable()) != 2) return;
+/// Rows of an input need no evaluating, if their indices take no more than arithmetic and lookups. Returns that input
+/// and the indices, or nulls.
+std::pair<const fuse::Port*, Value> gatheredRowsOf(const ProgramBuilder& program, Value value) {
+  auto gather = value.getDefiningOp<fuse::GatherOp>();
+  if (!gather || !isa<BlockArgument>(gather.getTable()) || fuse::rankOf(gather.getTable()) != 2) return {};
   const fuse::Port& table = program.inputPort(gather.getTable());
-  if (table.isOptional() || table.has("any_strides") || table.storage() != fuse::Storage::Strided ||
-      llvm::any_of(valuesBehind(gather.getIndices()),
-                   [](Value value) { return needsWholeLine(value.getDefiningOp()); }))
-    return;
-  tokens.codes = &table;
-  tokens.gatheredRows = gather.getIndices();
+  if (table.isOptional() || table.storage() != fuse::Storage::Strided ||
+      llvm::any_of(valuesBehind(gather.getIndices()), [](Value each) { return needsWholeLine(each.getDefiningOp()); }))
+    return {};
+  return {&table, gather.getIndices()};
 }
 
 LogicalResult findPrologues(const ProgramBuilder& program, Problem& problem) {
-  findGatheredRows(program, problem.tokens);
+  Operand& tokens = problem.tokens;
+  if (const auto [table, rows] = gatheredRowsOf(program, tokens.codeValue); table && !table->has("any_strides"))
+    std::tie(tokens.codes, tokens.gatheredRows) = std::tie(table, rows);
+  std::tie(tokens.scaleTable, tokens.gatheredScaleRows) = gatheredRowsOf(program, tokens.scaleValue);
   for (Operand* operand : {&problem.tokens, &problem.weights}) {
     FailureOr<Prologue> prologue =
         Prologue::find(problem.op, operand->codes ? Value() : operand->codeValue,
@@ -212,6 +214,12 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
 int64_t Problem::sumDepth() const {
   auto depth = [](const Operand& operand) { return operand.blockK % kLongestSum == 0 ? kLongestSum : operand.blockK; };
   return std::min(depth(tokens), depth(weights));
+}
+
+bool Problem::hasConstantWeights() const {
+  const auto isConstant = [](const fuse::Port* port) { return port && port->has("constant"); };
+  return isConstant(weights.codes) && isConstant(weights.scales) && (!grouping || isConstant(grouping)) &&
+         tokens.prologue.statistics.empty();
 }
 
 bool Problem::scalesWeightsLast() const { return weights.blockK == 0 && !hasExtremeScales(); }

@@ -24,6 +24,9 @@ struct Operand {
   const fuse::Port* scales = nullptr;
   /// If not null, the codes are these rows of their input.
   Value gatheredRows;
+  /// If not null, the scales are these rows of the input `scaleTable`.
+  Value gatheredScaleRows;
+  const fuse::Port* scaleTable = nullptr;
   Prologue prologue;
   int64_t blockRows = 1;
   /// 0 if one scale covers all of k.
@@ -60,6 +63,8 @@ struct Problem {
   [[nodiscard]] bool hasExtremeScales() const { return tokens.scalesByPowersOfTwo() && weights.scalesByPowersOfTwo(); }
   /// Each weight has one scale, which can wait until the sum is done.
   [[nodiscard]] bool scalesWeightsLast() const;
+  /// All that it takes to find a tile and load its weights is `constant`.
+  [[nodiscard]] bool hasConstantWeights() const;
   [[nodiscard]] int64_t bandWidth() const { return n / bands; }
 
   fuse::ScaledMatmulOp op;

@@ -9,7 +9,7 @@ namespace warpsmith::matmul {
 namespace {
 
 /// The producers' turns run on from one tile into the next.
-void produce(const Context& c, Value producer) {
+void produce(const Context& c, ArrayRef<const Loader*> loaders, Value producer, int64_t producers) {
   fuse::Builder& b = c.b;
   const Plan& plan = c.plan;
   const Value ring = c.rings.stages;
@@ -18,7 +18,7 @@ void produce(const Context& c, Value producer) {
     const Value statistics = c.rings.statistics;
     if (statistics) item.statistics = acquire(b, tile::Side::Drain, statistics, item.cursor, /*shared=*/true);
     const auto fills =
-        llvm::map_to_vector(plan.loaders, [&](const Loader* loader) { return loader->startTile(c, item); });
+        llvm::map_to_vector(loaders, [&](const Loader* loader) { return loader->startTile(c, item); });
     const Values end = loopWhile(
         b, turn, [&](ValueRange now) { return b.less(now[1], plan.steps); },
         [&](ValueRange now) {
@@ -26,26 +26,38 @@ void produce(const Context& c, Value producer) {
           const Value k = b.mul(b.add(first, now[1]), plan.tileK);
           for (const Loader::Fill& fill : fills) fill(k, stage);
           tile::ReleaseOp::create(b, tile::Side::Fill, ring, now[0]);
-          return Values{advance(b, ring, now[0], plan.producers), b.add(now[1], plan.producers)};
+          return Values{advance(b, ring, now[0], producers), b.add(now[1], producers)};
         });
     if (statistics) tile::ReleaseOp::create(b, tile::Side::Drain, statistics, item.cursor);
     return Values{end[0], b.sub(end[1], plan.steps)};
   });
 }
 
-void consumeTogether(const Context& c) {
-  fuse::Builder& b = c.b;
+/// Runs `body` with the narrowest of the plan's tiles that holds the item's tokens.
+Values withFittingTile(const Context& c, const WorkItem& item, ArrayRef<Plan> narrower,
+                       function_ref<Values(const Context&)> body) {
+  if (narrower.empty()) return body(c);
+  return branch(
+      c.b, c.b.less(narrower.front().tokens(), item.rows),
+      [&] { return withFittingTile(c, item, narrower.drop_front(), body); },
+      [&] { return body({c.host, c.problem, narrower.front(), c.b, c.workspace, c.rings}); });
+}
+
+void consumeTogether(const Context& whole) {
+  fuse::Builder& b = whole.b;
   const Value start = cursorAt(b, 0);
-  forEachWorkItem(c, {start, start}, [&](WorkItem item, ValueRange cursors) {
-    Values next(cursors);
-    if (c.rings.sums) tile::InviteOp::create(b, c.rings.sums, cursors[1]);
-    Values bands = multiplyTile(c, item, next[0]);
-    if (c.rings.sums) {
-      bands = sumOverSplit(c, cursors[1], bands, item);
-      next[1] = advance(b, c.rings.sums, cursors[1], 1);
-    }
-    finishTile(c, item, bands);
-    return next;
+  forEachWorkItem(whole, {start, start}, [&](WorkItem item, ValueRange cursors) {
+    return withFittingTile(whole, item, whole.plan.narrower, [&](const Context& c) {
+      Values next(cursors);
+      if (c.rings.sums) tile::InviteOp::create(b, c.rings.sums, cursors[1]);
+      Values bands = multiplyTile(c, item, next[0]);
+      if (c.rings.sums) {
+        bands = sumOverSplit(c, cursors[1], bands, item);
+        next[1] = advance(b, c.rings.sums, cursors[1], 1);
+      }
+      finishTile(c, item, bands);
+      return next;
+    });
   });
 }
 
@@ -55,11 +67,13 @@ void consumeInTurns(const Context& c, Value consumer) {
   fuse::Builder& b = c.b;
   forEachWorkItem(c, {cursorAt(b, 0), consumer}, [&](const WorkItem& item, ValueRange state) {
     auto work = [&] {
-      Value cursor = state[0];
-      const Values bands = multiplyTile(c, item, cursor);
-      tile::RoleBarrierOp::create(b);
-      finishTile(c, item, bands);
-      return Values{cursor};
+      return withFittingTile(c, item, c.plan.narrower, [&](const Context& fitting) {
+        Value cursor = state[0];
+        const Values bands = multiplyTile(fitting, item, cursor);
+        tile::RoleBarrierOp::create(b);
+        finishTile(fitting, item, bands);
+        return Values{cursor};
+      });
     };
     auto rest = [&] {
       tile::RoleBarrierOp::create(b);
@@ -91,12 +105,23 @@ void writeBlock(Context c, function_ref<Value(const Context&)> onlyIf) {
   b.createBlock(&tile::RolesOp::create(b, registers).getBodyRegion());
   addRole(b, plan.consumers(), plan.consumerThreads(),
           [&](Value consumer) { plan.pingpong ? consumeInTurns(c, consumer) : consumeTogether(c); });
-  const tile::RoleOp producers =
-      addRole(b, plan.producers, tile::kLanes, [&](Value producer) { produce(c, producer); });
-  // No role touches global memory before it has a tile, so only the tile scheduler waits for the kernel before.
-  const tile::RoleOp scheduler = addRole(b, 1, tile::kLanes, [&](Value /*number*/) {
+  const auto waitAndTrigger = [&] {
     tile::WaitForPredecessorOp::create(b);
     tile::StartSuccessorOp::create(b);
+  };
+  SmallVector<const Loader*> early, late;
+  for (const Loader* loader : plan.loaders)
+    (plan.prefetches && loader->readsWeightsAlone() ? early : late).push_back(loader);
+  if (plan.prefetches) addRole(b, 1, tile::kLanes, [&](Value producer) { produce(c, early, producer, 1); });
+  const int64_t lateProducers = plan.producers - (plan.prefetches ? 1 : 0);
+  const tile::RoleOp producers = addRole(b, lateProducers, tile::kLanes, [&](Value producer) {
+    if (plan.prefetches) waitAndTrigger();
+    produce(c, late, producer, lateProducers);
+  });
+  // No role touches global memory before it has a tile, and no consumer before it has a stage. So one role's wait for
+  // the kernel before holds for those that it feeds.
+  const tile::RoleOp scheduler = addRole(b, 1, tile::kLanes, [&](Value /*number*/) {
+    if (!plan.prefetches || onlyIf) waitAndTrigger();
     scheduleTiles(c, onlyIf);
   });
   const Spread spread = prologueSpread(c.problem, plan);

@@ -58,7 +58,7 @@ class SortSchedule {
   SortSchedule(ProgramBuilder& program, SortPlan plan)
       : program_(program),
         plan_(std::move(plan)),
-        work_(program, {.results = fuse::valuesOf(plan_.placedOutputs), .given = {plan_.sort.getPlaces()}}),
+        work_(program, {.results = fuse::valuesOf(plan_.rowOutputs), .given = {plan_.sort.getPlaces()}}),
         chunkRows_(std::clamp<int64_t>(llvm::bit_floor<uint64_t>(kChunkKeys / plan_.keysPerRow), 1, kChunkRows)),
         rows_(program.size(plan_.rows)),
         chunks_(program.ceilDiv(rows_, chunkRows_)) {}
@@ -148,12 +148,12 @@ class SortSchedule {
 
     // The row is on its way while its places are worked out.
     RowTiler body(program_, access, device, share, options);
-    body.loadInputs(fuse::valuesOf(plan_.placedOutputs));
+    body.loadInputs(fuse::valuesOf(plan_.rowOutputs));
     const Value places = placesOf(device, row);
     // Every strip has all of the row's places.
     const Placement placesAt = wholeLines(plan_.sort.getPlaces(), body.placementOf(plan_.sort.getPlaces()));
     body.tiler().bind(plan_.sort.getPlaces(), placesAt, {places, placesAt.allDims()});
-    for (const fuse::Port* port : plan_.placedOutputs) {
+    for (const fuse::Port* port : plan_.rowOutputs) {
       // A reduction leaves its few results far apart. Bringing them together once saves many stores for each copy.
       const Value source = Destination::of(port->value).value;
       const Dims shape = body.placementOf(source).shape;

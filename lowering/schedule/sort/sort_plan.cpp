@@ -29,6 +29,13 @@ LogicalResult verifyNeedsNoBuckets(fuse::CountingSortOp sort, ArrayRef<Value> va
   return success();
 }
 
+/// Whether a value shares nothing with the keys, and has more in a row than a warp takes at once.
+bool isWideAndApart(const ProgramBuilder& program, fuse::CountingSortOp sort, Value value) {
+  const SmallVector<Value> ofKeys = valuesBehind(sort.getKeys());
+  const auto isShared = [&](Value each) { return rowRank(each) > 0 && llvm::is_contained(ofKeys, each); };
+  return llvm::none_of(valuesBehind(value), isShared) && RowWork(program, {.results = value}).width > kMostKeysPerRow;
+}
+
 }  // namespace
 
 FailureOr<SortPlan> SortPlan::make(ProgramBuilder& program) {
@@ -51,7 +58,8 @@ FailureOr<SortPlan> SortPlan::make(ProgramBuilder& program) {
     const SmallVector<Value> values = valuesBehind(port.value, results);
     if (failed(verifyHasRowsOf(program.sizes(), port, sort.getPlaces())) || failed(verifyNeedsNoBuckets(sort, values)))
       return failure();
-    (llvm::is_contained(values, sort.getPlaces()) ? plan.placedOutputs : plan.keyOutputs).push_back(&port);
+    const bool takesBlock = llvm::is_contained(values, sort.getPlaces()) || isWideAndApart(program, sort, port.value);
+    (takesBlock ? plan.rowOutputs : plan.keyOutputs).push_back(&port);
   }
   plan.keyRoots = {sort.getKeys()};
   llvm::append_range(plan.keyRoots, fuse::valuesOf(plan.keyOutputs));

@@ -21,8 +21,8 @@ struct SortPlan {
   SmallVector<Value> keyRoots;
   int64_t keyWidth = 1;
   int64_t keyLoopStep = 1;
-  /// The outputs that need their row's places, as a scatter does, but for the places themselves.
-  SmallVector<const fuse::Port*> placedOutputs;
+  /// The outputs of which a block writes one row: wide ones, and those that need the row's places, as a scatter does.
+  SmallVector<const fuse::Port*> rowOutputs;
   /// The outputs without rows, such as the buckets' offsets and counts.
   SmallVector<const fuse::Port*> bucketOutputs;
 };

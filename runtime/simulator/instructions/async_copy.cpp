@@ -248,12 +248,14 @@ Operation decodeSmallCopy(Decoder& d) {
   const uint64_t size = d.immediate();
   if (size != 16 && !(anySize && (size == 4 || size == 8))) refusePtx("it cannot copy ", size, " bytes");
   const bool hinted = d.take("L2::cache_hint");
-  const Register sourceSize = d.operandCount() > (hinted ? 4 : 3) ? d.source(32) : d.constant(size);
+  const std::optional<Predicate> ignoresSource = d.nextIsPredicate() ? d.predicate() : std::optional<Predicate>();
+  const Register sourceSize = !ignoresSource && d.operandCount() > (hinted ? 4 : 3) ? d.source(32) : d.constant(size);
   if (hinted) d.source(64);
   takeCacheHints(d);
   return [=](Warp& warp, Mask mask) {
+    const Mask ignoring = ignoresSource ? warp.test(*ignoresSource) : 0;
     for (const int lane : LanesOf(mask)) {
-      const uint32_t bytes = warp[sourceSize][lane];
+      const uint32_t bytes = (ignoring & bitOf(lane)) != 0 ? 0 : warp[sourceSize][lane];
       if (bytes > size) misuse("the source size ", bytes, " is more than the copy's ", size);
       std::array<uint8_t, kChunk> data{};
       if (bytes != 0) {

@@ -224,6 +224,12 @@ std::vector<Register> Decoder::destinations(size_t count, int bits, Fit fit) {
   return registers;
 }
 
+bool Decoder::nextIsPredicate() const {
+  if (!hasOperand() || peek().kind != Operand::Kind::Scalar || peek().terms[0].kind != Term::Kind::Name) return false;
+  const auto declared = builder_.findRegister(peek().terms[0].name);
+  return declared && declared->bits == 1;
+}
+
 Predicate Decoder::predicate() { return readPredicate(nextOperand(Operand::Kind::Scalar).terms[0]); }
 
 uint64_t Decoder::immediate() {

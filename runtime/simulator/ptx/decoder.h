@@ -58,6 +58,8 @@ class Decoder {
   /// A vector of `count`, which may do without its braces if it has one element.
   std::vector<Register> sources(size_t count, const Type& type, Fit fit = Fit::Exact);
   std::vector<Register> destinations(size_t count, int bits, Fit fit = Fit::Exact);
+  /// For a place that takes a predicate or a number.
+  bool nextIsPredicate() const;
   Predicate predicate();
   uint64_t immediate();
   Address address(Space space);

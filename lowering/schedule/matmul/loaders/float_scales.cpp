@@ -1,6 +1,6 @@
 // Stages scales as the f32 numbers that the promoted mainloop multiplies by.
 #include "lowering/schedule/matmul/loaders/loader.h"
-#include "lowering/schedule/matmul/loaders/scales.h"
+#include "lowering/schedule/matmul/loaders/scale_copies.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -12,8 +12,8 @@ constexpr int64_t kExponentBias = 127;
 /// one.
 constexpr int64_t kLargestPlainByte = kExponentBias + 63;
 constexpr int64_t kSmallestPlainSum = 2 * kExponentBias - 149;
-/// The tile scheduler holds them all in its few registers.
-constexpr int64_t kMostTileScales = 384;
+/// Each stage of the queue has room for them.
+constexpr int64_t kMostTileScales = 1024;
 
 Value areExtreme(const Context& c, const Scales& tokens, ArrayRef<Scales> weights) {
   fuse::Builder& b = c.b;
@@ -31,7 +31,7 @@ Value areExtreme(const Context& c, const Scales& tokens, ArrayRef<Scales> weight
                  b.less(b.add(smallestWeight, extreme(Combiner::Min, tokens)), kSmallestPlainSum));
 }
 
-void loadAndWrite(const Context& c, const WorkItem& item, Value k, const Stage& stage, OperandTiler* tiler = nullptr) {
+void loadAndWrite(const Context& c, const WorkItem& item, Value k, const Stage& stage, OperandTiler* tiler) {
   // All loads start before the first is used.
   Scales tokens;
   if (stage.tokenScales && !c.problem.tokens.prologue.chunksScales) tokens = loadTokenScales(c, item, k, tiler);
@@ -47,8 +47,25 @@ void loadAndWrite(const Context& c, const WorkItem& item, Value k, const Stage& 
   tile::WriteOp::create(c.b, c.b.convert(isExtreme, c.b.getI32Type()), stage.extreme);
 }
 
-/// Copies each column of token scales with cp.async.bulk, if it is one aligned range of bytes inside the tensor.
+/// Copies by cp.async what it can, and passes the rest through registers. It fills the buffers that a stage names.
 Loader::Fill copyOrLoad(const Context& c, const WorkItem& item) {
+  const ScaleGrid weightGrid = ScaleGrid::ofWeights(c.problem, c.plan);
+  std::optional<ScaleCopy> tokens;
+  if (ScaleCopy::serves(c.problem.tokens, ScaleGrid::ofTokens(c.problem, c.plan))) tokens = ScaleCopy::ofTokens(c, item);
+  SmallVector<ScaleCopy, 2> weights;
+  if (c.plan.weightScales == ScaleSpan::Stage && ScaleCopy::serves(c.problem.weights, weightGrid))
+    for (const int64_t band : llvm::seq(c.plan.bands))
+      weights.push_back(ScaleCopy::ofWeights(c, weightGrid, item, band));
+  return [=, &c, tiler = tokens ? nullptr : tilerOfTokenScales(c, item)](Value k, Stage stage) {
+    if (tokens && stage.tokenScales) tokens->start(k, std::exchange(stage.tokenScales, {}));
+    for (auto [copy, buffer] : llvm::zip(weights, stage.weightScales)) copy.start(k, buffer);
+    if (!weights.empty()) stage.weightScales.clear();
+    loadAndWrite(c, item, k, stage, tiler.get());
+  };
+}
+
+/// Copies each column of token scales with one cp.async.bulk, if it is an aligned range of bytes inside the tensor.
+Loader::Fill copyInBulk(const Context& c, const WorkItem& item, const Loader::Fill& otherwise) {
   ProgramBuilder& host = c.host;
   fuse::Builder& b = c.b;
   const fuse::Port& port = *c.problem.tokens.scales;
@@ -56,7 +73,9 @@ Loader::Fill copyOrLoad(const Context& c, const WorkItem& item) {
   const Value columnBytes = host.strideBytes(port, last);
   Value firstColumn = b.add(host.address(port), b.mul(c.i64(item.row), sizeof(float)));
   if (last == 2) firstColumn = b.add(firstColumn, b.mul(c.i64(item.group), host.strideBytes(port, 0)));
-  const Value isAligned = b.equal(b.bitOr(b.bitAnd(firstColumn, kTmaAlignment - 1), copyFault(host, port)), 0);
+  const Value fault =
+      host.bitOr(host.bitAnd(columnBytes, kTmaAlignment - 1), host.sub(host.strideBytes(port, last - 1), sizeof(float)));
+  const Value isAligned = b.equal(b.bitOr(b.bitAnd(firstColumn, kTmaAlignment - 1), fault), 0);
   // Rows beyond the group are not stored, so they may have any scales.
   const Value canCopy = b.both(isAligned, b.lessEqual(item.row, b.sub(c.rowCount(), c.plan.tokens())));
   return [=, &c, &b](Value k, const Stage& stage) {
@@ -65,12 +84,11 @@ Loader::Fill copyOrLoad(const Context& c, const WorkItem& item) {
       tile::CopyOp::create(b, b.add(firstColumn, b.mul(column, columnBytes)), stage.tokenScales);
       Stage rest = stage;
       rest.tokenScales = {};
-      loadAndWrite(c, item, k, rest);
+      otherwise(k, rest);
     };
     // The last block of a split may have whole stages beyond k.
     const bool overruns = (c.plan.steps * c.plan.splitK - 1) * c.plan.tileK >= c.problem.k;
-    emitIf(b, b.both(canCopy, overruns ? b.less(k, c.problem.k) : Value()), copy,
-           [&] { loadAndWrite(c, item, k, stage); });
+    emitIf(b, b.both(canCopy, overruns ? b.less(k, c.problem.k) : Value()), copy, [&] { otherwise(k, stage); });
   };
 }
 
@@ -83,9 +101,7 @@ bool isWorthSparingProducers(const Plan& plan, const Operand& operand) {
 ScaleGrid tileGrid(const Problem& problem, const Plan& plan) {
   ScaleGrid grid = ScaleGrid::ofWeights(problem, plan);
   if (problem.scalesWeightsLast()) return grid;
-  // Whole lanes of a warp fill them.
-  const auto used = static_cast<uint64_t>(grid.shape[1] * plan.steps);
-  grid.shape[1] = static_cast<int64_t>(std::min(llvm::PowerOf2Ceil(used), llvm::alignTo(used, tile::kLanes)));
+  grid.shape[1] *= plan.steps;
   return grid;
 }
 
@@ -106,6 +122,7 @@ class FloatScales : public Loader {
 
   [[nodiscard]] std::optional<Plan> withSpareMemory(const Problem& problem, const Plan& plan) const override {
     if (!isWorthSparingProducers(plan, problem.weights) || plan.pingpong ||
+        !ScaleCopy::serves(problem.weights, tileGrid(problem, plan)) ||
         tileGrid(problem, plan).count() > kMostTileScales)
       return std::nullopt;
     Plan better = plan;
@@ -122,31 +139,23 @@ class FloatScales : public Loader {
 
   void fillTileRing(const Context& c, const WorkItem& item, ValueRange buffers) const override {
     const Value firstK = c.b.mul(c.firstStep(), c.plan.tileK);
+    const ScaleGrid grid = tileGrid(c.problem, c.plan);
     for (int64_t band = 0; band < c.plan.bands; ++band)
-      tile::WriteOp::create(c.b, c.b.toF32(loadWeightScales(c, tileGrid(c.problem, c.plan), item, band, firstK).values),
-                            buffers[band]);
+      if (ScaleCopy::serves(c.problem.weights, grid))
+        ScaleCopy::ofWeights(c, grid, item, band).start(firstK, buffers[band]);
+      else
+        tile::WriteOp::create(c.b, c.b.toF32(loadWeightScales(c, grid, item, band, firstK).values), buffers[band]);
   }
 
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
-    if (copiesTokenScales(c.problem, c.plan)) return copyOrLoad(c, item);
-    return [&c, item, tiler = tilerOfTokenScales(c, item)](Value k, const Stage& stage) {
-      loadAndWrite(c, item, k, stage, tiler.get());
-    };
+    const Operand& tokens = c.problem.tokens;
+    const bool mayCopyInBulk =
+        tokens.scales && isWorthSparingProducers(c.plan, tokens) && tokens.blockK % c.plan.tileK == 0;
+    return mayCopyInBulk ? copyInBulk(c, item, copyOrLoad(c, item)) : copyOrLoad(c, item);
   }
 };
 
 }  // namespace
-
-bool copiesTokenScales(const Problem& problem, const Plan& plan) {
-  return problem.tokens.scales && isWorthSparingProducers(plan, problem.tokens) &&
-         problem.tokens.blockK % plan.tileK == 0;
-}
-
-Value copyFault(ProgramBuilder& host, const fuse::Port& port) {
-  const int64_t last = fuse::rankOf(port.value) - 1;
-  const Value lowBits = host.bitAnd(host.bitOr(host.address(port), host.strideBytes(port, last)), kTmaAlignment - 1);
-  return host.bitOr(lowBits, host.sub(host.strideBytes(port, last - 1), sizeof(float)));
-}
 
 const Loader& floatScales() { return instanceOf<FloatScales>(); }
 

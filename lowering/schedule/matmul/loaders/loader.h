@@ -16,6 +16,8 @@ class Loader {
 
   /// Says why it cannot serve a plan whose tile and cluster are decided.
   virtual llvm::Error check(const Problem& /*problem*/, const Plan& /*plan*/) const { return llvm::Error::success(); }
+  /// Whether it reads nothing but the weights, and so can run ahead of the PDL wait if those are constant.
+  [[nodiscard]] virtual bool readsWeightsAlone() const { return false; }
   /// A stage starts with the codes as the atom stages them.
   virtual void addBuffers(const Problem& /*problem*/, const Plan& /*plan*/, StageTypes& /*stage*/) const {}
   /// What a producer's thread needs, as a multiple of 8.
@@ -47,6 +49,8 @@ SmallVector<const Loader*, 4> codeLoaders(const Problem& problem);
 
 /// Gathered rows by cp.async.
 const Loader& gatheredTokens();
+/// For each token of a tile, the row of `table` that `indices` name, or -1, as tile.async_copy takes them.
+Value gatheredRows(const Context& context, const WorkItem& item, Value indices, const fuse::Port& table);
 /// Codes by TMA, with multicast if the plan has it.
 const Loader& tmaWeights();
 const Loader& tmaTokens();

@@ -78,10 +78,10 @@ Value OperandTiler::scales(Value k, int64_t depth, int64_t columns) {
   return getOrZero(operand_->scaleValue, at, tiles.both(rows_.ranges.back().mask, exists));
 }
 
-Value OperandTiler::tableRows() {
+Value OperandTiler::tableRows(Value indices, const fuse::Port& table) {
   fuse::Builder& b = c_->b;
-  const Value rows = TileBuilder(b, rows_.shape).expand(tiler_.get(operand_->gatheredRows, rows_));
-  const Value inTable = b.lessUnsigned(b.convert(rows, b.getI64Type()), c_->host.size(operand_->codes->value, 0));
+  const Value rows = TileBuilder(b, rows_.shape).expand(tiler_.get(indices, rows_));
+  const Value inTable = b.lessUnsigned(b.convert(rows, b.getI64Type()), c_->host.size(table.value, 0));
   return b.select(b.both(inTable, rows_.ranges.back().mask.value), rows, -1);
 }
 

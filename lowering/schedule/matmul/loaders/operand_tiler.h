@@ -26,8 +26,8 @@ class OperandTiler {
   Value codes(Value k);
   /// The scales at `k`, `k` + `depth` and so on.
   Value scales(Value k, int64_t depth, int64_t columns);
-  /// Of gathered codes: each row's in the table, or -1.
-  Value tableRows();
+  /// For the rows that `indices` gather from `table`: each one's there, or -1.
+  Value tableRows(Value indices, const fuse::Port& table);
 
   /// Loops over a row, about so many elements at a time, for each of the operand's statistics.
   Values reduceRows(int64_t elements);

@@ -31,7 +31,7 @@ Window scaleWindow(const Context& c, const Operand& operand, const ScaleGrid& gr
   };
   Window window{.shape = shape, .mask = b.less(along(0, grid.rows), place.rows)};
   const bool spansStages = grid.shape[1] * grid.depth > c.plan.tileK;
-  if (operand.blockK != 0 && (spansStages || c.plan.steps * c.plan.splitK * c.plan.tileK != c.problem.k))
+  if (operand.blockK != 0 && (spansStages || c.overrunsK()))
     window.mask = b.both(window.mask, b.less(along(1, grid.depth * width), b.sub(c.problem.k, place.k)));
   if (fuse::rankOf(operand.scaleValue) == 3) window.subscripts.push_back({.index = c.i64(place.group)});
   window.subscripts.append({subscript(0, place.first, grid.rows, operand.blockRows),

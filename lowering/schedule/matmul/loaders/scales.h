@@ -48,9 +48,4 @@ int64_t registersForScales(int64_t count);
 /// A host number that is 0 if each `width` of a row's scale bytes is one aligned word.
 Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t width);
 
-/// Whether a plan copies token scales with cp.async.bulk wherever they lie as it needs.
-bool copiesTokenScales(const Problem& problem, const Plan& plan);
-/// A host number that is 0 if they do: the rows are neighbours, in aligned columns.
-Value copyFault(ProgramBuilder& host, const fuse::Port& port);
-
 }  // namespace warpsmith::matmul

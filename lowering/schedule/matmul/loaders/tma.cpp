@@ -17,6 +17,8 @@ Value mapOf(const Context& c, const Operand& operand, tile::MmaSide side, Value 
 
 class TmaWeights : public Loader {
  public:
+  [[nodiscard]] bool readsWeightsAlone() const override { return true; }
+
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     return [&c, item](Value k, const Stage& stage) {
       fuse::Builder& b = c.b;

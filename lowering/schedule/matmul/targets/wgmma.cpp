@@ -125,7 +125,6 @@ class WgmmaPlanner : public InstructionPlanner {
     if (problem.groups > kFewGroups && problem.layout != GroupLayout::Masked)
       add({kClassRows.front(), kFewGroups}, kOneToken);
     for (const int64_t rows : kClassRows) {
-      if (!problem.grouping) add({.rows = rows, .copiesScales = true}, {.rows = rows, .copiesScales = true});
       add({rows}, {rows, problem.groups});
     }
     return classes;
