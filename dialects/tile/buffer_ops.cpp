@@ -91,6 +91,8 @@ LogicalResult TmaLoadOp::verify() {
   return verifyCoordinates(*this, getCoordinates());
 }
 
+LogicalResult TmaPrefetchOp::verify() { return verifyCoordinates(*this, getCoordinates()); }
+
 LogicalResult CopyOp::verify() {
   const BufferType buffer = getBuffer().getType();
   if (buffer.getSwizzle() == 0 && buffer.bytes() % 16 == 0) return success();

@@ -197,6 +197,12 @@ def Tile_TmaLoadOp : Tile_CheckedOp<"tma_load", [AttrSizedOperandSegments]> {
   }];
 }
 
+def Tile_TmaPrefetchOp : Tile_CheckedOp<"tma_prefetch"> {
+  let summary = "Starts to bring a map's box into the L2 cache. That is coherent, so it needs no wait for the kernel before";
+  let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates);
+  let assemblyFormat = "$map `[` $coordinates `]` attr-dict";
+}
+
 def Tile_CopyOp : Tile_CheckedOp<"copy"> {
   let summary = "Starts to fill a whole buffer with the bytes at an address, which is a multiple of 16";
   let description = [{ It adds its own bytes to what the stage waits for, so it may be on some paths only. }];

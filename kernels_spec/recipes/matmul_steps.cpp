@@ -38,7 +38,8 @@ std::vector<Key> matmulScheduleKeys() {
           Key::boolean("streaming", "The weights are the first to leave the second-level cache."),
           Key::boolean("tma_store", "Write whole tiles of the output through shared memory."),
           Key::integer("narrowest", 8, 256, "A tile with few tokens takes a swapped MMA of down to so many."),
-          Key::boolean("prefetch", "Constant weights start to load ahead of the PDL wait.")};
+          Key::boolean("weight_loader", "One of the loaders takes the weights alone."),
+          Key::integer("prefetch", 0, 32, "Stages of weights to prefetch into L2 before the groups are known.")};
 }
 
 LogicalResult verifyFactorKeys(const Entry& entry) {

@@ -48,18 +48,15 @@ void arriveInCluster(ThreadEmitter& e, Value barrier) {
       {}, {e.less(e.lane(), clusterOf(e)), barrier, e.lane()}, Effects::Memory);
 }
 
-/// Who fills a ring sets it up, and so can start without waiting for anybody.
-int64_t firstFillingThread(tile::RingOp ring) {
-  int64_t thread = 0;
-  for (Operation* user : ring->getUsers())
-    if (auto acquire = dyn_cast<tile::AcquireOp>(user); acquire && acquire.getSide() == tile::Side::Fill) {
-      for (Operation* role = user->getParentOfType<tile::RoleOp>()->getPrevNode(); role; role = role->getPrevNode())
-        thread += static_cast<int64_t>(cast<tile::RoleOp>(role).getTeams() * cast<tile::RoleOp>(role).getThreads());
-      break;
-    }
-  return thread;
+bool isFilledByLastRole(tile::RingOp ring) {
+  return llvm::any_of(ring->getUsers(), [](Operation* user) {
+    auto acquire = dyn_cast<tile::AcquireOp>(user);
+    return acquire && acquire.getSide() == tile::Side::Fill && !user->getParentOfType<tile::RoleOp>()->getNextNode();
+  });
 }
 
+/// A warp runs one mbarrier.init after another, so the warps share out the stages. But the last warp sets up the rings
+/// of its role alone, and can then start on them without waiting for anybody.
 LogicalResult emitRing(ThreadEmitter& e, tile::RingOp op) {
   const int64_t stages = op.getType().getStages();
   Registers addresses;
@@ -68,11 +65,23 @@ LogicalResult emitRing(ThreadEmitter& e, tile::RingOp op) {
 
   const tile::RingTraffic traffic(op);
   const int64_t releases = traffic.readers * (traffic.crossesBlocks ? clusterOf(e) : 1);
-  emitIf(e, e.equal(e.threadIndex(), firstFillingThread(op)), [&] {
-    for (int64_t i = 0; i < 2 * stages; ++i)
-      e.ptx(
-          llvm::formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};", i * kMbarrierBytes, i < stages ? traffic.fillers : releases),
-          {}, addresses.back(), Effects::Memory);
+  const int64_t lastWarp = e.team().warps - 1;
+  const bool isOwn = isFilledByLastRole(op);
+  const int64_t warps = isOwn ? 1 : std::min(lastWarp + 1, stages);
+  const Value own = isOwn ? e.i32(0) : e.shuffleFrom(e.warp(), e.i32(0));
+  const Value first = e.advance(addresses.back(), e.mul(own, kMbarrierBytes));
+  const auto initialize = [&](int64_t barrier, int64_t count) {
+    e.ptx(llvm::formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};", barrier * kMbarrierBytes, count), {}, first,
+          Effects::Memory);
+  };
+  const Value takesPart =
+      isOwn ? e.equal(e.threadIndex(), lastWarp * tile::kLanes) : e.both(e.equal(e.lane(), 0), e.less(own, warps));
+  emitIf(e, takesPart, [&] {
+    for (int64_t stage = 0; stage < stages; stage += warps)
+      emitIf(e, stage + warps > stages ? e.less(own, stages - stage) : Value(), [&] {
+        initialize(stage, traffic.fillers);
+        initialize(stages + stage, releases);
+      });
   });
   return success();
 }
@@ -125,7 +134,7 @@ LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
     emitIf(e, e.bitXor(e.scalarOf(op.getReady()), 1), [&] { wait(e, stage.full, stage.parity); });
   else
     wait(e, stage.full, stage.parity);
-  if (feedsCopiesToWgmma(op) && !getenv("NOFENCE")) fenceAsyncProxy(e);
+  if (feedsCopiesToWgmma(op)) fenceAsyncProxy(e);
   for (auto [buffer, first] : llvm::zip(op.getBuffers(), e.registersOf(op.getRing()))) {
     const int64_t bytes = cast<tile::BufferType>(buffer.getType()).alignedBytes();
     // The upper bits of an address name the block in its cluster.

@@ -74,12 +74,22 @@ LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
   return success();
 }
 
+LogicalResult emitPrefetch(ThreadEmitter& e, tile::TmaPrefetchOp op) {
+  emitElected(e, [&] {
+    Registers operands;
+    const std::string box = addBox(e, operands, op.getMap(), op.getCoordinates(), 0, 0);
+    e.ptx(llvm::formatv("cp.async.bulk.prefetch.tensor.{0}d.L2.global {1};", op.getCoordinates().size(), box), {},
+          operands, Effects::Memory);
+  });
+  return success();
+}
+
 LogicalResult emitCopy(ThreadEmitter& e, tile::CopyOp op) {
   const Registers buffer = e.registersOf(op.getBuffer());
   emitElected(e, [&] {
     // On the last lap the buffer was read by ld.shared, and perhaps written by st.shared. One fence here orders both,
     // and keeps it out of the consumers' mainloop.
-    fenceAsyncProxy(e);
+    if (!getenv("NOCOPYFENCE")) fenceAsyncProxy(e);
     e.ptx(llvm::formatv("mbarrier.expect_tx.shared::cta.b64 [$2], {0}; "
                         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], {0}, [$2];",
                         op.getBuffer().getType().bytes()),
@@ -236,6 +246,7 @@ void fenceAsyncProxy(PtxBuilder& builder) { builder.ptx("fence.proxy.async.share
 
 void addTmaRules(ThreadEmitter& emitter) {
   emitter.addRule(emitLoad);
+  emitter.addRule(emitPrefetch);
   emitter.addRule(emitCopy);
   emitter.addRule(emitStore);
 }

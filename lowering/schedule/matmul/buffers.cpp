@@ -17,11 +17,8 @@ constexpr int64_t kWarpRows = 16;
 constexpr int64_t kWorkItemWords = 8;
 
 StageTypes stageTypes(const Problem& problem, const Plan& plan) {
-  const auto codes = [&](tile::MmaSide side, int64_t rows) {
-    return swizzledBuffer(rows, stagedColumns(plan, side, plan.tileK), plan.atom.getStagedElement(side));
-  };
-  StageTypes stage = {codes(plan.tokenSide(), plan.tokens())};
-  stage.weights.assign(plan.bands, codes(plan.weightSide(), plan.weights()));
+  StageTypes stage = {codeBuffer(plan, plan.tokenSide(), plan.tokens())};
+  stage.weights.assign(plan.bands, codeBuffer(plan, plan.weightSide(), plan.weights()));
   for (const Loader* loader : plan.loaders) loader->addBuffers(problem, plan, stage);
   return stage;
 }
@@ -66,6 +63,10 @@ BufferType swizzledBuffer(int64_t rows, int64_t columns, Type element) {
 
 int64_t stagedColumns(const Plan& plan, tile::MmaSide side, int64_t k) {
   return k * fuse::elementBits(plan.atom.getElement(side)) / fuse::elementBits(plan.atom.getStagedElement(side));
+}
+
+BufferType codeBuffer(const Plan& plan, tile::MmaSide side, int64_t rows) {
+  return swizzledBuffer(rows, stagedColumns(plan, side, plan.tileK), plan.atom.getStagedElement(side));
 }
 
 Stage nameBuffers(const Problem& problem, const Plan& plan, ValueRange buffers) {

@@ -12,6 +12,9 @@ tile::BufferType swizzledBuffer(int64_t rows, int64_t columns, Type element);
 /// The columns of a stage's buffer that `k` codes of one side of the atom fill.
 int64_t stagedColumns(const Plan& plan, tile::MmaSide side, int64_t k);
 
+/// What holds one stage of so many rows of a side's codes.
+tile::BufferType codeBuffer(const Plan& plan, tile::MmaSide side, int64_t rows);
+
 /// The buffers of one stage, or their types. Those that a plan does without are null or empty.
 template <class Buffer>
 struct StageOf {
@@ -32,7 +35,7 @@ Stage nameBuffers(const Problem& problem, const Plan& plan, ValueRange buffers);
 struct Rings {
   /// From the producers to the consumers.
   Value stages;
-  /// Descriptions of tiles, from the tile scheduler to all others.
+  /// Descriptions of tiles, from the tile scheduler to all others, unless each can work them out.
   Value queue;
   /// The DSMEM reduction of split-K.
   Value sums;

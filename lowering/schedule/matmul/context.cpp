@@ -18,7 +18,7 @@ Values tmaStrides(ProgramBuilder& host, const fuse::Port& port) {
 
 Value encodeMap(ProgramBuilder& host, Value address, ValueRange sizes, ValueRange strides, tile::BufferType buffer,
                 int64_t rows) {
-  constexpr int64_t kL2Promotion = 256;
+  const int64_t kL2Promotion = getenv("PROMO") ? atoi(getenv("PROMO")) : 256;
   SmallVector<int64_t> box = {buffer.panelColumns(), rows};
   box.resize(sizes.size(), 1);
   return host::TensorMapOp::create(host, host.getType<host::TensorMapType>(), address, sizes, strides, box,

@@ -13,7 +13,7 @@ constexpr int64_t kSpareRegisters = 32;
 constexpr int64_t kReservedBytes = 1024;
 constexpr int64_t kMostStages = 16;
 /// A product with wider tiles is too long to gain from an early start.
-constexpr int64_t kMostPrefetchingTokens = 64;
+constexpr int64_t kMostShortTokens = 64;
 
 class Planner {
  public:
@@ -70,10 +70,13 @@ class Planner {
     p.blocksPerSm = choice("blocks_per_sm", 1);
     p.raster = choice("raster", usualRaster());
     p.streaming = choices_.isOn("streaming");
-    const bool canPrefetch = problem_->hasConstantWeights() && p.producers > 1;
-    p.prefetches = choice("prefetch", canPrefetch && p.tokens() <= kMostPrefetchingTokens ? 1 : 0) != 0;
-    if (p.prefetches && !canPrefetch)
-      return refuse("prefetch needs two loaders, and the weights, their scales and the groups to be `constant` inputs");
+    const bool canSplit = problem_->weights.codes && p.producers > 1;
+    const bool startsLate = problem_->hasConstantWeights() || problem_->tokens.gatheredRows;
+    p.hasWeightProducer = choice("weight_loader", canSplit && startsLate && p.tokens() <= kMostShortTokens ? 1 : 0) != 0;
+    if (p.hasWeightProducer && !canSplit) return refuse("weight_loader needs two loaders, and weights that are an input");
+    p.prefetch = choice("prefetch", 0);
+    if (p.prefetch != 0 && (p.prefetch < 0 || p.prefetch > tile::kLanes || !problem_->grouping || !problem_->weights.codes))
+      return refuse("prefetch is 0 to 32 stages, of grouped weights that are an input");
     if (p.warpgroups < 1 || p.consumers() * p.warpgroups > 4 || p.producers < 1 || p.producers > 15 ||
         p.blocksPerSm < 1 || p.blocksPerSm > 8 || p.raster < 1 || p.raster > 128)
       return refuse("a block has 1 to 4 warpgroups and 1 to 15 loaders; blocks_per_sm is 1 to 8, and raster 1 to 128");
@@ -184,7 +187,7 @@ class Planner {
       return refuse("narrowest swaps the operands, so it needs a multiple of {0} weights, and no split_k", p.passM());
     SmallVector<int64_t> widths;
     for (int64_t width = narrowest; width < p.tokens(); width *= 2) widths.push_back(width);
-    if (const int64_t width = widths.back() * 3 / 2; width >= 48 && width < p.tokens()) widths.push_back(width);
+    if (const int64_t width = widths.back() * 3 / 2; width == 48 && width < p.tokens()) widths.push_back(width);
 
     Planner narrow(*problem_, {});
     narrow.plan_ = p;
@@ -276,7 +279,6 @@ std::string Plan::name() const {
   if (splitK > 1) text += "_split" + std::to_string(splitK);
   if (multicast != Multicast::None) text += "_multicast";
   if (!narrower.empty()) text += "_from" + std::to_string(narrower.front().tokens());
-  if (prefetches) text += "_prefetch";
   if (streaming) text += "_streaming";
   return pingpong ? text + "_pingpong" : text;
 }

@@ -73,8 +73,9 @@ struct Plan {
   bool pingpong = false;
   /// L2::evict_first: the weights are read once.
   bool streaming = false;
-  /// One of the producers loads the weights alone, and neither it nor the tile scheduler waits for the kernel before.
-  bool prefetches = false;
+  /// One of the producers loads the weights and nothing else, so that it waits neither for the indices of gathered
+  /// tokens nor, if the weights are constant, for the kernel before.
+  bool hasWeightProducer = false;
   Multicast multicast = Multicast::None;
   ScaleSpan weightScales = ScaleSpan::Stage;
   int64_t tileM = 0, tileN = 0, tileK = 0, bands = 1;
@@ -86,6 +87,8 @@ struct Plan {
   int64_t stages = 0, queueStages = 0, producers = 0, blocksPerSm = 1;
   /// So many tiles of tokens go through the weights together.
   int64_t raster = 1;
+  /// The stages of weights that a block prefetches into L2 before it can know its groups.
+  int64_t prefetch = 0;
   /// 0 if the output is stored straight from registers.
   int64_t storeSlots = 0;
   /// For setmaxnreg: of a consumer's thread and of any other. 0 if all have the same.

@@ -53,7 +53,7 @@ ArrayRef<ScheduleKey> scheduleKeys() {
                                                             {"raster"},
                                                             {"streaming", true},
                                                             {"tma_store", true},
-                                                            {"narrowest"}, {"prefetch", true}, {"emulate_sm120", true}});
+                                                            {"narrowest"}, {"weight_loader", true}, {"prefetch"}, {"emulate_sm120", true}});
   return kKeys;
 }
 

@@ -49,13 +49,43 @@ class TileScheduler {
     const Values start = {cursor, b.divUnsigned(blockIndex(b), c_->plan.cluster())};
     if (c_->problem.layout == GroupLayout::Dense)
       return takeTiles(tilesOf(c_->rowCount()), start,
-                       [&](Value tile) { return from({b.i32(0), b.i32(0), c_->rowCount()}, tile); })[0];
+                       [&](Value tile) { return denseRows(tile); })[0];
 
     if (c_->problem.layout == GroupLayout::Contiguous) return takeContiguousRows(start);
     const int64_t perLane = std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostGroupsALane);
     return loopFor(
         b, b.ceilDiv(b.i32(c_->problem.groups), perLane * kLanes), start,
         [&](Value batch, ValueRange state) { return takeGroups(b.mul(batch, perLane * kLanes), perLane, state); })[0];
+  }
+
+  /// Runs `body` for each of this block's tiles of a dense product, which takes no more than arithmetic to find.
+  void walkDenseTiles(ValueRange carried, WorkItemBody body) {
+    fuse::Builder& b = *b_;
+    const Value tokenTiles = tilesOf(c_->rowCount());
+    const Value rowUnits = b.ceilDiv(tokenTiles, pairedIf(c_->plan, Multicast::Weights));
+    const Value items = b.mul(rowUnits, columnUnits(c_->problem, c_->plan));
+    const Value tileRing = c_->rings.tileScales ? c_->rings.tileScales : c_->rings.statistics;
+    Values start = {cursorAt(b, 0), b.divUnsigned(blockIndex(b), c_->plan.cluster())};
+    llvm::append_range(start, carried);
+    loopWhile(
+        b, start, [&](ValueRange now) { return b.less(now[1], items); },
+        [&](ValueRange now) {
+          const auto [row, column] = raster(now[1], rowUnits);
+          WorkItem item = itemOf(rowsOfUnit(row, tokenTiles, [&](Value tile) { return denseRows(tile); }), ownColumn(column));
+          item.cursor = now[0];
+          Values next = {tileRing ? advance(b, tileRing, now[0], 1) : now[0], b.add(now[1], clusterCount())};
+          next.append(body(item, now.drop_front(2)));
+          return next;
+        });
+  }
+
+  void fillTileRings(const WorkItem& item, Value cursor) {
+    for (const Loader* loader : c_->plan.loaders)
+      if (const std::optional<RingDeclaration> declared = loader->tileRing(c_->problem, c_->plan)) {
+        const Value ring = c_->rings.*declared->name;
+        loader->fillTileRing(*c_, item, acquire(*b_, tile::Side::Fill, ring, cursor));
+        tile::ReleaseOp::create(*b_, tile::Side::Fill, ring, cursor);
+      }
   }
 
   /// Returns the next cursor.
@@ -75,6 +105,18 @@ class TileScheduler {
   RowRange from(const RowRange& whole, Value tile) {
     const Value skipped = b_->mul(tile, c_->plan.tokens());
     return {whole.group, b_->add(whole.first, skipped), b_->sub(whole.count, skipped)};
+  }
+
+  /// TMA takes longer to fill a row with zeros than to load it. So the last tile moves back until it ends with the
+  /// tensor, and writes some rows a second time, with the same bits.
+  RowRange denseRows(Value tile) {
+    fuse::Builder& b = *b_;
+    const Problem& problem = c_->problem;
+    const Value rows = c_->rowCount();
+    Value first = b.mul(tile, c_->plan.tokens());
+    if (problem.tokens.isPlain() && !problem.updatesInPlace && c_->plan.narrower.empty())
+      first = b.min(first, b.max(b.sub(rows, c_->plan.tokens()), 0));
+    return {b.i32(0), first, b.sub(rows, first)};
   }
 
   Value clusterCount() {
@@ -182,23 +224,30 @@ class TileScheduler {
     return {b.add(firstRow, b.remUnsigned(inside, height)), b.divUnsigned(inside, height)};
   }
 
-  /// Queues this block's part of a cluster's work, and returns the next cursor.
-  Value queueUnit(Value cursor, Value row, Value column, Value tokenTiles, Locate locate) {
+  Value ownColumn(Value unit) {
+    return c_->plan.multicast == Multicast::Tokens ? b_->add(b_->mul(unit, 2), c_->rank()) : unit;
+  }
+
+  /// This block's rows, and its partner's if they share weights.
+  SmallVector<RowRange, 2> rowsOfUnit(Value unit, Value tokenTiles, Locate locate) {
     fuse::Builder& b = *b_;
-    if (c_->plan.multicast == Multicast::Tokens) column = b.add(b.mul(column, 2), c_->rank());
+    if (c_->plan.multicast != Multicast::Weights) return {locate(unit)};
     // A block without a tile repeats its partner's and stores nothing, since the two fill their stages in step.
     SmallVector<RowRange, 2> tiles;
-    if (c_->plan.multicast == Multicast::Weights) {
-      const Value own = b.add(b.mul(row, 2), c_->rank());
-      const Value last = b.sub(tokenTiles, 1);
-      for (const int64_t other : {0, 1}) {
-        const Value tile = b.bitXor(own, other);
-        RowRange& rows = tiles.emplace_back(locate(b.min(tile, last)));
-        rows.count = b.select(b.lessEqual(tile, last), rows.count, 0);
-      }
-    } else {
-      tiles = {locate(row)};
+    const Value own = b.add(b.mul(unit, 2), c_->rank());
+    const Value last = b.sub(tokenTiles, 1);
+    for (const int64_t other : {0, 1}) {
+      const Value tile = b.bitXor(own, other);
+      RowRange& rows = tiles.emplace_back(locate(b.min(tile, last)));
+      rows.count = b.select(b.lessEqual(tile, last), rows.count, 0);
     }
+    return tiles;
+  }
+
+  /// Queues this block's part of a cluster's work, and returns the next cursor.
+  Value queueUnit(Value cursor, Value row, Value column, Value tokenTiles, Locate locate) {
+    column = ownColumn(column);
+    const SmallVector<RowRange, 2> tiles = rowsOfUnit(row, tokenTiles, locate);
     return c_->problem.layout == GroupLayout::Contiguous ? queueRuns(cursor, tiles, column)
                                                          : queueTile(cursor, tiles, column);
   }
@@ -228,8 +277,7 @@ class TileScheduler {
     })[0];
   }
 
-  /// `tiles` are this block's, and its partner's if they share weights.
-  Value queueTile(Value cursor, ArrayRef<RowRange> tiles, Value column) {
+  WorkItem itemOf(ArrayRef<RowRange> tiles, Value column) {
     fuse::Builder& b = *b_;
     const Plan& plan = c_->plan;
     RowRange own = tiles.front();
@@ -239,15 +287,13 @@ class TileScheduler {
       column = b.min(column, columns - 1);
     }
     const Value together = tiles.size() > 1 ? b.convert(b.equal(own.group, tiles[1].group), b.getI32Type()) : b.i32(1);
-    const WorkItem item = {own.group, own.first, b.min(b.max(own.count, 0), plan.tokens()),
-                           b.mul(column, plan.weights()), together};
+    return {own.group, own.first, b.min(b.max(own.count, 0), plan.tokens()), b.mul(column, plan.weights()), together};
+  }
+
+  Value queueTile(Value cursor, ArrayRef<RowRange> tiles, Value column) {
+    const WorkItem item = itemOf(tiles, column);
     const Value next = publish(cursor, item);
-    for (const Loader* loader : plan.loaders)
-      if (const std::optional<RingDeclaration> declared = loader->tileRing(c_->problem, plan)) {
-        const Value ring = c_->rings.*declared->name;
-        loader->fillTileRing(*c_, item, acquire(b, tile::Side::Fill, ring, cursor));
-        tile::ReleaseOp::create(b, tile::Side::Fill, ring, cursor);
-      }
+    fillTileRings(item, cursor);
     return next;
   }
 
@@ -285,9 +331,23 @@ Value countClusters(ProgramBuilder& host, const Problem& problem, const Plan& pl
   return problem.grouping ? host.select(host.less(waves, kManyWaves), most, fewest) : fewest;
 }
 
+void prefetchLikelyTile(const Context& c) {
+  fuse::Builder& b = c.b;
+  const int64_t columns = llvm::divideCeilSigned(c.problem.bandWidth(), c.plan.weights());
+  const Value tile = b.divUnsigned(blockIndex(b), c.plan.splitK);
+  const Value group = b.divUnsigned(tile, columns);
+  const Value isLikely = b.both(b.less(group, c.problem.groups), b.lessEqual(c.problem.groups / 2, c.rowCount()));
+  emitIf(b, isLikely, [&] { prefetchWeights(c, group, b.mul(b.remUnsigned(tile, columns), c.plan.weights())); });
+}
+
 void scheduleTiles(const Context& c, function_ref<Value(const Context&)> onlyIf) {
   fuse::Builder& b = c.b;
   TileScheduler scheduler(c);
+  if (!c.rings.queue)
+    return scheduler.walkDenseTiles({}, [&](const WorkItem& item, ValueRange /*carried*/) {
+      scheduler.fillTileRings(item, item.cursor);
+      return Values();
+    });
   const Value start = cursorAt(b, 0);
   auto run = [&] { return Values{scheduler.run(start)}; };
   const Value end = (onlyIf ? when(b, onlyIf(c), start, run) : run()).front();
@@ -295,7 +355,8 @@ void scheduleTiles(const Context& c, function_ref<Value(const Context&)> onlyIf)
   scheduler.publish(end, {b.i32(-1), zero, zero, zero, zero});
 }
 
-void forEachWorkItem(const Context& c, ValueRange carried, function_ref<Values(const WorkItem&, ValueRange)> body) {
+void forEachWorkItem(const Context& c, ValueRange carried, WorkItemBody body) {
+  if (!c.rings.queue) return TileScheduler(c).walkDenseTiles(carried, body);
   fuse::Builder& b = c.b;
   const Value queue = c.rings.queue;
   Values start = {cursorAt(b, 0)};

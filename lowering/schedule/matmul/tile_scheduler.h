@@ -1,4 +1,5 @@
-// The tile scheduler: one warp finds the block's tiles and queues them. No other role knows of group layouts.
+// The tile scheduler: one warp finds the block's tiles and queues them, so no other role knows of group layouts. Without
+// a queue, which a dense product does not need, each role works out its tiles and starts sooner.
 #pragma once
 
 #include "lowering/schedule/matmul/context.h"
@@ -11,9 +12,12 @@ Value countClusters(ProgramBuilder& host, const Problem& problem, const Plan& pl
 /// The tile scheduler's role. If `onlyIf` is given, it queues nothing unless that holds.
 void scheduleTiles(const Context& context, function_ref<Value(const Context&)> onlyIf);
 
-/// Runs `body` for each queued tile.
-void forEachWorkItem(const Context& context, ValueRange carried,
-                     function_ref<Values(const WorkItem&, ValueRange carried)> body);
+/// Prefetches the weights of the tile that this block takes first if each group has one tile of tokens.
+void prefetchLikelyTile(const Context& context);
+
+using WorkItemBody = function_ref<Values(const WorkItem&, ValueRange carried)>;
+/// Runs `body` for each of the block's tiles.
+void forEachWorkItem(const Context& context, ValueRange carried, WorkItemBody body);
 
 /// The rows from `first` up to `first` + `count` of one group. These are scalars, or tiles of them.
 struct RowRange {

@@ -99,29 +99,37 @@ void setSpread(Builder b, tile::RoleOp role, int64_t rowThreads, int64_t width) 
 void writeBlock(Context c, function_ref<Value(const Context&)> onlyIf) {
   fuse::Builder& b = c.b;
   const Plan& plan = c.plan;
-  for (const RingDeclaration& ring : ringsOf(c.problem, plan)) c.rings.*ring.name = tile::RingOp::create(b, ring.type);
+  const bool isQueued = c.problem.grouping || onlyIf || getenv("QUEUE");
+  for (const RingDeclaration& ring : ringsOf(c.problem, plan))
+    if (isQueued || ring.name != &Rings::queue) c.rings.*ring.name = tile::RingOp::create(b, ring.type);
   const auto registers =
       plan.consumerRegisters == 0 ? nullptr : b.getDenseI64ArrayAttr({plan.consumerRegisters, plan.otherRegisters});
   b.createBlock(&tile::RolesOp::create(b, registers).getBodyRegion());
   addRole(b, plan.consumers(), plan.consumerThreads(),
           [&](Value consumer) { plan.pingpong ? consumeInTurns(c, consumer) : consumeTogether(c); });
-  const auto waitAndTrigger = [&] {
+  // A role waits for the kernel before unless it reads only constants, or gets its work from a role that has waited.
+  const bool startsEarly = plan.hasWeightProducer && c.problem.hasConstantWeights() && !onlyIf;
+  const auto waitIf = [&](bool isNeeded) {
+    if (!isNeeded) return;
     tile::WaitForPredecessorOp::create(b);
     tile::StartSuccessorOp::create(b);
   };
-  SmallVector<const Loader*> early, late;
+  SmallVector<const Loader*> ofWeights, others;
   for (const Loader* loader : plan.loaders)
-    (plan.prefetches && loader->readsWeightsAlone() ? early : late).push_back(loader);
-  if (plan.prefetches) addRole(b, 1, tile::kLanes, [&](Value producer) { produce(c, early, producer, 1); });
-  const int64_t lateProducers = plan.producers - (plan.prefetches ? 1 : 0);
-  const tile::RoleOp producers = addRole(b, lateProducers, tile::kLanes, [&](Value producer) {
-    if (plan.prefetches) waitAndTrigger();
-    produce(c, late, producer, lateProducers);
+    (plan.hasWeightProducer && loader->readsWeightsAlone() ? ofWeights : others).push_back(loader);
+  if (plan.hasWeightProducer)
+    addRole(b, 1, tile::kLanes, [&](Value producer) {
+      waitIf(!startsEarly && !isQueued);
+      produce(c, ofWeights, producer, 1);
+    });
+  const int64_t otherProducers = plan.producers - (plan.hasWeightProducer ? 1 : 0);
+  const tile::RoleOp producers = addRole(b, otherProducers, tile::kLanes, [&](Value producer) {
+    waitIf(startsEarly || !isQueued);
+    produce(c, others, producer, otherProducers);
   });
-  // No role touches global memory before it has a tile, and no consumer before it has a stage. So one role's wait for
-  // the kernel before holds for those that it feeds.
   const tile::RoleOp scheduler = addRole(b, 1, tile::kLanes, [&](Value /*number*/) {
-    if (!plan.prefetches || onlyIf) waitAndTrigger();
+    if (plan.prefetch != 0) prefetchLikelyTile(c);
+    waitIf(!startsEarly);
     scheduleTiles(c, onlyIf);
   });
   const Spread spread = prologueSpread(c.problem, plan);

@@ -2,6 +2,7 @@
 //
 // With few rows that is the only launch: each block computes and sorts all keys for itself. With many, a first launch
 // counts the keys chunk by chunk, and a second adds up each bucket's counts over the chunks.
+#include "lowering/control_flow.h"
 #include "lowering/schedule/rows/row_plan.h"
 #include "lowering/schedule/schedules.h"
 #include "lowering/schedule/sort/sort_tiles.h"
@@ -49,16 +50,24 @@ Words rowOf(fuse::Builder& device, Value table, Value index, int64_t count) {
   return {device.add(table, device.mul(device.zeroExtend(index, device.getI64Type()), count * kWord)), {1, count}};
 }
 
-/// When the next kernel may start. Its blocks go to the multiprocessors that are free at that time, and after a long
-/// launch that order is a poor one for a kernel whose blocks stay.
-enum class Handover : uint8_t { Early, AtEnd };
+/// Where a launch has its PDL wait, and lets the next one start.
+enum class Handover : uint8_t {
+  AfterWait,
+  /// For a launch that is not the first: that one has waited for the caller's kernel already.
+  BeforeWait,
+  /// The next kernel's blocks go to the multiprocessors that are free when it starts. After a long launch that order is
+  /// a poor one for a kernel whose blocks stay.
+  AtEnd,
+  /// The body has its own.
+  InBody,
+};
 
 class SortSchedule {
  public:
   SortSchedule(ProgramBuilder& program, SortPlan plan)
       : program_(program),
         plan_(std::move(plan)),
-        work_(program, {.results = fuse::valuesOf(plan_.rowOutputs), .given = {plan_.sort.getPlaces()}}),
+        work_(program, {.results = fuse::valuesOf(plan_.rowOutputs()), .given = {plan_.sort.getPlaces()}}),
         chunkRows_(std::clamp<int64_t>(llvm::bit_floor<uint64_t>(kChunkKeys / plan_.keysPerRow), 1, kChunkRows)),
         rows_(program.size(plan_.rows)),
         chunks_(program.ceilDiv(rows_, chunkRows_)) {}
@@ -90,10 +99,11 @@ class SortSchedule {
   Value narrow(Value hostValue) { return program_.convert(hostValue, program_.getI32Type()); }
 
   void addLaunch(Value blocks, int64_t threads, int64_t rowThreads, int64_t run, Emit emit,
-                 Handover handover = Handover::Early) {
+                 Handover handover = Handover::AfterWait) {
     FailureOr<tile::KernelOp> entry = program_.addLaunch({{blocks}, threads}, [&](fuse::Builder& device) {
-      tile::WaitForPredecessorOp::create(device);
-      if (handover == Handover::Early) tile::StartSuccessorOp::create(device);
+      if (handover == Handover::BeforeWait) tile::StartSuccessorOp::create(device);
+      if (handover != Handover::InBody) tile::WaitForPredecessorOp::create(device);
+      if (handover == Handover::AfterWait) tile::StartSuccessorOp::create(device);
       emit(device);
       return success();
     });
@@ -131,29 +141,44 @@ class SortSchedule {
     for (const fuse::Port* port : plan_.bucketOutputs) tiles.store(*port);
   }
 
-  void scatterRow(fuse::Builder& device, TensorAccess& access, const RowPlan& plan, PlacesOf placesOf) {
+  /// Of the one row, or the strips of it, that block number `block` takes.
+  BlockShare shareOf(fuse::Builder& device, const RowPlan& plan, Value block) const {
     const Type i64 = device.getI64Type();
+    const Value row = device.divUnsigned(block, plan.blocksPerRow(work_));
+    BlockShare share{.indices = {device.broadcast(device.zeroExtend(row, i64), {1}, {})}};
+    if (plan.strips == 0) return share;
+    share.split = work_.split;
+    share.strips = plan.strips;
+    share.firstStrip =
+        device.mul(device.zeroExtend(device.remUnsigned(block, plan.blocksPerRow(work_)), i64), plan.strips);
+    return share;
+  }
+
+  [[nodiscard]] Tiler::Options optionsOf(const RowPlan& plan) const {
+    return {plan.streaming ? tile::Access::Streaming : tile::Access::Plain, work_.loopStep};
+  }
+
+  void storePlaces(RowTiler& rows) {
+    for (const fuse::Port& port : program_.ports())
+      if (port.value == plan_.sort.getPlaces()) rows.store(port);
+  }
+
+  void scatterRow(fuse::Builder& device, TensorAccess& access, const RowPlan& plan, PlacesOf placesOf) {
     const Value block = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
     const Value row = device.divUnsigned(block, plan.blocksPerRow(work_));
     const Value piece = device.remUnsigned(block, plan.blocksPerRow(work_));
-    const Tiler::Options options{plan.streaming ? tile::Access::Streaming : tile::Access::Plain, work_.loopStep};
-    BlockShare share{.indices = {device.broadcast(device.zeroExtend(row, i64), {1}, {})}};
-    BlockShare firstPiece = share;
-    firstPiece.mask = device.broadcast(device.equal(piece, 0), {1}, {});
-    if (plan.strips != 0) {
-      share.split = work_.split;
-      share.strips = plan.strips;
-      share.firstStrip = device.mul(device.zeroExtend(piece, i64), plan.strips);
-    }
+    const Tiler::Options options = optionsOf(plan);
+    const BlockShare share = shareOf(device, plan, block);
+    const BlockShare firstPiece{.indices = share.indices, .mask = device.broadcast(device.equal(piece, 0), {1}, {})};
 
     // The row is on its way while its places are worked out.
     RowTiler body(program_, access, device, share, options);
-    body.loadInputs(fuse::valuesOf(plan_.rowOutputs));
+    body.loadInputs(fuse::valuesOf(plan_.rowOutputs()));
     const Value places = placesOf(device, row);
     // Every strip has all of the row's places.
     const Placement placesAt = wholeLines(plan_.sort.getPlaces(), body.placementOf(plan_.sort.getPlaces()));
     body.tiler().bind(plan_.sort.getPlaces(), placesAt, {places, placesAt.allDims()});
-    for (const fuse::Port* port : plan_.rowOutputs) {
+    for (const fuse::Port* port : plan_.rowOutputs()) {
       // A reduction leaves its few results far apart. Bringing them together once saves many stores for each copy.
       const Value source = Destination::of(port->value).value;
       const Dims shape = body.placementOf(source).shape;
@@ -165,8 +190,7 @@ class SortSchedule {
 
     RowTiler wholeRow(program_, access, device, firstPiece, options);
     wholeRow.bind(plan_.sort.getPlaces(), places);
-    for (const fuse::Port& port : program_.ports())
-      if (port.value == plan_.sort.getPlaces()) wholeRow.store(port);
+    storePlaces(wholeRow);
   }
 
   void addScatterLaunch(TensorAccess& access, const RowPlan& plan, Handover handover, PlacesOf placesOf,
@@ -205,7 +229,7 @@ class SortSchedule {
         return b.select(b.less(keys, 0), -1, b.add(ranks, b.take(starts, keys)));
       });
     };
-    addScatterLaunch(access, plan, Handover::Early, placesOf, [&](fuse::Builder& b) {
+    addScatterLaunch(access, plan, Handover::AfterWait, placesOf, [&](fuse::Builder& b) {
       KeyChunk chunk(b, program_, access, plan_, rows, b.i32(0), /*storesOutputs=*/true);
       storeBuckets(b, access, chunk.counts(), plan.rowThreads);
     });
@@ -265,21 +289,68 @@ class SortSchedule {
 
     addLaunch(chunks_, chunkRows_ * kLanes, kLanes, keyRun(), [&](fuse::Builder& b) { countChunk(b, access); });
     addLaunch(host.ceilDiv(host.i64(width), kLanes), kAddingWarps * kLanes, kLanes, 1,
-              [&](fuse::Builder& b) { addUpBuckets(b); });
+              [&](fuse::Builder& b) { addUpBuckets(b); }, Handover::BeforeWait);
 
     plan.rows = 1;
     plan.rowThreads = std::max(plan.rowThreads, kLanes);
-    const auto totals = [&](fuse::Builder& b) { return Words{totals_, {1, width}}.load(b); };
+    const RowWork placed(program_, {.results = fuse::valuesOf(plan_.placedOutputs), .given = {plan_.sort.getPlaces()}});
+    if (!plan_.wideOutputs.empty() && placed.width <= kLanes && !placed.hasLoops) return addApartLaunch(access, plan);
     const auto placesOf = [&](fuse::Builder& b, Value row) {
       const Value ranked = inLayout(b, rowOf(b, rankedKeys_, row, plan_.keysPerRow).load(b),
                                     heldByAll(plan_.keysPerRow, plan.rowThreads));
-      const Value earlier = rowOf(b, chunkCounts_, b.divUnsigned(row, chunkRows_), width).load(b);
-      const Value starts = b.add(bucketStarts(b, totals(b), plan_.align, plan.rowThreads), earlier);
-      const Value first = b.take(starts, b.shiftRight(ranked, kRankBits));
-      return b.select(b.less(ranked, 0), -1, b.add(first, b.bitAnd(ranked, (1 << kRankBits) - 1)));
+      return placesInChunk(b, ranked, b.divUnsigned(row, chunkRows_), plan.rowThreads);
     };
     addScatterLaunch(access, plan, Handover::AtEnd, placesOf,
                      [&](fuse::Builder& b) { storeBuckets(b, access, totals(b), plan.rowThreads); });
+  }
+
+  Value totals(fuse::Builder& b) const { return Words{totals_, {1, plan_.buckets + 1}}.load(b); }
+
+  Value placesInChunk(fuse::Builder& b, Value ranked, Value chunk, int64_t threads) const {
+    const Value earlier = rowOf(b, chunkCounts_, chunk, plan_.buckets + 1).load(b);
+    const Value starts = b.add(bucketStarts(b, totals(b), plan_.align, threads), earlier);
+    const Value first = b.take(starts, b.shiftRight(ranked, kRankBits));
+    return b.select(b.less(ranked, 0), -1, b.add(first, b.bitAnd(ranked, (1 << kRankBits) - 1)));
+  }
+
+  void placeChunk(fuse::Builder& b, TensorAccess& access, Value chunk, int64_t threads) {
+    const int64_t count = chunkRows_ * plan_.keysPerRow;
+    const Value ranked = inLayout(b, rowOf(b, rankedKeys_, chunk, count).load(b), sharedOut(count, threads));
+    const Value places = b.reshape(placesInChunk(b, ranked, chunk, threads), {chunkRows_, plan_.keysPerRow});
+    const Value rows = b.add(b.iota({chunkRows_}, 0, b.getI32Type()), b.mul(chunk, chunkRows_));
+    RowTiler body(program_, access, b,
+                  {.rows = chunkRows_, .indices = {b.zeroExtend(rows, b.getI64Type())}, .mask = b.less(rows, narrow(rows_))});
+    body.bind(plan_.sort.getPlaces(), places);
+    for (const fuse::Port* port : plan_.placedOutputs) body.store(*port);
+    storePlaces(body);
+  }
+
+  /// The blocks of the wide rows wait for nothing, and so run beside the counting. A block for each chunk follows them.
+  void addApartLaunch(TensorAccess& access, const RowPlan& plan) {
+    const Value rowBlocks = program_.mul(rows_, plan.blocksPerRow(work_));
+    const Value isOneWave = program_.lessEqual(rowBlocks, program_.mul(program_.smCount(), getenv("WAVE") ? atoi(getenv("WAVE")) : 4));
+    const auto emit = [&](fuse::Builder& b) {
+      const Value block = tile::BlockIndexOp::create(b, b.getI32Type(), 0);
+      const Value chunk = b.sub(block, narrow(rowBlocks));
+      emitIf(b, b.equal(program_.select(isOneWave, program_.i32(0), 1), 0), [&] { tile::StartSuccessorOp::create(b); });
+      const auto wideRow = [&] {
+        RowTiler body(program_, access, b, shareOf(b, plan, block), optionsOf(plan));
+        body.loadInputs(fuse::valuesOf(plan_.wideOutputs));
+        for (const fuse::Port* port : plan_.wideOutputs) body.store(*port);
+      };
+      emitIf(b, b.less(chunk, 0), wideRow, [&] {
+        tile::WaitForPredecessorOp::create(b);
+        auto scope = scf::IfOp::create(b, b.less(chunk, narrow(chunks_)), /*withElseRegion=*/true);
+        spreadAsKeys(b, scope);
+        const OpBuilder::InsertionGuard guard(b);
+        b.setInsertionPointToStart(scope.thenBlock());
+        placeChunk(b, access, chunk, plan.rowThreads);
+        b.setInsertionPointToStart(scope.elseBlock());
+        storeBuckets(b, access, totals(b), plan.rowThreads);
+      });
+    };
+    addLaunch(program_.add(program_.add(rowBlocks, chunks_), 1), plan.rowThreads, plan.rowThreads, plan.run, emit,
+              Handover::InBody);
   }
 
   ProgramBuilder& program_;

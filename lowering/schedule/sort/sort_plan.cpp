@@ -58,8 +58,12 @@ FailureOr<SortPlan> SortPlan::make(ProgramBuilder& program) {
     const SmallVector<Value> values = valuesBehind(port.value, results);
     if (failed(verifyHasRowsOf(program.sizes(), port, sort.getPlaces())) || failed(verifyNeedsNoBuckets(sort, values)))
       return failure();
-    const bool takesBlock = llvm::is_contained(values, sort.getPlaces()) || isWideAndApart(program, sort, port.value);
-    (takesBlock ? plan.rowOutputs : plan.keyOutputs).push_back(&port);
+    if (llvm::is_contained(values, sort.getPlaces()))
+      plan.placedOutputs.push_back(&port);
+    else if (all.overwrites.empty() && isWideAndApart(program, sort, port.value))
+      plan.wideOutputs.push_back(&port);
+    else
+      plan.keyOutputs.push_back(&port);
   }
   plan.keyRoots = {sort.getKeys()};
   llvm::append_range(plan.keyRoots, fuse::valuesOf(plan.keyOutputs));

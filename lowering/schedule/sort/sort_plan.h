@@ -9,6 +9,11 @@ struct SortPlan {
   /// Reports the first op that does not fit.
   static FailureOr<SortPlan> make(ProgramBuilder& program);
 
+  /// What a block writes one row of.
+  [[nodiscard]] SmallVector<const fuse::Port*> rowOutputs() const {
+    return llvm::to_vector(llvm::concat<const fuse::Port* const>(placedOutputs, wideOutputs));
+  }
+
   fuse::CountingSortOp sort;
   fuse::NamedSize rows;
   int64_t keysPerRow = 0;
@@ -21,8 +26,10 @@ struct SortPlan {
   SmallVector<Value> keyRoots;
   int64_t keyWidth = 1;
   int64_t keyLoopStep = 1;
-  /// The outputs of which a block writes one row: wide ones, and those that need the row's places, as a scatter does.
-  SmallVector<const fuse::Port*> rowOutputs;
+  /// The outputs that need their row's places, as a scatter does, but for the places themselves.
+  SmallVector<const fuse::Port*> placedOutputs;
+  /// The wide outputs that have nothing to do with the keys or the sort.
+  SmallVector<const fuse::Port*> wideOutputs;
   /// The outputs without rows, such as the buckets' offsets and counts.
   SmallVector<const fuse::Port*> bucketOutputs;
 };

@@ -54,6 +54,8 @@ Value gatheredRows(const Context& context, const WorkItem& item, Value indices, 
 /// Codes by TMA, with multicast if the plan has it.
 const Loader& tmaWeights();
 const Loader& tmaTokens();
+/// Starts to bring the weights of the plan's first `prefetch` stages of a tile into L2.
+void prefetchWeights(const Context& context, Value group, Value column);
 /// Starts the TMA load of a stage's tokens from `map`, which has a box of `tokenBoxRows`.
 void loadTokens(const Context& context, const WorkItem& item, Value map, Value k, Value buffer);
 inline int64_t tokenBoxRows(const Plan& plan) { return plan.tokens() / (plan.multicast == Multicast::Tokens ? 2 : 1); }

@@ -15,6 +15,8 @@ Value mapOf(const Context& c, const Operand& operand, tile::MmaSide side, Value 
                      rows);
 }
 
+int64_t weightBoxRows(const Plan& plan) { return plan.weights() / (plan.multicast == Multicast::Weights ? 2 : 1); }
+
 class TmaWeights : public Loader {
  public:
   [[nodiscard]] bool readsWeightsAlone() const override { return true; }
@@ -26,7 +28,7 @@ class TmaWeights : public Loader {
       const bool pairs = c.plan.multicast == Multicast::Weights;
       const Value together = problem.grouping ? b.notEqual(item.together, 0) : b.truth(true);
       const Value map =
-          mapOf(c, problem.weights, c.plan.weightSide(), stage.weights.front(), c.plan.weights() / (pairs ? 2 : 1));
+          mapOf(c, problem.weights, c.plan.weightSide(), stage.weights.front(), weightBoxRows(c.plan));
       for (auto [band, buffer] : llvm::enumerate(stage.weights))
         tile::TmaLoadOp::create(
             b, map,
@@ -41,6 +43,9 @@ class TmaTokens : public Loader {
  public:
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     return [&c, item](Value k, const Stage& stage) {
+      if (getenv("RAGGED")) { WorkItem at = item; at.column = k;
+        auto [map, corner] = c.raggedTile(*c.problem.tokens.codes, c.problem.k, cast<tile::BufferType>(stage.tokens.getType()), at);
+        tile::TmaLoadOp::create(c.b, map, corner, stage.tokens, Value()); return; }
       loadTokens(c, item, mapOf(c, c.problem.tokens, c.plan.tokenSide(), stage.tokens, tokenBoxRows(c.plan)), k,
                  stage.tokens);
     };
@@ -53,6 +58,21 @@ void loadTokens(const Context& c, const WorkItem& item, Value map, Value k, Valu
   const Values corner = Context::coordinates(fuse::rankOf(c.problem.tokens.codeValue), item.group, item.row,
                                              columnOf(c, c.plan.tokenSide(), k));
   tile::TmaLoadOp::create(c.b, map, corner, buffer, c.plan.multicast == Multicast::Tokens ? c.b.truth(true) : Value());
+}
+
+void prefetchWeights(const Context& c, Value group, Value column) {
+  fuse::Builder& b = c.b;
+  const Plan& plan = c.plan;
+  const tile::BufferType buffer = codeBuffer(plan, plan.weightSide(), plan.weights());
+  const int64_t rows = weightBoxRows(plan);
+  const Value map = c.tensorMap(*c.problem.weights.codes, stagedColumns(plan, plan.weightSide(), c.problem.k), buffer, rows);
+  const Value first = b.mul(c.firstStep(), buffer.columns());
+  const Value end = b.add(first, std::min(plan.prefetch, plan.steps) * buffer.columns());
+  emitLoop(b, first, end, buffer.panelColumns(), [&](Value k) {
+    for (int64_t band = 0; band < plan.bands; ++band)
+      for (int64_t row = 0; row < plan.weights(); row += rows)
+        tile::TmaPrefetchOp::create(b, map, Values{group, b.add(column, band * c.problem.bandWidth() + row), k});
+  });
 }
 
 const Loader& tmaWeights() { return instanceOf<TmaWeights>(); }
