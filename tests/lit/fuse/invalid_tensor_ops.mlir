@@ -93,3 +93,51 @@ fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) {
   %0 = fuse.topk_mask 0 of %x : tensor<?x8xf32>
   fuse.return %x : tensor<?x8xf32>
 }
+
+// -----
+
+fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) {
+  // expected-error @below {{joins 16 elements along dimension 1, but 'tensor<?x17xf32>' has 17}}
+  %0 = fuse.concat %x, %x dim 1 : tensor<?x8xf32>, tensor<?x8xf32> -> tensor<?x17xf32>
+  fuse.return %x : tensor<?x8xf32>
+}
+
+// -----
+
+fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) {
+  // expected-error @below {{needs dimension 0 to be static}}
+  %0 = fuse.concat %x, %x dim 0 : tensor<?x8xf32>, tensor<?x8xf32> -> tensor<?x8xf32>
+  fuse.return %x : tensor<?x8xf32>
+}
+
+// -----
+
+fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) {
+  // expected-error @below {{names dimension 2, but 'tensor<?x8xf32>' has 2}}
+  %0 = fuse.concat %x, %x dim 2 : tensor<?x8xf32>, tensor<?x8xf32> -> tensor<?x16xf32>
+  fuse.return %x : tensor<?x8xf32>
+}
+
+// -----
+
+fuse.kernel @k(%x: tensor<?x8xf32>, %y: tensor<?x8xf16>) -> (out: tensor<?x8xf32>) {
+  // expected-error @below {{requires the same element type}}
+  %0 = fuse.concat %x, %y dim 1 : tensor<?x8xf32>, tensor<?x8xf16> -> tensor<?x16xf32>
+  fuse.return %x : tensor<?x8xf32>
+}
+
+// -----
+
+fuse.kernel @k(%x: tensor<?x8xf32>, %y: tensor<4x8xf32>) -> (out: tensor<?x8xf32>) {
+  // expected-error @below {{gives 'tensor<4x16xf32>', not 'tensor<?x16xf32>'}}
+  %0 = fuse.concat %x, %y dim 1 : tensor<?x8xf32>, tensor<4x8xf32> -> tensor<?x16xf32>
+  fuse.return %x : tensor<?x8xf32>
+}
+
+// -----
+
+fuse.kernel @k(%x: tensor<?x8xf32>, %y: tensor<?x8xf32> {dims = ["N"]}) -> (out: tensor<?x8xf32>) {
+  // expected-error @below {{needs the sizes N and T to be equal}}
+  %0 = fuse.concat %x, %y dim 1 : tensor<?x8xf32>, tensor<?x8xf32> -> tensor<?x16xf32>
+  fuse.return %x : tensor<?x8xf32>
+}

@@ -30,6 +30,8 @@ fuse.kernel @every_op(%x: tensor<?x60xbf16>) -> (out: tensor<?x2xf32>, column: t
   %taken = fuse.take %wide[%indices] : tensor<?x60xf32> -> tensor<?x3xf32>
   // CHECK: fuse.slice %{{.*}} dim 1 from 1 : tensor<?x3xf32> -> tensor<?x2xf32>
   %out = fuse.slice %taken dim 1 from 1 : tensor<?x3xf32> -> tensor<?x2xf32>
+  // CHECK: fuse.concat %{{.*}}, %{{.*}}, %{{.*}} dim 1 : tensor<?x3xf32>, tensor<?x2xf32>, tensor<?x8xf32> -> tensor<?x13xf32>
+  %joined = fuse.concat %taken, %out, %best dim 1 : tensor<?x3xf32>, tensor<?x2xf32>, tensor<?x8xf32> -> tensor<?x13xf32>
   // CHECK: fuse.iota 1 : tensor<?x2xi32>
   %column = fuse.iota 1 : tensor<?x2xi32>
   fuse.return %out, %column : tensor<?x2xf32>, tensor<?x2xi32>

@@ -59,3 +59,49 @@ host.program "k" {
   }
 }
 tile.kernel @entry() attributes {threads = 32} {}
+
+// -----
+
+host.program "k" {
+  %c = arith.constant 8 : i64
+  %true = arith.constant true
+  host.variant "only" guard %true preferred %true workspace %c {
+    // expected-error @below {{may hold only host.case}}
+    host.choose %c {
+      %0 = host.sm_count
+    }
+  }
+}
+
+// -----
+
+host.program "k" {
+  %c = arith.constant 8 : i64
+  %true = arith.constant true
+  host.variant "only" guard %true preferred %true workspace %c {
+    host.choose %c {
+      // expected-error @below {{may hold only host.launch and host.choose}}
+      host.case "a" { %0 = host.sm_count }
+    }
+  }
+}
+
+// -----
+
+host.program "k" {
+  %c = arith.constant 8 : i64
+  %true = arith.constant true
+  host.variant "only" guard %true preferred %true workspace %c {
+    // expected-error @below {{expects parent op 'host.choose'}}
+    host.case "a" {}
+  }
+}
+
+// -----
+
+host.program "k" {
+  %c = arith.constant 8 : i64
+  %true = arith.constant true
+  // expected-error @below {{expects parent op to be one of 'host.variant, host.case'}}
+  host.choose %c {}
+}
