@@ -61,7 +61,8 @@ class Trial:
     @property
     def arch(self):
         able = [arch for arch in self.archs if self.generator not in MATMULS or arch in MATMUL_ARCHS] or self.archs
-        return able[self.seed % len(able)]
+        # Each generator meets each architecture, even if their numbers have a common factor.
+        return able[sum(divmod(self.seed, len(GENERATORS))) % len(able)]
 
     @property
     def name(self):

@@ -2,7 +2,18 @@
 
 from tests.generated import choices
 from tests.generated.program import FLOATS, WIDTHS, Program
-from tests.generated.programs import combine, gather, grown, product, scatter, segment_steps, typed, write_if
+from tests.generated.programs import (
+    combine,
+    gather,
+    gather_computed,
+    grown,
+    product,
+    reduce_and_broadcast,
+    scatter,
+    segment_steps,
+    typed,
+    write_if,
+)
 
 
 def _places(program, count):
@@ -26,7 +37,8 @@ def _finish(program):
 def _gathered_rows(program, shape):
     """Rows of a table, as an embedding's or a rotary cache's. `verify` finds the range of the indices itself."""
     table_rows = program.random.choice((("R",), (program.random.choice((5, 100)),)))
-    return gather(program, program.argument((), "i32"), shape, table_rows)
+    look_up = gather_computed if program.chance(0.3) else gather
+    return look_up(program, program.argument((), "i32"), shape, table_rows)
 
 
 def _gathered_sum(program, shape):
@@ -46,11 +58,17 @@ def _norm(program, x):
 
 def _row_kernel(random):
     program, shape = Program(random, ("T",)), (random.choice(WIDTHS[:-1]),)
-    start = random.choice(("gather", "gathered_sum", "input", "segments"))
+    start = random.choice(("gather", "gathered_sum", "input", "segments", "dynamic"))
     if start == "segments":
         program.rows = ("N",)
         program.restart(program.input(shape))
         segment_steps(program, is_ragged=True)
+    elif start == "dynamic":
+        program.rows = random.choice((("T",), ("T", "N")))
+        program.restart(program.input(random.choice(((), (random.choice(WIDTHS[:12]),)))))
+        for _ in range(random.randint(1, 2)):
+            program.steps(0, 1, elementwise=True)
+            reduce_and_broadcast(program)
     else:
         source = {"gather": _gathered_rows, "gathered_sum": _gathered_sum, "input": Program.input}[start]
         program.restart(source(program, shape))
@@ -58,12 +76,13 @@ def _row_kernel(random):
         if start == "input" or program.chance(0.3):
             combine(program, _gathered_rows(program, program.latest.shape))
         if program.latest.shape:
-            program.latest = random.choice((program.reduce, program.reshape, program.resize, program.rank))(
-                program.latest
-            )
+            steps = (program.reduce, program.reshape, program.resize, program.rank, program.concat)
+            program.latest = random.choice(steps)(program.latest)
             program.values.append(program.latest)
         program.steps(0, 2)
     _finish(program)
+    if program.chance(0.25):
+        program.attributes["schedule_kind"] = "rows"
     return program
 
 

@@ -47,10 +47,11 @@ class Value:
         return f"{self.type} {{{', '.join((f'dims = {json.dumps(names)}', *attributes))}}}"
 
 
-def dictionary(keys):
-    """As an MLIR attribute."""
-    entries = (f"{key} = {dictionary(x) if isinstance(x, dict) else json.dumps(x)}" for key, x in keys.items())
-    return "{" + ", ".join(entries) + "}"
+def attribute(value):
+    """As MLIR spells it."""
+    if not isinstance(value, dict):
+        return json.dumps(value)
+    return "{" + ", ".join(f"{key} = {attribute(x)}" for key, x in value.items()) + "}"
 
 
 class Program:
@@ -300,6 +301,24 @@ class Program:
             return self.convert(self.cast("fuse.slice", source, shape, details=f"{details} from {offset}"), "f32")
         return self.move("fuse.slice", x, shape, f"{details} from {offset}")
 
+    def concat(self, x):
+        """With earlier values that fit, itself among them, and new inputs."""
+        dim, element = self.random.randrange(len(x.shape)), self.any_float()
+
+        def sized(shape, size):
+            return (*shape[:dim], size, *shape[dim + 1 :])
+
+        fitting = [v for v in self.values if len(v.shape) == len(x.shape) and sized(v.shape, 1) == sized(x.shape, 1)]
+        parts = [x]
+        for _ in range(self.random.choice((1, 1, 2))):
+            size = self.random.choice((x.shape[dim], self.random.randint(1, x.shape[dim] + 4)))
+            parts.append(self.random.choice([x, *fitting]) if self.chance(0.5) else self.input(sized(x.shape, size)))
+        self.random.shuffle(parts)
+        parts = [self.convert(part, element) for part in parts]
+        names, types = ", ".join(part.name for part in parts), ", ".join(part.type for part in parts)
+        text = f"fuse.concat {names} dim {dim + len(self.rows)} : {types} -> {{out}}"
+        return self.convert(self.emit(text, sized(x.shape, sum(part.shape[dim] for part in parts)), element), "f32")
+
     def take(self, x):
         at = self.indices((*x.shape[:-1], self.random.choice((1, 2, 5, 8, x.shape[-1]))), -1, x.shape[-1])
         return self.move("fuse.take", x, at.shape, f"[{at.name}]")
@@ -324,7 +343,7 @@ class Program:
             steps = [self.unary, self.binary, self.binary, self.select, self.round_trip, self.integers, self.twiddle]
             if not elementwise:
                 steps += [self.reduce, self.reduce, self.reshape, self.reshape, self.resize] * bool(x.shape)
-                steps += [self.rank, self.take] * (bool(x.shape) and math.prod(x.shape) <= 3000)
+                steps += [self.rank, self.take, self.concat] * (bool(x.shape) and math.prod(x.shape) <= 3000)
                 steps += [self.repeat] * (len(x.shape) < 3 and math.prod(x.shape) <= 256)
             self.latest = self.random.choice(steps)(x)
             self.values.append(self.latest)
@@ -362,6 +381,6 @@ class Program:
         last = f"fuse.return {', '.join(x.name for x in self.results)} : {', '.join(x.type for x in self.results)}"
         body = "".join(f"  {line}\n" for line in (*self.lines, last))
         attributes = ["batch_invariant"] * self.chance(0.1)
-        attributes += [f"{key} = {dictionary(keys)}" for key, keys in self.attributes.items() if keys]
+        attributes += [f"{key} = {attribute(value)}" for key, value in self.attributes.items() if value]
         signature = f"@{name}({', '.join(self.inputs)}) -> ({outputs})"
         return f"fuse.kernel {signature} attributes {{{', '.join(attributes)}}} {{\n{body}}}\n"

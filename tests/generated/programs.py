@@ -55,6 +55,28 @@ def gather(program, indices, shape, table_rows):
     return program.convert(program.emit(text, shape, table.element), "f32")
 
 
+def gather_computed(program, indices, shape, table_rows):
+    """From a table that random steps make. The dimensions of `indices` come before `shape`."""
+    outer = program.rows, program.latest, program.values
+    program.rows = table_rows
+    program.restart(program.convert(program.argument(shape, program.random.choice(FLOATS)), "f32"))
+    program.steps(1, 3, elementwise=program.chance(0.4))
+    table = program.convert([x for x in program.values if x.shape == shape][-1], program.any_float())
+    program.rows, program.latest, program.values = outer
+    text = typed("fuse.gather", f"{table.name}[{indices.name}]", table, indices)
+    return program.convert(program.emit(text, (*indices.shape, *shape), table.element), "f32")
+
+
+def reduce_and_broadcast(program):
+    """Combines the latest value with its reduction over one dimension of its rows, as a softmax of any width does."""
+    x = program.latest
+    dim = program.random.randrange(len(x.rows))
+    source, program.rows = program.combinable(x), x.rows[:dim] + x.rows[dim + 1 :]
+    total = program.cast(f"fuse.reduce {program.random.choice(COMBINERS)}", source, x.shape, details=f" dim {dim}")
+    total, program.rows = program.convert(total, "f32"), x.rows
+    combine(program, program.spread(total, x.shape, (d for d in range(len(x.rows + x.shape)) if d != dim)))
+
+
 def combine(program, other):
     program.values.append(other)
     op = program.random.choice(("arith.addf", "arith.mulf", "arith.subf"))
@@ -66,6 +88,9 @@ def _look_up(program):
     shape = program.latest.shape
     cut = program.random.randint(0, max(len(shape) - 1, 0))
     indices, rows = program.indices(shape[:cut], -1, 8), shape[cut:]
+    if program.chance(0.3):
+        combine(program, gather_computed(program, indices, rows, (8,)))
+        return
     table = program.argument(rows, program.storable((8, *rows), FLOATS + NARROW), rows=(8,))
     text = typed("fuse.gather", f"{table.name}[{indices.name}]", table, indices)
     combine(program, program.convert(program.emit(text, shape, table.element), "f32"))
@@ -205,7 +230,10 @@ def segments(random, _arch):
     # Most aliases are refused here, since other blocks read the input.
     program.alias_share = 0.15
     program.results = [write_if(program, x) if program.chance(0.15) else x for x in program.outputs()]
-    program.attributes["schedule"] = choices.segments_schedule(random)
+    if program.chance(0.2):
+        program.attributes["schedule_kind"] = "rows"
+    else:
+        program.attributes["schedule"] = choices.segments_schedule(random)
     return program
 
 
@@ -225,6 +253,8 @@ def lookups(random, _arch):
     _look_up(program)
     program.steps(0, 2, elementwise=True)
     program.results = program.outputs()
+    if program.chance(0.25):
+        program.attributes["schedule_kind"] = "rows"
     return program
 
 
@@ -303,19 +333,17 @@ def wild(random, arch):
         x = program.latest
         if part == "segments" and (len(x.rows) == 2 or x.rows in (("N",), ("M",))):
             segment_steps(program, is_ragged=len(x.rows) == 1)
-        elif part == "sort" and len(x.rows) == 1:
+        elif part == "sort" and len(x.rows) == 1 and isinstance(x.rows[0], str):
             program.results += _sort(program)[: random.randint(1, 3)]
         elif part == "gather":
-            combine(program, gather(program, program.indices((), -1, 5), x.shape, (5,)))
+            look_up = random.choice((gather, gather_computed))
+            combine(program, look_up(program, program.indices((), -1, 5), x.shape, (5,)))
         elif part == "stage":
             program.latest = _stage(program, x)[0]
         elif part == "write_if":
             program.results.append(write_if(program, x))
         elif part == "across" and len(x.rows) + len(x.shape) > 1:
-            program.rows = x.rows[1:]
-            total = program.cast("fuse.reduce max", x, x.shape, details=" dim 0")
-            program.rows = x.rows
-            combine(program, program.spread(total, x.shape, range(1, len(x.rows + x.shape))))
+            reduce_and_broadcast(program)
         program.steps(0, 1)
     program.results += program.outputs(1)
     return program

@@ -14,7 +14,7 @@ from tests.generated.mixed import mixed
 from tests.generated.program import WIDTHS, Program
 from tests.kernels.arrays import DTYPES, assert_same_bits, blank, normal, place
 
-MOSTLY_REFUSED = ("wild", "mixed")
+OFTEN_REFUSED = ("wild",)
 
 
 def each_turn(wanted):
@@ -27,7 +27,7 @@ def says_nothing(outcome):
     return outcome.verdict == "refused" or (outcome.verdict == "partial" and "\nunsure" in outcome.output)
 
 
-@each_turn(lambda generator: generator not in MOSTLY_REFUSED)
+@each_turn(lambda generator: generator not in OFTEN_REFUSED)
 def test_agrees_with_the_interpreter(seed, tmp_path):
     for turn in range(8):
         trial = Trial(seed + turn * len(GENERATORS))
@@ -36,7 +36,7 @@ def test_agrees_with_the_interpreter(seed, tmp_path):
     assert outcome.verdict == "agrees", f"{trial.name}: {outcome.output}"
 
 
-@each_turn(lambda generator: generator in MOSTLY_REFUSED)
+@each_turn(lambda generator: generator in OFTEN_REFUSED)
 def test_is_refused_in_its_own_terms_or_agrees(seed, tmp_path):
     outcome = Trial(seed).run(tmp_path)
     assert outcome.verdict == "agrees" or says_nothing(outcome), outcome.output
