@@ -49,15 +49,12 @@ SearchSpace matmulSpace(Builder b, const matmul::Problem& problem, const matmul:
 FailureOr<SearchSpace> searchSpaceOf(fuse::KernelOp kernel, const Target& target) {
   const Builder builder(kernel.getContext());
   if (scheduleKindOf(kernel) == ScheduleKind::Rows) return rowsSpace(builder);
-  SearchSpace space;
-  const auto list = [&](const ProgramBuilder& program, const matmul::Problem& problem) {
-    const FailureOr<matmul::Choices> pins = matmul::pinsOf(program);
-    if (succeeded(pins)) space = matmulSpace(builder, problem, *pins);
-    return success(succeeded(pins));
-  };
-  if (scheduleKindOf(kernel) == ScheduleKind::Matmul && failed(matmul::withProblem(kernel, target, list)))
-    return failure();
-  return space;
+  if (scheduleKindOf(kernel) != ScheduleKind::Matmul) return SearchSpace();
+  const std::unique_ptr<matmul::Study> study = matmul::Study::of(kernel, target);
+  if (!study) return failure();
+  const FailureOr<matmul::Choices> pins = matmul::pinsOf(study->program());
+  if (failed(pins)) return failure();
+  return matmulSpace(builder, study->problem(), *pins);
 }
 
 }  // namespace warpsmith

@@ -88,6 +88,9 @@ LogicalResult TmaLoadOp::verify() {
   const int64_t shares = getMulticast() ? (*this)->getParentOfType<KernelOp>().getClusterAttr().getInt() : 1;
   if (buffer.getSwizzle() == 0 || buffer.rows() % (8 * shares) != 0)
     return emitOpError() << "needs a swizzled buffer with a multiple of " << 8 * shares << " rows, not " << buffer;
+  const auto part = static_cast<int64_t>(getPartRows());
+  if (getCount() ? !getParts() || getMulticast() || part < 8 || part % 8 != 0 || buffer.rows() % part != 0 : getParts() != nullptr)
+    return emitOpError() << "takes a count with parts of a multiple of 8 rows that divides the buffer's, and no multicast";
   return verifyCoordinates(*this, getCoordinates());
 }
 
@@ -104,7 +107,7 @@ LogicalResult TmaStoreOp::verify() {
   const ArrayRef<int64_t> shape = shapeOf(getValue());
   if (!(*this)->getParentOfType<RoleOp>()) return emitOpError() << "must be part of a tile.role";
   if (shape.size() != 2 || shape[0] % piece.rows() != 0 || shape[1] % piece.columns() != 0 ||
-      getElementTypeOrSelf(getValue()) != piece.getContents().getElementType() || piece.getSwizzle() == 0)
+      getElementTypeOrSelf(getValue()) != piece.getContents().getElementType() || piece.panelBytes() % 16 != 0)
     return emitOpError() << "cannot cut " << getValue().getType() << " into pieces of " << piece;
   const int64_t warps = warpsOfPiece(layoutOf(getValue()), piece);
   if (warps != 1 && warps != kWarpgroupWarps)

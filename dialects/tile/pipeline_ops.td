@@ -188,17 +188,24 @@ def Tile_TmaLoadOp : Tile_CheckedOp<"tma_load", [AttrSizedOperandSegments]> {
   let description = [{
     The map's box is one panel. With `multicast`, it has only one block's share of the rows. Where that condition holds,
     all blocks of the cluster want the same tile and each loads its share for all; elsewhere a block loads every share.
-    `streaming` data is the first to leave the second-level cache.
+    `streaming` data gets L2::evict_first, always or where `streaming_if` holds.
+
+    Only the first `count` rows need be loaded. They then come through the map `parts`, in boxes of `part_rows`.
   }];
   let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates, Tile_BufferType:$buffer, Optional<I1>:$multicast,
-                       UnitAttr:$streaming);
+                       UnitAttr:$streaming, Optional<I1>:$streaming_if, Optional<I32>:$count,
+                       Optional<Tile_TensorMap>:$parts, DefaultValuedOptionalAttr<I64Attr, "0">:$part_rows);
   let assemblyFormat = [{
-    $map `[` $coordinates `]` `into` $buffer (`multicast` $multicast^)? (`streaming` $streaming^)? attr-dict `:` type($buffer)
+    $map `[` $coordinates `]` `into` $buffer (`multicast` $multicast^)? (`streaming` $streaming^)?
+    (`streaming_if` $streaming_if^)? (`count` $count^ `through` $parts `by` $part_rows)? attr-dict `:` type($buffer)
   }];
+  let builders = [OpBuilder<(ins "::mlir::Value":$map, "::mlir::ValueRange":$coordinates, "::mlir::Value":$buffer,
+                                 "::mlir::Value":$multicast, CArg<"bool", "false">:$streaming),
+                            [{ build($_builder, $_state, map, coordinates, buffer, multicast, streaming, {}, {}, {}); }]>];
 }
 
 def Tile_TmaPrefetchOp : Tile_CheckedOp<"tma_prefetch"> {
-  let summary = "Starts to bring a map's box into the L2 cache. That is coherent, so it needs no wait for the kernel before";
+  let summary = "Starts to bring a map's box into L2, to be read once. L2 is coherent, so this needs no PDL wait";
   let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates);
   let assemblyFormat = "$map `[` $coordinates `]` attr-dict";
 }

@@ -149,7 +149,7 @@ int64_t BufferAccess::alignment(ArrayRef<int64_t> offset) {
 BufferAccess::Matrices BufferAccess::findMatrices(ArrayRef<Coordinates> offsets) {
   ThreadEmitter& e = *emitter_;
   const int64_t inWord = 4 / type_.elementBytes();
-  if (type_.getSwizzle() == 0 || inWord < 1 || repeat_[0] * repeat_[1] != 1) return {};
+  if (type_.panelBytes() % kChunkBytes != 0 || (type_.getSwizzle() == 0 && inWord != 2) || inWord < 1 || repeat_[0] * repeat_[1] != 1) return {};
   auto holdsMatrices = [&](int64_t along) {
     return startsWith(layout_,
                       {{Axis::Register, inWord, along}, {Axis::Lane, 4, along}, {Axis::Lane, kMatrixRows, 1 - along}});
@@ -174,7 +174,7 @@ Registers BufferAccess::read(ArrayRef<Coordinates> offsets, bool isBaseAligned) 
   ThreadEmitter& e = *emitter_;
   const Type type = e.registerType(type_.getContents());
   Registers values;
-  if (const Matrices matrices = findMatrices(offsets); matrices.count > 0) {
+  if (const Matrices matrices = type_.getSwizzle() != 0 ? findMatrices(offsets) : Matrices(); matrices.count > 0) {
     const size_t count = matrices.count;
     const size_t elements = count * 4 / type_.elementBytes();
     const std::string text = matrixInstruction("ldmatrix", matrices.count, matrices.transposed) + "{" +

@@ -26,6 +26,9 @@ void fenceScheduling(PtxBuilder& builder);
 /// Orders the ordinary accesses to shared memory so far before those of TMA and wgmma.
 void fenceAsyncProxy(PtxBuilder& builder);
 
+/// As an i32.
+Value bytesLoadedBy(ThreadEmitter& emitter, tile::TmaLoadOp op);
+
 /// The memory that a role's tile.tma_store ops share. Null if it has none.
 Value allocateStoreSlots(ThreadEmitter& emitter, tile::RoleOp role);
 

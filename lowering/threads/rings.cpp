@@ -28,12 +28,12 @@ void wait(PtxBuilder& builder, Value barrier, Value parity) {
               {}, {barrier, parity}, Effects::Memory);
 }
 
-void arrive(PtxBuilder& builder, Value condition, Value barrier, int64_t bytesToCome = 0) {
-  if (bytesToCome == 0)
-    builder.ptx("@$0 mbarrier.arrive.shared::cta.b64 _, [$1];", {}, {condition, barrier}, Effects::Memory);
+void arrive(PtxBuilder& builder, Value condition, Value barrier, Value bytesToCome = {}) {
+  if (bytesToCome)
+    builder.ptx("@$0 mbarrier.arrive.expect_tx.shared::cta.b64 _, [$1], $2;", {}, {condition, barrier, bytesToCome},
+                Effects::Memory);
   else
-    builder.ptx("@$0 mbarrier.arrive.expect_tx.shared::cta.b64 _, [$1], " + Twine(bytesToCome) + ";", {},
-                {condition, barrier}, Effects::Memory);
+    builder.ptx("@$0 mbarrier.arrive.shared::cta.b64 _, [$1];", {}, {condition, barrier}, Effects::Memory);
 }
 
 Value inBlock(PtxBuilder& builder, Value pointer, Value rank) {
@@ -174,10 +174,12 @@ bool needsProxyFence(tile::ReleaseOp release) {
   return false;
 }
 
-int64_t tmaBytesOf(tile::AcquireOp fill) {
-  int64_t bytes = 0;
+/// Null if there are none.
+Value tmaBytesOf(ThreadEmitter& e, tile::AcquireOp fill) {
+  Value bytes;
   for (Operation* user : fill->getUsers())
-    if (auto load = dyn_cast<tile::TmaLoadOp>(user)) bytes += load.getBuffer().getType().bytes();
+    if (auto load = dyn_cast<tile::TmaLoadOp>(user))
+      bytes = bytes ? e.add(bytes, bytesLoadedBy(e, load)) : bytesLoadedBy(e, load);
   return bytes;
 }
 
@@ -186,7 +188,7 @@ LogicalResult emitRelease(ThreadEmitter& e, tile::ReleaseOp op) {
   if (needsProxyFence(op)) fenceAsyncProxy(e);
   e.warpBarrier();  // One lane speaks for the accesses of all.
   if (op.getSide() == tile::Side::Fill)
-    arrive(e, e.equal(e.lane(), 0), stage.full, tmaBytesOf(acquireOf(op)));
+    arrive(e, e.equal(e.lane(), 0), stage.full, tmaBytesOf(e, acquireOf(op)));
   else if (tile::RingTraffic(op.getRing()).crossesBlocks)
     arriveInCluster(e, stage.free);
   else
@@ -196,7 +198,7 @@ LogicalResult emitRelease(ThreadEmitter& e, tile::ReleaseOp op) {
 
 LogicalResult emitInvite(ThreadEmitter& e, tile::InviteOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
-  arrive(e, e.equal(e.team().thread, 0), stage.full, tile::RingTraffic(op.getRing()).summedBytes);
+  arrive(e, e.equal(e.team().thread, 0), stage.full, e.i32(tile::RingTraffic(op.getRing()).summedBytes));
   e.warpBarrier();
   arriveInCluster(e, stage.free);
   return success();

@@ -10,8 +10,10 @@ namespace {
 using tile::BufferType;
 
 constexpr int64_t kShortRing = 3;
-// What createpolicy gives for evict_first on all accesses.
+// What createpolicy gives for all accesses.
 constexpr int64_t kEvictFirst = 0x12F0000000000000;
+constexpr int64_t kEvictNormal = 0x1000000000000000;
+constexpr int64_t kBoxAlignment = 128;
 
 /// Adds a box's place to `operands`, and returns how the instruction refers to it.
 std::string addBox(ThreadEmitter& e, Registers& operands, Value map, ValueRange coordinates, fuse::Operand rows,
@@ -25,7 +27,7 @@ std::string addBox(ThreadEmitter& e, Registers& operands, Value map, ValueRange 
 }
 
 /// The rows from `firstRow` that the map's box has, in every panel. `blocks` is how many get them.
-void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value firstRow, int64_t blocks) {
+void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value map, Value firstRow, int64_t blocks) {
   const BufferType type = op.getBuffer().getType();
   const Registers buffer = e.registersOf(op.getBuffer());
   // Without multicast, a load that might go to another block is a call into the driver. Elsewhere it needs an older
@@ -34,7 +36,7 @@ void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value firstRow, int64_t bloc
   for (int64_t column = 0; column < type.columns(); column += type.panelColumns()) {
     const Value rows = e.advance(buffer[0], e.mul(firstRow, type.panelBytes()));
     Registers operands = {e.advance(rows, column * type.elementBytes() * type.rows()), buffer[1]};
-    const std::string box = addBox(e, operands, op.getMap(), op.getCoordinates(), firstRow, column);
+    const std::string box = addBox(e, operands, map, op.getCoordinates(), firstRow, column);
     std::string qualifiers;
     std::string extras;
     auto add = [&](StringRef qualifier, Value operand) {
@@ -43,12 +45,29 @@ void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value firstRow, int64_t bloc
       operands.push_back(operand);
     };
     if (blocks > 1) add(".multicast::cluster", e.as((1 << blocks) - 1, e.getI16Type()));
-    if (op.getStreaming()) add(".L2::cache_hint", e.i64(kEvictFirst));
+    if (op.getStreaming())
+      add(".L2::cache_hint", e.i64(kEvictFirst));
+    else if (op.getStreamingIf())
+      add(".L2::cache_hint", e.select(e.scalarOf(op.getStreamingIf()), e.i64(kEvictFirst), kEvictNormal));
     e.ptx(llvm::formatv(
               "cp.async.bulk.tensor.{0}d.shared::{4}.global.mbarrier::complete_tx::bytes{1} [$0], {2}, [$1]{3};",
               op.getCoordinates().size(), qualifiers, box, extras, space),
           {}, operands, Effects::Memory);
   }
+}
+
+Value rowsLoadedBy(ThreadEmitter& e, tile::TmaLoadOp op) {
+  const int64_t all = op.getBuffer().getType().rows();
+  if (!op.getCount()) return e.i32(all);
+  const Value count = e.min(e.max(e.scalarOf(op.getCount()), 0), all);
+  return e.mul(e.divUnsigned(e.add(count, op.getPartRows() - 1), op.getPartRows()), op.getPartRows());
+}
+
+void loadCountedRows(ThreadEmitter& e, tile::TmaLoadOp op) {
+  const Value rows = rowsLoadedBy(e, op);
+  emitIf(
+      e, e.equal(rows, op.getBuffer().getType().rows()), [&] { loadRows(e, op, op.getMap(), e.i32(0), 1); },
+      [&] { emitLoop(e, 0, rows, op.getPartRows(), [&](Value row) { loadRows(e, op, op.getParts(), row, 1); }); });
 }
 
 bool isFollowedByLoad(Operation* op) {
@@ -59,13 +78,14 @@ bool isFollowedByLoad(Operation* op) {
 
 LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
   emitElected(e, [&] {
-    if (!op.getMulticast()) return loadRows(e, op, e.i32(0), 1);
+    if (op.getCount()) return loadCountedRows(e, op);
+    if (!op.getMulticast()) return loadRows(e, op, op.getMap(), e.i32(0), 1);
     const int64_t blocks = e.kernel().getClusterAttr().getInt();
     const int64_t share = op.getBuffer().getType().rows() / blocks;
     const Value together = e.scalarOf(op.getMulticast());
-    emitIf(e, together, [&] { loadRows(e, op, e.mul(e.remUnsigned(e.blockIndex(0), blocks), share), blocks); });
+    emitIf(e, together, [&] { loadRows(e, op, op.getMap(), e.mul(e.remUnsigned(e.blockIndex(0), blocks), share), blocks); });
     emitIf(e, e.bitXor(together, 1), [&] {
-      for (int64_t rank = 0; rank < blocks; ++rank) loadRows(e, op, e.i32(rank * share), 1);
+      for (int64_t rank = 0; rank < blocks; ++rank) loadRows(e, op, op.getMap(), e.i32(rank * share), 1);
     });
   });
   // A short ring waits for these loads, so nothing that comes after them should go first.
@@ -78,7 +98,8 @@ LogicalResult emitPrefetch(ThreadEmitter& e, tile::TmaPrefetchOp op) {
   emitElected(e, [&] {
     Registers operands;
     const std::string box = addBox(e, operands, op.getMap(), op.getCoordinates(), 0, 0);
-    e.ptx(llvm::formatv("cp.async.bulk.prefetch.tensor.{0}d.L2.global {1};", op.getCoordinates().size(), box), {},
+    operands.push_back(e.i64(kEvictFirst));
+    e.ptx(llvm::formatv("cp.async.bulk.prefetch.tensor.{0}d.L2.global.L2::cache_hint {1}, ${2};", op.getCoordinates().size(), box, operands.size() - 1), {},
           operands, Effects::Memory);
   });
   return success();
@@ -89,7 +110,7 @@ LogicalResult emitCopy(ThreadEmitter& e, tile::CopyOp op) {
   emitElected(e, [&] {
     // On the last lap the buffer was read by ld.shared, and perhaps written by st.shared. One fence here orders both,
     // and keeps it out of the consumers' mainloop.
-    if (!getenv("NOCOPYFENCE")) fenceAsyncProxy(e);
+    fenceAsyncProxy(e);
     e.ptx(llvm::formatv("mbarrier.expect_tx.shared::cta.b64 [$2], {0}; "
                         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1], {0}, [$2];",
                         op.getBuffer().getType().bytes()),
@@ -108,12 +129,12 @@ struct RoleStores {
       mostWarps = std::max(mostWarps, warps);
       alignment = std::max(alignment, piece.alignment());
       bytesOfWarp = std::max(bytesOfWarp, op.getSlotsAttr().getInt() * piece.alignedBytes() / warps);
-      step = std::max(step, piece.alignment() / warps);
+      step = std::max(step, std::max(piece.alignment(), kBoxAlignment) / warps);
     });
     bytesOfWarp = llvm::divideCeilSigned(bytesOfWarp, step) * step;
   }
 
-  int64_t count = 0, mostWarps = 1, alignment = 1, bytesOfWarp = 0, step = 1;
+  int64_t count = 0, mostWarps = 1, alignment = kBoxAlignment, bytesOfWarp = 0, step = 1;
 };
 
 /// The warps that hold the same pieces fill some of their slots, and one lane sends them off.
@@ -234,6 +255,11 @@ class PieceStore {
 LogicalResult emitStore(ThreadEmitter& e, tile::TmaStoreOp op) { return PieceStore(e, op).run(); }
 
 }  // namespace
+
+Value bytesLoadedBy(ThreadEmitter& emitter, tile::TmaLoadOp op) {
+  const BufferType buffer = op.getBuffer().getType();
+  return emitter.mul(rowsLoadedBy(emitter, op), buffer.bytes() / buffer.rows());
+}
 
 Value allocateStoreSlots(ThreadEmitter& emitter, tile::RoleOp role) {
   const RoleStores stores(role);

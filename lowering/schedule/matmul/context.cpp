@@ -52,10 +52,7 @@ Value tmaStride(ProgramBuilder& host, const fuse::Port& port, int64_t axis) {
                      host.mul(host.ceilDiv(stride, kTmaAlignment), kTmaAlignment), stride);
 }
 
-Value Context::rowCount() const {
-  const Value tokens = problem.tokens.codeValue;
-  return b.convert(host.size(tokens, fuse::rankOf(tokens) - 2), b.getI32Type());
-}
+Value Context::rowCount() const { return b.convert(rowsOf(host, problem), b.getI32Type()); }
 
 Value Context::tensorMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows) const {
   return tensorMap(host.address(port), port.value, tmaStrides(host, port), columns, buffer, rows);

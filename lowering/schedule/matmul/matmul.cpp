@@ -37,16 +37,6 @@ void requireNoRacingAlias(ProgramBuilder& host, const Problem& problem, const Di
   }
 }
 
-/// The host's best guess at the rows of a group that has any.
-Value expectedRows(ProgramBuilder& host, Problem problem, Value rows) {
-  const bool sharesRows = problem.layout == GroupLayout::Contiguous || problem.layout == GroupLayout::Offsets;
-  Value guess = sharesRows ? host.ceilDiv(rows, problem.groups) : rows;
-  if (problem.layout == GroupLayout::Contiguous) guess = host.max(guess, host.min(rows, kUsualGroupAlignment));
-  if (!problem.op.getExpectedRows()) return guess;
-  const Value hint = host.convert(host.scalar(host.inputPort(problem.op.getExpectedRows())), host.getI64Type());
-  return host.select(host.less(0, hint), host.min(hint, rows), guess);
-}
-
 /// `rows` is M, and `expected` the guess at those of a group.
 Value isMet(ProgramBuilder& host, const Problem& problem, const Config& config, Value rows, Value expected) {
   const Condition& condition = config.condition;
@@ -81,12 +71,11 @@ LogicalResult scheduleMatmul(ProgramBuilder& program) {
                     stride);
   }
   matmul::requireNoRacingAlias(program, *problem, *table);
-  const Value tokens = problem->tokens.codeValue;
-  const Value rows = program.size(tokens, fuse::rankOf(tokens) - 2);
+  const Value rows = matmul::rowsOf(program, *problem);
   program.require(program.lessEqual(rows, matmul::kMostRows),
                   "{} rows are more than the " + Twine(matmul::kMostRows) + " that a launch takes", rows);
 
-  const Value expected = matmul::expectedRows(program, *problem, rows);
+  const Value expected = matmul::expectedRows(program, *problem);
   for (const matmul::Config& config : *table) {
     const Value preferred =
         &config == &table->back() ? Value() : matmul::isMet(program, *problem, config, rows, expected);

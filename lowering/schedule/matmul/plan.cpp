@@ -52,7 +52,9 @@ class Planner {
   [[nodiscard]] int64_t usualRaster() const {
     const Plan& p = plan_;
     // Neighbouring multiprocessors read the same weights faster than distant ones do.
-    if (p.tokens() < 128) return !p.swapped && problem_->layout == GroupLayout::Dense ? 2 : 1;
+    if (p.tokens() < 128) return problem_->grouping ? 1 : 8;
+    // With a short k the output is most of the traffic, and is best written a few whole rows at a time.
+    if (problem_->grouping && problem_->k <= 1024) return 8;
     return problem_->k * p.tokens() * p.tokenBytes() <= 1 << 18 ? 32 : 2048 / p.tokens();
   }
 
@@ -69,7 +71,7 @@ class Planner {
     p.producers = choice("loaders", std::min<int64_t>(3, choice("stages", 3)));
     p.blocksPerSm = choice("blocks_per_sm", 1);
     p.raster = choice("raster", usualRaster());
-    p.streaming = choices_.isOn("streaming");
+    if (choices_.contains("streaming")) p.streaming = choices_.isOn("streaming");
     const bool canSplit = problem_->weights.codes && p.producers > 1;
     const bool startsLate = problem_->hasConstantWeights() || problem_->tokens.gatheredRows;
     p.hasWeightProducer = choice("weight_loader", canSplit && startsLate && p.tokens() <= kMostShortTokens ? 1 : 0) != 0;
@@ -279,7 +281,7 @@ std::string Plan::name() const {
   if (splitK > 1) text += "_split" + std::to_string(splitK);
   if (multicast != Multicast::None) text += "_multicast";
   if (!narrower.empty()) text += "_from" + std::to_string(narrower.front().tokens());
-  if (streaming) text += "_streaming";
+  if (streaming == true) text += "_streaming";
   return pingpong ? text + "_pingpong" : text;
 }
 

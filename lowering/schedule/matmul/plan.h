@@ -71,8 +71,8 @@ struct Plan {
   /// The weights are on the instruction's M side, and the tokens on its N side.
   bool swapped = false;
   bool pingpong = false;
-  /// L2::evict_first: the weights are read once.
-  bool streaming = false;
+  /// L2::evict_first for the weights. Unless it is set, that depends on the call's size.
+  std::optional<bool> streaming;
   /// One of the producers loads the weights and nothing else, so that it waits neither for the indices of gathered
   /// tokens nor, if the weights are constant, for the kernel before.
   bool hasWeightProducer = false;

@@ -170,6 +170,7 @@ LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
       problem.outputWidth = std::max(problem.outputWidth, strips * problem.stripWidth);
     }
     const int64_t bits = fuse::elementBits(port.type);
+    problem.outputRowBytes += ShapedType::getNumElements(rowShape(port.value)) * bits / 8;
     if (!problem.mainOutput && Destination::of(port.value).value == port.value &&
         shapeOf(port.type) == shapeOf(given.front()) && !port.isOptional() && !port.has("any_strides") &&
         port.storage() == fuse::Storage::Strided && bits >= 8 && bits <= 32 && problem.bandWidth() * bits % 128 == 0)
@@ -224,19 +225,34 @@ bool Problem::hasConstantWeights() const {
 
 bool Problem::scalesWeightsLast() const { return weights.blockK == 0 && !hasExtremeScales(); }
 
-LogicalResult withProblem(fuse::KernelOp kernel, const Target& target,
-                          function_ref<LogicalResult(const ProgramBuilder&, const Problem&)> use) {
+Value rowsOf(ProgramBuilder& host, const Problem& problem) {
+  return host.size(problem.tokens.codeValue, fuse::rankOf(problem.tokens.codeValue) - 2);
+}
+
+Value expectedRows(ProgramBuilder& host, const Problem& problem) {
+  const Value rows = rowsOf(host, problem);
+  const bool sharesRows = problem.layout == GroupLayout::Contiguous || problem.layout == GroupLayout::Offsets;
+  Value guess = sharesRows ? host.ceilDiv(rows, problem.groups) : rows;
+  if (problem.layout == GroupLayout::Contiguous) guess = host.max(guess, host.min(rows, kUsualGroupAlignment));
+  const Value given = fuse::ScaledMatmulOp(problem.op).getExpectedRows();
+  if (!given) return guess;
+  const Value hint = host.convert(host.scalar(host.inputPort(given)), host.getI64Type());
+  return host.select(host.less(0, hint), host.min(hint, rows), guess);
+}
+
+std::unique_ptr<Study> Study::of(fuse::KernelOp kernel, const Target& target) {
   kernel.getContext()->loadDialect<tile::TileDialect>();
-  OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
+  std::unique_ptr<Study> study(new Study(kernel.getLoc()));
   kernel = kernel.clone();
-  module->push_back(kernel);
+  study->module_->push_back(kernel);
   canonicalize(kernel);
   FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
-  if (failed(sizes)) return failure();
-  SymbolTable symbols(*module);
-  ProgramBuilder program(kernel, std::move(*sizes), target, symbols);
-  const FailureOr<Problem> problem = Problem::find(program, *kernel.getOps<fuse::ScaledMatmulOp>().begin());
-  return failed(problem) ? failure() : use(program, *problem);
+  if (failed(sizes)) return nullptr;
+  study->program_ = std::make_unique<ProgramBuilder>(kernel, std::move(*sizes), target, study->symbols_);
+  FailureOr<Problem> problem = Problem::find(*study->program_, *kernel.getOps<fuse::ScaledMatmulOp>().begin());
+  if (failed(problem)) return nullptr;
+  study->problem_ = std::move(*problem);
+  return study;
 }
 
 }  // namespace warpsmith::matmul

@@ -83,6 +83,8 @@ struct Problem {
   int64_t stripWidth = 1;
   /// The columns of a band that the outputs come from. Padding can make them more than it has.
   int64_t outputWidth = 0;
+  /// Of all outputs together, for one token.
+  int64_t outputRowBytes = 1;
   bool reduces = false;
   /// The inputs that the epilogue reads an element of for each of the product, or for each column.
   int64_t elementInputs = 0, columnInputs = 0;
@@ -100,8 +102,27 @@ struct Problem {
   const InstructionPlanner* instruction = nullptr;
 };
 
-/// Analyses a copy of a matmul kernel without scheduling it. The problem lasts for the call of `use`.
-LogicalResult withProblem(fuse::KernelOp kernel, const Target& target,
-                          function_ref<LogicalResult(const ProgramBuilder&, const Problem&)> use);
+/// M, as a host value.
+Value rowsOf(ProgramBuilder& host, const Problem& problem);
+/// The host's best guess at the rows of a group that has any.
+Value expectedRows(ProgramBuilder& host, const Problem& problem);
+
+/// The analysis of a copy of a matmul kernel, which is not scheduled.
+class Study {
+ public:
+  /// Null once it has reported what the schedule cannot do.
+  static std::unique_ptr<Study> of(fuse::KernelOp kernel, const Target& target);
+
+  [[nodiscard]] const ProgramBuilder& program() const { return *program_; }
+  Problem& problem() { return problem_; }
+
+ private:
+  explicit Study(Location place) : module_(ModuleOp::create(place)), symbols_(*module_) {}
+
+  OwningOpRef<ModuleOp> module_;
+  SymbolTable symbols_;
+  std::unique_ptr<ProgramBuilder> program_;
+  Problem problem_;
+};
 
 }  // namespace warpsmith::matmul

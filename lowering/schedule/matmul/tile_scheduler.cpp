@@ -27,8 +27,7 @@ int64_t columnUnits(const Problem& problem, const Plan& plan) {
 /// A host bound on the tiles, or on the pairs of them that a multicast cluster takes. Contiguous runs that are not
 /// aligned as usual can make more.
 Value mostWorkItems(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
-  const Value tokens = problem.tokens.codeValue;
-  const Value rows = host.size(tokens, fuse::rankOf(tokens) - 2);
+  const Value rows = rowsOf(host, problem);
   Value tiles = host.ceilDiv(
       rows, problem.layout == GroupLayout::Contiguous ? ContiguousRuns::usualTileRows(plan) : plan.tokens());
   if (problem.layout == GroupLayout::Masked) tiles = host.mul(tiles, problem.groups);

@@ -99,7 +99,7 @@ void setSpread(Builder b, tile::RoleOp role, int64_t rowThreads, int64_t width) 
 void writeBlock(Context c, function_ref<Value(const Context&)> onlyIf) {
   fuse::Builder& b = c.b;
   const Plan& plan = c.plan;
-  const bool isQueued = c.problem.grouping || onlyIf || getenv("QUEUE");
+  const bool isQueued = c.problem.grouping || onlyIf;
   for (const RingDeclaration& ring : ringsOf(c.problem, plan))
     if (isQueued || ring.name != &Rings::queue) c.rings.*ring.name = tile::RingOp::create(b, ring.type);
   const auto registers =

@@ -26,6 +26,8 @@ constexpr int64_t kRankBits = 8;
 constexpr int64_t kAddingWarps = 16;
 constexpr int64_t kChunksPerWarp = 16;
 constexpr int64_t kMostElementsPerThread = 64;
+/// Up to so many blocks for each multiprocessor make a short launch.
+constexpr int64_t kBlocksOfAWave = 4;
 /// Places and block numbers are i32, with room to step past the end.
 constexpr int64_t kMostPlaces = 2'000'000'000;
 
@@ -328,7 +330,7 @@ class SortSchedule {
   /// The blocks of the wide rows wait for nothing, and so run beside the counting. A block for each chunk follows them.
   void addApartLaunch(TensorAccess& access, const RowPlan& plan) {
     const Value rowBlocks = program_.mul(rows_, plan.blocksPerRow(work_));
-    const Value isOneWave = program_.lessEqual(rowBlocks, program_.mul(program_.smCount(), getenv("WAVE") ? atoi(getenv("WAVE")) : 4));
+    const Value isOneWave = program_.lessEqual(rowBlocks, program_.mul(program_.smCount(), kBlocksOfAWave));
     const auto emit = [&](fuse::Builder& b) {
       const Value block = tile::BlockIndexOp::create(b, b.getI32Type(), 0);
       const Value chunk = b.sub(block, narrow(rowBlocks));

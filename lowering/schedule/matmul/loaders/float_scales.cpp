@@ -150,7 +150,7 @@ class FloatScales : public Loader {
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     const Operand& tokens = c.problem.tokens;
     const bool mayCopyInBulk =
-        !getenv("NOBULK") && tokens.scales && isWorthSparingProducers(c.plan, tokens) && tokens.blockK % c.plan.tileK == 0;
+        tokens.scales && isWorthSparingProducers(c.plan, tokens) && tokens.blockK % c.plan.tileK == 0;
     return mayCopyInBulk ? copyInBulk(c, item, copyOrLoad(c, item)) : copyOrLoad(c, item);
   }
 };

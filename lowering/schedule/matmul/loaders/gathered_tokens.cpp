@@ -23,7 +23,7 @@ class GatheredTokens : public Loader {
       // With 32 bits, a row's address is one mad.wide.
       const Value stride = c.i64(c.host.convert(c.host.strideBytes(table, 0), b.getI32Type()));
       tile::AsyncCopyOp::create(b, b.add(c.host.address(table), c.i64(skipped)), rows, stride, bytes, stage.tokens,
-                                /*step=*/Value(), getenv("ZEROS") ? Value() : item.rows);
+                                /*step=*/Value(), item.rows);
     };
   }
 };

@@ -57,7 +57,9 @@ const Loader& tmaTokens();
 /// Starts to bring the weights of the plan's first `prefetch` stages of a tile into L2.
 void prefetchWeights(const Context& context, Value group, Value column);
 /// Starts the TMA load of a stage's tokens from `map`, which has a box of `tokenBoxRows`.
-void loadTokens(const Context& context, const WorkItem& item, Value map, Value k, Value buffer);
+tile::TmaLoadOp loadTokens(const Context& context, const WorkItem& item, Value map, Value k, Value buffer);
+/// The rows of the smaller boxes that load a tile which is not full, or 0.
+int64_t tokenPartRows(const Problem& problem, const Plan& plan);
 inline int64_t tokenBoxRows(const Plan& plan) { return plan.tokens() / (plan.multicast == Multicast::Tokens ? 2 : 1); }
 
 /// Both operands' scales as f32, for promotion.

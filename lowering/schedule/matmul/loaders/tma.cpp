@@ -17,6 +17,17 @@ Value mapOf(const Context& c, const Operand& operand, tile::MmaSide side, Value 
 
 int64_t weightBoxRows(const Plan& plan) { return plan.weights() / (plan.multicast == Multicast::Weights ? 2 : 1); }
 
+/// The blocks that share weights read them at about the same time. But a large output would evict them even sooner.
+Value isWorthStreaming(const Context& c) {
+  constexpr int64_t kMostOutputBytes = 24 << 20;
+  ProgramBuilder& host = c.host;
+  const Problem& problem = c.problem;
+  const Value rows = problem.layout == GroupLayout::Masked ? host.mul(expectedRows(host, problem), problem.groups) : rowsOf(host, problem);
+  int64_t most = kMostOutputBytes / problem.outputRowBytes;
+  if (!problem.grouping) most = std::min(most, c.plan.raster * c.plan.tokens());
+  return c.b.equal(host.select(host.lessEqual(rows, most), host.i32(0), 1), 0);
+}
+
 class TmaWeights : public Loader {
  public:
   [[nodiscard]] bool readsWeightsAlone() const override { return true; }
@@ -29,12 +40,13 @@ class TmaWeights : public Loader {
       const Value together = problem.grouping ? b.notEqual(item.together, 0) : b.truth(true);
       const Value map =
           mapOf(c, problem.weights, c.plan.weightSide(), stage.weights.front(), weightBoxRows(c.plan));
+      const Value streams = c.plan.streaming ? Value() : isWorthStreaming(c);
       for (auto [band, buffer] : llvm::enumerate(stage.weights))
         tile::TmaLoadOp::create(
             b, map,
             Context::coordinates(fuse::rankOf(problem.weights.codeValue), item.group,
                                  b.add(item.column, band * problem.bandWidth()), columnOf(c, c.plan.weightSide(), k)),
-            buffer, pairs ? together : Value(), c.plan.streaming);
+            buffer, pairs ? together : Value(), c.plan.streaming == true, streams, /*count=*/Value(), /*parts=*/Value());
     };
   }
 };
@@ -43,21 +55,30 @@ class TmaTokens : public Loader {
  public:
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     return [&c, item](Value k, const Stage& stage) {
-      if (getenv("RAGGED")) { WorkItem at = item; at.column = k;
-        auto [map, corner] = c.raggedTile(*c.problem.tokens.codes, c.problem.k, cast<tile::BufferType>(stage.tokens.getType()), at);
-        tile::TmaLoadOp::create(c.b, map, corner, stage.tokens, Value()); return; }
-      loadTokens(c, item, mapOf(c, c.problem.tokens, c.plan.tokenSide(), stage.tokens, tokenBoxRows(c.plan)), k,
-                 stage.tokens);
+      const Value map = mapOf(c, c.problem.tokens, c.plan.tokenSide(), stage.tokens, tokenBoxRows(c.plan));
+      tile::TmaLoadOp load = loadTokens(c, item, map, k, stage.tokens);
+      const int64_t rows = tokenPartRows(c.problem, c.plan);
+      if (rows == 0) return;
+      load.getCountMutable().assign(item.rows);
+      load.getPartsMutable().assign(mapOf(c, c.problem.tokens, c.plan.tokenSide(), stage.tokens, rows));
+      load.setPartRows(rows);
     };
   }
 };
 
 }  // namespace
 
-void loadTokens(const Context& c, const WorkItem& item, Value map, Value k, Value buffer) {
+int64_t tokenPartRows(const Problem& problem, const Plan& plan) {
+  // A dense product takes wider tiles only where it has the rows to fill them.
+  if (getenv("NOPARTS") || plan.multicast == Multicast::Tokens || (!problem.grouping && plan.tokens() > 64)) return 0;
+  const int64_t rows = std::max<int64_t>(plan.tokens() / 4, 8);
+  return rows % 8 == 0 && rows < plan.tokens() ? rows : 0;
+}
+
+tile::TmaLoadOp loadTokens(const Context& c, const WorkItem& item, Value map, Value k, Value buffer) {
   const Values corner = Context::coordinates(fuse::rankOf(c.problem.tokens.codeValue), item.group, item.row,
                                              columnOf(c, c.plan.tokenSide(), k));
-  tile::TmaLoadOp::create(c.b, map, corner, buffer, c.plan.multicast == Multicast::Tokens ? c.b.truth(true) : Value());
+  return tile::TmaLoadOp::create(c.b, map, corner, buffer, c.plan.multicast == Multicast::Tokens ? c.b.truth(true) : Value());
 }
 
 void prefetchWeights(const Context& c, Value group, Value column) {

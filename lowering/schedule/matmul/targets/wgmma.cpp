@@ -27,7 +27,6 @@ class Candidates {
   /// Adds each split that leaves a block enough of k.
   void add(Choices choices, int64_t tokens, int64_t weights) {
     const int64_t tokenTiles = llvm::divideCeilSigned(load_.rows, tokens);
-    choices.try_emplace("streaming", tokenTiles == 1 && load_.groups * problem_->n * problem_->k > 1 << 25);
     const int64_t tiles = load_.groups * tokenTiles * llvm::divideCeilSigned(problem_->n, weights);
     for (int64_t split = 1; split <= 4; split *= 2) {
       if (split > 1 && (problem_->k < 512 * split || tiles * split > 2 * problem_->target.card.usableSms(split))) break;
