@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -21,6 +22,7 @@ LONG_CALL_US = 80
 LONG_PAUSE_S = 0.2
 # Enough work in a graph to make the cost of starting it negligible.
 GRAPH_US = 1_000
+SWEEP_GRAPH_US = 250
 SETTLING_CALLS = 10_000
 
 ByStream = dict[torch.cuda.Stream, Any]
@@ -33,6 +35,25 @@ def microseconds(call: Call, copies: Sequence[Arguments], ranks: Sequence[torch.
     """
     _settle()
     return _median(call, copies, ranks)
+
+
+def rough_microseconds(call: Call, copies: Sequence[Arguments]) -> float:
+    """The same from one small graph, for sweeps of thousands."""
+    _settle()
+    torch.cuda.synchronize()
+    lanes = {_sweep_stream(): call}
+    _on_each(lanes, lambda own: own(**copies[-1]))
+    once = _replay(_on_each(lanes, _capture, copies), 1)
+    calls = list(copies) * math.ceil(SWEEP_GRAPH_US / once)
+    us = _replay(_on_each(lanes, _capture, calls), 3)
+    # The card rests for as long as it has worked.
+    time.sleep(4e-6 * us)
+    return round(us / len(calls), 2)
+
+
+@functools.cache
+def _sweep_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
 
 
 @functools.cache

@@ -5,6 +5,7 @@
 #include "kernels_spec/keys/spelling.h"
 #include "kernels_spec/spec.h"
 #include "kernels_spec/text_file.h"
+#include "lowering/card.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 
@@ -13,10 +14,12 @@ namespace {
 
 /// MLIR lets an op carry any attribute, so a misspelt one would do nothing without a word.
 void warnOfUnknownAttributes(fuse::KernelOp kernel) {
-  const std::vector<std::string> known = {"batch_invariant", fuse::Collective::kAttribute.str(), "schedule"};
+  const std::vector<std::string> known = {"batch_invariant", fuse::Collective::kAttribute.str(), "schedule",
+                                          "schedule_kind"};
   for (const NamedAttribute attribute : kernel->getDiscardableAttrs()) {
     const StringRef name = attribute.getName();
-    if (name == kSpecAttribute || name == "tuned" || llvm::is_contained(known, name)) continue;
+    if (name == kSpecAttribute || name == "tuned" || name == Card::kAttribute || llvm::is_contained(known, name))
+      continue;
     emitWarning(kernel.getLoc()) << "the attribute " << attribute.getName() << " is ignored; "
                                  << suggestion(name, known);
   }

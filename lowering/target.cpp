@@ -29,25 +29,25 @@ constexpr std::array kTmaMulticast = {CopyEngine::CpAsync, CopyEngine::Tma, Copy
 
 constexpr Card kA100 = {108};
 constexpr Card kL40S = {142};
-constexpr Card kH200 = {132, 120, Rates{.fp8Multiplies = 4096, .l2Bytes = 46, .dramBytes = 18.5, .dsmemBytes = 8.4}};
 constexpr Card kB200 = {148};
 constexpr Card kRtx5090 = {170};
 constexpr Card kDgxSpark = {48};
-
-constexpr auto kTargets = std::to_array<Target>({
-    {"sm_80", 80, 166912, {}, kCpAsync, kA100},
-    {"sm_89", 89, 101376, {}, kCpAsync, kL40S},
-    {"sm_90a", 90, 232448, kHopperAtoms, kTmaMulticast, kH200},
-    {"sm_100a", 100, 232448, {}, kTmaMulticast, kB200},
-    {"sm_120a", 120, 101376, kSm120Atoms, kTma, kRtx5090},
-    {"sm_121a", 121, 101376, kSm120Atoms, kTma, kDgxSpark},
-});
 
 }  // namespace
 
 ArrayRef<MmaInstruction> MmaInstruction::all() { return kInstructions; }
 
-ArrayRef<Target> Target::all() { return kTargets; }
+ArrayRef<Target> Target::all() {
+  static const auto kTargets = std::to_array<Target>({
+      {"sm_80", 80, 166912, {}, kCpAsync, kA100},
+      {"sm_89", 89, 101376, {}, kCpAsync, kL40S},
+      {"sm_90a", 90, 232448, kHopperAtoms, kTmaMulticast, h200()},
+      {"sm_100a", 100, 232448, {}, kTmaMulticast, kB200},
+      {"sm_120a", 120, 101376, kSm120Atoms, kTma, kRtx5090},
+      {"sm_121a", 121, 101376, kSm120Atoms, kTma, kDgxSpark},
+  });
+  return kTargets;
+}
 
 std::optional<Target> Target::find(StringRef name) {
   for (const Target& target : all())

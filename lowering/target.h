@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "dialects/mlir.h"
+#include "lowering/card.h"
 
 namespace warpsmith {
 
@@ -24,22 +24,6 @@ struct MmaInstruction {
 
 /// A way to fill shared memory in the background.
 enum class CopyEngine : uint8_t { CpAsync, Tma, TmaMulticast };
-
-/// What one multiprocessor does in a clock, fitted to timings of the matmul schedule.
-struct Rates {
-  double fp8Multiplies, l2Bytes, dramBytes, dsmemBytes;
-};
-
-/// The card that plans are chosen for. A launch uses all the multiprocessors that it finds.
-struct Card {
-  int64_t sms = 0;
-  /// Clusters of four or more blocks leave some idle.
-  int64_t smsInLargeClusters = sms;
-  /// None if the card has not been timed.
-  std::optional<Rates> rates;
-
-  [[nodiscard]] int64_t usableSms(int64_t cluster) const { return cluster >= 4 ? smsInLargeClusters : sms; }
-};
 
 /// A GPU architecture that we compile for.
 struct Target {

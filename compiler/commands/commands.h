@@ -7,6 +7,7 @@ namespace warpsmith {
 
 Command compileCommand();
 Command verifyCommand();
+Command refitCommand();
 Command schemaCommand();
 
 /// A failure whose diagnostics have been printed.

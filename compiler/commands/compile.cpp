@@ -5,6 +5,7 @@
 #include "compiler/pipeline.h"
 #include "compiler/session.h"
 #include "compiler/source.h"
+#include "compiler/tuning/rates.h"
 #include "compiler/tuning/tuning.h"
 #include "kernels_spec/keys/spelling.h"
 #include "llvm/ADT/StringExtras.h"
@@ -121,6 +122,9 @@ absl::Status parseSource(const CommandArguments& arguments, std::string& source,
 
 absl::Status addTuning(const CommandArguments& arguments, const CompileOptions& options, Session& session,
                        ModuleOp kernels) {
+  if (arguments.has("--rates") &&
+      failed(applyRatesFile(kernels, session.text(arguments.get("--rates")), options.targets)))
+    return alreadyReported();
   LogicalResult result = success();
   if (arguments.has("--candidates")) {
     if (arguments.has("--tuning")) return usageError("give either --candidates or --tuning");
@@ -182,6 +186,7 @@ Command compileCommand() {
                     {"--plan", "", "Print the derived spec instead of compiling it."},
                     {"--candidates", "", "Compile other schedules of the kernels, for `tune` to time."},
                     {"--tuning", "FILE", "Use the schedules that `tune` found faster."},
+                    {"--rates", "FILE", "Plan GEMMs for the card that `refit` described."},
                     {"--emit", "LEVEL", "Stop early and print the fuse, tile, llvm or ptx level."},
                     {"--strict", "", "Fail on register spills, stack use, serialised wgmma or a missing cubin."},
                     {"--no-cubin", "", "Store only PTX, and do not run ptxas."},

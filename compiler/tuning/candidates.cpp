@@ -7,11 +7,13 @@
 #include "compiler/verify/sample.h"
 #include "dialects/fuse/size_analysis.h"
 #include "kernels_spec/spec.h"
+#include "lowering/prepare/stage_info.h"
 
 namespace warpsmith {
 namespace {
 
 /// How `tune` fills an integer input so that the work is spread evenly: element i is `from` + `step` * (i / `run`).
+/// With a run of 0 it is drawn from `from` up to `from` + `step`.
 FailureOr<Json> evenFill(const fuse::Port& port, const reference::Sizes& sizes) {
   const FailureOr<reference::Distribution> drawn = distributionOf(port, sizes);
   if (failed(drawn)) return failure();
@@ -21,6 +23,9 @@ FailureOr<Json> evenFill(const fuse::Port& port, const reference::Sizes& sizes) 
   const auto count = static_cast<double>(ShapedType::isDynamic(known) ? sizes.at(port.sizeName(last).symbol) : known);
   if (drawn->sorted)
     return Json::object({{"from", low}, {"step", (high - low) / std::max(count - 1, 1.0)}, {"run", 1}});
+  const bool countsRows = llvm::any_of(port.value.getUsers(), llvm::IsaPred<fuse::ScaledMatmulOp>);
+  if (drawn->run == 1 && !countsRows)
+    return Json::object({{"from", std::max(low, 0.0)}, {"step", high + 1 - std::max(low, 0.0)}, {"run", 0}});
   if (drawn->run == 1) return Json::object({{"from", high}, {"step", 0}, {"run", 1}});
   return Json::object({{"from", low},
                        {"step", (high - low + 1) / std::ceil(count / static_cast<double>(drawn->run))},
@@ -47,20 +52,28 @@ FailureOr<Json> trialsOf(fuse::KernelOp kernel, ArrayRef<int64_t> sizes) {
   return trials;
 }
 
-Json toJson(ArrayRef<NamedAttribute> pins) {
+/// The pins of the last stage, as those of a kernel without any, have no key around them.
+bool isNested(StringRef stage) { return !stage.empty() && stage != StageInfo::kLast; }
+
+Json toJson(StringRef stage, ArrayRef<NamedAttribute> pins) {
   Json object = Json::object();
   for (const NamedAttribute pin : pins) {
     const auto flag = dyn_cast<BoolAttr>(pin.getValue());
     object.set(pin.getName(), flag ? Json(flag.getValue()) : Json(cast<IntegerAttr>(pin.getValue()).getInt()));
   }
-  return object;
+  return isNested(stage) && !pins.empty() ? Json::object({{stage.str(), object}}) : object;
 }
 
 /// Null if the pins contradict the user's, or make no schedule on this target.
-OwningOpRef<fuse::KernelOp> withPins(fuse::KernelOp kernel, ArrayRef<NamedAttribute> pins, const Target& target) {
+OwningOpRef<fuse::KernelOp> withPins(fuse::KernelOp kernel, StringRef stage, ArrayRef<NamedAttribute> pins,
+                                     const Target& target) {
   NamedAttrList all(kernel.getScheduleAttr());
+  NamedAttrList ofStage(dyn_cast_if_present<DictionaryAttr>(isNested(stage) ? all.get(stage) : Attribute()));
   for (const NamedAttribute pin : pins)
-    if (const Attribute own = all.set(pin.getName(), pin.getValue()); own && own != pin.getValue()) return nullptr;
+    if (const Attribute own = (isNested(stage) ? ofStage : all).set(pin.getName(), pin.getValue());
+        own && own != pin.getValue())
+      return nullptr;
+  if (isNested(stage)) all.set(stage, ofStage.getDictionary(kernel.getContext()));
   OwningOpRef<fuse::KernelOp> pinned = kernel.clone();
   pinned->setScheduleAttr(all.getDictionary(kernel.getContext()));
 
@@ -73,23 +86,24 @@ OwningOpRef<fuse::KernelOp> withPins(fuse::KernelOp kernel, ArrayRef<NamedAttrib
 LogicalResult addCandidates(fuse::KernelOp kernel, const Json& identity, const SearchSpace& space,
                             const Target& target) {
   OpBuilder builder(kernel);
+  const std::string name = kernel.getSymName().str() + (space.stage.empty() ? "" : "." + space.stage);
   int64_t count = 0;
   auto add = [&](fuse::KernelOp copy, ArrayRef<NamedAttribute> pins, ArrayRef<int64_t> sizes) {
     const FailureOr<Json> trials = trialsOf(kernel, sizes);
     if (failed(trials)) return failure();
     const Json about = Json::object({{"op", "candidate"},
-                                     {"for", kernel.getSymName()},
+                                     {"for", name},
                                      {"spec", identity},
-                                     {"schedule", toJson(pins)},
+                                     {"schedule", toJson(space.stage, pins)},
                                      {"trials", *trials}});
-    copy.setSymName((kernel.getSymName() + "#" + Twine(count++)).str());
+    copy.setSymName(name + "#" + std::to_string(count++));
     copy->setAttr(kSpecAttribute, builder.getStringAttr(about.compact()));
     builder.insert(copy);
     return success();
   };
   if (failed(add(kernel.clone(), {}, space.sizes))) return failure();
   for (const ScheduleCandidate& candidate : space.candidates) {
-    OwningOpRef<fuse::KernelOp> pinned = withPins(kernel, candidate.pins, target);
+    OwningOpRef<fuse::KernelOp> pinned = withPins(kernel, space.stage, candidate.pins, target);
     if (pinned && failed(add(pinned.release(), candidate.pins, candidate.sizes))) return failure();
   }
   return success();
@@ -102,20 +116,21 @@ LogicalResult replaceByCandidates(ModuleOp kernels, const Target& target) {
   Progress progress("listing candidates", originals.size());
   SmallVector<Json> seen;
   for (fuse::KernelOp kernel : originals) {
-    const std::optional<Json> identity = tuningIdentity(kernel);
-    const FailureOr<SearchSpace> space = searchSpaceOf(kernel, target);
-    if (failed(space)) return failure();
+    const Json identity = tuningIdentity(kernel);
+    const auto spaces = searchSpacesOf(kernel, target);
+    if (failed(spaces)) return failure();
     // Another schedule may add in another order.
-    if (identity && !space->candidates.empty() && !kernel.getBatchInvariant() && !llvm::is_contained(seen, *identity)) {
-      seen.push_back(*identity);
-      if (failed(addCandidates(kernel, *identity, *space, target))) return failure();
+    if (!spaces->empty() && !kernel.getBatchInvariant() && !llvm::is_contained(seen, identity)) {
+      seen.push_back(identity);
+      for (const SearchSpace& space : *spaces)
+        if (failed(addCandidates(kernel, identity, space, target))) return failure();
     }
     kernel.erase();
     progress.advance();
   }
   if (!seen.empty()) return success();
   return emitError(kernels.getLoc())
-         << "no kernel here can be tuned: only a spec's row-wise ops and GEMMs can, unless they are batch_invariant";
+         << "no kernel here can be tuned: only row-wise launches and GEMMs can, unless they are batch_invariant";
 }
 
 }  // namespace warpsmith

@@ -1,13 +1,16 @@
 // Which schedules are worth timing.
 #include "compiler/tuning/search_space.h"
 
+#include "lowering/passes.h"
+#include "lowering/prepare/stage_info.h"
 #include "lowering/schedule/matmul/search.h"
 #include "lowering/schedule/schedules.h"
+#include "mlir/Pass/PassManager.h"
 
 namespace warpsmith {
 namespace {
 
-constexpr int64_t kMostTokens = 32768;
+constexpr int64_t kMostSize = 8192;
 
 SearchSpace rowsSpace(Builder b) {
   SearchSpace space{.sizes = {16, 128, 1024, 16384}};
@@ -26,27 +29,32 @@ SmallVector<NamedAttribute> toPins(Builder b, const matmul::Choices& choices) {
   return pins;
 }
 
-/// The plan search's own candidates, each at the sizes for which it lists them.
-SearchSpace matmulSpace(Builder b, const matmul::Problem& problem, const matmul::Choices& pins) {
-  const bool isContiguous = problem.layout == fuse::GroupLayout::Contiguous;
-  const int64_t groups = isContiguous || problem.layout == fuse::GroupLayout::Offsets ? problem.groups : 1;
+/// The plan search's own candidates, each at the sizes at which it has a chance.
+SearchSpace matmulSpace(Builder b, const matmul::Study& study, const matmul::Choices& pins) {
+  const matmul::Problem& problem = study.problem();
+  const int64_t leastRows = problem.layout == fuse::GroupLayout::Contiguous ? matmul::kUsualGroupAlignment : 0;
   SearchSpace space;
+  SmallVector<int64_t> tokens;
+  for (const int64_t each : matmul::searchedSizes(problem)) {
+    const int64_t size = study.sizeWith(each);
+    const bool isRound = problem.grouping || llvm::isPowerOf2_64(each % 3 == 0 ? each / 3 : each);
+    if (!isRound || each < leastRows * problem.groups || (size > kMostSize && each > 128 * problem.groups) ||
+        llvm::is_contained(space.sizes, size))
+      continue;
+    tokens.push_back(each);
+    space.sizes.push_back(size);
+  }
   std::map<matmul::Choices, size_t> places;
-  for (const int64_t rows : {8, 16, 32, 64, 128, 256, 1024, 4096}) {
-    if ((isContiguous && rows < matmul::kUsualGroupAlignment) || (rows > 128 && rows * groups > kMostTokens)) continue;
-    space.sizes.push_back(rows * groups);
-    for (const matmul::Choices& choices : matmul::tuningCandidates(problem, pins, rows)) {
+  for (const auto [size, all] : llvm::zip(space.sizes, matmul::tuningCandidates(problem, pins, tokens)))
+    for (const matmul::Choices& choices : all) {
       const auto [place, isNew] = places.try_emplace(choices, space.candidates.size());
       if (isNew) space.candidates.push_back({toPins(b, choices)});
-      space.candidates[place->second].sizes.push_back(rows * groups);
+      space.candidates[place->second].sizes.push_back(size);
     }
-  }
   return space;
 }
 
-}  // namespace
-
-FailureOr<SearchSpace> searchSpaceOf(fuse::KernelOp kernel, const Target& target) {
+FailureOr<SearchSpace> spaceOfLaunch(fuse::KernelOp kernel, const Target& target) {
   const Builder builder(kernel.getContext());
   if (scheduleKindOf(kernel) == ScheduleKind::Rows) return rowsSpace(builder);
   if (scheduleKindOf(kernel) != ScheduleKind::Matmul) return SearchSpace();
@@ -54,7 +62,27 @@ FailureOr<SearchSpace> searchSpaceOf(fuse::KernelOp kernel, const Target& target
   if (!study) return failure();
   const FailureOr<matmul::Choices> pins = matmul::pinsOf(study->program());
   if (failed(pins)) return failure();
-  return matmulSpace(builder, study->problem(), *pins);
+  return matmulSpace(builder, *study, *pins);
+}
+
+}  // namespace
+
+FailureOr<SmallVector<SearchSpace, 1>> searchSpacesOf(fuse::KernelOp kernel, const Target& target) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
+  module->push_back(kernel.clone());
+  PassManager passes(kernel.getContext());
+  passes.addNestedPass<fuse::KernelOp>(createCanonicalizeKernels());
+  passes.addPass(createOutlineStages());
+  if (failed(passes.run(*module))) return failure();
+
+  SmallVector<SearchSpace, 1> spaces;
+  for (fuse::KernelOp launch : module->getOps<fuse::KernelOp>()) {
+    FailureOr<SearchSpace> space = isChain(launch) ? SearchSpace() : spaceOfLaunch(launch, target);
+    if (failed(space)) return failure();
+    if (const std::optional<StageInfo> stage = StageInfo::of(launch)) space->stage = stage->name.str();
+    if (!space->candidates.empty()) spaces.push_back(std::move(*space));
+  }
+  return spaces;
 }
 
 }  // namespace warpsmith

@@ -11,13 +11,17 @@ struct ScheduleCandidate {
   SmallVector<int64_t> sizes;
 };
 
+/// Of one launch of a kernel: its only one, or one of its stages.
 struct SearchSpace {
-  /// The values of the kernel's one dynamic size at which it is timed, rising.
+  /// Empty for a kernel without stages.
+  std::string stage;
+  /// The values of the kernel's first dynamic size at which it is timed, rising.
   SmallVector<int64_t> sizes;
-  /// Some may not fit the kernel or the target. Empty for a kernel that is not tuned.
+  /// Some may not fit the kernel or the target.
   SmallVector<ScheduleCandidate> candidates;
 };
 
-FailureOr<SearchSpace> searchSpaceOf(fuse::KernelOp kernel, const Target& target);
+/// One for each part of the kernel that can be tuned.
+FailureOr<SmallVector<SearchSpace, 1>> searchSpacesOf(fuse::KernelOp kernel, const Target& target);
 
 }  // namespace warpsmith

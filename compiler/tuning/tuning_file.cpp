@@ -4,6 +4,8 @@
 #include "kernels_spec/keys/spelling.h"
 #include "kernels_spec/limits.h"
 #include "kernels_spec/recipe.h"
+#include "kernels_spec/recipes/matmul_steps.h"
+#include "kernels_spec/recipes/row_steps.h"
 #include "kernels_spec/spec.h"
 
 namespace warpsmith {
@@ -20,21 +22,51 @@ struct TuningEntry {
   SmallVector<Attribute> ranges;
 };
 
+/// The keys of a spec entry without its name, or those of the identity of a user's IR.
+FailureOr<std::vector<Key>> identityKeys(const Json& spec, const JsonPath& path) {
+  if (const Json* op = spec.find("op"); op != nullptr && *op == Json(kMlirOp))
+    return std::vector{Key::text("op", ""), Key::text("digest", "")};
+  const Recipe* recipe = recipeOf(spec, path);
+  if (recipe == nullptr) return failure();
+  std::vector<Key> keys = recipe->allKeys();
+  std::erase_if(keys, [](const Key& key) { return key.name == "name"; });
+  return keys;
+}
+
+/// An op's own keys, if it has been tuned as one launch. Otherwise any that `tune` writes, alone or under a stage's
+/// name.
+Key scheduleKey(ArrayRef<Key> specKeys, const Json* ranges) {
+  std::vector<Key> tuned = matmulScheduleKeys();
+  llvm::append_range(tuned, rowScheduleKeys());
+  for (Key& key : tuned) key.required = false;
+  const auto* own = llvm::find_if(specKeys, [](const Key& key) { return key.name == "schedule"; });
+  Key schedule = own != specKeys.end() ? *own : Key::object("schedule", tuned, "").orElse(Json::object());
+  const auto add = [&](Key key) {
+    if (llvm::none_of(schedule.fields, [&](const Key& known) { return known.name == key.name; }))
+      schedule.fields.push_back(std::move(key));
+  };
+  for (const Json& range : ranges != nullptr ? ArrayRef(ranges->items) : ArrayRef<Json>())
+    if (const Json* pins = range.find("schedule"))
+      for (const JsonMember& member : pins->members)
+        if (member.value.is(Json::Kind::Object)) add(Key::object(member.key, tuned, "").optional());
+  // A GEMM may quantise its result in a last launch of rows.
+  if (llvm::any_of(specKeys, [](const Key& key) { return key.name == "epilogue"; })) llvm::for_each(tuned, add);
+  return schedule;
+}
+
 FailureOr<TuningEntry> readEntry(const Json& object, const JsonPath& path) {
   const Json* spec = object.find("spec");
   if (spec == nullptr) return path.error(object.position) << "an entry needs the `spec` of the kernel that it tunes";
-  const Recipe* recipe = recipeOf(*spec, path.member("spec"));
-  if (recipe == nullptr) return failure();
-  std::vector<Key> specKeys = recipe->allKeys();
-  std::erase_if(specKeys, [](const Key& key) { return key.name == "name"; });
-  const Key schedule = *llvm::find_if(specKeys, [](const Key& key) { return key.name == "schedule"; });
+  const FailureOr<std::vector<Key>> specKeys = identityKeys(*spec, path.member("spec"));
+  if (failed(specKeys)) return failure();
+  const Key schedule = scheduleKey(*specKeys, object.find("ranges"));
   const Key range = Key::object("ranges",
                                 {Key::integer("from", 0, kLargestSize, "").orElse(0),
                                  Key::integer("to", 0, kLargestSize, "").orElse(kLargestSize), schedule},
                                 "");
   const FailureOr<Entry> entry = Entry::parse(object,
                                               {Key::text("arch", ""), Key::text("gpu", "").optional(),
-                                               Key::object("spec", specKeys, ""), Key::list(range, 0, kMostRanges)},
+                                               Key::object("spec", *specKeys, ""), Key::list(range, 0, kMostRanges)},
                                               path);
   if (failed(entry)) return failure();
 
@@ -88,7 +120,7 @@ LogicalResult applyTuningFile(ModuleOp kernels, StringAttr path, ArrayRef<Target
   if (failed(entries)) return failure();
   bool matched = false;
   for (fuse::KernelOp kernel : kernels.getOps<fuse::KernelOp>()) {
-    const std::optional<Json> identity = tuningIdentity(kernel);
+    const Json identity = tuningIdentity(kernel);
     SmallVector<Attribute> ranges;
     for (const TuningEntry& entry : *entries) {
       if (identity != entry.identity || llvm::none_of(targets, [&](const Target& t) { return t.name == entry.arch; }))

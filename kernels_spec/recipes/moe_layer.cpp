@@ -67,7 +67,8 @@ class Layer : public fuse::KernelBuilder {
     const FailureOr<ExpertOrder> order = ExpertOrder::add(*this, routing->ids, experts, /*align=*/1, entry_);
     if (failed(order)) return failure();
 
-    // Other scales may go with a mainloop that needs its tokens in order. With one expert a token, a copy costs no more.
+    // Other scales may go with a mainloop that needs its tokens in order. With one expert a token, a copy costs no
+    // more.
     const bool gathers = a_.scale.isF32() && fuse::shapeOf(routing->ids).back() > 1;
     SmallVector<Value> kept = {gathers ? tokens->values : order->scatter(*this, tokens->values),
                                gathers ? tokens->scales : order->scatter(*this, tokens->scales),

@@ -102,9 +102,10 @@ class GemmRecipe {
     weights.push_back(n_);
     const ScaledInput a = addScaledInput(kernel_, "a", Operand(entry_->object("a")), rows, k_, rowAttrs());
     SmallVector<NamedAttribute, 1> ofWeights;
-    if (entry_->has("constant_weights") && entry_->boolean("constant_weights")) ofWeights.push_back(kernel_.flag("constant"));
-    const ScaledInput b =
-        addScaledInput(kernel_, "b", Operand(entry_->object("b")), weights, k_, ofWeights, stackedMatrices(*entry_, n_));
+    if (entry_->has("constant_weights") && entry_->boolean("constant_weights"))
+      ofWeights.push_back(kernel_.flag("constant"));
+    const ScaledInput b = addScaledInput(kernel_, "b", Operand(entry_->object("b")), weights, k_, ofWeights,
+                                         stackedMatrices(*entry_, n_));
     const Value grouping = groupingInput();
     const Value hint =
         isGrouped() ? kernel_.input("expected_m", kernel_.getI32Type(), {{"default", kernel_.getI64IntegerAttr(0)}})
@@ -166,7 +167,10 @@ const RecipeRegistration kRegistration([] {
                Key::type("out", {"bf16", "f16", "f32"}, "The type of `out`, `bias` and `c`.").orElse("bf16"),
                Key::number("alpha", "Multiplies the product. The default of the launch argument.").orElse(1),
                epilogueKey(), stackedScalesKey().optional(),
-               Key::boolean("constant_weights", "The kernel before a call never writes `b` or `b_scale`, so they may load ahead of the PDL wait.").optional()},
+               Key::boolean(
+                   "constant_weights",
+                   "The kernel before a call never writes `b` or `b_scale`, so they may load ahead of the PDL wait.")
+                   .optional()},
       .scheduleKeys = matmulScheduleKeys(),
       .build = [](const Entry& entry, ImplicitLocOpBuilder& builder) { return GemmRecipe(entry, builder).build(); }};
 });

@@ -38,11 +38,34 @@ class Outliner {
     fuse::KernelOp kernel = builder_.finish();
     kernel.setBatchInvariant(chain_.getBatchInvariant());
     if (schedule && !schedule.empty()) kernel.setScheduleAttr(schedule);
+    if (const Attribute card = chain_->getAttr(Card::kAttribute)) kernel->setAttr(Card::kAttribute, card);
+    if (const ArrayAttr ranges = ownTunedRanges(); !ranges.empty()) kernel->setAttr("tuned", ranges);
     stage_.attachTo(kernel);
     return kernel;
   }
 
  private:
+  /// Those of the chain that pin this stage. They name the chain's size, which need not be the stage's first.
+  ArrayAttr ownTunedRanges() {
+    const auto all = chain_->getAttrOfType<ArrayAttr>("tuned");
+    const auto* sized = llvm::find_if(ports_, [](const Port& port) { return !fuse::dynamicDims(port.value).empty(); });
+    if (!all || sized == ports_.end()) return outside_.getArrayAttr({});
+    const fuse::NamedSize size = sized->sizeName(fuse::dynamicDims(sized->value).front());
+    SmallVector<Attribute> own;
+    for (const Attribute each : givenSizes_.contains(size.symbol) ? all.getValue() : ArrayRef<Attribute>()) {
+      NamedAttrList range(dyn_cast<DictionaryAttr>(each));
+      const auto schedule = dyn_cast_if_present<DictionaryAttr>(range.get("schedule"));
+      NamedAttrList pins(schedule);
+      for (fuse::StageOp stage : chain_.getOps<fuse::StageOp>()) pins.erase(stage.getName());
+      if (stage_.name != StageInfo::kLast) pins = schedule ? schedule.getAs<DictionaryAttr>(stage_.name) : nullptr;
+      if (pins.empty()) continue;
+      range.set("schedule", pins.getDictionary(chain_.getContext()));
+      range.set("size", outside_.getStringAttr(size.str()));
+      own.push_back(range.getDictionary(chain_.getContext()));
+    }
+    return outside_.getArrayAttr(own);
+  }
+
   /// The port through which a result of a fuse.stage is written or read.
   Port storedPort(OpResult stored) {
     std::string name = "stored_" + std::to_string(stage_.stored.getAttrs().size());
@@ -159,7 +182,9 @@ void markConstantInputs(fuse::KernelOp before, fuse::KernelOp stage) {
     return llvm::any_of(written, [&](const Port& theirs) { return isEmptyWith(own, theirs); });
   });
   if (!runsWithIt) return;
-  const auto bufferOf = [](fuse::KernelOp kernel, const Port& port) { return StageInfo::of(kernel)->stored.get(port.name); };
+  const auto bufferOf = [](fuse::KernelOp kernel, const Port& port) {
+    return StageInfo::of(kernel)->stored.get(port.name);
+  };
   SmallVector<Port> ports = fuse::portsOf(stage);
   for (Port& port : ports) {
     const Attribute buffer = bufferOf(stage, port);
@@ -191,7 +216,7 @@ LogicalResult outline(fuse::KernelOp chain, SymbolTable& symbols) {
   }
   Operation* end = chain.getBody()->getTerminator();
   if (!llvm::all_of(end->getOperands(), [](Value value) { return value.getDefiningOp<fuse::StageOp>(); }))
-    stages.push_back(Outliner(chain, *sizes, end, "last").run(pins.getDictionary(chain.getContext())));
+    stages.push_back(Outliner(chain, *sizes, end, StageInfo::kLast).run(pins.getDictionary(chain.getContext())));
   else if (!pins.empty())
     return chain.emitError() << "schedule." << pins.begin()->getName().getValue() << " names no stage";
   for (const auto [before, stage] : llvm::zip(stages, llvm::drop_begin(stages))) markConstantInputs(before, stage);

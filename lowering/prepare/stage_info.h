@@ -9,6 +9,7 @@ namespace warpsmith {
 ///     stage = {of = "layer", name = "gate_up", stored = {stored_0 = 2}, sizes = {size_T = "T"}}
 struct StageInfo {
   static constexpr StringLiteral kAttribute = "stage";
+  static constexpr StringLiteral kLast = "last";
 
   /// Nothing if the op has no such attribute, or a malformed one.
   static std::optional<StageInfo> of(Operation* op);

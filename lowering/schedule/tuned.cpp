@@ -40,7 +40,9 @@ LogicalResult scheduleWithTuning(ProgramBuilder& program, function_ref<LogicalRe
     const size_t earlier = variants().size();
     if (failed(schedule(program))) return failure();
 
-    const Value size = tunedSize(program);
+    const auto named = range.getAs<StringAttr>("size");
+    const std::optional<fuse::NamedSize> name = named ? fuse::NamedSize::parse(named) : std::nullopt;
+    const Value size = name ? program.size(*name) : tunedSize(program);
     const Value inRange = program.both(program.lessEqual(range.getAs<IntegerAttr>("from").getInt(), size),
                                        program.lessEqual(size, range.getAs<IntegerAttr>("to").getInt()));
     const SmallVector<host::VariantOp> all = variants();

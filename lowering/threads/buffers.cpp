@@ -149,7 +149,9 @@ int64_t BufferAccess::alignment(ArrayRef<int64_t> offset) {
 BufferAccess::Matrices BufferAccess::findMatrices(ArrayRef<Coordinates> offsets) {
   ThreadEmitter& e = *emitter_;
   const int64_t inWord = 4 / type_.elementBytes();
-  if (type_.panelBytes() % kChunkBytes != 0 || (type_.getSwizzle() == 0 && inWord != 2) || inWord < 1 || repeat_[0] * repeat_[1] != 1) return {};
+  if (type_.panelBytes() % kChunkBytes != 0 || (type_.getSwizzle() == 0 && inWord != 2) || inWord < 1 ||
+      repeat_[0] * repeat_[1] != 1)
+    return {};
   auto holdsMatrices = [&](int64_t along) {
     return startsWith(layout_,
                       {{Axis::Register, inWord, along}, {Axis::Lane, 4, along}, {Axis::Lane, kMatrixRows, 1 - along}});

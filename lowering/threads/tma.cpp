@@ -83,7 +83,8 @@ LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
     const int64_t blocks = e.kernel().getClusterAttr().getInt();
     const int64_t share = op.getBuffer().getType().rows() / blocks;
     const Value together = e.scalarOf(op.getMulticast());
-    emitIf(e, together, [&] { loadRows(e, op, op.getMap(), e.mul(e.remUnsigned(e.blockIndex(0), blocks), share), blocks); });
+    emitIf(e, together,
+           [&] { loadRows(e, op, op.getMap(), e.mul(e.remUnsigned(e.blockIndex(0), blocks), share), blocks); });
     emitIf(e, e.bitXor(together, 1), [&] {
       for (int64_t rank = 0; rank < blocks; ++rank) loadRows(e, op, op.getMap(), e.i32(rank * share), 1);
     });
@@ -99,8 +100,9 @@ LogicalResult emitPrefetch(ThreadEmitter& e, tile::TmaPrefetchOp op) {
     Registers operands;
     const std::string box = addBox(e, operands, op.getMap(), op.getCoordinates(), 0, 0);
     operands.push_back(e.i64(kEvictFirst));
-    e.ptx(llvm::formatv("cp.async.bulk.prefetch.tensor.{0}d.L2.global.L2::cache_hint {1}, ${2};", op.getCoordinates().size(), box, operands.size() - 1), {},
-          operands, Effects::Memory);
+    e.ptx(llvm::formatv("cp.async.bulk.prefetch.tensor.{0}d.L2.global.L2::cache_hint {1}, ${2};",
+                        op.getCoordinates().size(), box, operands.size() - 1),
+          {}, operands, Effects::Memory);
   });
   return success();
 }
@@ -153,7 +155,8 @@ class PieceStore {
     const SmallVector<Piece> pieces = cut();
     const int64_t count = std::ssize(pieces);
     const int64_t slots = std::min(op_.getSlotsAttr().getInt(), count);
-    if (count % slots != 0) return op_.emitOpError() << "needs its slots to divide the " << count << " pieces of a warp";
+    if (count % slots != 0)
+      return op_.emitOpError() << "needs its slots to divide the " << count << " pieces of a warp";
     // With too few slots for the tile, half of them fill while the other half empties.
     const int64_t batch = slots < count && slots % 2 == 0 ? slots / 2 : slots;
     for (int64_t first = 0; first < count; first += batch) {

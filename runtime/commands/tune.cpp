@@ -27,6 +27,8 @@ struct Candidate {
 struct Contest {
   std::string name, spec;
   std::vector<Candidate> candidates;
+  /// A line for each time that was taken.
+  std::vector<std::string> timings;
 };
 
 bool spills(const Bundle& bundle, const Kernel& kernel) {
@@ -66,7 +68,7 @@ absl::StatusOr<std::vector<Contest>> contestsOf(const Bundle& bundle) {
 }
 
 /// The schedule that beats the compiler's own at this size, or "".
-absl::StatusOr<std::string> winnerAt(const Contest& contest, int64_t size, DLDevice device) {
+absl::StatusOr<std::string> winnerAt(Contest& contest, int64_t size, DLDevice device) {
   const Candidate& own = contest.candidates.front();
   WARPSMITH_TRY_ASSIGN(const cu::Driver* const driver, own.kernel->contexts().driverFor(device));
   Stopwatch stopwatch(*driver, device);
@@ -77,6 +79,8 @@ absl::StatusOr<std::string> winnerAt(const Contest& contest, int64_t size, DLDev
   for (const Candidate& candidate : std::span(contest.candidates).subspan(1)) {
     if (!candidate.fillsBySize.contains(size)) continue;
     WARPSMITH_TRY_ASSIGN(const double time, stopwatch.microseconds(*candidate.kernel));
+    contest.timings.push_back(
+        absl::StrFormat(R"({"size": %d, "schedule": %s, "us": %.2f})", size, candidate.schedule, time));
     if (time < best) std::tie(best, winner) = std::tie(time, candidate.schedule);
   }
   std::cout << absl::StreamFormat("%-28s %8d %10.2f us", printable(contest.name), size, untuned)
@@ -86,7 +90,7 @@ absl::StatusOr<std::string> winnerAt(const Contest& contest, int64_t size, DLDev
 }
 
 /// One line for each. A winner takes the sizes since the last one timed, and the last winner all that are larger.
-absl::StatusOr<std::vector<std::string>> rangesOf(const Contest& contest, DLDevice device, int64_t largest) {
+absl::StatusOr<std::vector<std::string>> rangesOf(Contest& contest, DLDevice device, int64_t largest) {
   std::vector<std::string> lines;
   const auto& trials = contest.candidates.front().fillsBySize;
   std::string previous;
@@ -106,25 +110,46 @@ absl::StatusOr<std::vector<std::string>> rangesOf(const Contest& contest, DLDevi
   return lines;
 }
 
+std::string archOf(const Contest& contest) {
+  return contest.candidates.front().kernel->stored().variants()->Get(0)->arch()->str();
+}
+
+absl::Status writeTimings(const std::string& path, const std::vector<Contest>& contests, const RunDevice& device) {
+  if (contests.empty()) return invalidArgument("the bundle has nothing to time");
+  WARPSMITH_TRY_ASSIGN(const cu::Driver* const driver,
+                       contests.front().candidates.front().kernel->contexts().driverFor(device.device));
+  int32_t sms = 0;
+  WARPSMITH_TRY(check(
+      *driver, driver->deviceGetAttribute(&sms, cu::DeviceAttribute::MultiprocessorCount, device.device.device_id),
+      "cuDeviceGetAttribute"));
+  const std::string kernels = absl::StrJoin(contests, ",", [](std::string* text, const Contest& contest) {
+    absl::StrAppend(text, "\n  {\"spec\": ", contest.spec, ", \"timings\": [\n    ",
+                    absl::StrJoin(contest.timings, ",\n    "), "\n  ]}");
+  });
+  return writeFileAtomically(
+      path, absl::StrFormat("{\"format\": 1, \"arch\": %s, \"gpu\": %s, \"sms\": %d, \"kernels\": [%s\n]}\n",
+                            printJson(archOf(contests.front())), printJson(device.description), sms, kernels));
+}
+
 absl::Status tune(const CommandArguments& arguments) {
   int64_t largest = kLargestSize;
   if (arguments.has("--up-to") && (!absl::SimpleAtoi(arguments.get("--up-to"), &largest) || largest < 1))
     return usageError("--up-to takes a positive whole number");
   WARPSMITH_TRY_ASSIGN(const auto bundle, Bundle::open(arguments.operands[0]));
-  WARPSMITH_TRY_ASSIGN(const std::vector<Contest> contests, contestsOf(*bundle));
+  WARPSMITH_TRY_ASSIGN(std::vector<Contest> contests, contestsOf(*bundle));
   // The simulator's times say nothing about a GPU's, so it is never the default.
   WARPSMITH_TRY_ASSIGN(const RunDevice device,
                        chooseDevice(*bundle, arguments.has("--device") ? arguments.get("--device") : "cuda"));
   std::cout << "timing on " << device.description << "\n";
 
   std::vector<std::string> entries;
-  for (const Contest& contest : contests) {
+  for (Contest& contest : contests) {
     WARPSMITH_TRY_ASSIGN(const std::vector<std::string> ranges, rangesOf(contest, device.device, largest));
-    const std::string arch = contest.candidates.front().kernel->stored().variants()->Get(0)->arch()->str();
     entries.push_back(absl::StrFormat(
         "\n  {\n    \"arch\": %s,\n    \"gpu\": %s,\n    \"spec\": %s,\n    \"ranges\": [%s\n    ]\n  }",
-        printJson(arch), printJson(device.description), contest.spec, absl::StrJoin(ranges, ",")));
+        printJson(archOf(contest)), printJson(device.description), contest.spec, absl::StrJoin(ranges, ",")));
   }
+  if (arguments.has("--timings")) WARPSMITH_TRY(writeTimings(arguments.get("--timings"), contests, device));
   return writeFileAtomically(arguments.get("-o"),
                              absl::StrCat(R"({"format": 1, "kernels": [)", absl::StrJoin(entries, ","), "\n]}\n"));
 }
@@ -136,6 +161,7 @@ Command tuneCommand() {
           "Time a bundle from `warpsmith compile --candidates`, and write a file for `compile --tuning`.",
           {"BUNDLE"},
           {{"-o", "TUNING.json", "Where to write the winners.", true},
+           {"--timings", "FILE", "Where to write every time, for `warpsmith refit`."},
            {"--up-to", "N", "Time only sizes up to this one; larger ones stay untuned."},
            {"--device", "cuda:N", "The GPU; the first by default."}},
           tune};

@@ -48,10 +48,11 @@ void fillRandomly(HostTensor& tensor) {
 }
 
 void fillEvenly(HostTensor& tensor, const EvenFill& fill) {
+  std::mt19937 generator(tensor.bytes.size());
   for (size_t i = 0; i < tensor.bytes.size() / sizeof(int32_t); ++i) {
     const size_t runs = i / std::max<int64_t>(fill.run, 1);
-    const auto value =
-        static_cast<int32_t>(std::clamp<double>(fill.from + fill.step * static_cast<double>(runs), 0, INT32_MAX));
+    const double steps = fill.run == 0 ? std::uniform_real_distribution<>()(generator) : static_cast<double>(runs);
+    const auto value = static_cast<int32_t>(std::clamp<double>(fill.from + fill.step * steps, 0, INT32_MAX));
     std::memcpy(&tensor.bytes[i * sizeof value], &value, sizeof value);
   }
 }

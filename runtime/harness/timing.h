@@ -7,7 +7,8 @@
 
 namespace warpsmith {
 
-/// Element i of an integer input is `from` + `step` * (i / `run`), rounded down.
+/// Element i of an integer input is `from` + `step` * (i / `run`), rounded down. With a run of 0, a random
+/// fraction stands for i / `run`.
 struct EvenFill {
   double from = 0, step = 0;
   int64_t run = 1;

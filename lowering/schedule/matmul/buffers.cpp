@@ -98,7 +98,7 @@ BufferType outputPiece(const Problem& problem, const Plan& plan) {
   if (plan.swapped) return swizzledBuffer(plan.tokens(), tile::kWarpgroupRows, element);
   const int64_t bytes = fuse::elementBits(element) / 8;
   const int64_t width = std::gcd(plan.weights() * bytes, kWidestSwizzle);
-  if (width >= (getenv("NARROWBOX") ? atoi(getenv("NARROWBOX")) : 64)) return swizzledBuffer(kWarpRows, width / bytes, element);
+  if (width >= 64) return swizzledBuffer(kWarpRows, width / bytes, element);
   // TMA is slow with short rows, so one box without a swizzle takes all columns.
   return width >= 16 ? plainBuffer(kWarpRows, plan.weights(), element) : BufferType();
 }

@@ -18,7 +18,8 @@ Values tmaStrides(ProgramBuilder& host, const fuse::Port& port) {
 
 Value encodeMap(ProgramBuilder& host, Value address, ValueRange sizes, ValueRange strides, tile::BufferType buffer,
                 int64_t rows) {
-  const int64_t kL2Promotion = getenv("PROMO") ? atoi(getenv("PROMO")) : 256;
+  // With 256 bytes, weights stream from memory 3% slower.
+  constexpr int64_t kL2Promotion = 128;
   SmallVector<int64_t> box = {buffer.panelColumns(), rows};
   box.resize(sizes.size(), 1);
   return host::TensorMapOp::create(host, host.getType<host::TensorMapType>(), address, sizes, strides, box,

@@ -1,18 +1,20 @@
-// The constants are fitted to timings of this schedule on an H200.
+// Tiles run in waves. A wave takes as long as its slowest multiprocessor or as memory does, and a step of 128 k as long
+// as the slowest of the tensor cores, the consumers' chain of waits, the producers and L2. "Slowest" is a p-norm, since
+// none of these overlaps the others perfectly.
 #include "lowering/schedule/matmul/cost.h"
 
-#include "lowering/schedule/matmul/loaders/scales.h"
-#include "lowering/schedule/matmul/mainloops/mainloop.h"
+#include <cmath>
+#include <numbers>
 
 namespace warpsmith::matmul {
 namespace {
 
-constexpr double kOutputsAClock = 16;
-constexpr double kStageClocks = 120;
-/// What a stage takes of its usual time, if one wave of narrow tiles goes through a long k in step.
-constexpr double kInStep = 0.5;
-
-double real(int64_t number) { return static_cast<double>(number); }
+double overlapped(std::initializer_list<double> times, double exponent) {
+  const double longest = std::max(times);
+  double sum = 0;
+  for (const double time : times) sum += std::pow(time / longest, exponent);
+  return longest * std::pow(sum, 1 / exponent);
+}
 
 /// The epilogue holds the product and all that it loads at once.
 bool epilogueSpills(const Problem& problem, const Plan& plan) {
@@ -22,32 +24,117 @@ bool epilogueSpills(const Problem& problem, const Plan& plan) {
   return band * (plan.bands + problem.elementInputs) + columns * problem.columnInputs > kMostHeld / plan.blocksPerSm;
 }
 
+double finishClocks(const Rates& rates, const Plan& plan) {
+  const double outputs = real(plan.tileM * plan.tileN);
+  if (plan.splitK > 1) return rates.tile + rates.reduction + outputs * rates.dsmem;
+  return rates.tile + outputs * (plan.storeSlots > 0 ? rates.store : rates.registerStore);
+}
+
+/// The share of the groups that have any rows. Their sizes are taken to be a negative binomial.
+double busyShare(const Load& load) {
+  if (load.variance == 0) return 1;
+  const double excess = load.variance - load.rows;
+  if (excess < 1e-9) return 1 - std::exp(-load.rows);
+  return 1 - std::pow(load.rows / load.variance, load.rows * load.rows / excess);
+}
+
+double tilesOfGroup(const Load& load, int64_t tokens) {
+  if (load.variance == 0) return std::ceil(load.rows / real(tokens));
+  const double deviation = std::sqrt(load.variance);
+  if (deviation > real(tokens)) return load.rows / real(tokens) + 0.5;
+  double tiles = busyShare(load);
+  for (int64_t full = tokens; real(full) < load.rows + 4 * deviation; full += tokens)
+    tiles += std::erfc((real(full) + 0.5 - load.rows) / deviation / std::numbers::sqrt2) / 2;
+  return tiles;
+}
+
 }  // namespace
 
-double estimateClocks(const Problem& problem, const Plan& plan, Load load) {
-  const Card& card = problem.target.card;
-  const Rates& rates = *card.rates;
-  const int64_t tiles = load.groups * llvm::divideCeilSigned(load.rows, plan.tokens()) *
-                        llvm::divideCeilSigned(problem.bandWidth(), plan.weights());
-  const double waves = real(llvm::divideCeilSigned(tiles * plan.splitK, card.usableSms(plan.splitK)));
-  const double blocksOfK = real(plan.steps * plan.tileK) / kLongestSum;
-  const double outputs = real(plan.tileM * plan.tileN);
+Load Load::even(const Problem& problem, int64_t tokens) {
+  const int64_t groups = std::min(problem.groups, tokens);
+  return {.rows = real(tokens) / real(groups), .groups = groups, .sms = problem.target.card.sms};
+}
 
-  const double multiply = plan.mainloop->clocks(problem, plan, outputs * kLongestSum / rates.fp8Multiplies);
-  double fetch = real(plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) * kLongestSum / rates.l2Bytes;
-  for (const Loader* loader : plan.loaders) fetch += loader->clocks(problem, plan, load.rows);
-  const double finish = plan.splitK > 1 ? 300 + 4 * outputs / rates.dsmemBytes : outputs / kOutputsAClock;
-  const bool isInStep = !plan.swapped && waves == 1 && plan.splitK == 1 &&
-                        plan.weightScales == ScaleSpan::Tile && !problem.scalesWeightsLast() && plan.steps >= 32 &&
-                        plan.tileM + plan.tileN <= 160;
-  const double compute =
-      waves * blocksOfK * (isInStep ? kInStep : 1) *
-      (std::max(multiply, fetch) + 0.1 * std::min(multiply, fetch) + kStageClocks * kLongestSum / real(plan.tileK));
-  const double memory = real(load.groups) * real(problem.n) * real(problem.k) / real(card.sms) / rates.dramBytes;
-  // Nothing overlaps the last tile's finish, and the rest overlap the memory alone.
-  const double busy = (compute + (waves - 1) * finish) * (epilogueSpills(problem, plan) ? 2 : 1);
-  return std::max(busy, memory) + 0.1 * std::min(busy, memory) + finish +
-         plan.mainloop->otherClocks(problem, load.groups * load.rows);
+Load Load::routed(const Problem& problem, int64_t tokens, double skew) {
+  const double rows = real(tokens) / real(problem.groups);
+  return {rows, rows + skew * skew * rows * rows, problem.groups, problem.target.card.sms};
+}
+
+PlanCost::PlanCost(const Problem& problem, const Plan& plan)
+    : problem_(&problem), plan_(&plan), rates_(&*problem.target.card.rates) {
+  const auto add = [&](const Plan& each) {
+    StepClocks step = each.mainloop->clocks(problem, each);
+    if (epilogueSpills(problem, each)) step.busy *= 2;
+    widths_.push_back({each.tokens(), step, finishClocks(*rates_, each)});
+  };
+  llvm::for_each(plan.narrower, add);
+  add(plan);
+}
+
+double PlanCost::waveClocks(double blocks, int64_t sms, double rows, double dramBytes, double overlap) const {
+  const Plan& plan = *plan_;
+  const Rates& rates = *rates_;
+  const double together = std::ceil(blocks / real(sms));
+  const Width& width =
+      *std::find_if(widths_.begin(), widths_.end() - 1, [&](const Width& each) { return rows <= real(each.tokens); });
+
+  const int64_t part = problem_->tokens.gatheredRows ? 1 : tokenPartRows(*problem_, plan);
+  const double loaded = part == 0 ? real(plan.tokens()) : std::ceil(rows / real(part)) * real(part);
+  const double tokenBytes = loaded * real(plan.tokenBytes() * kLongestSum);
+  const double weightBytes = real(plan.weights() * plan.bands * kLongestSum);
+  const double fromL2 = tokenBytes / (plan.multicast == Multicast::Tokens ? 2 : 1) +
+                        weightBytes / (plan.multicast == Multicast::Weights ? 2 : 1);
+  double intake = (tokenBytes + weightBytes) / rates.l2Bytes;
+  if (!problem_->grouping) intake += (loaded - rows) * rates.zeroRow;
+  for (const Loader* loader : plan.loaders) intake += loader->clocks(*problem_, plan, std::llround(std::ceil(rows)));
+
+  const double stages = real(kLongestSum) / real(plan.tileK);
+  const double step = overlapped({together * width.step.busy, width.step.chain + stages * rates.stage,
+                                  together * intake, stages * rates.fill / real(plan.producers),
+                                  stages * rates.latency / real(std::max<int64_t>(plan.stages - 1, 1)),
+                                  blocks / real(sms) * fromL2 / rates.sharedL2Bytes},
+                                 rates.unitOverlap) +
+                      (plan.multicast == Multicast::None ? 0 : stages * rates.pairStage);
+  const double idle = 1 - blocks / (together * real(sms));
+  const double working = (real(plan.steps) / stages * step + width.finish) * (1 - idle * rates.idleRelief);
+  const double memory = blocks * dramBytes / real(problem_->target.card.sms) / rates.dramBytes;
+  return overlapped({working, memory}, overlap);
+}
+
+double PlanCost::clocks(const Load& load) const {
+  const Problem& problem = *problem_;
+  const Plan& plan = *plan_;
+  const Rates& rates = *rates_;
+  const Card& card = problem.target.card;
+  const double tokens = load.rows * real(load.groups);
+  const double tokenTiles = real(load.groups) * tilesOfGroup(load, plan.tokens());
+  // A dense product's last tile moves back until it is full.
+  const double rows = problem.grouping ? tokens / tokenTiles : std::min(tokens, real(plan.tokens()));
+  const auto paired = [&](double count, Multicast side) {
+    return plan.multicast == side ? 2 * std::ceil(count / 2) : count;
+  };
+  const double blocks = std::round(paired(tokenTiles, Multicast::Weights)) * real(plan.splitK) *
+                        paired(std::ceil(real(problem.bandWidth()) / real(plan.weights())), Multicast::Tokens);
+  const double bytes = real(load.groups) * busyShare(load) * real(problem.n) * real(problem.k) +
+                       tokens * real(problem.outputRowBytes) * rates.writeShare;
+
+  const int64_t sms = plan.splitK >= 4 ? load.sms * card.smsInLargeClusters / card.sms : load.sms;
+  const auto slots = real(std::max<int64_t>(sms * plan.blocksPerSm, 1));
+  const auto timeOf = [&](double count) {
+    const double waves = std::ceil(count / slots) - 1;
+    const double overlap = waves == 0 ? rates.memoryOverlap : rates.streamOverlap;
+    const double last = waveClocks(count - waves * slots, sms, rows, bytes / blocks, overlap);
+    return waves == 0 ? last : last + waves * waveClocks(slots, sms, rows, bytes / blocks, overlap);
+  };
+  // Routing decides on which side of a full wave the count falls.
+  const double doubt = load.variance == 0 ? 0 : std::min(0.05 * blocks, slots / 3);
+  const double time =
+      doubt == 0 ? timeOf(blocks) : (timeOf(blocks - doubt) + timeOf(blocks) + timeOf(blocks + doubt)) / 3;
+
+  const double stageBytes = real((plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) * plan.tileK);
+  return rates.launch + real(plan.cluster() - 1) * rates.clusterLaunch +
+         real(plan.producers - 1) * rates.producerStart + stageBytes * rates.stageByteStart + time +
+         plan.mainloop->otherClocks(problem, std::llround(tokens));
 }
 
 }  // namespace warpsmith::matmul

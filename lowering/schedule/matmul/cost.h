@@ -1,17 +1,44 @@
+// The cost model: the time of a plan on the target's card, which must have rates.
 #pragma once
 
-#include "lowering/schedule/matmul/plan.h"
+#include "lowering/schedule/matmul/mainloops/mainloop.h"
 
 namespace warpsmith::matmul {
 
-/// The rows of a group, and how many groups have any.
+/// A call, as far as the host can know it.
 struct Load {
-  int64_t rows = 0, groups = 1;
-  /// Whether every tile can copy its token scales.
-  bool copiesScales = false;
+  /// So many tokens, in groups of equal size where there are enough to go round.
+  static Load even(const Problem& problem, int64_t tokens);
+  /// Each token goes to a random group. `skew` is the standard deviation of the groups' odds over their mean.
+  static Load routed(const Problem& problem, int64_t tokens, double skew);
+
+  /// The mean and the variance of a group's rows.
+  double rows = 0, variance = 0;
+  int64_t groups = 1, sms = 0;
 };
 
-/// A rough time in clocks on the target's card, which must have rates. It is good enough to rank plans.
-double estimateClocks(const Problem& problem, const Plan& plan, Load load);
+class PlanCost {
+ public:
+  PlanCost(const Problem& problem, const Plan& plan);
+
+  [[nodiscard]] double clocks(const Load& load) const;
+
+ private:
+  /// One way in which the consumers take a tile.
+  struct Width {
+    int64_t tokens;
+    StepClocks step;
+    double finish;
+  };
+
+  /// For so many blocks at once, each with a tile of so many `rows`, and `dramBytes` for each to read.
+  [[nodiscard]] double waveClocks(double blocks, int64_t sms, double rows, double dramBytes, double overlap) const;
+
+  const Problem* problem_;
+  const Plan* plan_;
+  const Rates* rates_;
+  /// The narrowest first.
+  SmallVector<Width, 5> widths_;
+};
 
 }  // namespace warpsmith::matmul

@@ -1,5 +1,4 @@
 // The matmul schedule, on the host: what a call must meet, and which plan it takes.
-#include "lowering/schedule/matmul/loaders/scales.h"
 #include "lowering/schedule/matmul/mainloops/mainloop.h"
 #include "lowering/schedule/matmul/search.h"
 #include "lowering/schedule/schedules.h"
@@ -27,7 +26,7 @@ void requireTmaCanTake(ProgramBuilder& host, const fuse::Port& port) {
 /// The call is refused and not the kernel, which is right on separate tensors.
 void requireNoRacingAlias(ProgramBuilder& host, const Problem& problem, const DispatchTable& table) {
   const bool cutsRows =
-      llvm::any_of(table, [&](const Config& config) { return config.plan.weights() < problem.bandWidth(); });
+      llvm::any_of(table.plans, [&](const Plan& plan) { return plan.weights() < problem.bandWidth(); });
   for (const auto [output, input, hazard] : problem.aliasesAcrossTiles) {
     // Every block reads the groups.
     if (!cutsRows && hazard == Hazard::OtherColumns && input != problem.grouping) continue;
@@ -37,13 +36,27 @@ void requireNoRacingAlias(ProgramBuilder& host, const Problem& problem, const Di
   }
 }
 
-/// `rows` is M, and `expected` the guess at those of a group.
-Value isMet(ProgramBuilder& host, const Problem& problem, const Config& config, Value rows, Value expected) {
-  const Condition& condition = config.condition;
-  Value met = host.lessEqual(expected, condition.rows);
-  const int64_t leastRows = problem.layout == GroupLayout::Contiguous ? kUsualGroupAlignment : 1;
-  if (condition.groups != 0) met = host.both(met, host.lessEqual(rows, condition.groups * leastRows));
-  return met;
+/// The tokens of all groups together, if each had the rows that the host expects of one.
+Value expectedTokens(ProgramBuilder& host, const Problem& problem) {
+  const Value expected = expectedRows(host, problem);
+  const Value tokens = host.mul(expected, problem.groups);
+  if (problem.layout != GroupLayout::Offsets && problem.layout != GroupLayout::Contiguous) return tokens;
+  // A few rows cannot reach all groups.
+  const Value reached =
+      host.ceilDiv(rowsOf(host, problem), problem.layout == GroupLayout::Contiguous ? kUsualGroupAlignment : 1);
+  return host.select(host.lessEqual(expected, 1), host.min(reached, tokens), tokens);
+}
+
+/// The number of the plan that a call takes.
+Value lookUp(ProgramBuilder& host, const DispatchTable& table, Value tokens) {
+  Value plan;
+  for (const DispatchTable::Column& column : llvm::reverse(table.columns)) {
+    Value own;
+    for (const auto [mostTokens, index] : llvm::reverse(column.ranges))
+      own = own ? host.select(host.lessEqual(tokens, mostTokens), index, own) : host.i64(static_cast<int64_t>(index));
+    plan = plan ? host.select(host.lessEqual(column.sms, host.smCount()), own, plan) : own;
+  }
+  return plan;
 }
 
 }  // namespace
@@ -66,22 +79,21 @@ LogicalResult scheduleMatmul(ProgramBuilder& program) {
     if (port) matmul::requireTmaCanTake(program, *port);
   if (problem->tokens.gatheredRows) {
     const Value stride = program.strideBytes(*problem->tokens.codes, 0);
-    program.require(program.both(program.lessEqual(0, stride), program.less(stride, int64_t{1} << 32)),
-                    problem->tokens.codes->name.getValue() + " is gathered, so its rows must be 0 to 4 GiB apart, not {} bytes",
-                    stride);
+    program.require(
+        program.both(program.lessEqual(0, stride), program.less(stride, int64_t{1} << 32)),
+        problem->tokens.codes->name.getValue() + " is gathered, so its rows must be 0 to 4 GiB apart, not {} bytes",
+        stride);
   }
   matmul::requireNoRacingAlias(program, *problem, *table);
   const Value rows = matmul::rowsOf(program, *problem);
   program.require(program.lessEqual(rows, matmul::kMostRows),
                   "{} rows are more than the " + Twine(matmul::kMostRows) + " that a launch takes", rows);
 
-  const Value expected = matmul::expectedRows(program, *problem);
-  for (const matmul::Config& config : *table) {
-    const Value preferred =
-        &config == &table->back() ? Value() : matmul::isMet(program, *problem, config, rows, expected);
-    const matmul::Mainloop& mainloop = *config.plan.mainloop;
-    program.addVariant(config.plan.name(), Value(), preferred, mainloop.workspaceBytes(program, *problem));
-    if (failed(mainloop.addLaunches(program, *problem, config.plan))) return failure();
+  const Value chosen = matmul::lookUp(program, *table, matmul::expectedTokens(program, *problem));
+  for (const auto [index, plan] : llvm::enumerate(table->plans)) {
+    const Value preferred = &plan == &table->plans.back() ? Value() : program.equal(chosen, index);
+    program.addVariant(plan.name(), Value(), preferred, plan.mainloop->workspaceBytes(program, *problem));
+    if (failed(plan.mainloop->addLaunches(program, *problem, plan))) return failure();
   }
   return success();
 }

@@ -12,6 +12,8 @@ constexpr int64_t kSpareRegisters = 32;
 /// The driver's share of each block's shared memory.
 constexpr int64_t kReservedBytes = 1024;
 constexpr int64_t kMostStages = 16;
+/// Each width that stores by TMA takes one of the 8 tensor maps of a launch.
+constexpr int64_t kMostNarrowStores = 4;
 /// A product with wider tiles is too long to gain from an early start.
 constexpr int64_t kMostShortTokens = 64;
 
@@ -20,9 +22,9 @@ class Planner {
   Planner(const Problem& problem, Choices choices) : problem_(&problem), choices_(std::move(choices)) {}
 
   llvm::Expected<Plan> run() {
-    for (auto step :
-         {&Planner::chooseParts, &Planner::shapeTile, &Planner::checkTile, &Planner::shapeCluster,
-          &Planner::checkLoaders, &Planner::fitRegisters, &Planner::addNarrowerTiles, &Planner::fitSharedMemory, &Planner::spendSpareMemory})
+    for (auto step : {&Planner::chooseParts, &Planner::shapeTile, &Planner::checkTile, &Planner::shapeCluster,
+                      &Planner::checkLoaders, &Planner::fitRegisters, &Planner::addNarrowerTiles,
+                      &Planner::fitSharedMemory, &Planner::spendSpareMemory})
       if (llvm::Error error = (this->*step)()) return error;
     shareWithNarrowerTiles();
     return plan_;
@@ -74,10 +76,13 @@ class Planner {
     if (choices_.contains("streaming")) p.streaming = choices_.isOn("streaming");
     const bool canSplit = problem_->weights.codes && p.producers > 1;
     const bool startsLate = problem_->hasConstantWeights() || problem_->tokens.gatheredRows;
-    p.hasWeightProducer = choice("weight_loader", canSplit && startsLate && p.tokens() <= kMostShortTokens ? 1 : 0) != 0;
-    if (p.hasWeightProducer && !canSplit) return refuse("weight_loader needs two loaders, and weights that are an input");
+    p.hasWeightProducer =
+        choice("weight_loader", canSplit && startsLate && p.tokens() <= kMostShortTokens ? 1 : 0) != 0;
+    if (p.hasWeightProducer && !canSplit)
+      return refuse("weight_loader needs two loaders, and weights that are an input");
     p.prefetch = choice("prefetch", 0);
-    if (p.prefetch != 0 && (p.prefetch < 0 || p.prefetch > tile::kLanes || !problem_->grouping || !problem_->weights.codes))
+    if (p.prefetch != 0 &&
+        (p.prefetch < 0 || p.prefetch > tile::kLanes || !problem_->grouping || !problem_->weights.codes))
       return refuse("prefetch is 0 to 32 stages, of grouped weights that are an input");
     if (p.warpgroups < 1 || p.consumers() * p.warpgroups > 4 || p.producers < 1 || p.producers > 15 ||
         p.blocksPerSm < 1 || p.blocksPerSm > 8 || p.raster < 1 || p.raster > 128)
@@ -212,7 +217,7 @@ class Planner {
     for (Plan& narrow : plan_.narrower) {
       narrow.weightScales = plan_.weightScales;
       narrow.storeSlots = 0;
-      if (plan_.storeSlots == 0) continue;
+      if (plan_.storeSlots == 0 || &plan_.narrower.back() - &narrow >= kMostNarrowStores) continue;
       const int64_t pieces = piecesToStore(*problem_, narrow);
       for (narrow.storeSlots = pieces; narrow.storeSlots > 0; --narrow.storeSlots)
         if (pieces % narrow.storeSlots == 0 && storeBytes(*problem_, narrow) <= storeBytes(*problem_, plan_)) break;

@@ -2,6 +2,7 @@
 
 #include "lowering/analysis/legality.h"
 #include "lowering/prepare/canonicalize.h"
+#include "lowering/prepare/stage_info.h"
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
 
 namespace warpsmith::matmul {
@@ -79,6 +80,13 @@ SmallVector<const InstructionPlanner*> instructionsOf(const Target& target) {
 LogicalResult chooseInstruction(const ProgramBuilder& program, Problem& problem) {
   const bool emulates = program.target().sm == 90 && program.pinned("emulate_sm120").value_or(0) != 0;
   problem.target = emulates ? *Target::find("sm_120a") : program.target();
+  if (const auto changes = program.kernel()->getAttrOfType<DictionaryAttr>(Card::kAttribute);
+      changes && changes.getAs<StringAttr>("arch") == StringAttr::get(changes.getContext(), problem.target.name)) {
+    const std::optional<Card> card = problem.target.card.with(changes);
+    if (!card)
+      return emitError(program.getLoc()) << "a card has 1 to " << Card::kMostSms << " `sms`, its " << Card::kValidRates;
+    problem.target.card = *card;
+  }
   SmallVector<std::string> reasons;
   for (const InstructionPlanner* instruction : instructionsOf(problem.target)) {
     problem.instruction = instruction;
@@ -197,6 +205,9 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
                   .weights = operandOf(program, "b", op.getB(), op.getBScale(), op.getBBlock()[0], op.getBBlock()[1]),
                   .grouping = op.getGrouping() ? &program.inputPort(op.getGrouping()) : nullptr,
                   .batchInvariant = program.kernel().getBatchInvariant()};
+  if (const std::optional<StageInfo> stage = StageInfo::of(program.kernel()); stage && problem.grouping)
+    problem.followsGrouping = stage->stored.get(problem.grouping->name) && !problem.grouping->has("constant") &&
+                              isa<BlockArgument>(op.getB());
   if (auto names = op->getAttrOfType<DictionaryAttr>("names"))
     for (auto [key, operand] : {std::pair("a", &problem.tokens), std::pair("b", &problem.weights)})
       if (auto name = names.getAs<StringAttr>(key)) operand->name = name;
@@ -238,6 +249,14 @@ Value expectedRows(ProgramBuilder& host, const Problem& problem) {
   if (!given) return guess;
   const Value hint = host.convert(host.scalar(host.inputPort(given)), host.getI64Type());
   return host.select(host.less(0, hint), host.min(hint, rows), guess);
+}
+
+int64_t Study::tokensAt(int64_t size) const {
+  const Value codes = problem_.tokens.codeValue;
+  const int64_t dim = fuse::rankOf(codes) - 2;
+  const int64_t each = ShapedType::isDynamic(shapeOf(codes)[dim]) ? size * program_->sizes().nameOf(codes, dim).times
+                                                                  : shapeOf(codes)[dim];
+  return problem_.layout == GroupLayout::Masked ? each * problem_.groups : each;
 }
 
 std::unique_ptr<Study> Study::of(fuse::KernelOp kernel, const Target& target) {

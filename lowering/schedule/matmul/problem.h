@@ -73,6 +73,8 @@ struct Problem {
   Operand tokens, weights;
   /// Null in the dense layout.
   const fuse::Port* grouping = nullptr;
+  /// The stage before this one writes it.
+  bool followsGrouping = false;
 
   /// The epilogue may cut the product into equal bands, such as gate and up. A tile then has the same columns of each.
   int64_t bands = 1;
@@ -114,7 +116,12 @@ class Study {
   static std::unique_ptr<Study> of(fuse::KernelOp kernel, const Target& target);
 
   [[nodiscard]] const ProgramBuilder& program() const { return *program_; }
-  Problem& problem() { return problem_; }
+  [[nodiscard]] const Problem& problem() const { return problem_; }
+  void setCard(const Card& card) { problem_.target.card = card; }
+
+  /// Between the tokens of all groups and the dynamic size that the product's rows are named after.
+  [[nodiscard]] int64_t tokensAt(int64_t size) const;
+  [[nodiscard]] int64_t sizeWith(int64_t tokens) const { return llvm::divideCeilSigned(tokens, tokensAt(1)); }
 
  private:
   explicit Study(Location place) : module_(ModuleOp::create(place)), symbols_(*module_) {}

@@ -1,35 +1,164 @@
+// Every candidate is estimated at every size. A few of them, which between them are nearly the best everywhere, become
+// the kernel's variants.
 #include "lowering/schedule/matmul/search.h"
+
+#include <cmath>
 
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
 
 namespace warpsmith::matmul {
 namespace {
 
-std::optional<Plan> bestPlan(const Problem& problem, const Choices& pins, const SizeClass& size) {
-  std::optional<Plan> best;
-  for (Choices candidate : size.candidates) {
-    if (candidate.contains("tile_k")) candidate["tile_k"] = std::max(candidate["tile_k"], problem.tokens.prologue.line);
-    std::optional<Plan> plan = llvm::expectedToStdOptional(Plan::make(problem, pins.over(candidate)));
-    if (plan && !problem.target.card.rates) return plan;
-    if (plan && (!best || estimateClocks(problem, *plan, size.load) < estimateClocks(problem, *best, size.load)))
-      best = plan;
+constexpr size_t kMostDensePlans = 20;
+constexpr size_t kMostGroupedPlans = 8;
+/// One more plan must save this share of the time at some size.
+constexpr double kLeastGain = 0.025;
+/// A range goes on for as long as its plan is this near to the best.
+constexpr double kTie = 1.005;
+/// How much a size counts on fewer multiprocessors, when plans are picked.
+constexpr double kFewerSmsWeight = 0.2;
+/// Of real routers, as `Load::routed` takes it.
+constexpr double kUsualSkew = 0.4;
+/// A tuner times the plans whose estimate is within this factor of the best.
+constexpr double kWorthTiming = 1.35;
+constexpr double kNever = 1e3;
+
+struct Entrant {
+  Candidate candidate;
+  Plan plan;
+};
+
+/// The candidates that make a plan. `pins` override their choices, and so can make several of them the same.
+SmallVector<Entrant, 0> entrantsOf(const Problem& problem, const Choices& pins) {
+  SmallVector<Entrant, 0> entrants;
+  for (Candidate& candidate : problem.instruction->candidates(problem, pins)) {
+    Choices& choices = candidate.choices;
+    if (choices.contains("tile_k")) choices["tile_k"] = std::max(choices["tile_k"], problem.tokens.prologue.line);
+    if (std::optional<Plan> plan = llvm::expectedToStdOptional(Plan::make(problem, pins.over(choices))))
+      entrants.push_back({std::move(candidate), std::move(*plan)});
   }
-  return best;
+  return entrants;
 }
 
-/// Tiles that no estimate ranks yet, so that only a timing can choose them.
-SmallVector<Choices> unrankedCandidates(int64_t rows) {
-  SmallVector<Choices> all;
-  if (rows <= 128)
-    for (const int64_t weights : {64, 128})
-      for (const int64_t split : {1, 2, 4, 8})
-        all.push_back({{"swap_ab", 1}, {"tile_n", rows}, {"tile_m", weights}, {"split_k", split}});
-  for (const auto [m, n] : {std::pair(64, 128), {128, 64}, {128, 128}, {128, 192}, {128, 256}, {256, 64}, {256, 128}}) {
-    if (m > rows) continue;
-    const Choices tile = {{"swap_ab", 0}, {"tile_m", m}, {"tile_n", n}};
-    all.append({tile, tile.over({{"multicast_a", 1}}), tile.over({{"multicast_b", 1}})});
+int64_t rowsOfGroupAt(const Problem& problem, int64_t tokens) { return llvm::divideCeilSigned(tokens, problem.groups); }
+
+/// A caller pads contiguous groups to whole tiles, and `expected_m` of a masked layout is usually a bound.
+Load usualLoad(const Problem& problem, int64_t tokens) {
+  const bool isRouted = problem.layout == GroupLayout::Offsets ||
+                        (problem.layout == GroupLayout::Masked && rowsOfGroupAt(problem, tokens) <= 32 &&
+                         problem.sumDepth() == kLongestSum);
+  return isRouted && problem.groups > 1 ? Load::routed(problem, tokens, kUsualSkew) : Load::even(problem, tokens);
+}
+
+/// One size on one number of multiprocessors.
+struct Call {
+  int64_t sms, tokens;
+  double weight;
+  /// Each entrant's time over the best. Empty if none serves the call.
+  SmallVector<double, 0> regrets;
+};
+
+SmallVector<double, 0> regretsAt(const Problem& problem, ArrayRef<Entrant> entrants, ArrayRef<PlanCost> costs,
+                                 int64_t tokens, int64_t sms) {
+  Load load = usualLoad(problem, tokens);
+  load.sms = sms;
+  SmallVector<double, 0> times;
+  for (const auto [entrant, cost] : llvm::zip(entrants, costs))
+    times.push_back(entrant.candidate.serves(rowsOfGroupAt(problem, tokens)) ? cost.clocks(load) : INFINITY);
+  const double best = times.empty() ? INFINITY : *llvm::min_element(times);
+  if (std::isinf(best)) return {};
+  for (double& time : times) time = std::min(time / best, kNever);
+  return times;
+}
+
+SmallVector<PlanCost, 0> costsOf(const Problem& problem, ArrayRef<Entrant> entrants) {
+  return llvm::map_to_vector<0>(entrants, [&](const Entrant& each) { return PlanCost(problem, each.plan); });
+}
+
+SmallVector<Call, 0> estimateCalls(const Problem& problem, ArrayRef<Entrant> entrants) {
+  const Card& card = problem.target.card;
+  SmallVector<int64_t> counts = {card.sms};
+  // Where the groups decide on the tiles, the host cannot fit them to waves.
+  if (!problem.grouping)
+    llvm::copy_if(card.fewerSms, std::back_inserter(counts), [&](int64_t sms) { return sms < card.sms; });
+  const SmallVector<PlanCost, 0> costs = costsOf(problem, entrants);
+  SmallVector<Call, 0> calls;
+  for (const int64_t sms : counts)
+    for (int64_t before = 1; const int64_t tokens : searchedSizes(problem)) {
+      // Every doubling of the size counts alike.
+      const double weight = std::log(real(tokens + 1) / real(std::exchange(before, tokens + 1)));
+      Call call{sms, tokens, weight * (sms == card.sms ? 1 : kFewerSmsWeight),
+                regretsAt(problem, entrants, costs, tokens, sms)};
+      if (!call.regrets.empty()) calls.push_back(std::move(call));
+    }
+  return calls;
+}
+
+/// Greedily, by what each saves over all calls. Later picks can make an earlier one needless, which then goes.
+SmallVector<size_t> pickEntrants(ArrayRef<Call> calls, size_t entrants, size_t most) {
+  SmallVector<size_t> picked;
+  const auto gainOf = [&](size_t entrant, double& largest) {
+    double total = largest = 0;
+    for (const Call& call : calls) {
+      double without = kNever;
+      for (const size_t other : picked)
+        if (other != entrant) without = std::min(without, call.regrets[other]);
+      const double gain = std::max(without / call.regrets[entrant] - 1, 0.0);
+      // The square favours the plan that removes a cliff over one that is a little better everywhere.
+      total += call.weight * gain * gain;
+      if (call.sms == calls.front().sms) largest = std::max(largest, gain);
+    }
+    return total;
+  };
+  for (size_t round = 0; round < 2 * most && picked.size() < most; ++round) {
+    std::optional<size_t> best;
+    double bestGain = 0, largest = 0;
+    for (const size_t entrant : llvm::seq(entrants))
+      if (const double gain = llvm::is_contained(picked, entrant) ? 0 : gainOf(entrant, largest);
+          gain > bestGain && (largest >= kLeastGain || picked.empty()))
+        std::tie(best, bestGain) = std::pair(entrant, gain);
+    if (!best) break;
+    picked.push_back(*best);
+    const auto* needless =
+        llvm::find_if(picked, [&](size_t each) { return gainOf(each, largest), largest < kLeastGain / 2; });
+    if (needless != picked.end()) picked.erase(needless);
   }
-  return all;
+  return picked;
+}
+
+void addRange(DispatchTable& table, int64_t sms, int64_t mostTokens, const Plan& plan) {
+  if (table.columns.empty() || table.columns.back().sms != sms) table.columns.push_back({sms});
+  const auto index = static_cast<size_t>(llvm::find(table.plans, plan) - table.plans.begin());
+  if (index == table.plans.size()) table.plans.push_back(plan);
+  SmallVector<DispatchTable::Range>& ranges = table.columns.back().ranges;
+  if (!ranges.empty() && ranges.back().plan == index) ranges.pop_back();
+  ranges.push_back({mostTokens, index});
+}
+
+DispatchTable byEstimates(const Problem& problem, ArrayRef<Entrant> entrants) {
+  const SmallVector<Call, 0> calls = estimateCalls(problem, entrants);
+  const SmallVector<size_t> picked =
+      pickEntrants(calls, entrants.size(), problem.grouping ? kMostGroupedPlans : kMostDensePlans);
+  DispatchTable table;
+  std::optional<size_t> chosen;
+  for (const Call& call : calls) {
+    const size_t best =
+        *llvm::min_element(picked, [&](size_t a, size_t b) { return call.regrets[a] < call.regrets[b]; });
+    if (!chosen || call.regrets[*chosen] > kTie * call.regrets[best]) chosen = best;
+    addRange(table, call.sms, call.tokens, entrants[*chosen].plan);
+  }
+  return table;
+}
+
+/// On a card that has no rates, the first candidate that fits takes its rows.
+DispatchTable byOrder(const Problem& problem, ArrayRef<Entrant> entrants) {
+  DispatchTable table;
+  for (int64_t served = 0; const auto& [candidate, plan] : entrants)
+    if (candidate.leastRows > served) {
+      served = candidate.mostRows;
+      addRange(table, problem.target.card.sms, served * problem.groups, plan);
+    }
+  return table;
 }
 
 }  // namespace
@@ -53,7 +182,10 @@ ArrayRef<ScheduleKey> scheduleKeys() {
                                                             {"raster"},
                                                             {"streaming", true},
                                                             {"tma_store", true},
-                                                            {"narrowest"}, {"weight_loader", true}, {"prefetch"}, {"emulate_sm120", true}});
+                                                            {"narrowest"},
+                                                            {"weight_loader", true},
+                                                            {"prefetch"},
+                                                            {"emulate_sm120", true}});
   return kKeys;
 }
 
@@ -66,40 +198,68 @@ FailureOr<Choices> pinsOf(const ProgramBuilder& program) {
   return pins;
 }
 
-llvm::Expected<DispatchTable> searchPlans(const Problem& problem, const Choices& pins) {
-  DispatchTable table;
-  for (const SizeClass& size : problem.instruction->sizeClasses(problem, pins)) {
-    const std::optional<Plan> plan = bestPlan(problem, pins, size);
-    if (!plan) continue;
-    // A config takes over the calls of those before it that have its plan.
-    while (!size.condition.isSpecialCase() && !table.empty() && table.back().plan == *plan) table.pop_back();
-    table.push_back({*plan, size.condition});
-  }
-  while (!table.empty() && table.back().condition.isSpecialCase()) table.pop_back();
-  if (!table.empty()) return table;
-  llvm::Expected<Plan> plan = Plan::make(problem, pins);
-  if (!plan) return plan.takeError();
-  return DispatchTable{{*plan}};
+const Plan& DispatchTable::planFor(int64_t tokens) const {
+  const ArrayRef<Range> ranges = columns.front().ranges;
+  return plans[std::find_if(ranges.begin(), ranges.end() - 1, [&](const Range& each) {
+                 return tokens <= each.mostTokens;
+               })->plan];
 }
 
-SmallVector<Choices> tuningCandidates(const Problem& problem, const Choices& pins, int64_t rows) {
-  const SmallVector<SizeClass> sizes = problem.instruction->sizeClasses(problem, pins);
-  const auto* own = llvm::find_if(
-      sizes, [&](const SizeClass& size) { return !size.condition.isSpecialCase() && rows <= size.condition.rows; });
-  SmallVector<Choices> all =
-      sizes.empty() ? SmallVector<Choices>() : (own == sizes.end() ? sizes.back() : *own).candidates;
-  all.append(unrankedCandidates(rows));
-
-  SmallVector<Choices> distinct;
-  SmallVector<DispatchTable> seen;
-  for (Choices& candidate : all) {
-    std::erase_if(candidate, [&](const auto& choice) { return pins.contains(choice.first); });
-    const std::optional<DispatchTable> table = llvm::expectedToStdOptional(searchPlans(problem, pins.over(candidate)));
-    if (candidate.empty() || !table || llvm::is_contained(seen, *table)) continue;
-    seen.push_back(*table);
-    distinct.push_back(candidate);
+SmallVector<int64_t> searchedSizes(const Problem& problem) {
+  SmallVector<int64_t> sizes;
+  if (!problem.grouping) {
+    // Each size at which a tile that is worth having there can end.
+    for (int64_t rows = 8; rows <= 8192; rows += rows < 64     ? 8
+                                                 : rows < 256  ? 16
+                                                 : rows < 512  ? 32
+                                                 : rows < 4096 ? 64
+                                                               : 128)
+      sizes.push_back(rows);
+    sizes.append({16384, 32768});
+    return sizes;
   }
-  return distinct;
+  // The host cannot tell how many masked groups are empty.
+  for (int64_t tokens = 8; tokens < problem.groups && problem.layout != GroupLayout::Masked; tokens *= 2)
+    sizes.push_back(tokens);
+  for (const int64_t rows : {1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 2048, 4096, 8192})
+    sizes.push_back(rows * problem.groups);
+  return sizes;
+}
+
+llvm::Expected<DispatchTable> searchPlans(const Problem& problem, const Choices& pins) {
+  const SmallVector<Entrant, 0> entrants = entrantsOf(problem, pins);
+  DispatchTable table = problem.target.card.rates ? byEstimates(problem, entrants) : byOrder(problem, entrants);
+  if (!table.plans.empty()) return table;
+  llvm::Expected<Plan> plan = Plan::make(problem, pins);
+  if (!plan) return plan.takeError();
+  addRange(table, problem.target.card.sms, 0, *plan);
+  return table;
+}
+
+SmallVector<SmallVector<Choices, 0>> tuningCandidates(const Problem& problem, const Choices& pins,
+                                                      ArrayRef<int64_t> sizes) {
+  const SmallVector<Entrant, 0> entrants = entrantsOf(problem, pins);
+  const bool hasRates = problem.target.card.rates.has_value();
+  const SmallVector<PlanCost, 0> costs = hasRates ? costsOf(problem, entrants) : SmallVector<PlanCost, 0>();
+  return llvm::map_to_vector(sizes, [&](int64_t tokens) {
+    const SmallVector<double, 0> regrets =
+        hasRates ? regretsAt(problem, entrants, costs, tokens, problem.target.card.sms) : SmallVector<double, 0>();
+    SmallVector<Choices, 0> worthTiming;
+    SmallVector<const Plan*> seen;
+    for (const auto [index, entrant] : llvm::enumerate(entrants)) {
+      // Without estimates, the plans of the neighbouring sizes have a chance too.
+      const int64_t rows = rowsOfGroupAt(problem, tokens);
+      const bool hasChance = regrets.empty() ? entrant.candidate.leastRows <= 2 * rows &&
+                                                   (entrant.plan.tokens() >= 64 || rows <= 2 * entrant.plan.tokens())
+                                             : regrets[index] <= kWorthTiming;
+      if (!hasChance || llvm::any_of(seen, [&](const Plan* plan) { return *plan == entrant.plan; })) continue;
+      Choices choices = entrant.candidate.choices;
+      std::erase_if(choices, [&](const auto& choice) { return pins.contains(choice.first); });
+      seen.push_back(&entrant.plan);
+      if (!choices.empty()) worthTiming.push_back(std::move(choices));
+    }
+    return worthTiming;
+  });
 }
 
 }  // namespace warpsmith::matmul

@@ -11,45 +11,45 @@ struct ScheduleKey {
 };
 ArrayRef<ScheduleKey> scheduleKeys();
 
-/// The calls that a config is for. The last of a table takes all that are left.
-struct Condition {
-  /// The most rows of a group.
-  int64_t rows = 0;
-  /// If not 0, the most groups that can have rows.
-  int64_t groups = 0;
-  /// Every tile can copy its token scales in bulk.
-  bool copiesScales = false;
+/// What the kernel's `schedule` pins. Reports a key that it does not know.
+FailureOr<Choices> pinsOf(const ProgramBuilder& program);
 
-  /// Calls of the same size may fail it, and go on to the next config.
-  [[nodiscard]] bool isSpecialCase() const { return groups != 0 || copiesScales; }
+/// A plan that competes for the calls with so many rows in a group.
+struct Candidate {
+  Choices choices;
+  int64_t leastRows = 1, mostRows = std::numeric_limits<int64_t>::max();
+
+  [[nodiscard]] bool serves(int64_t rows) const { return leastRows <= rows && rows <= mostRows; }
 };
 
-/// The plans that compete for some calls.
-struct SizeClass {
-  Condition condition;
-  /// The call at which their times are estimated.
-  Load load;
-  /// On a card that has no rates, the first that fits wins.
-  SmallVector<Choices> candidates;
+/// A kernel's variants, and which of them a call takes.
+struct DispatchTable {
+  /// A call takes the first that has room for its `expectedTokens`, or else the last.
+  struct Range {
+    int64_t mostTokens;
+    size_t plan;
+  };
+  /// A launch takes the first for which it has the multiprocessors, or else the last.
+  struct Column {
+    int64_t sms;
+    SmallVector<Range> ranges;
+  };
+
+  /// The plan of a call on the target's own card.
+  [[nodiscard]] const Plan& planFor(int64_t tokens) const;
+
+  SmallVector<Plan, 0> plans;
+  SmallVector<Column, 3> columns;
 };
-
-struct Config {
-  Plan plan;
-  Condition condition;
-
-  bool operator==(const Config& other) const { return plan == other.plan; }
-};
-
-/// A kernel's variants. A call takes the first whose condition it meets.
-using DispatchTable = SmallVector<Config, 0>;
 
 /// Within what `pins` decide.
 llvm::Expected<DispatchTable> searchPlans(const Problem& problem, const Choices& pins);
 
-/// What the kernel's `schedule` pins. Reports a key that it does not know.
-FailureOr<Choices> pinsOf(const ProgramBuilder& program);
+/// The numbers of tokens at which the search tells plans apart, rising.
+SmallVector<int64_t> searchedSizes(const Problem& problem);
 
-/// What to add to `pins` for each distinct plan that is worth timing at so many rows of a group.
-SmallVector<Choices> tuningCandidates(const Problem& problem, const Choices& pins, int64_t rows);
+/// For each of `sizes` tokens: what to add to `pins` for each distinct plan that is worth timing there.
+SmallVector<SmallVector<Choices, 0>> tuningCandidates(const Problem& problem, const Choices& pins,
+                                                      ArrayRef<int64_t> sizes);
 
 }  // namespace warpsmith::matmul

@@ -47,8 +47,7 @@ class TileScheduler {
     fuse::Builder& b = *b_;
     const Values start = {cursor, b.divUnsigned(blockIndex(b), c_->plan.cluster())};
     if (c_->problem.layout == GroupLayout::Dense)
-      return takeTiles(tilesOf(c_->rowCount()), start,
-                       [&](Value tile) { return denseRows(tile); })[0];
+      return takeTiles(tilesOf(c_->rowCount()), start, [&](Value tile) { return denseRows(tile); })[0];
 
     if (c_->problem.layout == GroupLayout::Contiguous) return takeContiguousRows(start);
     const int64_t perLane = std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostGroupsALane);
@@ -70,7 +69,8 @@ class TileScheduler {
         b, start, [&](ValueRange now) { return b.less(now[1], items); },
         [&](ValueRange now) {
           const auto [row, column] = raster(now[1], rowUnits);
-          WorkItem item = itemOf(rowsOfUnit(row, tokenTiles, [&](Value tile) { return denseRows(tile); }), ownColumn(column));
+          WorkItem item =
+              itemOf(rowsOfUnit(row, tokenTiles, [&](Value tile) { return denseRows(tile); }), ownColumn(column));
           item.cursor = now[0];
           Values next = {tileRing ? advance(b, tileRing, now[0], 1) : now[0], b.add(now[1], clusterCount())};
           next.append(body(item, now.drop_front(2)));

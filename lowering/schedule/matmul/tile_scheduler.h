@@ -1,5 +1,5 @@
-// The tile scheduler: one warp finds the block's tiles and queues them, so no other role knows of group layouts. Without
-// a queue, which a dense product does not need, each role works out its tiles and starts sooner.
+// The tile scheduler: one warp finds the block's tiles and queues them, so no other role knows of group layouts.
+// Without a queue, which a dense product does not need, each role works out its tiles and starts sooner.
 #pragma once
 
 #include "lowering/schedule/matmul/context.h"

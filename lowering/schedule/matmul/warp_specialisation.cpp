@@ -17,8 +17,7 @@ void produce(const Context& c, ArrayRef<const Loader*> loaders, Value producer, 
   forEachWorkItem(c, {cursorAt(b, producer), producer}, [&](WorkItem item, ValueRange turn) {
     const Value statistics = c.rings.statistics;
     if (statistics) item.statistics = acquire(b, tile::Side::Drain, statistics, item.cursor, /*shared=*/true);
-    const auto fills =
-        llvm::map_to_vector(loaders, [&](const Loader* loader) { return loader->startTile(c, item); });
+    const auto fills = llvm::map_to_vector(loaders, [&](const Loader* loader) { return loader->startTile(c, item); });
     const Values end = loopWhile(
         b, turn, [&](ValueRange now) { return b.less(now[1], plan.steps); },
         [&](ValueRange now) {

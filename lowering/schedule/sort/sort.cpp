@@ -290,8 +290,9 @@ class SortSchedule {
     host.addVariant(name, access.guard(), {}, host.add(host.add(keyBytes, countBytes), width * kWord));
 
     addLaunch(chunks_, chunkRows_ * kLanes, kLanes, keyRun(), [&](fuse::Builder& b) { countChunk(b, access); });
-    addLaunch(host.ceilDiv(host.i64(width), kLanes), kAddingWarps * kLanes, kLanes, 1,
-              [&](fuse::Builder& b) { addUpBuckets(b); }, Handover::BeforeWait);
+    addLaunch(
+        host.ceilDiv(host.i64(width), kLanes), kAddingWarps * kLanes, kLanes, 1,
+        [&](fuse::Builder& b) { addUpBuckets(b); }, Handover::BeforeWait);
 
     plan.rows = 1;
     plan.rowThreads = std::max(plan.rowThreads, kLanes);
@@ -320,8 +321,9 @@ class SortSchedule {
     const Value ranked = inLayout(b, rowOf(b, rankedKeys_, chunk, count).load(b), sharedOut(count, threads));
     const Value places = b.reshape(placesInChunk(b, ranked, chunk, threads), {chunkRows_, plan_.keysPerRow});
     const Value rows = b.add(b.iota({chunkRows_}, 0, b.getI32Type()), b.mul(chunk, chunkRows_));
-    RowTiler body(program_, access, b,
-                  {.rows = chunkRows_, .indices = {b.zeroExtend(rows, b.getI64Type())}, .mask = b.less(rows, narrow(rows_))});
+    RowTiler body(
+        program_, access, b,
+        {.rows = chunkRows_, .indices = {b.zeroExtend(rows, b.getI64Type())}, .mask = b.less(rows, narrow(rows_))});
     body.bind(plan_.sort.getPlaces(), places);
     for (const fuse::Port* port : plan_.placedOutputs) body.store(*port);
     storePlaces(body);

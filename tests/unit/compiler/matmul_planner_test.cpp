@@ -39,10 +39,9 @@ void withProduct(StringRef arch, const Format& format, int64_t n, int64_t k, fun
   const auto module = parseSourceString<ModuleOp>(text, &context);
   ASSERT_TRUE(module);
   const fuse::KernelOp kernel = *module.get().getOps<fuse::KernelOp>().begin();
-  EXPECT_TRUE(succeeded(withProblem(kernel, *Target::find(arch), [&](const ProgramBuilder&, const Problem& problem) {
-    check(problem);
-    return success();
-  })));
+  const std::unique_ptr<Study> study = Study::of(kernel, *Target::find(arch));
+  ASSERT_TRUE(study);
+  check(study->problem());
 }
 
 /// Calls `check` with the default table of each of many products, on every target that has their format.
@@ -58,7 +57,7 @@ void forEachTable(function_ref<void(const Problem&, const DispatchTable&)> check
 
 TEST(MatmulPlanner, EveryPlanCoversKAndFitsAMultiprocessor) {
   forEachTable([](const Problem& problem, const DispatchTable& table) {
-    for (const auto& [plan, condition] : table) {
+    for (const Plan& plan : table.plans) {
       const int64_t stride = plan.tileK * plan.splitK;
       EXPECT_THAT(plan.steps * stride - problem.k, testing::AllOf(testing::Ge(0), testing::Lt(stride)));
       EXPECT_LE(plan.blocksPerSm * (sharedBytes(problem, plan) + 1024), problem.target.sharedBytes + 1024);
@@ -72,29 +71,63 @@ TEST(MatmulPlanner, EveryPlanCoversKAndFitsAMultiprocessor) {
   });
 }
 
-TEST(MatmulPlanner, EveryConfigCanBeReached) {
+TEST(MatmulPlanner, EveryPlanCanBeReached) {
   forEachTable([](const Problem& /*problem*/, const DispatchTable& table) {
-    EXPECT_FALSE(table.back().condition.isSpecialCase());
-    for (auto [before, after] : llvm::zip(table, llvm::drop_begin(table))) {
-      EXPECT_NE(before.plan, after.plan);
-      if (before.condition.isSpecialCase() || &after == &table.back()) continue;
-      EXPECT_LT(before.condition.rows, after.condition.rows);
+    DenseSet<size_t> reached;
+    for (const DispatchTable::Column& column : table.columns) {
+      for (auto [before, after] : llvm::zip(column.ranges, llvm::drop_begin(column.ranges))) {
+        EXPECT_NE(before.plan, after.plan);
+        EXPECT_LT(before.mostTokens, after.mostTokens);
+      }
+      for (const DispatchTable::Range& range : column.ranges) reached.insert(range.plan);
     }
+    EXPECT_EQ(reached.size(), table.plans.size());
   });
+}
+
+/// The share of a launch's multiprocessors that have no tile in its last wave, over all waves.
+double idleShare(const Problem& problem, const Plan& plan, int64_t rows, int64_t sms) {
+  const int64_t blocks =
+      llvm::divideCeilSigned(rows, plan.tokens()) * llvm::divideCeilSigned(problem.n, plan.weights()) * plan.splitK;
+  return 1 - real(blocks) / real(llvm::divideCeilSigned(blocks, sms) * sms);
+}
+
+TEST(MatmulPlanner, MiddleSizesFillTheirWaves) {
+  for (const auto& [n, k] : {std::pair(2816, 3328), {4352, 6144}, {6656, 1792}})
+    withProduct("sm_90a", kFp8, n, k, [](const Problem& problem) {
+      const DispatchTable table = llvm::cantFail(searchPlans(problem, {}));
+      for (int64_t rows = 200; rows <= 4000; rows += 37)
+        EXPECT_LT(idleShare(problem, table.planFor(rows), rows, 132), 0.36) << rows << " x " << problem.n;
+    });
+}
+
+TEST(MatmulPlanner, NoEstimateFallsAsRowsGrow) {
+  for (const auto& [n, k] : {std::pair(1280, 4096), {4352, 6144}, {9216, 1792}})
+    withProduct("sm_90a", kFp8, n, k, [](const Problem& problem) {
+      const DispatchTable table = llvm::cantFail(searchPlans(problem, {}));
+      double longest = 0;
+      for (int64_t rows = 8; rows <= 8192; rows += 8) {
+        const double clocks = PlanCost(problem, table.planFor(rows)).clocks(Load::even(problem, rows));
+        EXPECT_GT(clocks, 0.95 * longest) << rows << " x " << problem.n;
+        longest = std::max(longest, clocks);
+      }
+    });
 }
 
 TEST(MatmulPlanner, TheTunerTriesTheDefaultPlans) {
   withProduct("sm_90a", kFp8, 2112, 7168, [](const Problem& problem) {
-    for (const Config& config : llvm::cantFail(searchPlans(problem, {})))
-      EXPECT_TRUE(llvm::any_of(tuningCandidates(problem, {}, config.condition.rows), [&](const Choices& choices) {
-        return llvm::cantFail(searchPlans(problem, choices)).front().plan == config.plan;
-      })) << config.plan.name();
+    const DispatchTable table = llvm::cantFail(searchPlans(problem, {}));
+    const SmallVector<int64_t> sizes = {8, 48, 160, 768, 4096};
+    for (const auto [size, candidates] : llvm::zip(sizes, tuningCandidates(problem, {}, sizes)))
+      EXPECT_TRUE(llvm::any_of(candidates, [&](const Choices& choices) {
+        return llvm::cantFail(searchPlans(problem, choices)).plans.front() == table.planFor(size);
+      })) << size;
   });
 }
 
 TEST(MatmulPlanner, TheTunerLeavesPinsAlone) {
   withProduct("sm_120a", kNvfp4, 512, 4096, [](const Problem& problem) {
-    const SmallVector<Choices> candidates = tuningCandidates(problem, {{"split_k", 2}}, 16);
+    const SmallVector<Choices, 0> candidates = tuningCandidates(problem, {{"split_k", 2}}, {16}).front();
     EXPECT_GT(candidates.size(), 1U);
     for (const Choices& choices : candidates) EXPECT_FALSE(choices.contains("split_k"));
   });
@@ -103,11 +136,11 @@ TEST(MatmulPlanner, TheTunerLeavesPinsAlone) {
 TEST(MatmulPlanner, APinnedTileIsOneVariantAndOtherPinsReachAll) {
   withProduct("sm_90a", kFp8, 4096, 4096, [](const Problem& problem) {
     const DispatchTable one = llvm::cantFail(searchPlans(problem, {{"tile_m", 64}, {"tile_n", 96}, {"stages", 4}}));
-    ASSERT_EQ(one.size(), 1U);
-    EXPECT_EQ(one.front().plan.name(), "64x96x128_stages4");
+    ASSERT_EQ(one.plans.size(), 1U);
+    EXPECT_EQ(one.plans.front().name(), "64x96x128_stages4");
     const DispatchTable many = llvm::cantFail(searchPlans(problem, {{"stages", 3}}));
-    EXPECT_GT(many.size(), 2U);
-    for (const Config& config : many) EXPECT_EQ(config.plan.stages, 3);
+    EXPECT_GT(many.plans.size(), 2U);
+    for (const Plan& plan : many.plans) EXPECT_EQ(plan.stages, 3);
   });
 }
 
@@ -115,9 +148,9 @@ TEST(MatmulPlanner, FormatAndSizeChooseTheMainloop) {
   const auto expect = [](StringRef arch, const Format& format, const Mainloop& few, const Mainloop& many) {
     withProduct(arch, format, 4096, 4096, [&](const Problem& problem) {
       const DispatchTable table = llvm::cantFail(searchPlans(problem, {}));
-      EXPECT_EQ(table.front().plan.mainloop, &few);
-      EXPECT_EQ(table.back().plan.mainloop, &many);
-      EXPECT_TRUE(table.front().plan.swapped);
+      EXPECT_EQ(table.planFor(1).mainloop, &few);
+      EXPECT_EQ(table.planFor(8192).mainloop, &many);
+      EXPECT_TRUE(table.planFor(1).swapped);
     });
   };
   expect("sm_90a", kFp8, promotedMainloop(), promotedMainloop());
@@ -130,7 +163,8 @@ TEST(MatmulPlanner, SplitKWinsOnlyWhileTilesAreFew) {
   withProduct("sm_90a", kFp8, 512, 7168, [](const Problem& problem) {
     const auto clocks = [&](int64_t split, int64_t rows) {
       const Choices choices = {{"swap_ab", 1}, {"tile_m", 64}, {"tile_n", 8}, {"split_k", split}};
-      return estimateClocks(problem, llvm::cantFail(Plan::make(problem, choices)), {.rows = rows});
+      const Plan plan = llvm::cantFail(Plan::make(problem, choices));
+      return PlanCost(problem, plan).clocks(Load::even(problem, rows));
     };
     EXPECT_LT(clocks(4, 8), clocks(1, 8));
     EXPECT_GT(clocks(4, 4096), clocks(1, 4096));

@@ -51,7 +51,8 @@ void loadAndWrite(const Context& c, const WorkItem& item, Value k, const Stage& 
 Loader::Fill copyOrLoad(const Context& c, const WorkItem& item) {
   const ScaleGrid weightGrid = ScaleGrid::ofWeights(c.problem, c.plan);
   std::optional<ScaleCopy> tokens;
-  if (ScaleCopy::serves(c.problem.tokens, ScaleGrid::ofTokens(c.problem, c.plan))) tokens = ScaleCopy::ofTokens(c, item);
+  if (ScaleCopy::serves(c.problem.tokens, ScaleGrid::ofTokens(c.problem, c.plan)))
+    tokens = ScaleCopy::ofTokens(c, item);
   SmallVector<ScaleCopy, 2> weights;
   if (c.plan.weightScales == ScaleSpan::Stage && ScaleCopy::serves(c.problem.weights, weightGrid))
     for (const int64_t band : llvm::seq(c.plan.bands))
@@ -73,8 +74,8 @@ Loader::Fill copyInBulk(const Context& c, const WorkItem& item, const Loader::Fi
   const Value columnBytes = host.strideBytes(port, last);
   Value firstColumn = b.add(host.address(port), b.mul(c.i64(item.row), sizeof(float)));
   if (last == 2) firstColumn = b.add(firstColumn, b.mul(c.i64(item.group), host.strideBytes(port, 0)));
-  const Value fault =
-      host.bitOr(host.bitAnd(columnBytes, kTmaAlignment - 1), host.sub(host.strideBytes(port, last - 1), sizeof(float)));
+  const Value fault = host.bitOr(host.bitAnd(columnBytes, kTmaAlignment - 1),
+                                 host.sub(host.strideBytes(port, last - 1), sizeof(float)));
   const Value isAligned = b.equal(b.bitOr(b.bitAnd(firstColumn, kTmaAlignment - 1), fault), 0);
   // Rows beyond the group are not stored, so they may have any scales.
   const Value canCopy = b.both(isAligned, b.lessEqual(item.row, b.sub(c.rowCount(), c.plan.tokens())));

@@ -19,7 +19,8 @@ class GatheredTokens : public Loader {
       const fuse::Port& table = *c.problem.tokens.codes;
       const int64_t bytesOf32 = 4 * fuse::elementBits(table.type);
       const Value skipped = b.mul(b.divUnsigned(k, 32), bytesOf32);
-      const Value bytes = c.overrunsK() ? b.sub(c.problem.k / 32 * bytesOf32, skipped) : b.i32(c.plan.tileK / 32 * bytesOf32);
+      const Value bytes =
+          c.overrunsK() ? b.sub(c.problem.k / 32 * bytesOf32, skipped) : b.i32(c.plan.tileK / 32 * bytesOf32);
       // With 32 bits, a row's address is one mad.wide.
       const Value stride = c.i64(c.host.convert(c.host.strideBytes(table, 0), b.getI32Type()));
       tile::AsyncCopyOp::create(b, b.add(c.host.address(table), c.i64(skipped)), rows, stride, bytes, stage.tokens,

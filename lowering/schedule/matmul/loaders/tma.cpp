@@ -22,7 +22,8 @@ Value isWorthStreaming(const Context& c) {
   constexpr int64_t kMostOutputBytes = 24 << 20;
   ProgramBuilder& host = c.host;
   const Problem& problem = c.problem;
-  const Value rows = problem.layout == GroupLayout::Masked ? host.mul(expectedRows(host, problem), problem.groups) : rowsOf(host, problem);
+  const Value rows = problem.layout == GroupLayout::Masked ? host.mul(expectedRows(host, problem), problem.groups)
+                                                           : rowsOf(host, problem);
   int64_t most = kMostOutputBytes / problem.outputRowBytes;
   if (!problem.grouping) most = std::min(most, c.plan.raster * c.plan.tokens());
   return c.b.equal(host.select(host.lessEqual(rows, most), host.i32(0), 1), 0);
@@ -38,15 +39,15 @@ class TmaWeights : public Loader {
       const Problem& problem = c.problem;
       const bool pairs = c.plan.multicast == Multicast::Weights;
       const Value together = problem.grouping ? b.notEqual(item.together, 0) : b.truth(true);
-      const Value map =
-          mapOf(c, problem.weights, c.plan.weightSide(), stage.weights.front(), weightBoxRows(c.plan));
+      const Value map = mapOf(c, problem.weights, c.plan.weightSide(), stage.weights.front(), weightBoxRows(c.plan));
       const Value streams = c.plan.streaming ? Value() : isWorthStreaming(c);
       for (auto [band, buffer] : llvm::enumerate(stage.weights))
         tile::TmaLoadOp::create(
             b, map,
             Context::coordinates(fuse::rankOf(problem.weights.codeValue), item.group,
                                  b.add(item.column, band * problem.bandWidth()), columnOf(c, c.plan.weightSide(), k)),
-            buffer, pairs ? together : Value(), c.plan.streaming == true, streams, /*count=*/Value(), /*parts=*/Value());
+            buffer, pairs ? together : Value(), c.plan.streaming == true, streams, /*count=*/Value(),
+            /*parts=*/Value());
     };
   }
 };
@@ -70,7 +71,7 @@ class TmaTokens : public Loader {
 
 int64_t tokenPartRows(const Problem& problem, const Plan& plan) {
   // A dense product takes wider tiles only where it has the rows to fill them.
-  if (getenv("NOPARTS") || plan.multicast == Multicast::Tokens || (!problem.grouping && plan.tokens() > 64)) return 0;
+  if (plan.multicast == Multicast::Tokens || (!problem.grouping && plan.tokens() > 64)) return 0;
   const int64_t rows = std::max<int64_t>(plan.tokens() / 4, 8);
   return rows % 8 == 0 && rows < plan.tokens() ? rows : 0;
 }
@@ -78,7 +79,8 @@ int64_t tokenPartRows(const Problem& problem, const Plan& plan) {
 tile::TmaLoadOp loadTokens(const Context& c, const WorkItem& item, Value map, Value k, Value buffer) {
   const Values corner = Context::coordinates(fuse::rankOf(c.problem.tokens.codeValue), item.group, item.row,
                                              columnOf(c, c.plan.tokenSide(), k));
-  return tile::TmaLoadOp::create(c.b, map, corner, buffer, c.plan.multicast == Multicast::Tokens ? c.b.truth(true) : Value());
+  return tile::TmaLoadOp::create(c.b, map, corner, buffer,
+                                 c.plan.multicast == Multicast::Tokens ? c.b.truth(true) : Value());
 }
 
 void prefetchWeights(const Context& c, Value group, Value column) {
@@ -86,7 +88,8 @@ void prefetchWeights(const Context& c, Value group, Value column) {
   const Plan& plan = c.plan;
   const tile::BufferType buffer = codeBuffer(plan, plan.weightSide(), plan.weights());
   const int64_t rows = weightBoxRows(plan);
-  const Value map = c.tensorMap(*c.problem.weights.codes, stagedColumns(plan, plan.weightSide(), c.problem.k), buffer, rows);
+  const Value map =
+      c.tensorMap(*c.problem.weights.codes, stagedColumns(plan, plan.weightSide(), c.problem.k), buffer, rows);
   const Value first = b.mul(c.firstStep(), buffer.columns());
   const Value end = b.add(first, std::min(plan.prefetch, plan.steps) * buffer.columns());
   emitLoop(b, first, end, buffer.panelColumns(), [&](Value k) {

@@ -13,7 +13,6 @@ namespace {
 
 using tile::Axis;
 
-constexpr double kClocksToDequantiseARow = 4.7;
 constexpr double kExtraLaunchClocks = 8000;
 
 void addStage(const Context& c, const Stage& stage, MutableArrayRef<Value> totals) {
@@ -100,8 +99,8 @@ class Dequantised : public Mainloop {
 
   [[nodiscard]] StringRef swappedName() const override { return "widened"; }
 
-  [[nodiscard]] double clocks(const Problem& /*problem*/, const Plan& plan, double fp8Clocks) const override {
-    return 2 * fp8Clocks + kClocksToDequantiseARow * static_cast<double>(plan.tileM);
+  [[nodiscard]] StepClocks clocks(const Problem& problem, const Plan& plan) const override {
+    return {.busy = 2 * fp8Clocks(problem, plan) + problem.target.card.rates->dequantise * real(plan.tileM)};
   }
 
   [[nodiscard]] double otherClocks(const Problem& problem, int64_t tokens) const override {

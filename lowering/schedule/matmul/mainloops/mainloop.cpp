@@ -20,6 +20,10 @@ RankedTensorType bandType(const Context& c) {
 
 }  // namespace
 
+double fp8Clocks(const Problem& problem, const Plan& plan) {
+  return real(plan.tileM * plan.tileN * kLongestSum) / problem.target.card.rates->fp8Multiplies;
+}
+
 LogicalResult Mainloop::addLaunches(ProgramBuilder& host, const Problem& problem, const Plan& plan) const {
   return addProductLaunch(host, problem, plan);
 }

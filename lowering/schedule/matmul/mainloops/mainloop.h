@@ -5,6 +5,19 @@
 
 namespace warpsmith::matmul {
 
+inline double real(int64_t number) { return static_cast<double>(number); }
+
+/// What the consumers take for 128 k of a tile.
+struct StepClocks {
+  /// Of the units that all blocks of a multiprocessor share.
+  double busy = 0;
+  /// From start to end, if nothing else were running.
+  double chain = 0;
+};
+
+/// Of the tensor cores alone, in FP8.
+double fp8Clocks(const Problem& problem, const Plan& plan);
+
 /// One way to apply the scales. It has no state: a plan points to it, and its tuning follows from the plan.
 class Mainloop {
  public:
@@ -27,9 +40,8 @@ class Mainloop {
   /// In the name of a variant that is swapped.
   [[nodiscard]] virtual StringRef swappedName() const { return "swapped"; }
 
-  /// The clocks of a multiprocessor for 128 k of a tile, of which the tensor cores need `fp8Clocks` in FP8.
-  [[nodiscard]] virtual double clocks(const Problem& /*problem*/, const Plan& /*plan*/, double fp8Clocks) const {
-    return fp8Clocks;
+  [[nodiscard]] virtual StepClocks clocks(const Problem& problem, const Plan& plan) const {
+    return {.busy = fp8Clocks(problem, plan)};
   }
   /// Of its launches besides the product, for so many tokens.
   [[nodiscard]] virtual double otherClocks(const Problem& /*problem*/, int64_t /*tokens*/) const { return 0; }

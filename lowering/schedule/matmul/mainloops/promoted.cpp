@@ -9,8 +9,7 @@ namespace {
 
 constexpr int64_t kLargeTile = int64_t{128} * 192;
 constexpr double kLanesAClock = 128;
-/// From the start of a sum to its result, beyond the time that the tensor cores spend on it.
-constexpr double kSumLatency = 150;
+constexpr double kThirdWarpgroup = 0.85;
 
 /// The columns of a pass that share their scales.
 int64_t columnsOfAScale(const Problem& problem, const Plan& plan) {
@@ -205,17 +204,23 @@ class Promoted : public Mainloop {
     return {plan.atom.isAsync() ? 3 : 4};
   }
 
-  [[nodiscard]] double clocks(const Problem& problem, const Plan& plan, double fp8Clocks) const override {
-    // Shared memory moves one row of 128 bytes a clock.
-    const int64_t rows =
-        plan.passes() * plan.warpgroups * (tile::kWarpgroupRows + plan.passN) + plan.tileM + plan.tileN;
-    const double multiply = std::max(fp8Clocks, static_cast<double>(rows));
-    const int64_t sums = kLongestSum / problem.sumDepth();
-    const double promotion =
-        static_cast<double>(plan.tileM * plan.tileN * sums * (scalesEachColumn(problem, plan) ? 2 : 1)) / kLanesAClock;
-    const bool overlaps = plan.warpgroups * plan.blocksPerSm > 1;
-    if (sums > 1) return multiply + promotion * (overlaps ? 2 : 3);
-    return multiply + (overlaps ? promotion / 4 : promotion + kSumLatency);
+  [[nodiscard]] StepClocks clocks(const Problem& problem, const Plan& plan) const override {
+    const Rates& rates = *problem.target.card.rates;
+    const double passes = real(plan.passes() * plan.warpgroups);
+    const double reads = passes * real(tile::kWarpgroupRows + plan.passN) * rates.sharedRead;
+    const double sums = real(kLongestSum / problem.sumDepth());
+    // In clocks of one scheduler, which has a warp of each warpgroup.
+    const double promotion = real(plan.tileM * plan.tileN) * sums / kLanesAClock;
+    const double scales = real(plan.passN) / real(std::max<int64_t>(columnsOfAScale(problem, plan), 4));
+    const double scaling = passes * sums * scales * (plan.swapped ? rates.swappedScale : 3);
+    const double multiply = fp8Clocks(problem, plan);
+    // A third warpgroup finds the tensor cores idle less often.
+    const double unhidden = plan.warpgroups > 2 ? kThirdWarpgroup : 1;
+    return {
+        .busy = std::max(multiply, reads + real(plan.tileM + plan.tileN) * rates.sharedFill) +
+                (promotion * (sums > 1 ? rates.shortPromotion : rates.promotion) + scaling * rates.scaling) * unhidden,
+        .chain = (std::max(multiply, reads) + (promotion + scaling) * rates.arithmetic) / real(plan.warpgroups) +
+                 real(plan.passes()) * sums / real(plan.inFlight) * rates.sumLatency};
   }
 
   [[nodiscard]] Values multiply(const Context& c, const WorkItem& item, Value cursor) const override {

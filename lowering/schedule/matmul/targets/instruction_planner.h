@@ -20,8 +20,9 @@ class InstructionPlanner {
   /// `scale` is null if the mainloop applies the scales.
   [[nodiscard]] virtual tile::MmaAtom atom(Type a, Type b, Type scale) const = 0;
 
-  /// The candidate plans, for rising sizes. `pins` will override their choices.
-  [[nodiscard]] virtual SmallVector<SizeClass> sizeClasses(const Problem& problem, const Choices& pins) const = 0;
+  /// `pins` will override their choices. For a card without rates they rise in size, and the better of a size comes
+  /// first.
+  [[nodiscard]] virtual SmallVector<Candidate, 0> candidates(const Problem& problem, const Choices& pins) const = 0;
 };
 
 }  // namespace warpsmith::matmul

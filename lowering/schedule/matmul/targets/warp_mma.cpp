@@ -46,19 +46,21 @@ const Mainloop& mainloopOf(const Problem& problem) {
   return scalesInInstruction(problem) ? directMainloop() : promotedMainloop();
 }
 
-/// One size class for each width of a tile in tokens.
+/// One range of sizes for each width of a tile in tokens.
 class Candidates {
  public:
   Candidates(const Problem& problem, const Choices& pins, int64_t leastTileK)
       : problem_(&problem), pins_(&pins), leastTileK_(leastTileK) {}
 
-  [[nodiscard]] SmallVector<SizeClass> all() const {
-    SmallVector<SizeClass> classes;
-    for (const int64_t tokens : tokenTiles()) {
-      const int64_t rows = mostRows(tokens);
-      classes.push_back({{rows}, {rows, problem_->groups}, withConcessions(shape(tokens, rows))});
+  [[nodiscard]] SmallVector<Candidate, 0> all() const {
+    SmallVector<Candidate, 0> candidates;
+    for (int64_t least = 1; const int64_t tokens : tokenTiles()) {
+      const int64_t rows = std::max(mostRows(tokens), least);
+      for (const Choices& choices : withConcessions(shape(tokens, mostRows(tokens))))
+        candidates.push_back({choices, least, rows});
+      least = rows + 1;
     }
-    return classes;
+    return candidates;
   }
 
  private:
@@ -174,7 +176,7 @@ class WarpMmaPlanner : public InstructionPlanner {
     return tile::WarpMmaAttr::get(a.getContext(), a, b, scale ? scale : Float8E8M0FNUType::get(a.getContext()));
   }
 
-  [[nodiscard]] SmallVector<SizeClass> sizeClasses(const Problem& problem, const Choices& pins) const override {
+  [[nodiscard]] SmallVector<Candidate, 0> candidates(const Problem& problem, const Choices& pins) const override {
     const Mainloop& mainloop = mainloopOf(problem);
     const tile::MmaAtom any = atom(problem.tokens.codeType(), problem.weights.codeType(), mainloop.atomScale(problem));
     return Candidates(problem, pins, mainloop.leastTileK(problem, any)).all();

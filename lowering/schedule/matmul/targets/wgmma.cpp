@@ -4,89 +4,158 @@
 namespace warpsmith::matmul {
 namespace {
 
-constexpr auto kClassRows = std::to_array<int64_t>({8, 16, 32, 64, 128, 256, 1024, 4096});
-/// What one token sent to a few experts looks like, and the most groups for which that plan is used.
-constexpr Load kOneToken = {1, 8};
-constexpr int64_t kFewGroups = 16;
+constexpr int64_t kAnyRows = std::numeric_limits<int64_t>::max();
+/// With more than this on its way to each multiprocessor, a short product's first stages arrive later.
+constexpr int64_t kBytesInFlight = 104 << 10;
 
+Choices swapped(int64_t weights, int64_t tokens) { return {{"swap_ab", 1}, {"tile_m", weights}, {"tile_n", tokens}}; }
+Choices unswapped(int64_t tokens, int64_t weights) { return {{"swap_ab", 0}, {"tile_m", tokens}, {"tile_n", weights}}; }
+
+/// Lists what the cost model chooses from, and settles by rule what it cannot tell apart.
 class Candidates {
  public:
-  Candidates(const Problem& problem, Load load) : problem_(&problem), load_(load) {
-    const bool dequantises = problem.sumDepth() < kLongestSum && canDequantise(problem);
-    if (load.rows <= 32)
-      addSwapped();
-    else if (dequantises)
-      addDequantised();
-    else
-      addUnswapped();
-  }
-
-  [[nodiscard]] SmallVector<Choices> all() const { return all_; }
-
- private:
-  /// Adds each split that leaves a block enough of k.
-  void add(Choices choices, int64_t tokens, int64_t weights) {
-    const int64_t tokenTiles = llvm::divideCeilSigned(load_.rows, tokens);
-    const int64_t tiles = load_.groups * tokenTiles * llvm::divideCeilSigned(problem_->n, weights);
-    for (int64_t split = 1; split <= 4; split *= 2) {
-      if (split > 1 && (problem_->k < 512 * split || tiles * split > 2 * problem_->target.card.usableSms(split))) break;
-      choices["split_k"] = split;
-      // Two blocks a multiprocessor hide each other's waits, if there are enough to go round.
-      if (tokens <= 64 && tiles * split > problem_->target.card.usableSms(split) && !choices.contains("widen")) {
-        all_.push_back(choices);
-        all_.back()["blocks_per_sm"] = 2;
-        // Rows of scales are read a word at a time, from an L1 cache that has what shared memory leaves.
-        if (problem_->sumDepth() < kLongestSum && tokens <= 16) all_.back()["stages"] = 4;
-      }
-      all_.push_back(choices);
+  explicit Candidates(const Problem& problem)
+      : problem_(&problem), narrowest_(llvm::divideCeilSigned(problem.stripWidth, 64) * 64 * problem.bands) {
+    if (problem.sumDepth() < kLongestSum) {
+      addShortSums();
+    } else if (problem.grouping) {
+      addGroupedSwapped();
+      addGroupedUnswapped();
+    } else {
+      addDenseSwapped();
+      addDenseUnswapped();
     }
   }
 
-  /// Few tokens: the weights stream through the instruction's M side.
-  void addSwapped() {
-    // Groups differ in size, and spare columns cost little unless each needs promoting often.
-    const bool hasShortSums = problem_->sumDepth() < kLongestSum;
-    const int64_t tokens =
-        std::clamp<int64_t>(load_.rows * (problem_->grouping && !hasShortSums ? 2 : 1), 8, hasShortSums ? 32 : 64);
-    const int64_t narrowest = llvm::divideCeilSigned(problem_->stripWidth, 64) * 64 * problem_->bands;
-    const bool deepens = narrowest == 64 && tokens <= (hasShortSums ? 16 : 32) && problem_->k % 256 == 0;
-    add({{"swap_ab", 1}, {"tile_m", narrowest}, {"tile_n", tokens}, {"tile_k", deepens ? 256 : 128}}, tokens,
-        narrowest);
+  [[nodiscard]] SmallVector<Candidate, 0> all() const { return all_; }
+
+ private:
+  void add(const Choices& choices, int64_t leastRows, int64_t mostRows) {
+    all_.push_back({choices, leastRows, mostRows});
   }
 
-  void addUnswapped() {
-    for (const int64_t tokens : {64, 128})
-      for (const int64_t weights : {32, 64, 96, 128, 192, 256}) {
-        if (tokens > load_.rows || (weights == 96 && problem_->hasExtremeScales())) continue;
-        const bool pairs = tokens == 128 && weights > 128 && load_.rows >= 256 && problem_->k > 1024;
-        add({{"swap_ab", 0}, {"tile_m", tokens}, {"tile_n", weights}, {"multicast_b", pairs}}, tokens, weights);
+  /// With each split that leaves a block enough of k, and a second block on each multiprocessor if `mayShare`.
+  void addSplits(const Choices& choices, int64_t leastRows, int64_t mostRows, bool mayShare) {
+    for (int64_t split = 1; split <= 4 && (split == 1 || problem_->k >= 512 * split); split *= 2) {
+      const Choices own = choices.over({{"split_k", split}});
+      add(own, leastRows, mostRows);
+      if (mayShare) add(Choices{{"blocks_per_sm", 2}}.over(own), leastRows, mostRows);
+    }
+  }
+
+  /// Two sums of a deep stage run before either is waited for, which a lone warpgroup needs.
+  [[nodiscard]] int64_t deepK() const { return problem_->k % 256 == 0 ? 256 : 128; }
+  /// One producer issues its loads in order. Others are needed only where it does more than start copies.
+  [[nodiscard]] Choices fewProducers() const {
+    const bool onlyCopies = problem_->tokens.isPlain() && problem_->weights.isPlain() &&
+                            problem_->tokens.scaleType().isF32() && problem_->weights.scaleType().isF32();
+    return onlyCopies ? Choices{{"loaders", problem_->hasConstantWeights() ? 2 : 1}} : Choices();
+  }
+
+  /// Few tokens: the weights stream through the instruction's M side.
+  void addDenseSwapped() {
+    for (const int64_t weights : {narrowest_, 2 * narrowest_})
+      for (const int64_t tokens : {8, 16, 24, 32, 48}) {
+        const int64_t tileK = weights == 64 ? deepK() : 128;
+        Choices choices = swapped(weights, tokens).over({{"tile_k", tileK}}).over(fewProducers());
+        if (!problem_->hasConstantWeights())
+          choices["stages"] = std::max<int64_t>(kBytesInFlight / (weights * tileK), 4);
+        addSplits(choices, tokens - 15, tokens == 8 ? 16 : 3 * tokens, /*mayShare=*/false);
+        if (tokens <= 32)
+          add(swapped(weights, tokens).over({{"tile_k", tileK}, {"blocks_per_sm", 2}}), tokens - 15, tokens);
       }
+  }
+
+  void addDenseUnswapped() {
+    for (const int64_t weights : {16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 256}) {
+      const Choices tile = unswapped(64, weights);
+      add(tile.over(fewProducers()), 17, 1024);
+      if (weights <= 112) add(tile.over({{"tile_k", deepK()}, {"in_flight", 2}}).over(fewProducers()), 17, 1024);
+      if (llvm::is_contained({48, 64, 128}, weights)) add(tile.over({{"blocks_per_sm", 2}}), 17, 2048);
+      if (llvm::is_contained({32, 64, 96, 128}, weights))
+        add(tile.over({{"split_k", 2}}).over(fewProducers()), 33, 256);
+      if (llvm::is_contained({32, 64}, weights)) add(tile.over({{"split_k", 4}}).over(fewProducers()), 33, 128);
+    }
+    for (int64_t weights = 32; weights <= 256; weights += 16) {
+      const Choices tile = unswapped(128, weights);
+      add(tile, 65, kAnyRows);
+      if (weights <= 128) add(tile.over(fewProducers()), 65, 1024);
+      if (weights >= 192 && weights % 64 == 0 && problem_->k > 1024)
+        add(tile.over({{"multicast_b", 1}}), 1024, kAnyRows);
+    }
+    for (const int64_t weights : {48, 64, 96, 128}) add(unswapped(192, weights).over({{"warpgroups", 3}}), 129, 4096);
+  }
+
+  void addGroupedSwapped() {
+    // The stage before a layer's GEMM is short, and leaves memory idle.
+    const Choices early = {{"prefetch", problem_->followsGrouping ? 6 : 0}};
+    for (int64_t weights = narrowest_; weights <= std::max<int64_t>(narrowest_, 256); weights *= 2) {
+      // Constant weights fill the stages ahead of the wait, so the more of those the better.
+      if (problem_->hasConstantWeights() && weights < 256 && 8 * weights <= problem_->n) continue;
+      const bool mayShare = weights <= 128;
+      const Choices tile = early.over({{"tile_k", weights == 64 ? deepK() : 128}});
+      addSplits(swapped(weights, 8).over(tile), 1, 2, mayShare);
+      addSplits(swapped(weights, 16).over(tile), 1, 8, mayShare);
+      for (const int64_t tokens : {32, 64}) {
+        const Choices fitting = swapped(weights, tokens).over(tile).over({{"narrowest", 8}});
+        const int64_t mostRows = problem_->layout == GroupLayout::Offsets ? tokens * 3 / 4 : tokens;
+        add(fitting, 1, mostRows);
+        if (mayShare) add(fitting.over({{"blocks_per_sm", 2}}), 1, mostRows);
+      }
+    }
+  }
+
+  void addGroupedUnswapped() {
+    for (const int64_t weights : {32, 64, 96, 128, 192, 256}) {
+      if (weights == 96 && problem_->hasExtremeScales()) continue;
+      // Routing makes many groups too large for these.
+      if (problem_->layout != GroupLayout::Offsets || problem_->groups <= 8)
+        addSplits(unswapped(64, weights), 33, 128, /*mayShare=*/weights <= 128);
+      // Blocks that share weights drift apart over a long k, and then each reads them from memory.
+      const bool pairs = weights > 128 && problem_->k > (problem_->layout == GroupLayout::Contiguous ? 1024 : 2048);
+      const int64_t leastPaired = problem_->layout == GroupLayout::Offsets ? 97 : 129;
+      add(unswapped(128, weights), 33, pairs ? leastPaired - 1 : kAnyRows);
+      if (pairs) add(unswapped(128, weights).over({{"multicast_b", 1}}), leastPaired, kAnyRows);
+      if (weights % 128 == 0 && problem_->layout == GroupLayout::Offsets)
+        add(unswapped(128, weights).over({{"narrowest", 16}}), 9, 48);
+    }
+  }
+
+  /// Scales for 32 or 64 k, which take promoting so often that wide tiles do better to dequantise.
+  void addShortSums() {
+    for (const int64_t tokens : {8, 16, 32}) {
+      const Choices tile =
+          swapped(narrowest_, tokens).over({{"tile_k", narrowest_ == 64 && tokens <= 16 ? deepK() : 128}});
+      const int64_t least = tokens == 8 ? 1 : tokens / 2 + 1;
+      addSplits(tile, least, tokens, /*mayShare=*/false);
+      // Rows of scales are read a word at a time, from an L1 cache that has what shared memory leaves.
+      const Choices sharing = tile.over({{"blocks_per_sm", 2}});
+      addSplits(tokens <= 16 ? sharing.over({{"stages", 4}}) : sharing, least, tokens, /*mayShare=*/false);
+    }
+    if (canDequantise(*problem_)) return addDequantised();
+    for (const int64_t weights : {32, 64, 128, 192, 256}) {
+      addSplits(unswapped(64, weights), 33, kAnyRows, /*mayShare=*/true);
+      add(unswapped(128, weights), 65, kAnyRows);
+    }
   }
 
   void addDequantised() {
     // A small product does not win back two more launches.
-    add({{"swap_ab", 0}, {"tile_m", 64}, {"tile_n", 32}}, 64, 32);
-    const bool pairs = load_.groups * problem_->n * problem_->k > 1 << 24;
+    addSplits(unswapped(64, 32), 33, kAnyRows, /*mayShare=*/true);
+    const Choices wide = {{"widen", 1}, {"multicast_a", problem_->groups * problem_->n * problem_->k > 1 << 24}};
     const int64_t narrowest = problem_->stripWidth * problem_->bands <= 128 ? 128 : 256;
     // With 64 tokens memory is the limit, and deep stages read it best.
-    if (load_.rows == 64)
-      return add({{"widen", 1},
-                  {"swap_ab", 1},
-                  {"tile_m", narrowest},
-                  {"tile_n", 64},
-                  {"multicast_a", pairs},
-                  {"tile_k", narrowest == 128 && problem_->k % 256 == 0 ? 256 : 128}},
-                 64, narrowest);
+    addSplits(swapped(narrowest, 64).over(wide).over({{"tile_k", narrowest == 128 ? deepK() : 128}}), 33, 64,
+              /*mayShare=*/false);
     for (const int64_t tokens : {256, 128})
       for (const int64_t weights : {128, 256})
-        if (tokens <= load_.rows)
-          add({{"widen", 1}, {"swap_ab", 1}, {"tile_m", weights}, {"tile_n", tokens}, {"multicast_a", pairs}}, tokens,
-              weights);
+        addSplits(swapped(weights, tokens).over(wide), tokens / 2 + 1, kAnyRows, /*mayShare=*/false);
   }
 
   const Problem* problem_;
-  Load load_;
-  SmallVector<Choices> all_;
+  /// The fewest weights of a swapped tile.
+  int64_t narrowest_;
+  SmallVector<Candidate, 0> all_;
 };
 
 class WgmmaPlanner : public InstructionPlanner {
@@ -114,19 +183,9 @@ class WgmmaPlanner : public InstructionPlanner {
     return tile::WgmmaAttr::get(a.getContext(), a, b);
   }
 
-  [[nodiscard]] SmallVector<SizeClass> sizeClasses(const Problem& problem, const Choices& pins) const override {
-    SmallVector<SizeClass> classes;
-    if (pins.contains("swap_ab") || pins.contains("tile_m") || pins.contains("tile_n")) return classes;
-    const auto add = [&](Condition condition, Load load) {
-      classes.push_back({condition, load, Candidates(problem, load).all()});
-    };
-    // The host cannot tell how many masked groups are empty.
-    if (problem.groups > kFewGroups && problem.layout != GroupLayout::Masked)
-      add({kClassRows.front(), kFewGroups}, kOneToken);
-    for (const int64_t rows : kClassRows) {
-      add({rows}, {rows, problem.groups});
-    }
-    return classes;
+  [[nodiscard]] SmallVector<Candidate, 0> candidates(const Problem& problem, const Choices& pins) const override {
+    if (pins.contains("swap_ab") || pins.contains("tile_m") || pins.contains("tile_n")) return {};
+    return Candidates(problem).all();
   }
 };
 
