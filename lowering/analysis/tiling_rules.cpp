@@ -38,7 +38,14 @@ bool isReadInPlace(Operation* op) {
   return isa<BlockArgument>(source) && bits >= 8 && (dim == rowRank(slice) || piece * bits >= kVectorBits);
 }
 
-bool shiftsOperands(Operation* op) { return isReadInPlace(op) || llvm::any_of(op->getOperands(), isTooWide); }
+bool shiftsOperands(Operation* op) {
+  const std::optional<fuse::MovedDim> moved = fuse::movedDimOf(op);
+  // What lies inside the moved dimension must be in a tile. Those outside it can still be cut into strips.
+  return isReadInPlace(op) || llvm::any_of(op->getOperands(), [&](Value value) {
+           const int64_t first = std::min(std::max(moved ? moved->dim : 0, rowRank(value)), fuse::rankOf(value));
+           return ShapedType::getNumElements(fuse::shapeOf(value).drop_front(first)) > kWidestRow;
+         });
+}
 
 bool picksFromTile(Operation* op) { return fuse::runsOnTiles(op) && !isTooWide(op->getOperand(0)); }
 

@@ -89,8 +89,8 @@ absl::Status DeviceArguments::describe(size_t index, const HostTensor& tensor) {
     WARPSMITH_TRY_ASSIGN(values_[index], scalarOf(tensor, argument.name));
     return absl::OkStatus();
   }
-  Placement& placement =
-      placements_.insert_or_assign(index, Placement(tensor, arrangement_.spacingOf(index))).first->second;
+  SpacedBuffer& placement =
+      placements_.insert_or_assign(index, SpacedBuffer(tensor, arrangement_.spacingOf(index))).first->second;
   WARPSMITH_TRY_ASSIGN(void* const buffer, session_.upload(placement.spread(tensor.bytes)));
   void* const address = static_cast<uint8_t*>(buffer) + placement.firstByte();
   shapes_[index] = tensor.shape;
@@ -114,7 +114,7 @@ absl::StatusOr<HostTensors> DeviceArguments::downloadOutputs() const {
   for (size_t i = 0; i < values_.size(); ++i) {
     const Argument& argument = kernel_.signature().arguments()[i];
     if (argument.role != fb::Role::Output || isLeftOut(i)) continue;
-    const Placement& placement = placements_.at(i);
+    const SpacedBuffer& placement = placements_.at(i);
     std::vector<uint8_t> buffer(placement.bufferBytes());
     WARPSMITH_TRY(session_.download(static_cast<uint8_t*>(tensors_[i].data) - placement.firstByte(), buffer));
     std::optional<std::vector<uint8_t>> bytes = placement.collect(std::move(buffer));

@@ -58,7 +58,7 @@ class DeviceArguments {
   std::vector<warpsmith_value> values_;
   std::vector<DLTensor> tensors_;
   std::vector<std::vector<int64_t>> shapes_;
-  std::map<size_t, Placement> placements_;
+  std::map<size_t, SpacedBuffer> placements_;
 };
 
 }  // namespace warpsmith

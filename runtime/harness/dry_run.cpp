@@ -49,7 +49,7 @@ absl::Status DryRun::bind(Values values) {
 
 absl::Status DryRun::bind(const HostTensors& tensors, const Arrangement& arrangement) {
   struct Described {
-    Placement placement;
+    SpacedBuffer placement;
     std::vector<int64_t> shape;
     DLTensor tensor;
   };
@@ -65,7 +65,7 @@ absl::Status DryRun::bind(const HostTensors& tensors, const Arrangement& arrange
       values[i] = scalarOf(tensor, argument.name).value_or(warpsmith_value{WARPSMITH_INTEGER, {.integer = 1}});
       continue;
     }
-    Described& own = described.emplace_back(Described{Placement(tensor, arrangement.spacingOf(i)), tensor.shape});
+    Described& own = described.emplace_back(Described{SpacedBuffer(tensor, arrangement.spacingOf(i)), tensor.shape});
     own.tensor = {std::bit_cast<void*>((kRegionBytes * (kFirstTensorRegion + i)) + own.placement.firstByte()),
                   {kDLCPU, 0},
                   static_cast<int>(own.shape.size()),

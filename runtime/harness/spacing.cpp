@@ -12,7 +12,7 @@ constexpr int64_t kVectorBytes = 16;
 
 }  // namespace
 
-Placement::Placement(const HostTensor& tensor, Spacing spacing)
+SpacedBuffer::SpacedBuffer(const HostTensor& tensor, Spacing spacing)
     : shape_(tensor.shape), elementBytes_(dtypeBytes(tensor.dtype)) {
   if (std::ranges::count(shape_, 0) != 0) return;
   strides_.resize(shape_.size());
@@ -30,14 +30,14 @@ Placement::Placement(const HostTensor& tensor, Spacing spacing)
 }
 
 template <class Visit>
-void Placement::forEachRun(Visit visit, size_t axis, int64_t at) const {
+void SpacedBuffer::forEachRun(Visit visit, size_t axis, int64_t at) const {
   if (elements_ == 0) return;
   if (axis == shape_.size()) return visit(at * elementBytes_, elementBytes_);
   if (axis + 1 == shape_.size() && strides_[axis] == 1) return visit(at * elementBytes_, shape_[axis] * elementBytes_);
   for (int64_t i = 0; i < shape_[axis]; ++i) forEachRun(visit, axis + 1, at + (i * strides_[axis]));
 }
 
-std::vector<uint8_t> Placement::spread(std::span<const uint8_t> compact) const {
+std::vector<uint8_t> SpacedBuffer::spread(std::span<const uint8_t> compact) const {
   std::vector<uint8_t> buffer(bufferBytes(), kGap);
   const auto copy = [&](int64_t offset, int64_t bytes) {
     std::ranges::copy(compact.first(bytes), buffer.begin() + offset);
@@ -47,7 +47,7 @@ std::vector<uint8_t> Placement::spread(std::span<const uint8_t> compact) const {
   return buffer;
 }
 
-std::optional<std::vector<uint8_t>> Placement::collect(std::vector<uint8_t> buffer) const {
+std::optional<std::vector<uint8_t>> SpacedBuffer::collect(std::vector<uint8_t> buffer) const {
   std::vector<uint8_t> compact;
   const auto move = [&](int64_t offset, int64_t bytes) {
     const auto run = std::span(buffer).subspan(offset, bytes);

@@ -19,9 +19,9 @@ enum class Spacing : uint8_t {
 };
 
 /// Where a tensor's elements lie in a buffer. All other bytes are 0xFF, a NaN in most types.
-class Placement {
+class SpacedBuffer {
  public:
-  Placement(const HostTensor& tensor, Spacing spacing);
+  SpacedBuffer(const HostTensor& tensor, Spacing spacing);
 
   /// In elements. A tensor with no elements has none.
   std::span<int64_t> strides() { return strides_; }

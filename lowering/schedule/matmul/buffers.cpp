@@ -47,6 +47,8 @@ int64_t epilogueScratch(const Problem& problem, const Plan& plan) {
   const int64_t fragment = plan.swapped || plan.splitK > 1 ? tile::kWarpgroupRows : 8;
   if (problem.split && fragment % problem.stripWidth != 0 && problem.stripWidth % fragment != 0)
     bytes += 5 * plan.tokens() * plan.weights();
+  bytes +=
+      (fragment == 8 ? problem.misalignedBytes : problem.movedBytes) * plan.tokens() * plan.weights() / plan.splitK;
   return bytes;
 }
 

@@ -13,7 +13,7 @@ constexpr int64_t kSpareRegisters = 32;
 constexpr int64_t kReservedBytes = 1024;
 constexpr int64_t kMostStages = 16;
 /// Each width that stores by TMA takes one of the 8 tensor maps of a launch.
-constexpr int64_t kMostNarrowStores = 4;
+constexpr int64_t kMostNarrowStores = 3;
 /// A product with wider tiles is too long to gain from an early start.
 constexpr int64_t kMostShortTokens = 64;
 

@@ -1,6 +1,10 @@
 #include "lowering/schedule/matmul/problem.h"
 
+#include <numeric>
+
+#include "llvm/Support/FormatVariadic.h"
 #include "lowering/analysis/legality.h"
+#include "lowering/analysis/tiling_rules.h"
 #include "lowering/prepare/canonicalize.h"
 #include "lowering/prepare/stage_info.h"
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
@@ -9,6 +13,8 @@ namespace warpsmith::matmul {
 namespace {
 
 using fuse::shapeOf;
+
+constexpr int64_t kWidestTile = 256;
 
 Operand operandOf(const ProgramBuilder& program, StringRef name, Value codes, Value scales, int64_t blockRows,
                   int64_t blockK) {
@@ -139,6 +145,60 @@ void countInputs(const LoopAxes& axes, Problem& problem) {
   }
 }
 
+/// The value that an op of the epilogue may pass through shared memory, and whether it can stay in threads that hold
+/// whole rows of fragments.
+std::pair<Value, bool> movedBy(Operation* op) {
+  constexpr int64_t kFragmentColumns = 8;
+  const auto isAligned = [](Value value) {
+    return fuse::rankOf(value) > 0 && shapeOf(value).back() % kFragmentColumns == 0;
+  };
+  // A thread has both of a pair.
+  const auto isPairs = [](Value value) {
+    return fuse::rankOf(value) > 0 && llvm::is_contained({1, 2}, shapeOf(value).back());
+  };
+  if (isa<fuse::ConcatOp>(op)) return {op->getResult(0), llvm::all_of(op->getOperands(), isAligned)};
+  if (isa<fuse::TakeOp>(op)) return {op->getOperand(0), false};
+  if (auto broadcast = dyn_cast<fuse::BroadcastOp>(op); broadcast && rowRank(broadcast.getSource()) > 0)
+    return {broadcast.getSource(), false};
+  if (auto reshape = dyn_cast<fuse::ReshapeOp>(op);
+      reshape && rowShape(reshape).size() > 1 && !isAligned(reshape) && !isPairs(reshape))
+    return {reshape, false};
+  auto slice = dyn_cast<fuse::SliceOp>(op);
+  if (!slice || isReadInPlace(op) || (slice.getOffset() == 0 && rowShape(slice).size() == 1)) return {};
+  const Value whole = slice.getSource();
+  return {whole, isPairs(whole) || (isAligned(slice) && isAligned(whole) && slice.getOffset() % kFragmentColumns == 0)};
+}
+
+void countMoves(const LoopAxes& axes, Problem& problem) {
+  for (const Value value : axes.values()) {
+    const auto [moved, staysInThread] =
+        value.getDefiningOp() && !axes.isGiven(value) ? movedBy(value.getDefiningOp()) : std::pair<Value, bool>();
+    if (!moved) continue;
+    // What is much narrower than the product, as a reduction's results are, has room among those.
+    const int64_t bytes = static_cast<int64_t>(llvm::divideNearest(
+        ShapedType::getNumElements(rowShape(moved)) * std::max<int64_t>(fuse::elementBits(moved.getType()), 32),
+        8 * problem.bandWidth()));
+    problem.movedBytes += bytes;
+    if (!staysInThread) problem.misalignedBytes += bytes;
+  }
+}
+
+/// No tile has more than 256 columns, in steps of 8.
+LogicalResult verifyTileHoldsStrip(const ProgramBuilder& program, const LoopAxes& axes, const Problem& problem) {
+  if (problem.stripWidth <= kWidestTile && (!problem.split || std::lcm<int64_t>(problem.stripWidth, 8) <= kWidestTile))
+    return success();
+  const Value product = fuse::ScaledMatmulOp(problem.op).getProduct();
+  const std::string need = llvm::formatv("needs {0} columns together, which fits no tile of", problem.stripWidth);
+  for (const Value value : axes.values())
+    if (Operation* op = value.getDefiningOp();
+        op && !axes.isGiven(value) && (needsWholeLine(op) || isa<fuse::ConcatOp>(op)))
+      return refuseBeside(op, need, product);
+  for (const Value output : program.outputValues())
+    if (Operation* op = output.getDefiningOp(); op && rowShape(output) != ArrayRef(problem.bandWidth()))
+      return refuseBeside(op, "has rows of another width, which cannot be cut into the tiles of", product);
+  return success();
+}
+
 void analyseAliases(ArrayRef<Overwrite> overwrites, Problem& problem) {
   problem.updatesInPlace = !overwrites.empty();
   problem.overwritesSharedInput = worstHazard(overwrites) >= Hazard::SameBlock;
@@ -163,7 +223,9 @@ LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
   if (!problem.split) axes = axesWith(columns);
   if (failed(verifyTileable(axes, given))) return failure();
   problem.stripWidth = problem.split ? problem.split->columnsPerStrip(given.front()) : problem.bandWidth();
+  if (failed(verifyTileHoldsStrip(program, axes, problem))) return failure();
   countInputs(axes, problem);
+  countMoves(axes, problem);
   analyseAliases(findOverwrites(
                      program.ports(), axes, [&](Value value) { return rowUse(value, columns); },
                      problem.split ? ArrayRef(columns) : ArrayRef<LoopAxis>()),

@@ -87,6 +87,9 @@ struct Problem {
   int64_t outputWidth = 0;
   /// Of all outputs together, for one token.
   int64_t outputRowBytes = 1;
+  /// What its ops move between columns for each element of a band, in bytes; and the part of it that changes
+  /// threads even if these hold whole rows of fragments.
+  int64_t movedBytes = 0, misalignedBytes = 0;
   bool reduces = false;
   /// The inputs that the epilogue reads an element of for each of the product, or for each column.
   int64_t elementInputs = 0, columnInputs = 0;

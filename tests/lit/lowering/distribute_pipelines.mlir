@@ -2,7 +2,7 @@
 
 // One arrival fills a stage and four warps free it; its bytes are those of the buffer.
 // CHECK: mbarrier.init.shared::cta.b64 [$0+8], 1;
-// CHECK: mbarrier.init.shared::cta.b64 [$0+16], 4;
+// CHECK: mbarrier.init.shared::cta.b64 [$0+24], 4;
 // CHECK: mbarrier.try_wait.parity
 // CHECK: wgmma.fence
 // CHECK-COUNT-4: wgmma.mma_async.sync.aligned.m64n8k32.f32.e4m3.e4m3
@@ -10,7 +10,8 @@
 // CHECK: wgmma.wait_group.sync.aligned 0;
 // CHECK: mbarrier.arrive.shared::cta.b64
 // CHECK: cp.async.bulk.tensor.2d
-// CHECK: mbarrier.arrive.expect_tx.shared::cta.b64 _, [$1], 8192;
+// CHECK: %[[BYTES:.*]] = arith.constant 8192
+// CHECK: mbarrier.arrive.expect_tx.shared::cta.b64 _, [$1], $2;{{.*}}%[[BYTES]]
 !codes = !tile.buffer<tensor<64x128xf8E4M3FN>, swizzle 128>
 !ring = !tile.ring<2 of !codes>
 !sum = tensor<64x8xf32, #tile.layout<reg 2 d1, lane 4 d1, lane 8 d0, reg 2 d0, warp 4 d0>>

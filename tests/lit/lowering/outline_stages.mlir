@@ -6,7 +6,9 @@
 // CHECK-NEXT: arith.negf %x
 // CHECK-NEXT: math.exp2
 // CHECK-NEXT: fuse.return
-// CHECK-LABEL: fuse.kernel @chain.last(%x: tensor<?x8xf32>, %y: tensor<?x8xf32>, %stored_0:
+// The last may read early what the first does not write.
+// CHECK-LABEL: fuse.kernel @chain.last(%x: tensor<?x8xf32> {constant}, %y: tensor<?x8xf32> {constant},
+// CHECK-SAME: %stored_0: tensor<?x8xf32> {dims = ["T"]})
 // CHECK-SAME: schedule = {rows = 2 : i64}, stage = {name = "last", of = "chain"
 // CHECK-NEXT: %[[NEGATED:.*]] = arith.negf %x
 // CHECK-NEXT: math.fma %stored_0, %[[NEGATED]], %y

@@ -30,11 +30,11 @@ fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<512x
 
 // -----
 
-// expected-error @below {{the epilogue needs 512 columns together}}
 fuse.kernel @k(%a: tensor<?x256xf8E4M3FN>, %sa: tensor<?x2xf32>, %b: tensor<512x256xf8E4M3FN>, %sb: tensor<4x2xf32>)
     -> (out: tensor<?xf32>) attributes {schedule = {tile_n = 256}} {
   %x, %groups = fuse.scaled_matmul dense %a * %sa block 128, %b * %sb block [128, 128]
       : tensor<?x256xf8E4M3FN>, tensor<?x2xf32>, tensor<512x256xf8E4M3FN>, tensor<4x2xf32> -> tensor<?x512xf32>
+  // expected-error @below {{needs 512 columns together, which fits no tile of the product at line}}
   %y = fuse.reduce add %x dim 1 : tensor<?x512xf32> -> tensor<?xf32>
   fuse.return %y : tensor<?xf32>
 }

@@ -70,8 +70,8 @@ class TmaTokens : public Loader {
 }  // namespace
 
 int64_t tokenPartRows(const Problem& problem, const Plan& plan) {
-  // A dense product takes wider tiles only where it has the rows to fill them.
-  if (plan.multicast == Multicast::Tokens || (!problem.grouping && plan.tokens() > 64)) return 0;
+  // A dense product takes larger tiles only where it has the rows to fill them.
+  if (plan.multicast == Multicast::Tokens || (!problem.grouping && plan.tileM * plan.tileN > 128 * 128)) return 0;
   const int64_t rows = std::max<int64_t>(plan.tokens() / 4, 8);
   return rows % 8 == 0 && rows < plan.tokens() ? rows : 0;
 }

@@ -1,4 +1,6 @@
 // Hopper's wgmma: its formats, mainloops and candidate plans. It applies no scales.
+#include <numeric>
+
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
 
 namespace warpsmith::matmul {
@@ -25,6 +27,9 @@ class Candidates {
       addDenseSwapped();
       addDenseUnswapped();
     }
+    // No usual tile holds whole strips of an odd width.
+    if (const int64_t width = std::lcm<int64_t>(problem.stripWidth, 8); 256 % width != 0 && 192 % width != 0)
+      for (const int64_t tokens : {64, 128}) add(unswapped(tokens, width * problem.bands), 1, kAnyRows);
   }
 
   [[nodiscard]] SmallVector<Candidate, 0> all() const { return all_; }
