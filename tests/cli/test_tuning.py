@@ -1,10 +1,12 @@
 import json
+import re
 
 import numpy as np
 import pytest
 import warpsmith as runtime
 
-from tests.cli.tool import ROOT, warpsmith, write_spec
+from tests.cli.tool import EXAMPLES, ROOT, warpsmith, write_spec
+from tests.kernels.gemm_oracle import FP8
 
 QUANTIZE = {"op": "quantize", "width": 512, "dtype": "f32", "to": {"type": "e4m3", "block": [1, 128], "scale": "f32"}}
 RANGES = [{"from": 3, "to": 8, "schedule": {"row_threads": 8}}, {"from": 20, "schedule": {"streaming": True}}]
@@ -58,6 +60,40 @@ def test_tune_writes_a_file_that_compile_reads(tmp_path):
 
     assert not compile_with(tmp_path, "--tuning", tmp_path / "t.json", spec=spec).stderr
     assert [chosen(tmp_path, rows).startswith("tuned_") for rows in (16, 17)] == [True, False]
+
+
+def tuned_launches(folder, source, *flags):
+    """The entry points that a file from `tune` adds, once the first candidate that it timed is made the winner."""
+    bundle, timings, tuning = folder / "k.wsb", folder / "timings.json", folder / "t.json"
+    warpsmith("compile", source, "--arch", "sm_90a", "--no-cubin", "--candidates", "-o", bundle)
+    warpsmith("tune", bundle, "-o", tuning, "--timings", timings, "--device", "sim", *flags)
+    file = json.loads(tuning.read_text())
+    for entry, timed in zip(file["kernels"], json.loads(timings.read_text())["kernels"], strict=True):
+        entry["ranges"] = [{"to": 4, "schedule": timed["timings"][0]["schedule"]}]
+    tuning.write_text(json.dumps(file))
+    assert not warpsmith("compile", source, "--arch", "sm_90a", "--no-cubin", "--tuning", tuning, "-o", bundle).stderr
+    assert "agree" in warpsmith("verify", bundle, "--device", "sim").stdout
+    return re.findall(r"ws_\w*tuned\w*", warpsmith("inspect", bundle).stdout)
+
+
+def test_tune_reaches_the_stages_of_a_layer(tmp_path):
+    router = {"experts": 16, "top_k": 2, "dtype": "f32"}
+    layer = {"name": "k", "op": "moe_layer", "route": router, "hidden": 128, "intermediate": 128, **FP8}
+    # Each candidate is a whole layer, so pins keep them few.
+    few = {"split_k": 1, "blocks_per_sm": 1, "narrowest": 256, "stages": 3}
+    names = tuned_launches(
+        tmp_path, write_spec(tmp_path, layer | {"schedule": {"gate_up": few, "down": few}}), "--up-to", "4"
+    )
+    assert {name.partition("_tuned")[0] for name in names} == {"ws_k_gate_up", "ws_k_down"}
+
+
+def test_tune_reaches_a_users_ir_until_it_is_edited(tmp_path):
+    source = tmp_path / "k.mlir"
+    source.write_text((EXAMPLES / "softmax.mlir").read_text())
+    assert tuned_launches(tmp_path, source, "--up-to", "16")
+    source.write_text(source.read_text().replace("math.exp", "math.exp2"))
+    done = warpsmith("compile", source, "--arch", "sm_90a", "--tuning", tmp_path / "t.json", "--emit", "tile")
+    assert "has no entry for any" in done.stderr
 
 
 @pytest.mark.parametrize("changes", [{"arch": "sm_120a"}, {"spec": QUANTIZE | {"width": 256}}])

@@ -45,13 +45,19 @@ def matmul_schedule(random, arch, formats):
     can_widen = arch == "sm_90a" and all((formats[x]["type"], formats[x]["scale"]) == ("e4m3", "ue8m0") for x in "ab")
     if swapped and can_widen and random.random() < 0.5:
         tile["widen"] = True
-    teams = [{}, {}, {"pingpong": True, "tile_m": 64}, {"split_k": random.choice((2, 4, 8))}]
+    sharing = [
+        {},
+        {},
+        {"narrowest": random.choice((8, 16, 32))},
+        {"pingpong": True, "tile_m": 64},
+        {"split_k": random.choice((2, 4, 8))},
+    ]
     if arch == "sm_90a":
-        teams += [{"multicast_a": True}, {"multicast_b": True}]
+        sharing += [{"multicast_a": True}, {"multicast_b": True}]
     return (
         emulation
         | tile
-        | random.choice(teams)
+        | random.choice(sharing)
         | _some(
             random,
             0.15,
@@ -61,6 +67,7 @@ def matmul_schedule(random, arch, formats):
             in_flight=(1, 2),
             loaders=(1, 2, 4),
             blocks_per_sm=(2,),
+            weight_loader=(True,),
             raster=(1, 2, 3),
             streaming=(True,),
             tma_store=(False, True),

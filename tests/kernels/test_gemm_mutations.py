@@ -68,7 +68,12 @@ def run(name, bundle, path):
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_an_empty_mutation_is_harmless(bundle_of, tmp_path, name):
-    run(name, mutated(bundle_of(name), PROXY_FENCE, rb"\g<0>"), tmp_path / "k.wsb")
+    run(name, mutated(bundle_of(name), rb"mbarrier\.init", rb"\g<0>"), tmp_path / "k.wsb")
+
+
+def test_a_stage_that_does_not_wait_for_its_scales_is_wrong(bundle_of, tmp_path):
+    with pytest.raises(AssertionError, match="relative_error"):
+        run("whole", mutated(bundle_of("whole"), rb"cp\.async\.mbarrier\.arrive[^;]*;", b""), tmp_path / "k.wsb")
 
 
 @pytest.mark.parametrize("mutation", MUTATIONS)

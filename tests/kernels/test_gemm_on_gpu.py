@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.kernels.arrays import assert_same_bits
 from tests.kernels.gemm_oracle import FP8, MX, Product, gemm
 
 pytestmark = pytest.mark.gpu
@@ -12,6 +13,21 @@ def test_many_waves_of_skewed_groups(device, recipe):
     spec = gemm(2112, 1056, recipe, layout="offsets", groups=7)
     kernel = device.compile(spec)
     Product(spec, [1500, 0, 0, 1, 700, 129, 0]).check_every_variant(kernel)
+
+
+@pytest.mark.parametrize(("n", "k"), [(1408, 2560), (5376, 1024)])
+def test_every_plan_of_a_dense_product_gives_the_same_bits_twice(device, n, k):
+    spec = gemm(n, k)
+    kernel = device.compile(spec)
+    for rows in (5, 45, 333):
+        product = Product(spec, rows)
+        inputs = product.inputs()
+        for variant in kernel.variants:
+            first, second = product.blank(), product.blank()
+            kernel(**inputs, out=first, variant=variant)
+            kernel(**inputs, out=second, variant=variant)
+            product.assert_close(first)
+            assert_same_bits(first, second)
 
 
 def ones(torch, *shape):

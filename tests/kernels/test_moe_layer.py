@@ -20,6 +20,8 @@ GROUPED = {
 SMALL = {"op": "moe_layer", "route": SOFTMAX, "hidden": 256, "intermediate": 128, **FP8}
 PARALLEL = SMALL | {"route": GROUPED | {"scale": 2.5, "shared_experts": 1}, "local_experts": 4, "hidden": 128}
 CLAMPED = SMALL | MX | {"hidden": 96, "intermediate": 160, "dtype": "f16", "limit": 1, "alpha": 1.702, "up_offset": 1}
+# Its rows are quantised by blocks of their own, beside the sort.
+WIDE = SMALL | {"hidden": 416}
 # A product's last bit can move an activation by a whole step of e4m3.
 TOLERANCE = 1e-2
 
@@ -62,8 +64,8 @@ class Layer:
 
 @pytest.mark.parametrize(
     ("spec", "batches"),
-    [(SMALL, (1, 7, 40)), (PARALLEL, (2, 19)), (CLAMPED, (5,))],
-    ids=["small", "parallel", "clamped"],
+    [(SMALL, (1, 7, 40)), (PARALLEL, (2, 19)), (CLAMPED, (5,)), (WIDE, (3, 16, 37, 210))],
+    ids=["small", "parallel", "clamped", "wide"],
 )
 def test_against_the_oracle(device, spec, batches):
     layer = Layer(device, spec)

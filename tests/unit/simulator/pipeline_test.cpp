@@ -97,6 +97,14 @@ TEST_F(Pipeline, CatchesAnMBarrierThatIsNotInitialised) {
   expectCaught("@%p0 mbarrier.init.shared.b64 [%s+8192], 1;", "", "is not initialised");
 }
 
+TEST_F(Pipeline, ACopyThatIgnoresItsSourceWritesZerosAndReadsNothing) {
+  const std::string body = R"(
+    st.global.b32 [%out], 7; setp.eq.u32 %p0, 1, 0; mov.b64 %x1, %out;
+    cp.async.ca.shared.global [%s], [%x1], 4, %p0; cp.async.wait_all; ld.shared.b32 %r1, [%s];)";
+  EXPECT_THAT(valuesOf(body, 1), ElementsAre(7));
+  EXPECT_THAT(valuesOf(mutated(body, "1, 0; mov.b64 %x1, %out", "1, 1; mov.b64 %x1, 4"), 1), ElementsAre(0));
+}
+
 TEST_F(Pipeline, SmallCopiesLandOnlyWhenWaitedFor) {
   const std::string body = R"(
     st.global.b32 [%out], 7; st.shared.v2.b32 [%s], {0, 0};

@@ -1,0 +1,85 @@
+"""A product is right at every size, whichever plan and whichever width of a tile that size takes."""
+
+import numpy as np
+import pytest
+
+from tests.kernels.arrays import assert_same_bits, blank, normal, place
+from tests.kernels.gemm_oracle import FP8, MX, Product, gemm
+from tests.kernels.harness import case_id
+
+NARROWING = [
+    {"tile_m": 128, "tile_n": 128, "narrowest": 8},
+    {"tile_m": 64, "tile_n": 64, "narrowest": 16, "pingpong": True},
+    {"swap_ab": True, "tile_m": 128, "tile_n": 64, "narrowest": 8, "weight_loader": True, "prefetch": 2},
+]
+# On both sides of every width, and of a whole tile.
+COUNTS = [8, 9, 16, 0, 17, 33, 48, 49, 64, 65, 129, 1]
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "masked", "offsets"])
+@pytest.mark.parametrize("schedule", NARROWING, ids=case_id)
+def test_each_tile_takes_the_width_of_its_group(device, layout, schedule):
+    spec = gemm(136, 288, layout=layout, groups=len(COUNTS), schedule=schedule)
+    Product(spec, COUNTS).check(device.compile(spec), sm_limit=3)
+
+
+def test_narrow_tiles_with_short_sums(device):
+    spec = gemm(128, 160, MX, layout="offsets", groups=len(COUNTS), schedule=NARROWING[1])
+    Product(spec, COUNTS).check(device.compile(spec), sm_limit=2)
+
+
+def test_a_narrow_tile_gives_a_row_the_same_bits(device):
+    spec = gemm(128, 384, layout="offsets", groups=len(COUNTS), out="f32", schedule=NARROWING[0])
+    narrow, wide = device.compile(spec), device.compile(spec | {"schedule": {"tile_m": 128, "tile_n": 128}})
+    product = Product(spec, COUNTS)
+    outs = product.blank(), product.blank()
+    for kernel, out in zip((narrow, wide), outs, strict=True):
+        kernel(**product.inputs(), out=out)
+    assert_same_bits(*outs)
+
+
+@pytest.mark.parametrize("width", [40, 48, 112])
+def test_tiles_of_odd_widths_at_every_tail(device, width):
+    spec = gemm(3 * width + 8, 256, schedule={"tile_m": 64, "tile_n": width, "loaders": 1})
+    kernel = device.compile(spec)
+    for rows in (1, 16, 17, 48, 49, 63, 65, 130):
+        Product(spec, rows).check(kernel)
+
+
+def test_a_last_tile_does_not_add_twice_in_place(device):
+    spec = gemm(64, 128, out="f32", epilogue={"accumulate": True}, schedule={"tile_m": 64, "tile_n": 64})
+    kernel, product = device.compile(spec), Product(spec, 70)
+    c = normal(3, (70, 64), "f32")
+    want = product.exact() + c
+    kernel(**product.inputs(), c=c, out=c, sm_limit=1)
+    product.assert_close(c, want)
+
+
+def test_constant_weights(device):
+    spec = gemm(136, 1056, constant_weights=True)
+    kernel = device.compile(spec)
+    for rows in (3, 70):
+        Product(spec, rows).check(kernel)
+
+
+WEIGHTS_FROM_A_STAGE = """
+!a = tensor<?x256xf8E4M3FN>
+!sa = tensor<?x2xf32>
+!b = tensor<64x256xf8E4M3FN>
+!sb = tensor<1x2xf32>
+fuse.kernel @k(%a: !a, %a_scale: !sa, %wide: tensor<64x256xf32>, %b_scale: !sb) -> (out: tensor<?x64xf32>) {
+  %codes = fuse.convert %wide : tensor<64x256xf32> -> !b
+  %b = fuse.stage "weights" %codes : !b
+  %p, %groups = fuse.scaled_matmul dense %a * %a_scale block 128, %b * %b_scale block [128, 128]
+      : !a, !sa, !b, !sb -> tensor<?x64xf32>
+  fuse.return %p : tensor<?x64xf32>
+}"""
+
+
+def test_weights_that_the_stage_before_writes_are_not_read_early(device):
+    kernel, spec = device.compile({"mlir": WEIGHTS_FROM_A_STAGE}), gemm(64, 256, FP8, out="f32")
+    for seed in range(4):
+        product, out = Product(spec, 5, seed), blank((5, 64), "f32")
+        inputs = product.inputs()
+        kernel(wide=place(inputs.pop("b").astype(np.float32)), **inputs, out=out)
+        product.assert_close(out)
