@@ -48,7 +48,7 @@ def compile_candidates(folder: Path) -> None:
     for index, spec in enumerate(SPECS):
         source = folder / f"{index}.json"
         source.write_text(json.dumps({"kernels": [{"name": "k", **spec}]}))
-        flags = ["--arch", "sm_90a", "--candidates", "-o", source.with_suffix(".wsb")]
+        flags = ["--arch", "sm_90a", "--candidates", "-o", str(source.with_suffix(".wsb"))]
         subprocess.run([COMPILER, "compile", source, *flags], check=True)
 
 

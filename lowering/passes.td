@@ -29,6 +29,10 @@ def FlattenChoices : Pass<"flatten-choices", "::warpsmith::host::ProgramOp"> {
   let summary = "Replace each host.choose by launches whose grids are empty unless they are chosen";
 }
 
+def SinkWaits : Pass<"sink-waits", "::warpsmith::tile::KernelOp"> {
+  let summary = "Move the PDL wait below the loads of constant inputs";
+}
+
 def AssignLayouts : Pass<"assign-layouts", "::warpsmith::tile::KernelOp"> {
   let summary = "Give every tile a layout";
 }

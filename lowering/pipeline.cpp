@@ -38,6 +38,7 @@ void addFuseToTilePasses(OpPassManager& passes, StringRef arch) {
   passes.addNestedPass<host::ProgramOp>(createCSEPass());
   OpPassManager& kernels = passes.nest<tile::KernelOp>();
   kernels.addPass(createCSEPass());
+  kernels.addPass(createSinkWaits());
   kernels.addPass(createAssignLayouts());
   kernels.addPass(createCSEPass());
 }

@@ -232,6 +232,7 @@ Value TensorAccess::load(fuse::Builder& device, const Port& port, const Window& 
   const Addressing at = address(device, port, window);
   const Value loaded = tile::LoadOp::create(device, type, at.address, at.dynamicStrides, at.strides, at.offsets,
                                             at.mask, at.alignment, window.access);
+  if (port.has("constant")) loaded.getDefiningOp()->setDiscardableAttr(kConstantLoad, device.getUnitAttr());
   if (!port.isOptional()) return loaded;
   return device.select(device.notEqual(program_->address(port), 0), loaded, *port.defaultValue());
 }

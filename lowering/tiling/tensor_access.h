@@ -4,6 +4,9 @@
 
 namespace warpsmith {
 
+/// The unit attribute of a tile.load from a `constant` input.
+inline constexpr StringLiteral kConstantLoad = "constant";
+
 /// The coordinate along one dimension of a port: `origin` + `index` + the tile's own coordinate along `tileDim`.
 struct Subscript {
   std::optional<int64_t> tileDim;

@@ -57,7 +57,13 @@ RowTiler Phase::open(fuse::Builder& device, TensorAccess& access, Value row, Val
   return {*program_, access, device, share, {streams ? tile::Access::Streaming : tile::Access::Plain, work_.loopStep}};
 }
 
-void Phase::loadInputs(RowTiler& tiles) const { tiles.loadInputs(results_); }
+void Phase::loadInputs(RowTiler& tiles) const {
+  // The tiler does not look behind an all_gather, but a phase that starts from the sum computes what lies there.
+  for (const Value value : work_.axes.values())
+    if (auto gather = value.getDefiningOp<fuse::AllGatherOp>(); gather && !work_.axes.isGiven(value))
+      tiles.loadInputs(gather->getOperands());
+  tiles.loadInputs(results_);
+}
 
 void Phase::compute(fuse::Builder& device, RowTiler& tiles, bool alwaysSynchronize) const {
   for (const Value result : results_) tiles.compute(result);

@@ -115,8 +115,11 @@ double PlanCost::clocks(const Load& load) const {
   };
   const double blocks = std::round(paired(tokenTiles, Multicast::Weights)) * real(plan.splitK) *
                         paired(std::ceil(real(problem.bandWidth()) / real(plan.weights())), Multicast::Tokens);
-  const double bytes = real(load.groups) * busyShare(load) * real(problem.n) * real(problem.k) +
-                       tokens * real(problem.outputRowBytes) * rates.writeShare;
+  const double weightBytes = real(load.groups) * busyShare(load) * real(problem.n) * real(problem.k);
+  // What fills the stages ahead of the PDL wait shares memory with the kernel before, and is at best half hidden.
+  const double early = plan.hasWeightProducer && problem.hasConstantWeights()
+          ? std::min(weightBytes, real(load.sms * plan.blocksPerSm * plan.stages * plan.weights() * plan.bands * plan.tileK)) / 2 : 0;
+  const double bytes = weightBytes - early + tokens * real(problem.outputRowBytes) * rates.writeShare;
 
   const int64_t sms = plan.splitK >= 4 ? load.sms * card.smsInLargeClusters / card.sms : load.sms;
   const auto slots = real(std::max<int64_t>(sms * plan.blocksPerSm, 1));
@@ -131,7 +134,8 @@ double PlanCost::clocks(const Load& load) const {
   const double time =
       doubt == 0 ? timeOf(blocks) : (timeOf(blocks - doubt) + timeOf(blocks) + timeOf(blocks + doubt)) / 3;
 
-  const double stageBytes = real((plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) * plan.tileK);
+  // Deep stages delay a dense product's first MMA. With groups, the lookups before it vary by more than that.
+  const double stageBytes = real((plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) * (problem.grouping ? kLongestSum : plan.tileK));
   return rates.launch + real(plan.cluster() - 1) * rates.clusterLaunch +
          real(plan.producers - 1) * rates.producerStart + stageBytes * rates.stageByteStart + time +
          plan.mainloop->otherClocks(problem, std::llround(tokens));

@@ -95,7 +95,8 @@ void setSpread(Builder b, tile::RoleOp role, int64_t rowThreads, int64_t width) 
   role->setDiscardableAttr("run", b.getI64IntegerAttr(width));
 }
 
-void writeBlock(Context c, function_ref<Value(const Context&)> onlyIf) {
+void writeBlock(Context c, const LaunchOptions& options) {
+  const auto onlyIf = options.onlyIf;
   fuse::Builder& b = c.b;
   const Plan& plan = c.plan;
   const bool isQueued = c.problem.grouping || onlyIf;
@@ -107,7 +108,8 @@ void writeBlock(Context c, function_ref<Value(const Context&)> onlyIf) {
   addRole(b, plan.consumers(), plan.consumerThreads(),
           [&](Value consumer) { plan.pingpong ? consumeInTurns(c, consumer) : consumeTogether(c); });
   // A role waits for the kernel before unless it reads only constants, or gets its work from a role that has waited.
-  const bool startsEarly = plan.hasWeightProducer && c.problem.hasConstantWeights() && !onlyIf;
+  const bool startsEarly =
+      !onlyIf && (options.followsOwnLaunch || (plan.hasWeightProducer && c.problem.hasConstantWeights()));
   const auto waitIf = [&](bool isNeeded) {
     if (!isNeeded) return;
     tile::WaitForPredecessorOp::create(b);
@@ -143,7 +145,7 @@ LogicalResult addProductLaunch(ProgramBuilder& host, const Problem& problem, con
                                const LaunchOptions& options) {
   const Value blocks = host.mul(countClusters(host, problem, plan), plan.cluster());
   FailureOr<tile::KernelOp> entry = host.addLaunch({{blocks}, plan.threads(), plan.cluster()}, [&](fuse::Builder& b) {
-    writeBlock({host, problem, plan, b, options.workspace ? options.workspace(host) : Values()}, options.onlyIf);
+    writeBlock({host, problem, plan, b, options.workspace ? options.workspace(host) : Values()}, options);
     return success();
   });
   if (succeeded(entry)) entry->setMinBlocks(plan.blocksPerSm);

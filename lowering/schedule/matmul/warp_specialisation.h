@@ -8,6 +8,8 @@
 namespace warpsmith::matmul {
 
 struct LaunchOptions {
+  /// The launch before it is of the same call, and writes none of the inputs.
+  bool followsOwnLaunch = false;
   /// Gives `Context::workspace`.
   function_ref<Values(ProgramBuilder&)> workspace;
   /// A condition that the tile scheduler works out. Without it the launch ends at once.

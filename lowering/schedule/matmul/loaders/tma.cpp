@@ -70,8 +70,9 @@ class TmaTokens : public Loader {
 }  // namespace
 
 int64_t tokenPartRows(const Problem& problem, const Plan& plan) {
-  // A dense product takes larger tiles only where it has the rows to fill them.
-  if (plan.multicast == Multicast::Tokens || (!problem.grouping && plan.tileM * plan.tileN > 128 * 128)) return 0;
+  // Unless routing sizes the groups, a large tile is taken only where there are rows to fill it.
+  const bool isRouted = problem.layout == GroupLayout::Offsets || problem.layout == GroupLayout::Masked;
+  if (plan.multicast == Multicast::Tokens || (!isRouted && plan.tileM * plan.tileN > 128 * 128)) return 0;
   const int64_t rows = std::max<int64_t>(plan.tokens() / 4, 8);
   return rows % 8 == 0 && rows < plan.tokens() ? rows : 0;
 }

@@ -118,7 +118,7 @@ class Dequantised : public Mainloop {
     if (!repair) return emitError(host.getLoc()) << "schedule: " << llvm::toString(repair.takeError());
     return success(
         succeeded(addDequantisingLaunch(host, problem, plan)) &&
-        succeeded(addProductLaunch(host, problem, plan, {.workspace = bf16Workspace})) &&
+        succeeded(addProductLaunch(host, problem, plan, {.followsOwnLaunch = true, .workspace = bf16Workspace})) &&
         succeeded(addProductLaunch(host, problem, *repair, {.workspace = bf16Workspace, .onlyIf = needsRepair})));
   }
 

@@ -49,7 +49,8 @@ class Candidates {
   }
 
   /// Two sums of a deep stage run before either is waited for, which a lone warpgroup needs.
-  [[nodiscard]] int64_t deepK() const { return problem_->k % 256 == 0 ? 256 : 128; }
+  [[nodiscard]] int64_t deepK() const { return problem_->k % 256 == 0 || problem_->k > 2048 ? 256 : 128; }
+  [[nodiscard]] Choices deep() const { return {{"tile_k", deepK()}, {"in_flight", 2}}; }
   /// One producer issues its loads in order. Others are needed only where it does more than start copies.
   [[nodiscard]] Choices fewProducers() const {
     const bool onlyCopies = problem_->tokens.isPlain() && problem_->weights.isPlain() &&
@@ -75,7 +76,7 @@ class Candidates {
     for (const int64_t weights : {16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 256}) {
       const Choices tile = unswapped(64, weights);
       add(tile.over(fewProducers()), 17, 1024);
-      if (weights <= 112) add(tile.over({{"tile_k", deepK()}, {"in_flight", 2}}).over(fewProducers()), 17, 1024);
+      if (weights <= 112) add(tile.over(deep()).over(fewProducers()), 17, 1024);
       if (llvm::is_contained({48, 64, 128}, weights)) add(tile.over({{"blocks_per_sm", 2}}), 17, 2048);
       if (llvm::is_contained({32, 64, 96, 128}, weights))
         add(tile.over({{"split_k", 2}}).over(fewProducers()), 33, 256);
@@ -83,10 +84,13 @@ class Candidates {
     }
     for (int64_t weights = 32; weights <= 256; weights += 16) {
       const Choices tile = unswapped(128, weights);
-      add(tile, 65, kAnyRows);
-      if (weights <= 128) add(tile.over(fewProducers()), 65, 1024);
-      if (weights >= 192 && weights % 64 == 0 && problem_->k > 1024)
-        add(tile.over({{"multicast_b", 1}}), 1024, kAnyRows);
+      // Over a long k, multicast saves enough power to raise the clock; and one producer falls behind.
+      const bool isLong = problem_->k > 3072;
+      const bool mayPair = weights >= 192 && weights % 64 == 0 && problem_->k > 1024;
+      add(tile, 65, mayPair && isLong ? 2047 : kAnyRows);
+      if (mayPair) add(tile.over({{"multicast_b", 1}}), 1024, kAnyRows);
+      if (weights <= 128 && !isLong) add(tile.over(fewProducers()), 65, 1024);
+      if (weights <= 64 && isLong) add(tile.over(deep()), 65, 1024);
     }
     for (const int64_t weights : {48, 64, 96, 128}) add(unswapped(192, weights).over({{"warpgroups", 3}}), 129, 4096);
   }
@@ -99,27 +103,38 @@ class Candidates {
       if (problem_->hasConstantWeights() && weights < 256 && 8 * weights <= problem_->n) continue;
       const bool mayShare = weights <= 128;
       const Choices tile = early.over({{"tile_k", weights == 64 ? deepK() : 128}});
-      addSplits(swapped(weights, 8).over(tile), 1, 2, mayShare);
-      addSplits(swapped(weights, 16).over(tile), 1, 8, mayShare);
+      for (const auto [tokens, mostRows] : {std::pair(8, 2), {16, 8}}) {
+        const size_t first = all_.size();
+        addSplits(swapped(weights, tokens).over(tile), 1, mostRows, mayShare);
+        // Longer runs of each row make up for the shorter k that a pair of blocks reads.
+        for (Candidate& each : llvm::drop_begin(all_, first))
+          if (weights == 256 && each.choices["split_k"] == 2) each.choices["tile_k"] = deepK();
+      }
       for (const int64_t tokens : {32, 64}) {
         const Choices fitting = swapped(weights, tokens).over(tile).over({{"narrowest", 8}});
         const int64_t mostRows = problem_->layout == GroupLayout::Offsets ? tokens * 3 / 4 : tokens;
-        add(fitting, 1, mostRows);
-        if (mayShare) add(fitting.over({{"blocks_per_sm", 2}}), 1, mostRows);
+        const int64_t leastRows = problem_->hasConstantWeights() ? 2 : 1;
+        add(fitting, leastRows, mostRows);
+        if (mayShare) add(fitting.over({{"blocks_per_sm", 2}}), leastRows, mostRows);
       }
     }
   }
 
   void addGroupedUnswapped() {
+    // With a short k the epilogue takes as long as the product, and two consumers hide each other's.
+    const bool takesTurns = problem_->layout == GroupLayout::Offsets && problem_->k <= 384 && problem_->stripWidth * problem_->bands == 1 && problem_->elementInputs == 0;
+    if (takesTurns) add(unswapped(128, 128).over({{"pingpong", 1}}), 49, kAnyRows);
     for (const int64_t weights : {32, 64, 96, 128, 192, 256}) {
       if (weights == 96 && problem_->hasExtremeScales()) continue;
       // Routing makes many groups too large for these.
-      if (problem_->layout != GroupLayout::Offsets || problem_->groups <= 8)
-        addSplits(unswapped(64, weights), 33, 128, /*mayShare=*/weights <= 128);
+      if ((problem_->layout != GroupLayout::Offsets || problem_->groups <= 8) && weights < std::max<int64_t>(narrowest_ + 1, 256)) {
+        addSplits(unswapped(64, weights), 33, 128, /*mayShare=*/weights <= 128 && problem_->k <= 2048);
+        if (weights == 64 || weights == 96) add(unswapped(64, weights).over(deep()).over(fewProducers()), 33, 128);
+      }
       // Blocks that share weights drift apart over a long k, and then each reads them from memory.
       const bool pairs = weights > 128 && problem_->k > (problem_->layout == GroupLayout::Contiguous ? 1024 : 2048);
       const int64_t leastPaired = problem_->layout == GroupLayout::Offsets ? 97 : 129;
-      add(unswapped(128, weights), 33, pairs ? leastPaired - 1 : kAnyRows);
+      add(unswapped(128, weights), 33, takesTurns ? 48 : pairs ? leastPaired - 1 : kAnyRows);
       if (pairs) add(unswapped(128, weights).over({{"multicast_b", 1}}), leastPaired, kAnyRows);
       if (weights % 128 == 0 && problem_->layout == GroupLayout::Offsets)
         add(unswapped(128, weights).over({{"narrowest", 16}}), 9, 48);
