@@ -1,5 +1,5 @@
-// sink-waits. A load from a constant input need not wait for the kernel before, so griddepcontrol.wait moves down to the
-// first access that must. A lookup's indices then arrive while that kernel still runs.
+// sink-waits. A load from a constant input need not wait for the kernel before, so griddepcontrol.wait moves down to
+// the first access that must. A lookup's indices then arrive while that kernel still runs.
 #include "lowering/passes.h"
 #include "lowering/tiling/tensor_access.h"
 
@@ -15,7 +15,8 @@ bool isConstantLoad(Operation* op) { return isa<tile::LoadOp>(op) && op->hasAttr
 template <class Holder>
 bool needsWait(Holder& holder) {
   const auto visit = [](Operation* op) {
-    const bool isFree = op->getNumRegions() != 0 || op->hasTrait<OpTrait::IsTerminator>() || isConstantLoad(op) || isMemoryEffectFree(op);
+    const bool isFree = op->getNumRegions() != 0 || op->hasTrait<OpTrait::IsTerminator>() || isConstantLoad(op) ||
+                        isMemoryEffectFree(op);
     return isFree ? WalkResult::advance() : WalkResult::interrupt();
   };
   return holder.walk(visit).wasInterrupted();
@@ -27,7 +28,8 @@ Operation* latestPlace(Operation* first) {
   for (Operation* op = first; op; op = op->getNextNode())
     if (needsWait(*op)) waiting.push_back(op);
   if (waiting.size() != 1) return waiting.empty() ? nullptr : waiting.front();
-  const auto regions = llvm::filter_to_vector(llvm::make_pointer_range(waiting.front()->getRegions()), [](Region* region) { return needsWait(*region); });
+  const auto regions = llvm::filter_to_vector(llvm::make_pointer_range(waiting.front()->getRegions()),
+                                              [](Region* region) { return needsWait(*region); });
   return regions.size() == 1 ? latestPlace(&regions.front()->front().front()) : waiting.front();
 }
 

@@ -118,7 +118,10 @@ double PlanCost::clocks(const Load& load) const {
   const double weightBytes = real(load.groups) * busyShare(load) * real(problem.n) * real(problem.k);
   // What fills the stages ahead of the PDL wait shares memory with the kernel before, and is at best half hidden.
   const double early = plan.hasWeightProducer && problem.hasConstantWeights()
-          ? std::min(weightBytes, real(load.sms * plan.blocksPerSm * plan.stages * plan.weights() * plan.bands * plan.tileK)) / 2 : 0;
+                           ? std::min(weightBytes, real(load.sms * plan.blocksPerSm * plan.stages * plan.weights() *
+                                                        plan.bands * plan.tileK)) /
+                                 2
+                           : 0;
   const double bytes = weightBytes - early + tokens * real(problem.outputRowBytes) * rates.writeShare;
 
   const int64_t sms = plan.splitK >= 4 ? load.sms * card.smsInLargeClusters / card.sms : load.sms;
@@ -135,7 +138,8 @@ double PlanCost::clocks(const Load& load) const {
       doubt == 0 ? timeOf(blocks) : (timeOf(blocks - doubt) + timeOf(blocks) + timeOf(blocks + doubt)) / 3;
 
   // Deep stages delay a dense product's first MMA. With groups, the lookups before it vary by more than that.
-  const double stageBytes = real((plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) * (problem.grouping ? kLongestSum : plan.tileK));
+  const double stageBytes = real((plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) *
+                                 (problem.grouping ? kLongestSum : plan.tileK));
   return rates.launch + real(plan.cluster() - 1) * rates.clusterLaunch +
          real(plan.producers - 1) * rates.producerStart + stageBytes * rates.stageByteStart + time +
          plan.mainloop->otherClocks(problem, std::llround(tokens));

@@ -42,12 +42,12 @@ SmallVector<Entrant, 0> entrantsOf(const Problem& problem, const Choices& pins) 
 
 int64_t rowsOfGroupAt(const Problem& problem, int64_t tokens) { return llvm::divideCeilSigned(tokens, problem.groups); }
 
-/// A caller pads contiguous groups to whole tiles. The size of a masked group is a guess if it is small, but not so small
-/// that the group may be empty; and otherwise usually a bound.
+/// A caller pads contiguous groups to whole tiles. The size of a masked group is a guess if it is small, but not so
+/// small that the group may be empty; and otherwise usually a bound.
 Load usualLoad(const Problem& problem, int64_t tokens) {
   const int64_t rows = rowsOfGroupAt(problem, tokens);
-  const bool isRouted = problem.layout == GroupLayout::Offsets ||
-                        (problem.layout == GroupLayout::Masked && rows >= 4 && rows <= 32 && problem.sumDepth() == kLongestSum);
+  const bool isRouted = problem.layout == GroupLayout::Offsets || (problem.layout == GroupLayout::Masked && rows >= 4 &&
+                                                                   rows <= 32 && problem.sumDepth() == kLongestSum);
   return isRouted && problem.groups > 1 ? Load::routed(problem, tokens, kUsualSkew) : Load::even(problem, tokens);
 }
 

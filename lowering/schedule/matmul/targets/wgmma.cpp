@@ -122,12 +122,14 @@ class Candidates {
 
   void addGroupedUnswapped() {
     // With a short k the epilogue takes as long as the product, and two consumers hide each other's.
-    const bool takesTurns = problem_->layout == GroupLayout::Offsets && problem_->k <= 384 && problem_->stripWidth * problem_->bands == 1 && problem_->elementInputs == 0;
+    const bool takesTurns = problem_->layout == GroupLayout::Offsets && problem_->k <= 384 &&
+                            problem_->stripWidth * problem_->bands == 1 && problem_->elementInputs == 0;
     if (takesTurns) add(unswapped(128, 128).over({{"pingpong", 1}}), 49, kAnyRows);
     for (const int64_t weights : {32, 64, 96, 128, 192, 256}) {
       if (weights == 96 && problem_->hasExtremeScales()) continue;
       // Routing makes many groups too large for these.
-      if ((problem_->layout != GroupLayout::Offsets || problem_->groups <= 8) && weights < std::max<int64_t>(narrowest_ + 1, 256)) {
+      if ((problem_->layout != GroupLayout::Offsets || problem_->groups <= 8) &&
+          weights < std::max<int64_t>(narrowest_ + 1, 256)) {
         addSplits(unswapped(64, weights), 33, 128, /*mayShare=*/weights <= 128 && problem_->k <= 2048);
         if (weights == 64 || weights == 96) add(unswapped(64, weights).over(deep()).over(fewProducers()), 33, 128);
       }
