@@ -25,6 +25,8 @@ LLVM::LLVMFuncOp declareEntry(ImplicitLocOpBuilder& builder, tile::KernelOp kern
   entry->setAttr("nvvm.reqntid", builder.getDenseI32ArrayAttr({static_cast<int32_t>(kernel.getThreads())}));
   if (kernel.getMinBlocks() > 0)
     entry->setAttr("nvvm.minctasm", builder.getI32IntegerAttr(static_cast<int32_t>(kernel.getMinBlocks())));
+  if (const std::optional<uint64_t> most = kernel.getMaxRegisters())
+    entry->setAttr("nvvm.maxnreg", builder.getI32IntegerAttr(static_cast<int32_t>(*most)));
   for (const BlockArgument argument : kernel.getBody()->getArguments()) {
     if (!isa<host::TensorMapType>(argument.getType())) continue;
     const unsigned i = argument.getArgNumber();

@@ -14,7 +14,7 @@ from benchmarks.suites.moe import MODELS
 from benchmarks.suites.route import SOFTMAX
 
 # Change it after every refit of the cost model.
-SEED = 1231
+SEED = 2027
 
 MATRICES = 6
 WIDTHS = range(1024, 12288 + 1, BLOCK)

@@ -12,8 +12,8 @@ SUITE = Suite(
     "has room for 128. `fp8` has f32 scales, 1x128 by 128x128. `mx32` and `mx128` have ue8m0 scales per 32 k of each "
     "weight row, and per 32 or 128 k of each token; `mxpacked` is `mx128` after the prepack, which is not timed. Only "
     "`deepgemm_pull_362` computes those: the other peers' times are for `fp8` on the same shape. No table of shapes "
-    "is shipped, so every case runs on the compiler's defaults. The rates of its cost model were fitted to timings of "
-    "these shapes, so they are not an independent test of it. Large GEMMs vary by 2 to 4% between runs.",
+    "is shipped, so every case runs on the compiler's defaults. Its candidate plans were chosen with these shapes in "
+    "view, so they are not an independent test of it. Large GEMMs vary by 2 to 4% between runs.",
     [gemm_case(name) for name in recorded_cases(f"({'|'.join(RECIPES)})/(dense|contiguous|masked)/.*")],
     [
         Comparison("FP8 dense, M <= 16", r"fp8/dense/m(1|16)_.*", ["deepgemm", "cublaslt"]),

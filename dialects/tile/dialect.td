@@ -31,7 +31,9 @@ def Tile_Access : I32EnumAttr<"Access", "how a load or store reaches memory", [
     I32EnumAttrCase<"Multicast", 2, "multicast">,
     // A store for a tile.poll, on one rank or on all. It needs no barrier, and may change the payload of a NaN.
     I32EnumAttrCase<"Posted", 3, "posted">,
-    I32EnumAttrCase<"PostedMulticast", 4, "posted_multicast">]> {
+    I32EnumAttrCase<"PostedMulticast", 4, "posted_multicast">,
+    // A word that one block of this GPU writes while another reads it. A tile.fence orders other accesses around it.
+    I32EnumAttrCase<"Relaxed", 5, "relaxed">]> {
   let cppNamespace = "::warpsmith::tile";
 }
 

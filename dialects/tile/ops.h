@@ -13,7 +13,9 @@
 
 namespace warpsmith::tile {
 
-inline bool isLocal(Access access) { return access == Access::Plain || access == Access::Streaming; }
+inline bool isLocal(Access access) {
+  return access == Access::Plain || access == Access::Streaming || access == Access::Relaxed;
+}
 inline bool isPosted(Access access) { return access == Access::Posted || access == Access::PostedMulticast; }
 inline bool isMulticast(Access access) { return access == Access::Multicast || access == Access::PostedMulticast; }
 

@@ -10,7 +10,7 @@ def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, Symbol, SingleBlock, N
   let description = [{
     `row_threads` and `run` lay out a tile that nothing else decides: its first dimension counts rows, each row is
     shared by `row_threads` threads, and a thread takes `run` neighbouring elements at a time. `min_blocks` is how many
-    blocks must fit one multiprocessor, which bounds the registers.
+    blocks must fit one multiprocessor, which bounds the registers, as `max_registers` does.
 
     ```mlir
     tile.kernel @copy(%from: i64, %to: i64) attributes {threads = 128, row_threads = 32, run = 4} {
@@ -21,7 +21,8 @@ def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, Symbol, SingleBlock, N
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$threads, DefaultValuedAttr<I64Attr, "32">:$row_threads,
                        DefaultValuedAttr<I64Attr, "1">:$run, DefaultValuedAttr<I64Attr, "1">:$cluster,
-                       DefaultValuedAttr<I64Attr, "0">:$min_blocks);
+                       DefaultValuedAttr<I64Attr, "0">:$min_blocks,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntMinValue<24>, IntMaxValue<255>]>>:$max_registers);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;
@@ -98,6 +99,20 @@ def Tile_BarrierOp : Tile_Op<"barrier"> {
   let summary = "Orders the memory accesses of the threads that run it, or of each warp on its own";
   let arguments = (ins UnitAttr:$warp);
   let assemblyFormat = "(`warp` $warp^)? attr-dict";
+}
+
+def Tile_FenceOp : Tile_Op<"fence"> {
+  let summary = "Orders the global accesses of the threads that run it, TMA's too, around a `relaxed` store or load";
+  let description = [{
+    One warp that has read a relaxed word and then fences sees what was stored before the fence ahead of that word.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_SleepOp : Tile_Op<"sleep"> {
+  let summary = "Leaves the multiprocessor and the memory to others for about so many nanoseconds";
+  let arguments = (ins ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<1000000>]>:$nanoseconds);
+  let assemblyFormat = "$nanoseconds attr-dict";
 }
 
 def Tile_WaitForPredecessorOp : Tile_Op<"wait_for_predecessor"> {

@@ -20,7 +20,9 @@ LogicalResult verifyRegisters(RolesOp op, ArrayRef<int64_t> registers, int64_t t
   if (llvm::any_of(registers, [](int64_t count) { return count < 24 || count > 256 || count % 8 != 0; }))
     return op.emitOpError() << "needs register counts that are multiples of 8 from 24 to 256";
   const int64_t blocks = std::max<int64_t>(op.getParentOp().getMinBlocksAttr().getInt(), 1);
-  const int64_t atStart = kSmRegisters / blocks / threads / 8 * 8;
+  const int64_t atStart = std::min(kSmRegisters / blocks / threads,
+                                   static_cast<int64_t>(op.getParentOp().getMaxRegisters().value_or(kSmRegisters))) /
+                          8 * 8;
   const int64_t wanted = registers[0] * first + registers[1] * (threads - first);
   if (wanted > atStart * threads)
     return op.emitOpError() << "would wait for ever for " << wanted << " registers: the block has "

@@ -28,9 +28,13 @@ struct Buffer {
 
 class Chain {
  public:
-  explicit Chain(ProgramBuilder& program) : host_(program), bufferBytes_(program.i64(0)), scratchBytes_(bufferBytes_) {
+  Chain(ProgramBuilder& program, ArrayRef<host::ProgramOp> stages)
+      : host_(program), bufferBytes_(program.i64(0)), scratchBytes_(bufferBytes_) {
     for (const Value stored : storedValues(program.kernel()))
       buffers_.push_back(llvm::all_of(stored.getUsers(), llvm::IsaPred<fuse::ReturnOp>) ? Buffer() : allocate(stored));
+    for (const host::ProgramOp stage : stages)
+      progress_.push_back(StageInfo::of(stage)->reports ? allocate({host_.i64(StageInfo::kProgressWords)}, 32)
+                                                        : Buffer());
     host_.addVariant("stages", {}, {});
   }
 
@@ -41,7 +45,8 @@ class Chain {
       return !index || (index.getValue().ult(buffers_.size()) && buffers_[index.getInt()].address &&
                         buffers_[index.getInt()].sizes.size() == argument.getShape().size());
     };
-    return llvm::all_of(program.getOps<host::ArgumentOp>(), isKnown);
+    return llvm::all_of(program.getOps<host::ArgumentOp>(), isKnown) &&
+           (!stage.awaits || (appended_ > 0 && progress_[appended_ - 1].address));
   }
 
   void append(const StageInfo& stage, host::ProgramOp program) {
@@ -71,6 +76,7 @@ class Chain {
       for (Operation& op : *variant.getBody()) cases[index]->push_back(op.clone(copies));
       ++index;
     }
+    ++appended_;
   }
 
   /// The stages' own scratch comes after the buffers.
@@ -82,9 +88,13 @@ class Chain {
 
  private:
   Buffer allocate(Value stored) {
-    Buffer buffer;
-    const int64_t bits = fuse::elementBits(stored.getType());
-    for (int64_t dim = 0; dim < fuse::rankOf(stored); ++dim) buffer.sizes.push_back(host_.size(stored, dim));
+    return allocate(
+        llvm::map_to_vector<6>(llvm::seq(fuse::rankOf(stored)), [&](int64_t dim) { return host_.size(stored, dim); }),
+        fuse::elementBits(stored.getType()));
+  }
+
+  Buffer allocate(SmallVector<Value> sizes, int64_t bits) {
+    Buffer buffer{.sizes = std::move(sizes)};
     if (bits < 8) buffer.sizes.back() = host_.div(host_.mul(buffer.sizes.back(), bits), 8);
     Value elements = host_.i64(1);
     for (const Value size : llvm::reverse(buffer.sizes)) {
@@ -100,6 +110,14 @@ class Chain {
 
   Value roundUp(Value bytes, int64_t multiple) { return host_.bitAnd(host_.add(bytes, multiple - 1), -multiple); }
 
+  /// Null for a port that the caller gives.
+  [[nodiscard]] const Buffer* bufferOf(const StageInfo& stage, StringAttr port) const {
+    if (port == stage.reports) return &progress_[appended_];
+    if (port == stage.awaits) return &progress_[appended_ - 1];
+    const auto index = cast_if_present<IntegerAttr>(stage.stored.get(port));
+    return index ? &buffers_[index.getInt()] : nullptr;
+  }
+
   /// What a stage asks about a port that the caller does not give, or about the workspace. Null for any other op.
   Value answer(const StageInfo& stage, Operation* op) {
     if (isa<host::WorkspaceOp>(op)) return host_.add(host_.workspace(), bufferBytes_);
@@ -107,12 +125,12 @@ class Chain {
     const StringRef name = op->getAttrOfType<StringAttr>("argument");
     if (const Attribute symbol = stage.sizes.get(name))
       return isa<host::SizeOp>(op) ? host_.size({cast<StringAttr>(symbol).getValue()}) : host_.i64(0);
-    if (!stage.stored.get(name)) return {};
-    const Buffer& buffer = buffers_[cast<IntegerAttr>(stage.stored.get(name)).getInt()];
+    const Buffer* buffer = bufferOf(stage, op->getAttrOfType<StringAttr>("argument"));
+    if (!buffer) return {};
     return llvm::TypeSwitch<Operation*, Value>(op)
-        .Case([&](host::SizeOp size) { return buffer.sizes[size.getAxis()]; })
-        .Case([&](host::StrideOp stride) { return buffer.strides[stride.getAxis()]; })
-        .Default([&](Operation*) { return buffer.address; });
+        .Case([&](host::SizeOp size) { return buffer->sizes[size.getAxis()]; })
+        .Case([&](host::StrideOp stride) { return buffer->strides[stride.getAxis()]; })
+        .Default([&](Operation*) { return buffer->address; });
   }
 
   /// The runtime does nothing for a kernel whose outputs are all empty, and schedules rely on that.
@@ -147,7 +165,9 @@ class Chain {
   }
 
   ProgramBuilder& host_;
-  SmallVector<Buffer, 0> buffers_;
+  /// For each stored value, and for each stage that reports its progress.
+  SmallVector<Buffer, 0> buffers_, progress_;
+  size_t appended_ = 0;
   Value bufferBytes_, scratchBytes_;
 };
 
@@ -163,7 +183,7 @@ LogicalResult join(fuse::KernelOp kernel, SymbolTable& symbols) {
   // A chain launches nothing of its own, so it needs no target.
   ProgramBuilder program(kernel, std::move(*sizes), {}, symbols);
   program.op()->moveBefore(stages.front());
-  Chain chain(program);
+  Chain chain(program, stages);
   for (host::ProgramOp stage : stages) {
     if (!chain.accepts(*StageInfo::of(stage), stage)) return stage.emitOpError() << "stores what its chain does not";
     chain.append(*StageInfo::of(stage), stage);

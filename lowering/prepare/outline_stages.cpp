@@ -6,6 +6,7 @@
 #include "lowering/analysis/aliasing.h"
 #include "lowering/passes.h"
 #include "lowering/prepare/stage_info.h"
+#include "lowering/prepare/stage_overlap.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace warpsmith {
@@ -161,44 +162,6 @@ class Outliner {
   llvm::StringSet<> inputs_, givenSizes_;
 };
 
-SmallVector<Port> outputsOf(fuse::KernelOp kernel) {
-  return llvm::filter_to_vector(fuse::portsOf(kernel), [](const Port& port) { return port.isOutput; });
-}
-
-/// Whether `later` has nothing to write whenever `earlier` is empty.
-bool isEmptyWith(const Port& later, const Port& earlier) {
-  return !earlier.isOptional() && llvm::all_of(fuse::dynamicDims(earlier.value), [&](int64_t own) {
-    return llvm::any_of(fuse::dynamicDims(later.value), [&](int64_t dim) {
-      return later.sizeName(dim).symbol == earlier.sizeName(own).symbol && later.sizeName(dim).plus == 0;
-    });
-  });
-}
-
-/// A launch lets the next one start only after its own PDL wait. So a stage may read early whatever the stage before it
-/// does not write, provided that that one runs at all.
-void markConstantInputs(fuse::KernelOp before, fuse::KernelOp stage) {
-  const SmallVector<Port> written = outputsOf(before);
-  const bool runsWithIt = llvm::all_of(outputsOf(stage), [&](const Port& own) {
-    return llvm::any_of(written, [&](const Port& theirs) { return isEmptyWith(own, theirs); });
-  });
-  if (!runsWithIt) return;
-  const auto bufferOf = [](fuse::KernelOp kernel, const Port& port) {
-    return StageInfo::of(kernel)->stored.get(port.name);
-  };
-  SmallVector<Port> ports = fuse::portsOf(stage);
-  for (Port& port : ports) {
-    const Attribute buffer = bufferOf(stage, port);
-    const auto writesIt = [&](const Port& output) {
-      return buffer ? bufferOf(before, output) == buffer : !bufferOf(before, output);
-    };
-    if (port.isOutput || !port.isTensor() || llvm::any_of(written, writesIt)) continue;
-    NamedAttrList attrs(port.attrs);
-    attrs.set("constant", UnitAttr::get(stage.getContext()));
-    port.attrs = attrs.getDictionary(stage.getContext());
-  }
-  fuse::setPorts(stage, ports);
-}
-
 LogicalResult outline(fuse::KernelOp chain, SymbolTable& symbols) {
   if (chain->hasAttr(fuse::Collective::kAttribute))
     return (*chain.getOps<fuse::StageOp>().begin()).emitOpError()
@@ -219,7 +182,7 @@ LogicalResult outline(fuse::KernelOp chain, SymbolTable& symbols) {
     stages.push_back(Outliner(chain, *sizes, end, StageInfo::kLast).run(pins.getDictionary(chain.getContext())));
   else if (!pins.empty())
     return chain.emitError() << "schedule." << pins.begin()->getName().getValue() << " names no stage";
-  for (const auto [before, stage] : llvm::zip(stages, llvm::drop_begin(stages))) markConstantInputs(before, stage);
+  for (const auto [before, stage] : llvm::zip(stages, llvm::drop_begin(stages))) overlapStages(chain, before, stage);
   for (const fuse::KernelOp stage : stages) symbols.insert(stage);
   return verifyStageOverwrites(chain, stages);
 }

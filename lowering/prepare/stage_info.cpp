@@ -15,17 +15,27 @@ std::optional<StageInfo> StageInfo::of(Operation* op) {
   if (!fields) return std::nullopt;
   const auto stored = fields.getAs<DictionaryAttr>("stored");
   const auto sizes = fields.getAs<DictionaryAttr>("sizes");
-  StageInfo info{fields.getAs<StringAttr>("of"), fields.getAs<StringAttr>("name"), stored, sizes};
+  StageInfo info{fields.getAs<StringAttr>("of"),
+                 fields.getAs<StringAttr>("name"),
+                 stored,
+                 sizes,
+                 fields.getAs<StringAttr>("reports"),
+                 fields.getAs<StringAttr>("awaits"),
+                 fields.contains("reports_columns")};
   const bool isWhole = info.chain && info.name && holdsOnly<IntegerAttr>(stored) && holdsOnly<StringAttr>(sizes);
   return isWhole ? std::optional(info) : std::nullopt;
 }
 
 void StageInfo::attachTo(Operation* op) const {
   MLIRContext* context = op->getContext();
-  op->setAttr(kAttribute, DictionaryAttr::get(context, {{"of", chain},
-                                                        {"name", name},
-                                                        {"stored", stored.getDictionary(context)},
-                                                        {"sizes", sizes.getDictionary(context)}}));
+  NamedAttrList fields({{"of", chain},
+                        {"name", name},
+                        {"stored", stored.getDictionary(context)},
+                        {"sizes", sizes.getDictionary(context)}});
+  if (reports) fields.set("reports", reports);
+  if (reportsColumns) fields.set("reports_columns", UnitAttr::get(context));
+  if (awaits) fields.set("awaits", awaits);
+  op->setAttr(kAttribute, fields.getDictionary(context));
 }
 
 SmallVector<Value> storedValues(fuse::KernelOp kernel) {

@@ -10,6 +10,7 @@ namespace warpsmith {
 struct StageInfo {
   static constexpr StringLiteral kAttribute = "stage";
   static constexpr StringLiteral kLast = "last";
+  static constexpr int64_t kProgressWords = 416;
 
   /// Nothing if the op has no such attribute, or a malformed one.
   static std::optional<StageInfo> of(Operation* op);
@@ -22,6 +23,11 @@ struct StageInfo {
   NamedAttrList stored;
   /// Inputs that hold nothing, and tell the stage a size that only its outputs have. Each has that size's symbol.
   NamedAttrList sizes;
+  /// The inputs, of `kProgressWords` i32 in the workspace, through which it tells the next stage how far it is and
+  /// learns that of the stage before. Either may be null.
+  StringAttr reports, awaits;
+  /// The next stage can follow it column by column. What it reports, if anything, are then columns and not groups.
+  bool reportsColumns = false;
 };
 
 /// The results of all of a kernel's fuse.stage ops. A kernel that has some is a chain.

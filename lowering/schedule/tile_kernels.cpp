@@ -15,7 +15,7 @@ LogicalResult schedule(ProgramBuilder& program, ScheduleKind kind) {
   switch (kind) {
     case ScheduleKind::Rows: return scheduleWithTuning(program, scheduleRows);
     case ScheduleKind::Matmul: return scheduleWithTuning(program, scheduleMatmul);
-    case ScheduleKind::Segments: return scheduleSegments(program);
+    case ScheduleKind::Segments: return scheduleWithTuning(program, scheduleSegments);
     case ScheduleKind::Sort: return scheduleSort(program);
     case ScheduleKind::Collective: return scheduleCollective(program);
     case ScheduleKind::Stages: llvm_unreachable("join-stages makes the program of a chain");

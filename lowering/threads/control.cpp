@@ -1,5 +1,5 @@
 // Constants, loops, branches, barriers and a block's place in the grid.
-#include "lowering/threads/rules.h"
+#include "lowering/threads/pipeline.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -66,6 +66,24 @@ LogicalResult emitBarrier(ThreadEmitter& emitter, tile::BarrierOp op) {
   return success();
 }
 
+/// A fence is cumulative, so after the barrier the first warp's serves all.
+LogicalResult emitFence(ThreadEmitter& e, tile::FenceOp op) {
+  const auto instruction = [&](StringRef text) { e.ptx(text, {}, {}, Effects::Memory); };
+  if (e.team().storeSlots)
+    emitElected(e, [&] { instruction("cp.async.bulk.wait_group 0; fence.proxy.async.global;"); });
+  e.synchronize(/*acrossWarps=*/true);
+  emitIf(e, e.team().warps > 1 ? e.equal(e.warp(), 0) : Value(), [&] {
+    instruction("fence.acq_rel.gpu;");
+    if (op->getParentOfType<tile::RoleOp>()) instruction("fence.proxy.async.global;");
+  });
+  return success();
+}
+
+LogicalResult emitSleep(ThreadEmitter& emitter, tile::SleepOp op) {
+  emitter.ptx("nanosleep.u32 " + Twine(op.getNanoseconds()) + ";", {}, {}, Effects::Ordered);
+  return success();
+}
+
 // Without dependent launch, kernels never overlap.
 LogicalResult emitWait(ThreadEmitter& emitter, tile::WaitForPredecessorOp /*op*/) {
   if (emitter.target().hasDependentLaunch()) emitter.ptx("griddepcontrol.wait;", {}, {}, Effects::Memory);
@@ -88,6 +106,8 @@ void addControlRules(ThreadEmitter& emitter) {
   emitter.addRule(emitBlockIndex);
   emitter.addRule(emitBlockCount);
   emitter.addRule(emitBarrier);
+  emitter.addRule(emitFence);
+  emitter.addRule(emitSleep);
   emitter.addRule(emitWait);
   emitter.addRule(emitStart);
 }

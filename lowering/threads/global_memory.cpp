@@ -153,6 +153,7 @@ std::string dataOperands(size_t first, size_t count) {
 }
 
 std::string loadOpcode(const AccessPlan& plan, tile::Access access) {
+  if (access == tile::Access::Relaxed) return "ld.relaxed.gpu.global" + plan.suffix();
   if (access != tile::Access::Multicast)
     return (access == tile::Access::Streaming ? "ld.global.L1::no_allocate" : "ld.global") + plan.suffix();
   const std::string sum = "multimem.ld_reduce.relaxed.sys.global.add";
@@ -163,6 +164,7 @@ std::string loadOpcode(const AccessPlan& plan, tile::Access access) {
 
 std::string storeOpcode(const AccessPlan& plan, tile::Access access) {
   if (tile::isMulticast(access)) return "multimem.st.relaxed.sys.global.v4.f32";
+  if (access == tile::Access::Relaxed) return "st.relaxed.gpu.global" + plan.suffix();
   if (access == tile::Access::Posted) return "st.relaxed.sys.global" + plan.suffix();
   return (access == tile::Access::Streaming ? "st.global.L1::no_allocate" : "st.global") + plan.suffix();
 }

@@ -164,35 +164,35 @@ Value ProgramBuilder::tripCount(Value tensor, int64_t dim) {
   return narrowSize(tensor, dim);
 }
 
+Value ProgramBuilder::once(const Twine& key, function_ref<Value()> make) {
+  Value& value = queries_[key.str()];
+  return value ? value : value = make();
+}
+
 Value ProgramBuilder::address(const Port& port) {
-  Value& value = queries_[("address " + port.name.getValue()).str()];
-  return value ? value : value = host::AddressOp::create(*this, port.name.getValue());
+  return once("address " + port.name.getValue(), [&] { return host::AddressOp::create(*this, port.name.getValue()); });
 }
 
 Value ProgramBuilder::strideBytes(const Port& port, int64_t axis) {
-  Value& value = queries_[("stride " + port.name.getValue() + " " + Twine(axis)).str()];
-  return value ? value
-               : value = mul(host::StrideOp::create(*this, port.name.getValue(), axis), storedElementBytes(port));
+  return once("stride " + port.name.getValue() + " " + Twine(axis),
+              [&] { return mul(host::StrideOp::create(*this, port.name.getValue(), axis), storedElementBytes(port)); });
 }
 
 Value ProgramBuilder::scalar(const Port& port) {
-  Value& value = queries_[("scalar " + port.name.getValue()).str()];
-  return value ? value : value = host::ScalarOp::create(*this, port.type, port.name.getValue());
+  return once("scalar " + port.name.getValue(),
+              [&] { return host::ScalarOp::create(*this, port.type, port.name.getValue()); });
 }
 
 Value ProgramBuilder::smCount() {
-  Value& value = queries_["multiprocessors"];
-  return value ? value : value = host::SmCountOp::create(*this);
+  return once("multiprocessors", [&] { return host::SmCountOp::create(*this); });
 }
 
 Value ProgramBuilder::workspace() {
-  Value& value = queries_["workspace"];
-  return value ? value : value = host::WorkspaceOp::create(*this);
+  return once("workspace", [&] { return host::WorkspaceOp::create(*this); });
 }
 
 Value ProgramBuilder::group(host::GroupField field) {
-  Value& value = queries_[("group " + stringifyGroupField(field)).str()];
-  return value ? value : value = host::GroupOp::create(*this, field);
+  return once("group " + stringifyGroupField(field), [&] { return host::GroupOp::create(*this, field); });
 }
 
 Value ProgramBuilder::forcedOption(StringRef name, ArrayRef<StringRef> options) {
@@ -239,8 +239,8 @@ FailureOr<tile::KernelOp> ProgramBuilder::addLaunch(const LaunchShape& shape,
   std::string name;
   for (int number = 0; name.empty() || symbols_->lookup(name); ++number) name = "entry_" + std::to_string(number);
   fuse::Builder device(getLoc(), kernel_);
-  auto entry = tile::KernelOp::create(device, name, shape.threads);
-  entry.setCluster(shape.cluster);
+  auto entry = tile::KernelOp::create(device, name, shape.threads, /*row_threads=*/tile::kLanes, /*run=*/1,
+                                      shape.cluster, /*min_blocks=*/0, /*max_registers=*/nullptr);
   symbols_->insert(entry);
   device.createBlock(&entry.getBodyRegion());
   if (failed(body(device)) || isRefused_) return failure();

@@ -70,6 +70,8 @@ class ProgramBuilder : public fuse::Builder {
   Value smCount();
   Value workspace();
   Value group(host::GroupField field);
+  /// The host value that `make` gave when this key was first asked for.
+  Value once(const Twine& key, function_ref<Value()> make);
   /// -1, or the index of the option that `verify` forces. See host.override.
   Value forcedOption(StringRef name, ArrayRef<StringRef> options);
 

@@ -6,6 +6,7 @@ import pytest
 import warpsmith as runtime
 
 from tests.cli.tool import EXAMPLES, ROOT, warpsmith, write_spec
+from tests.kernels.arrays import blank
 from tests.kernels.gemm_oracle import FP8
 
 QUANTIZE = {"op": "quantize", "width": 512, "dtype": "f32", "to": {"type": "e4m3", "block": [1, 128], "scale": "f32"}}
@@ -85,6 +86,43 @@ def test_tune_reaches_the_stages_of_a_layer(tmp_path):
         tmp_path, write_spec(tmp_path, layer | {"schedule": {"gate_up": few, "down": few}}), "--up-to", "4"
     )
     assert {name.partition("_tuned")[0] for name in names} == {"ws_k_gate_up", "ws_k_down"}
+
+
+def test_the_combine_follows_slabs_at_the_sizes_that_were_tuned(tmp_path):
+    layer = {
+        "op": "moe_layer",
+        "route": {"experts": 4, "top_k": 2, "dtype": "f32"},
+        "hidden": 512,
+        "intermediate": 128,
+        **FP8,
+    }
+    down = {"tile_m": 128, "tile_n": 128, "slab": 256}
+    tuning = write_tuning(tmp_path, spec=layer, ranges=[{"from": 3, "to": 4, "schedule": {"down": down}}])
+    bundle = tmp_path / "layer.wsb"
+    warpsmith(
+        "compile",
+        write_spec(tmp_path, layer | {"name": "k"}),
+        "--arch",
+        "sm_90a",
+        "--no-cubin",
+        "--tuning",
+        tuning,
+        "-o",
+        bundle,
+    )
+    kernel = runtime.load(bundle)["k"]
+    for tokens, follows in [(2, False), (3, True), (5, False)]:
+        shapes = {
+            "logits": ((tokens, 4), "f32"),
+            "x": ((tokens, 512), "bf16"),
+            "out": ((tokens, 512), "bf16"),
+            "gate_up": ((4, 256, 512), "e4m3"),
+            "gate_up_scale": ((4, 2, 4), "f32"),
+            "down": ((4, 512, 128), "e4m3"),
+            "down_scale": ((4, 4, 1), "f32"),
+        }
+        *_, product, combine = kernel.plan(**{name: blank(*shape) for name, shape in shapes.items()}).launches
+        assert ("slab256" in product.entry_point, "following" in combine.entry_point) == (follows, follows)
 
 
 def test_tune_reaches_a_users_ir_until_it_is_edited(tmp_path):

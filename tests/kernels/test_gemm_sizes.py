@@ -83,3 +83,25 @@ def test_weights_that_the_stage_before_writes_are_not_read_early(device):
         inputs = product.inputs()
         kernel(wide=place(inputs.pop("b").astype(np.float32)), **inputs, out=out)
         product.assert_close(out)
+
+
+@pytest.mark.parametrize(
+    ("k", "schedule"),
+    [
+        (1280, {"tile_m": 128, "tile_n": 64}),
+        (1504, {"tile_m": 64, "tile_n": 32, "tile_k": 256, "loaders": 1}),
+        (768, {"tile_m": 128, "tile_n": 256, "multicast_b": True}),
+    ],
+    ids=["pairs", "deep", "wide"],
+)
+def test_token_scales_give_the_same_bits_in_every_layout(device, k, schedule):
+    spec = gemm(264, k, schedule=schedule)
+    kernel = device.compile(spec)
+    for rows in (40, 132):
+        product = Product(spec, rows)
+        scales, outs = product.scales["a"], []
+        for stored in (place(scales), place(scales, pad=4), place(scales, shift=1), place(scales.T).T):
+            outs.append(product.blank())
+            kernel(**product.inputs() | {"a_scale": stored}, out=outs[-1], sm_limit=2)
+            assert_same_bits(outs[-1], outs[0])
+        product.assert_close(outs[0])

@@ -27,7 +27,7 @@ SPECS = [
 # Lengths on both sides of each point where a schedule changes its way.
 LENGTHS = [1, 0, 2, 3, 4, 5, 8, 9, 1, 17, 0, 70, 2]
 every_form = pytest.mark.parametrize("spec", [PAIR, STACKED, RAGGED], ids=["pair", "stacked", "ragged"])
-with_and_without_shortcut = pytest.mark.parametrize("heads", [8, 3])
+with_and_without_fast_path = pytest.mark.parametrize("heads", [8, 3])
 
 
 def compile_merge(device, spec, arch="sm_90a"):
@@ -87,7 +87,7 @@ def test_every_variant_with_empty_states(device, spec):
 
 
 @pytest.mark.parametrize("spec", [spec for spec in SPECS if spec["head_dim"] < 200], ids=case_id)
-def test_shortcuts_for_compact_tensors(device, spec):
+def test_fast_paths_for_compact_tensors(device, spec):
     """With heads that fill whole blocks, and at both ends of each range of lengths that has a launch of its own."""
     kernel, heads = compile_merge(device, spec), 16 if spec["head_dim"] > 64 else 64
     batches = [[n, n] for n in (1, 2, 3, 4, 5, 7, 8, 9, 31, 32, 64, 65)] if spec["form"] == "stacked" else [LENGTHS]
@@ -113,7 +113,7 @@ def test_long_rows_are_found_wherever_they_lie_in_a_large_batch(device):
 
 
 @pytest.mark.parametrize("form", ["stacked", "ragged"])
-def test_more_rows_than_a_shortcut_can_take(device, form):
+def test_more_rows_than_a_fast_path_can_take(device, form):
     spec = NARROW | {"form": form}
     kernel, inputs = compile_merge(device, spec), random_inputs(spec, [1] * 2**16, heads=1)
     outputs = blank_outputs(spec, inputs)
@@ -135,7 +135,7 @@ def test_padded_and_misaligned_views(device, spec, layout):
 
 
 @every_form
-def test_one_view_among_compact_tensors_rules_out_the_shortcuts(device, spec):
+def test_one_view_among_compact_tensors_rules_out_the_fast_paths(device, spec):
     kernel, inputs = compile_merge(device, spec), random_inputs(spec, [1, 2], heads=8)
     for name in (*inputs, "v", "s"):
         tensors = inputs | blank_outputs(spec, inputs)
@@ -160,7 +160,7 @@ def test_sides_with_different_strides(device):
 
 
 @every_form
-@with_and_without_shortcut
+@with_and_without_fast_path
 def test_the_merged_log_sum_exp_is_optional(device, spec, heads):
     inputs = random_inputs(spec, [1, 0, 3], heads)
     check(compile_merge(device, spec), spec, inputs, {"v": blank_outputs(spec, inputs)["v"]})
@@ -219,7 +219,7 @@ def test_one_live_state_among_empty_ones_is_unchanged(device, length):
 
 
 @pytest.mark.parametrize("valid", [-3, 0, 10, 99])
-@with_and_without_shortcut
+@with_and_without_fast_path
 def test_rows_from_valid_rows_on_are_not_written(device, valid, heads):
     kernel, inputs = compile_merge(device, NARROW), random_inputs(NARROW, LENGTHS, heads)
     live = max(valid, 0)
@@ -254,7 +254,7 @@ def test_write_through_leaves_rows_that_were_not_split(device, spec, lengths, va
 @pytest.mark.parametrize(
     "indptr", [[0, 9, 3, 5, 5], [0, 2, 2**31 - 1, 4, 50], [-(2**31), 3, -1, 2**31 - 1, -7]], ids=str
 )
-@with_and_without_shortcut
+@with_and_without_fast_path
 def test_an_indptr_that_falls_or_overruns_stays_inside_the_tensors(device, indptr, heads):
     """A read outside would bring in the NaN around the tensors, and the simulator would stop it."""
     kernel, inputs = compile_merge(device, NARROW), random_inputs(NARROW, [3] * 4, heads)
@@ -349,7 +349,7 @@ def test_past_2_to_the_32_elements(device, spec):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("tokens", "states"), [(2**16 - 1, 4), (2**16, 2), (2**16 - 1, 5), (2**16 - 1, 8)])
-def test_both_sides_of_the_shortcuts_limits_on_rows_and_bytes(device, tokens, states):
+def test_both_sides_of_the_fast_paths_limits_on_rows_and_bytes(device, tokens, states):
     kernel, torch = compile_merge(device, STACKED), device.torch
     v_in = torch.randn(tokens, states, 32, 128, dtype=torch.bfloat16, device="cuda")
     s_in = torch.randn(tokens, states, 32, device="cuda")

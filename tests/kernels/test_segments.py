@@ -31,7 +31,7 @@ def test_weighted_sum_of_gathered_rows(device):
 
 
 def test_gathered_rows_of_equal_number(device):
-    """The host then knows their number, and takes a shortcut for it."""
+    """The host then knows their number, and takes a fast path for it."""
     kernel = device.compile({"mlir": SUM_OF_PICKED_ROWS})
     table = normal(0, (20, 1024), "f32")
     for count in (1, 2, 3, 7, 9, 40):

@@ -84,7 +84,7 @@ SmallVector<RingDeclaration> ringsOf(const Problem& problem, const Plan& plan) {
   SmallVector<RingDeclaration> rings = {
       {&Rings::stages, stageRing(problem, plan)},
       {&Rings::queue, types.getType<RingType>(plan.queueStages, plainBuffer(1, kWorkItemWords, types.getI32Type()))}};
-  if (plan.splitK > 1) {
+  if (plan.splitK > 1 || !plan.lastWave.empty()) {
     // The spare columns spread a warp's writes over all banks.
     const BufferType band = plainBuffer(plan.tokens(), plan.weights() + (plan.swapped ? 4 : 8), types.getF32Type());
     rings.push_back({&Rings::sums, types.getType<RingType>(1, SmallVector<BufferType>(plan.bands, band))});
@@ -119,7 +119,8 @@ int64_t sharedBytes(const Problem& problem, const Plan& plan) {
   tile::SharedMemory memory;
   for (const RingDeclaration& ring : ringsOf(problem, plan)) memory.allocate(ring.type);
   if (plan.storeSlots > 0) memory.allocate(storeBytes(problem, plan), kMostAlignment);
-  for (const Plan& narrow : plan.narrower) memory.allocate(epilogueScratch(problem, narrow));
+  for (const Plan& other : llvm::concat<const Plan>(plan.narrower, plan.lastWave))
+    memory.allocate(epilogueScratch(problem, other));
   for (const Loader* loader : plan.loaders) memory.allocate(loader->scratchBytes(plan));
   return memory.bytes() + epilogueScratch(problem, plan);
 }

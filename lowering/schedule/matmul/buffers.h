@@ -37,7 +37,7 @@ struct Rings {
   Value stages;
   /// Descriptions of tiles, from the tile scheduler to all others, unless each can work them out.
   Value queue;
-  /// The DSMEM reduction of split-K.
+  /// The DSMEM reduction of split-K and stream-K.
   Value sums;
   /// For each band, the weight scales of a whole tile. It goes round with the queue, and shares its cursors.
   Value tileScales;

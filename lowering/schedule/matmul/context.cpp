@@ -30,6 +30,8 @@ Value encodeMap(ProgramBuilder& host, Value address, ValueRange sizes, ValueRang
 
 Value blockIndex(fuse::Builder& b) { return tile::BlockIndexOp::create(b, b.getI32Type(), 0); }
 
+Value blockCount(fuse::Builder& b) { return tile::BlockCountOp::create(b, b.getI32Type(), 0); }
+
 Value cursorAt(fuse::Builder& b, fuse::Operand stage) {
   return tile::StartOp::create(b, b.getType<tile::CursorType>(), b.as(stage, b.getI32Type()));
 }
@@ -53,10 +55,19 @@ Value tmaStride(ProgramBuilder& host, const fuse::Port& port, int64_t axis) {
                      host.mul(host.ceilDiv(stride, kTmaAlignment), kTmaAlignment), stride);
 }
 
+Values Context::withPlanOf(const WorkItem& item, function_ref<Values(const Context&)> body) const {
+  if (plan.lastWave.empty()) return body(*this);
+  return branch(
+      b, b.equal(item.together, 0), [&] { return body(*this); }, [&] { return body(with(plan.lastWave.front())); });
+}
+
 Value Context::rowCount() const { return b.convert(rowsOf(host, problem), b.getI32Type()); }
 
 Value Context::tensorMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows) const {
-  return tensorMap(host.address(port), port.value, tmaStrides(host, port), columns, buffer, rows);
+  const std::string key = llvm::formatv("map {0} {1} {2} {3} {4} {5}", port.name.getValue(), columns,
+                                        buffer.panelColumns(), buffer.elementBytes(), buffer.getSwizzle(), rows);
+  return host.once(
+      key, [&] { return tensorMap(host.address(port), port.value, tmaStrides(host, port), columns, buffer, rows); });
 }
 
 Value Context::tensorMap(Value address, Value like, ValueRange strides, int64_t columns, tile::BufferType buffer,

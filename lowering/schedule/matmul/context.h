@@ -16,7 +16,7 @@ struct WorkItem {
   Value row, rows;
   /// The first weight, within a band.
   Value column;
-  /// Not 0 if both blocks of the cluster want the same multicast tile.
+  /// Not 0 if the cluster's blocks all want this tile: of one operand for multicast, or of the product for stream-K.
   Value together;
   /// Its place in the queue.
   Value cursor;
@@ -32,6 +32,7 @@ const Part& instanceOf() {
 }
 
 Value blockIndex(fuse::Builder& b);
+Value blockCount(fuse::Builder& b);
 Value cursorAt(fuse::Builder& b, fuse::Operand stage);
 Value advance(fuse::Builder& b, Value ring, Value cursor, int64_t steps);
 /// The buffers of a stage of a ring.
@@ -45,6 +46,9 @@ inline constexpr int64_t kScalesInWord = 4;
 Value tmaStride(ProgramBuilder& host, const fuse::Port& port, int64_t axis);
 
 struct Context {
+  [[nodiscard]] Context with(const Plan& other) const { return {host, problem, other, b, workspace, rings}; }
+  /// Runs `body` with the plan that takes an item: that of the last wave if the cluster shares it.
+  Values withPlanOf(const WorkItem& item, function_ref<Values(const Context&)> body) const;
   Value i64(Value index) const { return b.zeroExtend(index, b.getI64Type()); }
   /// M, as an i32.
   [[nodiscard]] Value rowCount() const;

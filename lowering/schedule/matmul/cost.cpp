@@ -9,6 +9,11 @@
 namespace warpsmith::matmul {
 namespace {
 
+/// What a producer takes to start one more TMA load.
+constexpr double kBoxClocks = 60;
+/// Each role first works out where the last wave starts.
+constexpr double kStreamKClocks = 100;
+
 double overlapped(std::initializer_list<double> times, double exponent) {
   const double longest = std::max(times);
   double sum = 0;
@@ -69,6 +74,7 @@ PlanCost::PlanCost(const Problem& problem, const Plan& plan)
   };
   llvm::for_each(plan.narrower, add);
   add(plan);
+  for (const Plan& split : plan.lastWave) lastWave_.emplace_back(problem, split);
 }
 
 double PlanCost::waveClocks(double blocks, int64_t sms, double rows, double dramBytes, double overlap) const {
@@ -89,16 +95,30 @@ double PlanCost::waveClocks(double blocks, int64_t sms, double rows, double dram
   for (const Loader* loader : plan.loaders) intake += loader->clocks(*problem_, plan, std::llround(std::ceil(rows)));
 
   const double stages = real(kLongestSum) / real(plan.tileK);
-  const double step = overlapped({together * width.step.busy, width.step.chain + stages * rates.stage,
-                                  together * intake, stages * rates.fill / real(plan.producers),
-                                  stages * rates.latency / real(std::max<int64_t>(plan.stages - 1, 1)),
-                                  blocks / real(sms) * fromL2 / rates.sharedL2Bytes},
-                                 rates.unitOverlap) +
-                      (plan.multicast == Multicast::None ? 0 : stages * rates.pairStage);
+  const bool isInParts = part > 1 && !problem_->grouping && loaded < real(plan.tokens());
+  const double fill = stages * rates.fill + (isInParts ? (loaded / real(part) - 1) * kBoxClocks : 0);
+  const double step =
+      overlapped({together * width.step.busy, width.step.chain + stages * rates.stage, together * intake,
+                  fill / real(plan.producers), stages * rates.latency / real(std::max<int64_t>(plan.stages - 1, 1)),
+                  blocks / real(sms) * fromL2 / rates.sharedL2Bytes},
+                 rates.unitOverlap) +
+      (plan.multicast == Multicast::None ? 0 : stages * rates.pairStage);
   const double idle = 1 - blocks / (together * real(sms));
   const double working = (real(plan.steps) / stages * step + width.finish) * (1 - idle * rates.idleRelief);
   const double memory = blocks * dramBytes / real(problem_->target.card.sms) / rates.dramBytes;
   return overlapped({working, memory}, overlap);
+}
+
+double PlanCost::wavesClocks(double blocks, int64_t sms, double rows, double dramBytes) const {
+  const auto slots = real(std::max<int64_t>(sms * plan_->blocksPerSm, 1));
+  const double waves = std::ceil(blocks / slots) - 1;
+  const double left = blocks - waves * slots;
+  const double overlap = waves == 0 ? rates_->memoryOverlap : rates_->streamOverlap;
+  const double full = waves == 0 ? 0 : waves * waveClocks(slots, sms, rows, dramBytes, overlap);
+  const auto cluster = real(plan_->cluster());
+  if (lastWave_.empty() || left > slots - slots / cluster)
+    return full + waveClocks(left, sms, rows, dramBytes, overlap);
+  return full + lastWave_.front().wavesClocks(left * cluster, sms, rows, dramBytes / cluster);
 }
 
 double PlanCost::clocks(const Load& load) const {
@@ -124,14 +144,9 @@ double PlanCost::clocks(const Load& load) const {
                            : 0;
   const double bytes = weightBytes - early + tokens * real(problem.outputRowBytes) * rates.writeShare;
 
-  const int64_t sms = plan.splitK >= 4 ? load.sms * card.smsInLargeClusters / card.sms : load.sms;
+  const int64_t sms = plan.cluster() >= 4 ? load.sms * card.smsInLargeClusters / card.sms : load.sms;
   const auto slots = real(std::max<int64_t>(sms * plan.blocksPerSm, 1));
-  const auto timeOf = [&](double count) {
-    const double waves = std::ceil(count / slots) - 1;
-    const double overlap = waves == 0 ? rates.memoryOverlap : rates.streamOverlap;
-    const double last = waveClocks(count - waves * slots, sms, rows, bytes / blocks, overlap);
-    return waves == 0 ? last : last + waves * waveClocks(slots, sms, rows, bytes / blocks, overlap);
-  };
+  const auto timeOf = [&](double count) { return wavesClocks(count, sms, rows, bytes / blocks); };
   // Routing decides on which side of a full wave the count falls.
   const double doubt = load.variance == 0 ? 0 : std::min(0.05 * blocks, slots / 3);
   const double time =
@@ -140,7 +155,7 @@ double PlanCost::clocks(const Load& load) const {
   // Deep stages delay a dense product's first MMA. With groups, the lookups before it vary by more than that.
   const double stageBytes = real((plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) *
                                  (problem.grouping ? kLongestSum : plan.tileK));
-  return rates.launch + real(plan.cluster() - 1) * rates.clusterLaunch +
+  return rates.launch + (lastWave_.empty() ? 0 : kStreamKClocks) + real(plan.cluster() - 1) * rates.clusterLaunch +
          real(plan.producers - 1) * rates.producerStart + stageBytes * rates.stageByteStart + time +
          plan.mainloop->otherClocks(problem, std::llround(tokens));
 }

@@ -34,11 +34,15 @@ class PlanCost {
   /// For so many blocks at once, each with a tile of so many `rows`, and `dramBytes` for each to read.
   [[nodiscard]] double waveClocks(double blocks, int64_t sms, double rows, double dramBytes, double overlap) const;
 
+  /// For so many blocks' worth of tiles, in as many waves as they take.
+  [[nodiscard]] double wavesClocks(double blocks, int64_t sms, double rows, double dramBytes) const;
+
   const Problem* problem_;
   const Plan* plan_;
   const Rates* rates_;
   /// The narrowest first.
   SmallVector<Width, 5> widths_;
+  std::vector<PlanCost> lastWave_;
 };
 
 }  // namespace warpsmith::matmul

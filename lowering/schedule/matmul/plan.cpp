@@ -11,6 +11,8 @@ constexpr int64_t kMostRegisters = 248;
 constexpr int64_t kSpareRegisters = 32;
 /// The driver's share of each block's shared memory.
 constexpr int64_t kReservedBytes = 1024;
+/// The blocks of the next stage that share a multiprocessor with a product in slabs.
+constexpr int64_t kMostFollowers = 4;
 constexpr int64_t kMostStages = 16;
 /// Each width that stores by TMA takes one of the 8 tensor maps of a launch.
 constexpr int64_t kMostNarrowStores = 3;
@@ -23,10 +25,12 @@ class Planner {
 
   llvm::Expected<Plan> run() {
     for (auto step : {&Planner::chooseParts, &Planner::shapeTile, &Planner::checkTile, &Planner::shapeCluster,
-                      &Planner::checkLoaders, &Planner::fitRegisters, &Planner::addNarrowerTiles,
-                      &Planner::fitSharedMemory, &Planner::spendSpareMemory})
+                      &Planner::linkStages, &Planner::checkLoaders, &Planner::fitRegisters, &Planner::addNarrowerTiles,
+                      &Planner::addLastWave, &Planner::fitSharedMemory, &Planner::spendSpareMemory})
       if (llvm::Error error = (this->*step)()) return error;
     shareWithNarrowerTiles();
+    for (Plan& split : plan_.lastWave)
+      std::tie(split.weightScales, split.stages) = std::tie(plan_.weightScales, plan_.stages);
     return plan_;
   }
 
@@ -134,6 +138,41 @@ class Planner {
     return llvm::Error::success();
   }
 
+  /// The tiles of the smallest batches all end together, and those of large ones leave no time for a fence. With a
+  /// short k, the blocks that start late cannot catch up.
+  [[nodiscard]] bool gainsFromOverlap(int64_t laterK) const {
+    return plan_.tokens() > 8 && plan_.tokens() <= kMostShortTokens && laterK >= 512;
+  }
+
+  llvm::Error linkStages() {
+    Plan& p = plan_;
+    const bool canReport = p.mainloop->isOneLaunch() && !p.pingpong;
+    if (const int64_t columns = choice("slab", 0); columns != 0) {
+      if (!canReport || !problem_->reportsColumns || p.multicast == Multicast::Tokens || columns < p.weights())
+        return refuse(
+            "slab is at least a tile's weights, and needs a next stage that gathers rows of the product; it "
+            "cannot go with pingpong, widen or multicast_a");
+      const int64_t tiles = llvm::divideCeilSigned(problem_->n, p.weights());
+      for (p.slabTiles = columns / p.weights(); tiles % p.slabTiles != 0;) --p.slabTiles;
+    }
+    const bool canReportGroups = canReport && problem_->ownProgress && !problem_->reportsColumns && p.raster == 1;
+    p.reports = choice("report_groups", canReportGroups && gainsFromOverlap(problem_->bandWidth()) ? 1 : 0) != 0;
+    if (p.reports && !canReportGroups)
+      return refuse(
+          "report_groups needs a next stage that multiplies the same groups, a raster of 1, and neither "
+          "pingpong nor widen");
+    p.reports |= p.slabTiles != 0 && problem_->ownProgress;
+
+    const bool canAwait =
+        problem_->earlierProgress && p.mainloop->isOneLaunch() && problem_->hasConstantWeights() && p.slabTiles == 0;
+    p.awaits = choice("await_groups", canAwait && gainsFromOverlap(problem_->k) ? 1 : 0) != 0;
+    if (p.awaits && !canAwait)
+      return refuse(
+          "await_groups needs a stage before that multiplies the same groups, weights that are an input, "
+          "and neither slab nor widen");
+    return llvm::Error::success();
+  }
+
   llvm::Error checkLoaders() {
     for (const Loader* loader : plan_.loaders)
       if (llvm::Error error = loader->check(*problem_, plan_)) return error;
@@ -153,8 +192,7 @@ class Planner {
   /// The most that a consumer can have, when the other warps keep only what they need.
   int64_t moveRegisters() {
     Plan& p = plan_;
-    const int64_t even =
-        tile::kSmRegisters / p.blocksPerSm / llvm::alignTo(p.threads(), tile::kWarpgroupThreads) / 8 * 8;
+    const int64_t even = p.evenRegisters();
     const int64_t consumers = p.consumers() * p.consumerThreads();
     const int64_t others = producerRegisters();
     p.consumerRegisters = p.otherRegisters = 0;
@@ -212,6 +250,24 @@ class Planner {
     return llvm::Error::success();
   }
 
+  llvm::Error addLastWave() {
+    Plan& p = plan_;
+    const int64_t blocks = choice("stream_k", 1);
+    if (blocks == 1) return llvm::Error::success();
+    if (!llvm::is_contained({2, 4, 8}, blocks)) return refuse("stream_k must be 1, 2, 4 or 8, not {0}", blocks);
+    if (problem_->batchInvariant) return refuse("stream_k would change the order of a batch_invariant sum");
+    if (p.cluster() > 1 || p.pingpong || !p.narrower.empty() || p.slabTiles != 0 || !p.mainloop->isOneLaunch())
+      return refuse("stream_k cannot go with split_k, multicast, pingpong, narrowest, slab or widen");
+    if (problem_->layout == GroupLayout::Contiguous || problem_->groups > kGroupsInBatch)
+      return refuse("stream_k needs the number of tiles first, so at most {0} groups, which are not contiguous",
+                    kGroupsInBatch);
+    Plan split = p;
+    split.splitK = blocks;
+    split.steps = llvm::divideCeilSigned(problem_->k, p.tileK * blocks);
+    p.lastWave = {split};
+    return llvm::Error::success();
+  }
+
   /// They read the same scales, and cut the same memory into their own store slots.
   void shareWithNarrowerTiles() {
     for (Plan& narrow : plan_.narrower) {
@@ -225,7 +281,8 @@ class Planner {
   }
 
   [[nodiscard]] int64_t sharedRoom() const {
-    return (problem_->target.sharedBytes + kReservedBytes) / plan_.blocksPerSm - kReservedBytes;
+    const int64_t followers = plan_.slabTiles == 0 ? 0 : kMostFollowers;
+    return (problem_->target.sharedBytes + (1 - followers) * kReservedBytes) / plan_.blocksPerSm - kReservedBytes;
   }
 
   llvm::Error fitSharedMemory() {
@@ -280,12 +337,20 @@ llvm::Expected<Plan> Plan::make(const Problem& problem, const Choices& choices) 
   return Planner(problem, choices).run();
 }
 
+int64_t Plan::evenRegisters() const {
+  const int64_t own = slabTiles == 0 ? tile::kSmRegisters : tile::kSmRegisters * 3 / 4;
+  return own / blocksPerSm / llvm::divideCeilSigned(threads(), tile::kWarpgroupThreads) / tile::kWarpgroupThreads / 8 *
+         8;
+}
+
 std::string Plan::name() const {
   std::string text = llvm::formatv("{0}x{1}x{2}_stages{3}", tileM, tileN, tileK, stages);
   if (swapped) text += "_" + mainloop->swappedName().str();
   if (splitK > 1) text += "_split" + std::to_string(splitK);
+  if (!lastWave.empty()) text += "_streamk" + std::to_string(cluster());
   if (multicast != Multicast::None) text += "_multicast";
   if (!narrower.empty()) text += "_from" + std::to_string(narrower.front().tokens());
+  if (slabTiles != 0) text += "_slab" + std::to_string(slabTiles * weights());
   if (streaming == true) text += "_streaming";
   return pingpong ? text + "_pingpong" : text;
 }

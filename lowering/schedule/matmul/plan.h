@@ -61,7 +61,11 @@ struct Plan {
   [[nodiscard]] int64_t consumerThreads() const { return warpgroups * tile::kWarpgroupThreads; }
   /// The consumers, the producers and the tile scheduler.
   [[nodiscard]] int64_t threads() const { return consumers() * consumerThreads() + (producers + 1) * tile::kLanes; }
-  [[nodiscard]] int64_t cluster() const { return multicast == Multicast::None ? splitK : 2; }
+  /// What each thread can have at the start.
+  [[nodiscard]] int64_t evenRegisters() const;
+  /// The blocks that take one work item together.
+  [[nodiscard]] int64_t blocksPerItem() const { return multicast == Multicast::None ? splitK : 2; }
+  [[nodiscard]] int64_t cluster() const { return lastWave.empty() ? blocksPerItem() : lastWave.front().splitK; }
 
   tile::MmaAtom atom;
   const Mainloop* mainloop = nullptr;
@@ -71,6 +75,8 @@ struct Plan {
   /// The weights are on the instruction's M side, and the tokens on its N side.
   bool swapped = false;
   bool pingpong = false;
+  /// It tells the next stage which groups or columns are done, or starts on the groups that the stage before has done.
+  bool reports = false, awaits = false;
   /// L2::evict_first for the weights. Unless it is set, that depends on the call's size.
   std::optional<bool> streaming;
   /// One of the producers loads the weights and nothing else, so that it waits neither for the indices of gathered
@@ -87,6 +93,9 @@ struct Plan {
   int64_t stages = 0, queueStages = 0, producers = 0, blocksPerSm = 1;
   /// So many tiles of tokens go through the weights together.
   int64_t raster = 1;
+  /// If not 0, all groups go through so many tiles of weights before any takes the next, and the block leaves room on
+  /// its multiprocessor for the next stage, which follows it slab by slab.
+  int64_t slabTiles = 0;
   /// The stages of weights that a block prefetches into L2 before it can know its groups.
   int64_t prefetch = 0;
   /// 0 if the output is stored straight from registers.
@@ -95,6 +104,8 @@ struct Plan {
   int64_t consumerRegisters = 0, otherRegisters = 0;
   /// How the consumers take a tile that has fewer tokens: swapped, from the same stages. The narrowest comes first.
   std::vector<Plan> narrower;
+  /// With stream-K, the one plan by which a cluster shares the k of each tile that is left after the full waves.
+  std::vector<Plan> lastWave;
 };
 
 }  // namespace warpsmith::matmul

@@ -8,6 +8,7 @@
 #include "lowering/prepare/canonicalize.h"
 #include "lowering/prepare/stage_info.h"
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
+#include "lowering/tiling/stage_progress.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -64,6 +65,16 @@ void findStack(ProgramBuilder& program, Problem& problem) {
   if (const std::optional<int64_t> joint = weights.scales ? weights.scales->jointScaleRows() : std::nullopt)
     weights.stackGap =
         program.select(program.equal(program.storedShape(*weights.scales).end()[-2], *joint), 0, weights.stackGap);
+}
+
+void findNeighbours(const ProgramBuilder& program, Problem& problem) {
+  const std::optional<StageInfo> stage = StageInfo::of(program.kernel());
+  if (!stage || !problem.grouping) return;
+  problem.followsGrouping = stage->stored.get(problem.grouping->name) && !problem.grouping->has("constant") &&
+                            isa<BlockArgument>(problem.weights.codeValue);
+  problem.ownProgress = StageProgress::ownPort(program);
+  problem.earlierProgress = StageProgress::earlierPort(program);
+  problem.reportsColumns = stage->reportsColumns;
 }
 
 LogicalResult verifyOperand(const ProgramBuilder& program, const Operand& operand) {
@@ -267,9 +278,7 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp o
                   .weights = operandOf(program, "b", op.getB(), op.getBScale(), op.getBBlock()[0], op.getBBlock()[1]),
                   .grouping = op.getGrouping() ? &program.inputPort(op.getGrouping()) : nullptr,
                   .batchInvariant = program.kernel().getBatchInvariant()};
-  if (const std::optional<StageInfo> stage = StageInfo::of(program.kernel()); stage && problem.grouping)
-    problem.followsGrouping = stage->stored.get(problem.grouping->name) && !problem.grouping->has("constant") &&
-                              isa<BlockArgument>(op.getB());
+  findNeighbours(program, problem);
   if (auto names = op->getAttrOfType<DictionaryAttr>("names"))
     for (auto [key, operand] : {std::pair("a", &problem.tokens), std::pair("b", &problem.weights)})
       if (auto name = names.getAs<StringAttr>(key)) operand->name = name;

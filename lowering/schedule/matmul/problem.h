@@ -14,6 +14,8 @@ using fuse::GroupLayout;
 inline constexpr int64_t kLongestSum = 128;
 /// In the contiguous layout a group usually starts at a multiple of so many rows. Only speed rests on it.
 inline constexpr int64_t kUsualGroupAlignment = 128;
+/// The tile scheduler numbers the tiles of so many groups at a time.
+inline constexpr int64_t kGroupsInBatch = 256;
 
 struct Operand {
   /// What messages call it.
@@ -75,6 +77,11 @@ struct Problem {
   const fuse::Port* grouping = nullptr;
   /// The stage before this one writes it.
   bool followsGrouping = false;
+  /// The words through which it tells the next stage how far it is, and those of the stage before. Either may be null.
+  const fuse::Port* ownProgress = nullptr;
+  const fuse::Port* earlierProgress = nullptr;
+  /// The next stage can follow it column by column.
+  bool reportsColumns = false;
 
   /// The epilogue may cut the product into equal bands, such as gate and up. A tile then has the same columns of each.
   int64_t bands = 1;

@@ -9,7 +9,7 @@
 namespace warpsmith::matmul {
 namespace {
 
-constexpr size_t kMostDensePlans = 20;
+constexpr size_t kMostDensePlans = 28;
 constexpr size_t kMostGroupedPlans = 8;
 /// One more plan must save this share of the time at some size.
 constexpr double kLeastGain = 0.025;
@@ -33,6 +33,8 @@ SmallVector<Entrant, 0> entrantsOf(const Problem& problem, const Choices& pins) 
   SmallVector<Entrant, 0> entrants;
   for (Candidate& candidate : problem.instruction->candidates(problem, pins)) {
     Choices& choices = candidate.choices;
+    // Whoever pins split_k decides how a sum is split.
+    if (pins.contains("split_k")) choices.erase("stream_k");
     if (choices.contains("tile_k")) choices["tile_k"] = std::max(choices["tile_k"], problem.tokens.prologue.line);
     if (std::optional<Plan> plan = llvm::expectedToStdOptional(Plan::make(problem, pins.over(choices))))
       entrants.push_back({std::move(candidate), std::move(*plan)});
@@ -186,6 +188,10 @@ ArrayRef<ScheduleKey> scheduleKeys() {
                                                             {"narrowest"},
                                                             {"weight_loader", true},
                                                             {"prefetch"},
+                                                            {"stream_k"},
+                                                            {"slab"},
+                                                            {"report_groups", true},
+                                                            {"await_groups", true},
                                                             {"emulate_sm120", true}});
   return kKeys;
 }
@@ -228,7 +234,8 @@ SmallVector<int64_t> searchedSizes(const Problem& problem) {
 }
 
 llvm::Expected<DispatchTable> searchPlans(const Problem& problem, const Choices& pins) {
-  const SmallVector<Entrant, 0> entrants = entrantsOf(problem, pins);
+  SmallVector<Entrant, 0> entrants = entrantsOf(problem, pins);
+  llvm::erase_if(entrants, [](const Entrant& each) { return each.candidate.needsTiming; });
   DispatchTable table = problem.target.card.rates ? byEstimates(problem, entrants) : byOrder(problem, entrants);
   if (!table.plans.empty()) return table;
   llvm::Expected<Plan> plan = Plan::make(problem, pins);

@@ -18,6 +18,8 @@ FailureOr<Choices> pinsOf(const ProgramBuilder& program);
 struct Candidate {
   Choices choices;
   int64_t leastRows = 1, mostRows = std::numeric_limits<int64_t>::max();
+  /// The cost model cannot tell when it wins, so only a tuner takes it.
+  bool needsTiming = false;
 
   [[nodiscard]] bool serves(int64_t rows) const { return leastRows <= rows && rows <= mostRows; }
 };

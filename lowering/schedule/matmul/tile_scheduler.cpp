@@ -13,7 +13,6 @@ using fuse::Combiner;
 using tile::Axis;
 using tile::kLanes;
 
-constexpr int64_t kMostGroupsALane = 8;
 constexpr int64_t kManyWaves = 16;
 constexpr std::array kItemFields = {&WorkItem::group, &WorkItem::row, &WorkItem::rows, &WorkItem::column,
                                     &WorkItem::together};
@@ -38,22 +37,66 @@ Value mostWorkItems(ProgramBuilder& host, const Problem& problem, const Plan& pl
 /// Gives the rows that start at a token tile, by the tile's number. They are cut to the tile later.
 using Locate = function_ref<RowRange(Value)>;
 
+/// Deals out numbered work items in turn. Under stream-K, those of the last wave go to whole clusters instead, if that
+/// takes less than a wave.
+class Deal {
+ public:
+  Deal(const Context& context, Value items) : c_(&context), items_(items) {
+    if (context.plan.lastWave.empty()) return;
+    fuse::Builder& b = context.b;
+    const Value left = b.remUnsigned(items, takers(context));
+    const Value isSooner = b.lessEqual(left, b.sub(takers(context), clusters()));
+    firstShared_ = b.select(isSooner, b.sub(items, left), items);
+  }
+
+  /// How many blocks, or clusters of them, take an item each; and which of them this is.
+  static Value takers(const Context& c) { return c.b.divUnsigned(blockCount(c.b), c.plan.blocksPerItem()); }
+  static Value taker(const Context& c) { return c.b.divUnsigned(blockIndex(c.b), c.plan.blocksPerItem()); }
+
+  /// The item that this block takes when its turn is at `item`.
+  [[nodiscard]] Value from(Value item) const {
+    if (!firstShared_) return item;
+    fuse::Builder& b = c_->b;
+    return b.select(isShared(item), b.add(firstShared_, b.divUnsigned(blockIndex(b), c_->plan.cluster())), item);
+  }
+  [[nodiscard]] Value after(Value item) const {
+    const Value next = from(c_->b.add(item, takers(*c_)));
+    return firstShared_ ? c_->b.select(isShared(item), c_->b.add(item, clusters()), next) : next;
+  }
+  [[nodiscard]] Value exists(Value item) const { return c_->b.less(item, items_); }
+  /// Null without stream-K.
+  [[nodiscard]] Value isShared(Value item) const {
+    return firstShared_ ? c_->b.lessEqual(firstShared_, item) : Value();
+  }
+
+ private:
+  [[nodiscard]] Value clusters() const { return c_->b.divUnsigned(blockCount(c_->b), c_->plan.cluster()); }
+
+  const Context* c_;
+  Value items_, firstShared_;
+};
+
 class TileScheduler {
  public:
-  explicit TileScheduler(const Context& context) : c_(&context), b_(&context.b), queue_(context.rings.queue) {}
+  explicit TileScheduler(const Context& context)
+      : c_(&context),
+        b_(&context.b),
+        queue_(context.rings.queue),
+        columns_(context.plan.slabTiles != 0 ? context.plan.slabTiles : columnUnits(context.problem, context.plan)) {}
 
   /// Returns the queue's cursor.
   Value run(Value cursor) {
     fuse::Builder& b = *b_;
-    const Values start = {cursor, b.divUnsigned(blockIndex(b), c_->plan.cluster())};
+    const Values start = {cursor, Deal::taker(*c_)};
     if (c_->problem.layout == GroupLayout::Dense)
       return takeTiles(tilesOf(c_->rowCount()), start, [&](Value tile) { return denseRows(tile); })[0];
 
     if (c_->problem.layout == GroupLayout::Contiguous) return takeContiguousRows(start);
-    const int64_t perLane = std::min(llvm::divideCeilSigned(c_->problem.groups, kLanes), kMostGroupsALane);
-    return loopFor(
-        b, b.ceilDiv(b.i32(c_->problem.groups), perLane * kLanes), start,
-        [&](Value batch, ValueRange state) { return takeGroups(b.mul(batch, perLane * kLanes), perLane, state); })[0];
+    if (c_->plan.slabTiles == 0) return takeAllGroups(start)[0];
+    return loopFor(b, columnUnits(c_->problem, c_->plan) / columns_, start, [&](Value slab, ValueRange state) {
+      firstColumn_ = b.mul(slab, columns_);
+      return takeAllGroups(state);
+    })[0];
   }
 
   /// Runs `body` for each of this block's tiles of a dense product, which takes no more than arithmetic to find.
@@ -61,18 +104,18 @@ class TileScheduler {
     fuse::Builder& b = *b_;
     const Value tokenTiles = tilesOf(c_->rowCount());
     const Value rowUnits = b.ceilDiv(tokenTiles, pairedIf(c_->plan, Multicast::Weights));
-    const Value items = b.mul(rowUnits, columnUnits(c_->problem, c_->plan));
+    const Deal deal(*c_, b.mul(rowUnits, columns_));
     const Value tileRing = c_->rings.tileScales ? c_->rings.tileScales : c_->rings.statistics;
-    Values start = {cursorAt(b, 0), b.divUnsigned(blockIndex(b), c_->plan.cluster())};
+    Values start = {cursorAt(b, 0), deal.from(Deal::taker(*c_))};
     llvm::append_range(start, carried);
     loopWhile(
-        b, start, [&](ValueRange now) { return b.less(now[1], items); },
+        b, start, [&](ValueRange now) { return deal.exists(now[1]); },
         [&](ValueRange now) {
           const auto [row, column] = raster(now[1], rowUnits);
-          WorkItem item =
-              itemOf(rowsOfUnit(row, tokenTiles, [&](Value tile) { return denseRows(tile); }), ownColumn(column));
+          WorkItem item = itemOf(rowsOfUnit(row, tokenTiles, [&](Value tile) { return denseRows(tile); }),
+                                 ownColumn(column), deal.isShared(now[1]));
           item.cursor = now[0];
-          Values next = {tileRing ? advance(b, tileRing, now[0], 1) : now[0], b.add(now[1], clusterCount())};
+          Values next = {tileRing ? advance(b, tileRing, now[0], 1) : now[0], deal.after(now[1])};
           next.append(body(item, now.drop_front(2)));
           return next;
         });
@@ -82,7 +125,11 @@ class TileScheduler {
     for (const Loader* loader : c_->plan.loaders)
       if (const std::optional<RingDeclaration> declared = loader->tileRing(c_->problem, c_->plan)) {
         const Value ring = c_->rings.*declared->name;
-        loader->fillTileRing(*c_, item, acquire(*b_, tile::Side::Fill, ring, cursor));
+        const ValueRange buffers = acquire(*b_, tile::Side::Fill, ring, cursor);
+        c_->withPlanOf(item, [&](const Context& c) {
+          loader->fillTileRing(c, item, buffers);
+          return Values();
+        });
         tile::ReleaseOp::create(*b_, tile::Side::Fill, ring, cursor);
       }
   }
@@ -113,13 +160,9 @@ class TileScheduler {
     const Problem& problem = c_->problem;
     const Value rows = c_->rowCount();
     Value first = b.mul(tile, c_->plan.tokens());
-    if (problem.tokens.isPlain() && !problem.updatesInPlace && c_->plan.narrower.empty())
+    if (problem.tokens.isPlain() && !problem.updatesInPlace && c_->plan.narrower.empty() && c_->plan.lastWave.empty())
       first = b.min(first, b.max(b.sub(rows, c_->plan.tokens()), 0));
     return {b.i32(0), first, b.sub(rows, first)};
-  }
-
-  Value clusterCount() {
-    return b_->divUnsigned(tile::BlockCountOp::create(*b_, b_->getI32Type(), 0), c_->plan.cluster());
   }
 
   static tile::Layout batchLayout(int64_t perLane) {
@@ -130,6 +173,14 @@ class TileScheduler {
   Value countPast(Value isPast, Value places) {
     return extremeOf(*b_, Combiner::Max,
                      b_->select(isPast, c_->laidOut(b_->add(places, 1), tile::layoutOf(isPast)), 0));
+  }
+
+  Values takeAllGroups(ValueRange start) {
+    fuse::Builder& b = *b_;
+    const int64_t perLane = llvm::divideCeilSigned(std::min(c_->problem.groups, kGroupsInBatch), kLanes);
+    return loopFor(
+        b, b.ceilDiv(b.i32(c_->problem.groups), perLane * kLanes), start,
+        [&](Value batch, ValueRange state) { return takeGroups(b.mul(batch, perLane * kLanes), perLane, state); });
   }
 
   Values takeGroups(Value firstGroup, int64_t perLane, ValueRange state) {
@@ -151,7 +202,7 @@ class TileScheduler {
     const tile::Layout layout = batchLayout(runs.segmentsPerLane());
     const Value segments = b.ceilDiv(c_->rowCount(), runs.segmentRows());
     // One wave has a block to spare for each tile of padding, and saves a trip to memory by not looking for them.
-    const Value isOneWave = b.lessEqual(mostWorkItems(c_->host, c_->problem, c_->plan), c_->i64(clusterCount()));
+    const Value isOneWave = b.lessEqual(mostWorkItems(c_->host, c_->problem, c_->plan), c_->i64(Deal::takers(*c_)));
     const Value cursor = loopFor(b, b.ceilDiv(segments, inBatch), start, [&](Value batch, ValueRange state) {
       const Value first = b.mul(batch, inBatch);
       const auto both = [](const ContiguousRuns::Marks& marks) { return Values{marks.starts, marks.stops}; };
@@ -180,10 +231,10 @@ class TileScheduler {
     fuse::Builder& b = *b_;
     const ContiguousRuns runs(*c_);
     const Value searches = b.ceilDiv(segments, runs.segmentsPerSearch());
-    const Value sharers = b.max(b.divUnsigned(clusterCount(), b.max(searches, 1)), 1);
+    const Value sharers = b.max(b.divUnsigned(Deal::takers(*c_), b.max(searches, 1)), 1);
     const auto search = [&](Value cursor, Value number) {
       const auto takeSegment = [&](Value at, Value segment) {
-        const Value columns = b.select(runs.startsWithPadding(segment), b.i32(columnUnits(c_->problem, c_->plan)), 0);
+        const Value columns = b.select(runs.startsWithPadding(segment), b.i32(columns_), 0);
         return queueEach(at, b.remUnsigned(number, sharers), columns, sharers, [&](Value now, Value column) {
           return queueUnit(now, b.i32(0), column, b.i32(1), [&](Value) { return runs.rowsOfSegment(segment); });
         });
@@ -192,21 +243,20 @@ class TileScheduler {
       const Value end = b.select(runs.hasStrays(first), b.min(b.add(first, runs.segmentsPerSearch()), segments), 0);
       return queueEach(cursor, first, end, 1, takeSegment);
     };
-    return queueEach(start, b.divUnsigned(blockIndex(b), c_->plan.cluster()), b.mul(searches, sharers), clusterCount(),
-                     search);
+    return queueEach(start, Deal::taker(*c_), b.mul(searches, sharers), Deal::takers(*c_), search);
   }
 
   /// The state is the queue's cursor, and the number of this block's next item.
   Values takeTiles(Value tokenTiles, ValueRange state, Locate locate) {
     fuse::Builder& b = *b_;
     const Value rowUnits = b.ceilDiv(tokenTiles, pairedIf(c_->plan, Multicast::Weights));
-    const Value items = b.mul(rowUnits, columnUnits(c_->problem, c_->plan));
-    const Value stride = clusterCount();
+    const Value items = b.mul(rowUnits, columns_);
+    const Deal deal(*c_, items);
     const Values end = loopWhile(
-        b, state, [&](ValueRange now) { return b.less(now[1], items); },
+        b, {state[0], deal.from(state[1])}, [&](ValueRange now) { return deal.exists(now[1]); },
         [&](ValueRange now) {
           auto [row, column] = raster(now[1], rowUnits);
-          return Values{queueUnit(now[0], row, column, tokenTiles, locate), b.add(now[1], stride)};
+          return Values{queueUnit(now[0], row, column, tokenTiles, locate, deal.isShared(now[1])), deal.after(now[1])};
         });
     return {end[0], b.sub(end[1], b.max(items, 0))};
   }
@@ -215,7 +265,7 @@ class TileScheduler {
   std::pair<Value, Value> raster(Value item, Value rowUnits) {
     fuse::Builder& b = *b_;
     const int64_t band = llvm::divideCeilSigned(c_->plan.raster, pairedIf(c_->plan, Multicast::Weights));
-    const int64_t inBand = band * columnUnits(c_->problem, c_->plan);
+    const int64_t inBand = band * columns_;
     const Value firstRow = b.mul(b.divUnsigned(item, inBand), band);
     const Value inside = b.remUnsigned(item, inBand);
     if (band == 1) return {firstRow, inside};
@@ -224,6 +274,7 @@ class TileScheduler {
   }
 
   Value ownColumn(Value unit) {
+    if (firstColumn_) return b_->add(firstColumn_, unit);
     return c_->plan.multicast == Multicast::Tokens ? b_->add(b_->mul(unit, 2), c_->rank()) : unit;
   }
 
@@ -244,11 +295,11 @@ class TileScheduler {
   }
 
   /// Queues this block's part of a cluster's work, and returns the next cursor.
-  Value queueUnit(Value cursor, Value row, Value column, Value tokenTiles, Locate locate) {
+  Value queueUnit(Value cursor, Value row, Value column, Value tokenTiles, Locate locate, Value isShared = {}) {
     column = ownColumn(column);
     const SmallVector<RowRange, 2> tiles = rowsOfUnit(row, tokenTiles, locate);
     return c_->problem.layout == GroupLayout::Contiguous ? queueRuns(cursor, tiles, column)
-                                                         : queueTile(cursor, tiles, column);
+                                                         : queueTile(cursor, tiles, column, isShared);
   }
 
   /// A product for each run in the rows that this block owns. A pair goes through its two sets of rows in step.
@@ -276,7 +327,7 @@ class TileScheduler {
     })[0];
   }
 
-  WorkItem itemOf(ArrayRef<RowRange> tiles, Value column) {
+  WorkItem itemOf(ArrayRef<RowRange> tiles, Value column, Value isShared) {
     fuse::Builder& b = *b_;
     const Plan& plan = c_->plan;
     RowRange own = tiles.front();
@@ -285,12 +336,13 @@ class TileScheduler {
       own.count = b.select(b.less(column, columns), own.count, 0);
       column = b.min(column, columns - 1);
     }
-    const Value together = tiles.size() > 1 ? b.convert(b.equal(own.group, tiles[1].group), b.getI32Type()) : b.i32(1);
+    if (tiles.size() > 1) isShared = b.equal(own.group, tiles[1].group);
+    const Value together = isShared ? b.convert(isShared, b.getI32Type()) : b.i32(1);
     return {own.group, own.first, b.min(b.max(own.count, 0), plan.tokens()), b.mul(column, plan.weights()), together};
   }
 
-  Value queueTile(Value cursor, ArrayRef<RowRange> tiles, Value column) {
-    const WorkItem item = itemOf(tiles, column);
+  Value queueTile(Value cursor, ArrayRef<RowRange> tiles, Value column, Value isShared = {}) {
+    const WorkItem item = itemOf(tiles, column, isShared);
     const Value next = publish(cursor, item);
     fillTileRings(item, cursor);
     return next;
@@ -299,6 +351,9 @@ class TileScheduler {
   const Context* c_;
   fuse::Builder* b_;
   Value queue_;
+  /// The units of columns that the groups go through together, and the first of them if these are a slab.
+  int64_t columns_;
+  Value firstColumn_;
 };
 
 }  // namespace
@@ -318,11 +373,16 @@ RowRange rowsOfGroup(const Context& c, Value group) {
   return {group, first, b.sub(clamped(loadGrouping(c, b.add(group, 1), groups + 1), first), first)};
 }
 
+Value mayTakeSeveralWaves(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
+  return host.less(countClusters(host, problem, plan), mostWorkItems(host, problem, plan));
+}
+
 Value countClusters(ProgramBuilder& host, const Problem& problem, const Plan& plan) {
   const Value items = mostWorkItems(host, problem, plan);
   const Value resident = host.max(host.div(host.mul(host.smCount(), plan.blocksPerSm), plan.cluster()), 1);
   const Value most = host.min(items, resident);
-  if (plan.blocksPerSm > 1 || (problem.grouping && problem.layout != GroupLayout::Contiguous)) return most;
+  if (plan.blocksPerSm > 1 || !plan.lastWave.empty() || (problem.grouping && problem.layout != GroupLayout::Contiguous))
+    return most;
   // The fewest that need no more waves: full waves share more of the cache, and idle multiprocessors spare power.
   // Padding makes the contiguous layout's count a bound, which matters little only over many waves.
   const Value waves = host.ceilDiv(items, resident);
@@ -339,7 +399,7 @@ void prefetchLikelyTile(const Context& c) {
   emitIf(b, isLikely, [&] { prefetchWeights(c, group, b.mul(b.remUnsigned(tile, columns), c.plan.weights())); });
 }
 
-void scheduleTiles(const Context& c, function_ref<Value(const Context&)> onlyIf) {
+void scheduleTiles(const Context& c, function_ref<Value(const Context&)> onlyIf, function_ref<void()> afterLastTile) {
   fuse::Builder& b = c.b;
   TileScheduler scheduler(c);
   if (!c.rings.queue)
@@ -350,6 +410,7 @@ void scheduleTiles(const Context& c, function_ref<Value(const Context&)> onlyIf)
   const Value start = cursorAt(b, 0);
   auto run = [&] { return Values{scheduler.run(start)}; };
   const Value end = (onlyIf ? when(b, onlyIf(c), start, run) : run()).front();
+  afterLastTile();
   const Value zero = b.i32(0);
   scheduler.publish(end, {b.i32(-1), zero, zero, zero, zero});
 }

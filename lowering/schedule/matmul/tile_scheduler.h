@@ -8,9 +8,13 @@ namespace warpsmith::matmul {
 
 /// How many clusters to launch, as a host value.
 Value countClusters(ProgramBuilder& host, const Problem& problem, const Plan& plan);
+/// A host condition.
+Value mayTakeSeveralWaves(ProgramBuilder& host, const Problem& problem, const Plan& plan);
 
-/// The tile scheduler's role. If `onlyIf` is given, it queues nothing unless that holds.
-void scheduleTiles(const Context& context, function_ref<Value(const Context&)> onlyIf);
+/// The tile scheduler's role. If `onlyIf` is given, it queues nothing unless that holds. `afterLastTile` runs
+/// when the last tile is in the queue, if there is one.
+void scheduleTiles(const Context& context, function_ref<Value(const Context&)> onlyIf,
+                   function_ref<void()> afterLastTile);
 
 /// Prefetches the weights of the tile that this block takes first if each group has one tile of tokens.
 void prefetchLikelyTile(const Context& context);

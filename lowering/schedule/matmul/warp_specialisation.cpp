@@ -1,63 +1,49 @@
 #include "lowering/schedule/matmul/warp_specialisation.h"
 
 #include "lowering/schedule/matmul/epilogue.h"
+#include "lowering/schedule/matmul/handover.h"
 #include "lowering/schedule/matmul/loaders/operand_tiler.h"
 #include "lowering/schedule/matmul/mainloops/mainloop.h"
+#include "lowering/schedule/matmul/producers.h"
 #include "lowering/schedule/matmul/tile_scheduler.h"
 
 namespace warpsmith::matmul {
 namespace {
 
-/// The producers' turns run on from one tile into the next.
-void produce(const Context& c, ArrayRef<const Loader*> loaders, Value producer, int64_t producers) {
-  fuse::Builder& b = c.b;
-  const Plan& plan = c.plan;
-  const Value ring = c.rings.stages;
-  const Value first = c.firstStep();
-  forEachWorkItem(c, {cursorAt(b, producer), producer}, [&](WorkItem item, ValueRange turn) {
-    const Value statistics = c.rings.statistics;
-    if (statistics) item.statistics = acquire(b, tile::Side::Drain, statistics, item.cursor, /*shared=*/true);
-    const auto fills = llvm::map_to_vector(loaders, [&](const Loader* loader) { return loader->startTile(c, item); });
-    const Values end = loopWhile(
-        b, turn, [&](ValueRange now) { return b.less(now[1], plan.steps); },
-        [&](ValueRange now) {
-          const Stage stage = nameBuffers(c.problem, plan, acquire(b, tile::Side::Fill, ring, now[0]));
-          const Value k = b.mul(b.add(first, now[1]), plan.tileK);
-          for (const Loader::Fill& fill : fills) fill(k, stage);
-          tile::ReleaseOp::create(b, tile::Side::Fill, ring, now[0]);
-          return Values{advance(b, ring, now[0], producers), b.add(now[1], producers)};
-        });
-    if (statistics) tile::ReleaseOp::create(b, tile::Side::Drain, statistics, item.cursor);
-    return Values{end[0], b.sub(end[1], plan.steps)};
-  });
-}
-
 /// Runs `body` with the narrowest of the plan's tiles that holds the item's tokens.
 Values withFittingTile(const Context& c, const WorkItem& item, ArrayRef<Plan> narrower,
                        function_ref<Values(const Context&)> body) {
-  if (narrower.empty()) return body(c);
+  if (narrower.empty()) return c.withPlanOf(item, body);
   return branch(
       c.b, c.b.less(narrower.front().tokens(), item.rows),
       [&] { return withFittingTile(c, item, narrower.drop_front(), body); },
-      [&] { return body({c.host, c.problem, narrower.front(), c.b, c.workspace, c.rings}); });
+      [&] { return body(c.with(narrower.front())); });
 }
 
-void consumeTogether(const Context& whole) {
-  fuse::Builder& b = whole.b;
-  const Value start = cursorAt(b, 0);
-  forEachWorkItem(whole, {start, start}, [&](WorkItem item, ValueRange cursors) {
-    return withFittingTile(whole, item, whole.plan.narrower, [&](const Context& c) {
-      Values next(cursors);
-      if (c.rings.sums) tile::InviteOp::create(b, c.rings.sums, cursors[1]);
-      Values bands = multiplyTile(c, item, next[0]);
-      if (c.rings.sums) {
-        bands = sumOverSplit(c, cursors[1], bands, item);
-        next[1] = advance(b, c.rings.sums, cursors[1], 1);
-      }
-      finishTile(c, item, bands);
-      return next;
-    });
+/// Takes and returns the cursors of the stages and of the sums.
+Values consumeTile(const Context& c, WorkItem item, ValueRange cursors) {
+  Values next(cursors);
+  const bool isSplit = c.plan.splitK > 1;
+  if (isSplit) tile::InviteOp::create(c.b, c.rings.sums, cursors[1]);
+  Values bands = multiplyTile(c, item, next[0]);
+  if (isSplit) {
+    bands = sumOverSplit(c, cursors[1], bands, item);
+    next[1] = advance(c.b, c.rings.sums, cursors[1], 1);
+  }
+  finishTile(c, item, bands);
+  return next;
+}
+
+void consumeTogether(const Context& whole, const Handover& handover) {
+  const Value start = cursorAt(whole.b, 0);
+  forEachWorkItem(whole, {start, start, whole.b.i32(0)}, [&](const WorkItem& item, ValueRange state) {
+    const Value reported = handover.reportUpTo(item, state.back());
+    Values next = withFittingTile(whole, item, whole.plan.narrower,
+                                  [&](const Context& c) { return consumeTile(c, item, state.drop_back()); });
+    next.push_back(reported);
+    return next;
   });
+  handover.endConsumers();
 }
 
 /// Ping-pong: two consumers take alternate tiles. They meet whenever one has drained a tile's stages, so its epilogue
@@ -105,33 +91,23 @@ void writeBlock(Context c, const LaunchOptions& options) {
   const auto registers =
       plan.consumerRegisters == 0 ? nullptr : b.getDenseI64ArrayAttr({plan.consumerRegisters, plan.otherRegisters});
   b.createBlock(&tile::RolesOp::create(b, registers).getBodyRegion());
-  addRole(b, plan.consumers(), plan.consumerThreads(),
-          [&](Value consumer) { plan.pingpong ? consumeInTurns(c, consumer) : consumeTogether(c); });
-  // A role waits for the kernel before unless it reads only constants, or gets its work from a role that has waited.
-  const bool startsEarly =
-      !onlyIf && (options.followsOwnLaunch || (plan.hasWeightProducer && c.problem.hasConstantWeights()));
-  const auto waitIf = [&](bool isNeeded) {
-    if (!isNeeded) return;
-    tile::WaitForPredecessorOp::create(b);
-    tile::StartSuccessorOp::create(b);
-  };
+  const Handover handover(c, options);
+  addRole(b, plan.consumers(), plan.consumerThreads(), [&](Value consumer) {
+    handover.startConsumers();
+    plan.pingpong ? consumeInTurns(c, consumer) : consumeTogether(c, handover);
+  });
   SmallVector<const Loader*> ofWeights, others;
   for (const Loader* loader : plan.loaders)
     (plan.hasWeightProducer && loader->readsWeightsAlone() ? ofWeights : others).push_back(loader);
   if (plan.hasWeightProducer)
-    addRole(b, 1, tile::kLanes, [&](Value producer) {
-      waitIf(!startsEarly && !isQueued);
-      produce(c, ofWeights, producer, 1);
-    });
+    addRole(b, 1, tile::kLanes, [&](Value producer) { produce(c, handover, ofWeights, producer, 1); });
   const int64_t otherProducers = plan.producers - (plan.hasWeightProducer ? 1 : 0);
-  const tile::RoleOp producers = addRole(b, otherProducers, tile::kLanes, [&](Value producer) {
-    waitIf(startsEarly || !isQueued);
-    produce(c, others, producer, otherProducers);
-  });
+  const tile::RoleOp producers = addRole(
+      b, otherProducers, tile::kLanes, [&](Value producer) { produce(c, handover, others, producer, otherProducers); });
   const tile::RoleOp scheduler = addRole(b, 1, tile::kLanes, [&](Value /*number*/) {
     if (plan.prefetch != 0) prefetchLikelyTile(c);
-    waitIf(!startsEarly);
-    scheduleTiles(c, onlyIf);
+    handover.startScheduler();
+    scheduleTiles(c, onlyIf, [&] { handover.endScheduler(); });
   });
   const Spread spread = prologueSpread(c.problem, plan);
   if (!c.problem.tokens.isPlain() || !c.problem.weights.isPlain())
@@ -148,7 +124,9 @@ LogicalResult addProductLaunch(ProgramBuilder& host, const Problem& problem, con
     writeBlock({host, problem, plan, b, options.workspace ? options.workspace(host) : Values()}, options);
     return success();
   });
-  if (succeeded(entry)) entry->setMinBlocks(plan.blocksPerSm);
+  if (failed(entry)) return failure();
+  entry->setMinBlocks(plan.blocksPerSm);
+  if (plan.slabTiles != 0) entry->setMaxRegisters(plan.evenRegisters());
   return entry;
 }
 

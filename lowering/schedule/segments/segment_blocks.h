@@ -28,8 +28,9 @@ class SegmentBlocks {
   /// The row, in the code for its length.
   void emitAnyLength(SegmentRow& row, const SegmentTiling& tiling);
 
- private:
   void eachWarp(function_ref<void(Value)> body);
+
+ private:
   Value rowCount();
   SegmentRow openRow(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex);
   void emitShortRow(SegmentRow& row, const SegmentTiling& tiling, ArrayRef<int64_t> lengths);

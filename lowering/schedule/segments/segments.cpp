@@ -3,6 +3,7 @@
 #include "lowering/control_flow.h"
 #include "lowering/schedule/schedules.h"
 #include "lowering/schedule/segments/fast_paths.h"
+#include "lowering/schedule/segments/following.h"
 #include "lowering/schedule/segments/segment_blocks.h"
 
 namespace warpsmith {
@@ -228,8 +229,8 @@ class SegmentVariant {
 
 LogicalResult verifyPins(ProgramBuilder& program) {
   const std::vector<std::pair<StringRef, int64_t>> limits{
-      {"warps", 16},       {"item_lanes", tile::kLanes},     {"runs", 4},        {"unroll", 16},    {"warp_rows", 64},
-      {"long_unroll", 16}, {"long_above", kMostCoordinates}, {"long_warps", 64}, {"registers", 255}};
+      {"warps", 16},       {"item_lanes", tile::kLanes},     {"runs", 4},        {"unroll", 16},     {"warp_rows", 64},
+      {"long_unroll", 16}, {"long_above", kMostCoordinates}, {"long_warps", 64}, {"registers", 255}, {"follow", 1}};
   for (const auto& [key, most] : limits)
     if (const int64_t value = program.pinned(key).value_or(1); value < 1 || value > most)
       return program.kernel().emitError() << "schedule." << key << " is " << value << ", but must be 1 to " << most;
@@ -266,7 +267,9 @@ LogicalResult scheduleSegments(ProgramBuilder& program) {
   }
   const Choices many = pinnedChoices(program, isUnrolled ? kManyUnrolledRows : kManyRows);
   SegmentVariant usual(program, *plan, Aligned, many);
-  if (mayChoose && plan->skipsRowsByLength()) {
+  if (program.pinned("follow") && canFollow(program, *plan)) {
+    if (failed(addFollowingVariant(program, *plan))) return failure();
+  } else if (mayChoose && plan->skipsRowsByLength()) {
     SegmentVariant sparse(program, *plan, Aligned, kSparseRows);
     if (failed(usual.addWith("many_rows", sparse))) return failure();
   } else if (failed(usual.add("many_rows", {}, fastPaths(SegmentBatch::Many)))) {

@@ -101,7 +101,7 @@ class SortSchedule {
   Value narrow(Value hostValue) { return program_.convert(hostValue, program_.getI32Type()); }
 
   void addLaunch(Value blocks, int64_t threads, int64_t rowThreads, int64_t run, Emit emit,
-                 Handover handover = Handover::AfterWait) {
+                 Handover handover = Handover::AfterWait, int64_t minBlocks = 0) {
     FailureOr<tile::KernelOp> entry = program_.addLaunch({{blocks}, threads}, [&](fuse::Builder& device) {
       if (handover == Handover::BeforeWait) tile::StartSuccessorOp::create(device);
       if (handover != Handover::InBody) tile::WaitForPredecessorOp::create(device);
@@ -113,6 +113,7 @@ class SortSchedule {
     if (isRefused_) return;
     entry->setRowThreads(rowThreads);
     entry->setRun(run);
+    entry->setMinBlocks(minBlocks);
   }
 
   /// In the branches of `op`, a warp takes a row of keys.
@@ -211,7 +212,8 @@ class SortSchedule {
           device.setInsertionPointToStart(scope.thenBlock());
           storeRest(device);
         },
-        handover);
+        // With an address for each element, ptxas would rather spill than lose a block of occupancy.
+        handover, /*minBlocks=*/access.guard() ? 0 : 1);
   }
 
   void addFewRows(TensorAccess& access, RowPlan plan, int64_t rows) {

@@ -16,6 +16,8 @@ constexpr uint32_t kChunk = 16;
 struct Transfer {
   std::vector<Chunk> chunks;
   uint32_t bytes = 0;
+  /// Where those land that an earlier kernel is still writing. A tile may load rows that it never uses.
+  std::vector<uint32_t> racing;
 };
 
 /// The global side of a bulk copy: an address and a size, or a tensor map and coordinates.
@@ -43,6 +45,10 @@ class GlobalSide {
       if (chunk.bytes == 0) continue;
       if (region == nullptr || !region->contains(chunk.address, chunk.bytes)) {
         region = &machine.memory.require(chunk.address, chunk.bytes, write, warp.block.grid.launch->regions);
+      }
+      if (!write && machine.proxies.racesWithOtherGrid(warp.block, chunk.address)) {
+        transfer.racing.push_back(chunk.sharedOffset);
+        continue;
       }
       machine.proxies.check(warp.block, Proxy::Async, chunk.address, chunk.bytes);
       if (machine.weak.active()) machine.weak.settle(warp.block.grid.rank, chunk.address, chunk.bytes);
@@ -102,6 +108,7 @@ void loadInto(Warp& warp, SharedPlace barrier, const std::shared_ptr<const Trans
       std::copy_n(hostPointer(chunk.address), chunk.bytes, to);
     }
   }
+  for (const uint32_t offset : transfer->racing) std::memset(shared.at({offset, kChunk}), 0xFF, kChunk);
   warp.block.machine.defer(warp, [barrier, transfer] {
     for (const Chunk& chunk : transfer->chunks) barrier.block->shared.endAsyncWrite({chunk.sharedOffset, kChunk});
     mbarrierAt(barrier).addBytes(-int64_t{transfer->bytes});

@@ -42,7 +42,7 @@ Operation decodeGridDependency(Decoder& d) {
   if (d.takeOne({"wait", "launch_dependents"}) == "wait") {
     return [](Warp& warp, Mask mask) { warp.stall(warp.block.grid.first ? 0 : mask); };
   }
-  return [](Warp& warp, Mask mask) { warp.triggered |= mask; };
+  return [](Warp& warp, Mask mask) { warp.block.triggered |= mask != 0; };
 }
 
 Operation decodeSetRegisterLimit(Decoder& d) {

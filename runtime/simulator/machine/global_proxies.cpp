@@ -21,6 +21,17 @@ void GlobalProxies::noteStore(const Block& block, Proxy proxy, uint64_t address,
   }
 }
 
+bool GlobalProxies::isFenced(const Store& store, const Block& block, Proxy proxy) const {
+  return std::max(fencedAt(store.block, proxy), fencedAt(block.serial, proxy)) > store.time;
+}
+
+bool GlobalProxies::racesWithOtherGrid(const Block& block, uint64_t address) const {
+  return std::ranges::any_of(stores_, [&](const auto& ofGrid) {
+    const auto found = ofGrid.second.find(address / kLineBytes);
+    return ofGrid.first != &block.grid && found != ofGrid.second.end() && !isFenced(found->second, block, Proxy::Async);
+  });
+}
+
 void GlobalProxies::check(const Block& block, Proxy proxy, uint64_t address, uint64_t bytes) const {
   for (const auto& [grid, lines] : stores_) {
     for (uint64_t line = address / kLineBytes; line * kLineBytes < address + bytes; ++line) {
@@ -28,7 +39,7 @@ void GlobalProxies::check(const Block& block, Proxy proxy, uint64_t address, uin
       if (found == lines.end() || found->second.proxy == proxy) continue;
       const Store& store = found->second;
       const Proxy needed = proxy == Proxy::Async ? Proxy::Async : Proxy::Multicast;
-      if (std::max(fencedAt(store.block, needed), fencedAt(block.serial, needed)) > store.time) continue;
+      if (isFenced(store, block, needed)) continue;
       misuse("global memory at ", hex(line * kLineBytes), " was written ",
              store.proxy == Proxy::Multicast ? "through a multicast address" : "by an ordinary store", ", and no ",
              needed == Proxy::Async ? "fence.proxy.async" : "fence.proxy.alias", " has followed");

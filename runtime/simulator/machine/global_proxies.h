@@ -23,6 +23,8 @@ class GlobalProxies {
   void noteStore(const Block& block, Proxy proxy, uint64_t address, uint64_t bytes);
   /// Faults if the bytes were stored through another proxy, with no fence since.
   void check(const Block& block, Proxy proxy, uint64_t address, uint64_t bytes) const;
+  /// Whether another kernel has stored to the 16 bytes at `address`, and no fence has shown that to a bulk copy.
+  bool racesWithOtherGrid(const Block& block, uint64_t address) const;
   void noteEnd(const Grid& grid) { stores_.erase(&grid); }
 
  private:
@@ -34,6 +36,7 @@ class GlobalProxies {
   };
 
   uint64_t fencedAt(uint64_t block, Proxy proxy) const;
+  bool isFenced(const Store& store, const Block& block, Proxy proxy) const;
 
   /// The latest store of each running grid to each line.
   std::map<const Grid*, std::unordered_map<uint64_t, Store>> stores_;

@@ -99,15 +99,10 @@ bool Grid::widen() {
 }
 
 bool Grid::triggered() const {
-  if (started_ < total_) return false;
-  for (const auto& cluster : resident) {
-    for (const Block& block : cluster->blocks) {
-      if (std::ranges::any_of(block.warps, [](const Warp& warp) { return (warp.live & ~warp.triggered) != 0; })) {
-        return false;
-      }
-    }
-  }
-  return true;
+  return started_ == total_ && std::ranges::all_of(resident, [](const auto& cluster) {
+           return std::ranges::all_of(cluster->blocks,
+                                      [](const Block& block) { return block.triggered || block.liveWarps == 0; });
+         });
 }
 
 }  // namespace warpsmith::sim

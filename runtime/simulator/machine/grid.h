@@ -58,6 +58,8 @@ struct Block {
   std::array<std::vector<WgmmaRead>, 8> wgmmaReads;
   std::deque<Warp> warps;
   uint32_t liveWarps = 0;
+  /// Some thread has let dependent launches start, which counts for all.
+  bool triggered = false;
 };
 
 struct Cluster {
@@ -86,7 +88,7 @@ class Grid {
   /// Lets more clusters run at once, if the SMs could hold more.
   bool widen();
   bool finished() const { return started_ == total_ && resident.empty(); }
-  /// Whether every thread has exited or run `griddepcontrol.launch_dependents`.
+  /// Whether every block has exited or run `griddepcontrol.launch_dependents`.
   bool triggered() const;
   uint64_t unstartedClusters() const { return total_ - started_; }
 

@@ -123,8 +123,6 @@ class Warp {
   std::optional<uint32_t> blockBarrierPhase;
   /// How often each lane has arrived at the cluster's barrier.
   Lanes<uint32_t> clusterArrivals{};
-  /// The lanes that have let dependent launches start.
-  Mask triggered = 0;
   CopyGroups asyncCopies;
   CopyGroups bulkCopies;
   uint32_t wgmmaCommitted = 0;

@@ -66,7 +66,7 @@ fuse.kernel @long_rows(%x: tensor<?x128xf32> {dims = ["nnz"]}, %indptr: tensor<?
 
 // -----
 
-// Where the host knows how many items each row has, a shortcut for compact tensors comes before the general launch. It
+// Where the host knows how many items each row has, a fast path for compact tensors comes before the general launch. It
 // takes no strides, and for two items has no loop and no branch.
 // CHECK-LABEL: host.program "stacks"
 // CHECK: host.variant "few_rows"

@@ -171,6 +171,34 @@ TEST(MatmulPlanner, SplitKWinsOnlyWhileTilesAreFew) {
   });
 }
 
+TEST(MatmulPlanner, StreamKWinsWhereAFewTilesAreLeftAfterAWave) {
+  const auto gain = [](int64_t tiles) {
+    double ratio = 0;
+    withProduct("sm_90a", kFp8, tiles * 128, 7168, [&](const Problem& problem) {
+      const auto clocks = [&](int64_t blocks) {
+        const Choices choices = {{"swap_ab", 1}, {"tile_m", 128}, {"tile_n", 8}, {"stream_k", blocks}};
+        const Plan plan = llvm::cantFail(Plan::make(problem, choices));
+        return PlanCost(problem, plan).clocks(Load::even(problem, 8));
+      };
+      ratio = clocks(1) / clocks(2);
+    });
+    return ratio;
+  };
+  EXPECT_GT(gain(140), 1.05);
+  EXPECT_LT(gain(132), 1);
+}
+
+TEST(MatmulPlanner, APinnedSplitRulesOutStreamK) {
+  withProduct("sm_90a", kFp8, 18432, 7168, [](const Problem& problem) {
+    const auto hasStreamK = [&](const Choices& pins) {
+      return llvm::any_of(llvm::cantFail(searchPlans(problem, pins)).plans,
+                          [](const Plan& plan) { return !plan.lastWave.empty(); });
+    };
+    EXPECT_TRUE(hasStreamK({}));
+    EXPECT_FALSE(hasStreamK({{"split_k", 1}}));
+  });
+}
+
 TEST(MatmulPlanner, ARefusalSaysWhy) {
   const auto expect = [](StringRef arch, const Choices& pins, const char* reason) {
     withProduct(arch, kMxfp8, 512, 512, [&](const Problem& problem) {
@@ -180,6 +208,11 @@ TEST(MatmulPlanner, ARefusalSaysWhy) {
   expect("sm_90a", {{"split_k", 3}}, "split_k must be 1, 2, 4 or 8");
   expect("sm_90a", {{"widen", 1}, {"swap_ab", 0}}, "needs swap_ab");
   expect("sm_90a", {{"tile_k", 64}, {"widen", 0}}, "tile_k must be a power of two from 128");
+  expect("sm_90a", {{"stream_k", 3}}, "stream_k must be 1, 2, 4 or 8");
+  expect("sm_90a", {{"stream_k", 2}, {"split_k", 2}}, "stream_k cannot go with split_k");
+  expect("sm_90a", {{"slab", 256}}, "needs a next stage that gathers rows");
+  expect("sm_90a", {{"report_groups", 1}}, "needs a next stage that multiplies the same groups");
+  expect("sm_90a", {{"await_groups", 1}}, "needs a stage before that multiplies the same groups");
   expect("sm_120a", {{"multicast_a", 1}}, "sm_120a has no multicast");
 }
 

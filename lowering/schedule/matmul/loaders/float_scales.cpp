@@ -80,6 +80,7 @@ Loader::Fill copyInBulk(const Context& c, const WorkItem& item, const Loader::Fi
   // Rows beyond the group are not stored, so they may have any scales.
   const Value canCopy = b.both(isAligned, b.lessEqual(item.row, b.sub(c.rowCount(), c.plan.tokens())));
   return [=, &c, &b](Value k, const Stage& stage) {
+    if (!stage.tokenScales) return otherwise(k, stage);
     const auto copy = [&] {
       const Value column = c.i64(b.divUnsigned(k, c.problem.tokens.blockK));
       tile::CopyOp::create(b, b.add(firstColumn, b.mul(column, columnBytes)), stage.tokenScales);
@@ -140,7 +141,9 @@ class FloatScales : public Loader {
 
   void fillTileRing(const Context& c, const WorkItem& item, ValueRange buffers) const override {
     const Value firstK = c.b.mul(c.firstStep(), c.plan.tileK);
-    const ScaleGrid grid = tileGrid(c.problem, c.plan);
+    ScaleGrid grid = tileGrid(c.problem, c.plan);
+    // Under stream-K, a shared tile has the buffers of a whole one.
+    grid.shape[1] = cast<tile::BufferType>(buffers.front().getType()).columns();
     for (int64_t band = 0; band < c.plan.bands; ++band)
       if (ScaleCopy::serves(c.problem.weights, grid))
         ScaleCopy::ofWeights(c, grid, item, band).start(firstK, buffers[band]);

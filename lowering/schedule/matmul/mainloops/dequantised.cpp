@@ -60,7 +60,7 @@ Values sumStages(const Context& c, Value cursor) {
 Values sumHalfOfStages(const Context& c, Value cursor) {
   Plan plan = c.plan;
   plan.tileN = plan.passN = c.plan.tileN / 2;
-  Values totals = sumStages({c.host, c.problem, plan, c.b, c.workspace, c.rings}, cursor);
+  Values totals = sumStages(c.with(plan), cursor);
   for (Value& total : llvm::drop_end(totals))
     total = tile::ReinterpretOp::create(c.b, passType(c), ValueRange{total, c.b.as(0.0, total.getType())},
                                         ArrayRef<int64_t>{0});
@@ -109,12 +109,15 @@ class Dequantised : public Mainloop {
            static_cast<double>(3 * tokens * problem.k) / static_cast<double>(card.sms) / card.rates->dramBytes;
   }
 
+  [[nodiscard]] bool isOneLaunch() const override { return false; }
+
   [[nodiscard]] Value workspaceBytes(ProgramBuilder& host, const Problem& problem) const override {
     return bf16WorkspaceBytes(host, problem);
   }
 
   LogicalResult addLaunches(ProgramBuilder& host, const Problem& problem, const Plan& plan) const override {
-    llvm::Expected<Plan> repair = Plan::make(problem, {{"swap_ab", 1}, {"tile_n", 8}, {"stages", 3}});
+    llvm::Expected<Plan> repair =
+        Plan::make(problem, {{"swap_ab", 1}, {"tile_n", 8}, {"stages", 3}, {"report_groups", 0}, {"await_groups", 0}});
     if (!repair) return emitError(host.getLoc()) << "schedule: " << llvm::toString(repair.takeError());
     return success(
         succeeded(addDequantisingLaunch(host, problem, plan)) &&

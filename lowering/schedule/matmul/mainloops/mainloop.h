@@ -46,6 +46,7 @@ class Mainloop {
   /// Of its launches besides the product, for so many tokens.
   [[nodiscard]] virtual double otherClocks(const Problem& /*problem*/, int64_t /*tokens*/) const { return 0; }
 
+  [[nodiscard]] virtual bool isOneLaunch() const { return true; }
   /// A host value, or null for none.
   [[nodiscard]] virtual Value workspaceBytes(ProgramBuilder& /*host*/, const Problem& /*problem*/) const { return {}; }
   virtual LogicalResult addLaunches(ProgramBuilder& host, const Problem& problem, const Plan& plan) const;

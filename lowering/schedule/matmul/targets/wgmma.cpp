@@ -48,6 +48,18 @@ class Candidates {
     }
   }
 
+  /// Half of a short k saves less than its reduction takes. Beyond a few tokens, a tile width that fills the waves is
+  /// mostly faster than the cost model would have it.
+  void addStreamK(const Choices& choices, int64_t leastRows, int64_t mostRows) {
+    if (problem_->k >= 2048)
+      all_.push_back({choices.over({{"stream_k", 2}}), leastRows, mostRows, /*needsTiming=*/leastRows > 1});
+  }
+
+  /// These gain only where memory is much slower than L2, which a tuner finds out.
+  void addSlabs(const Choices& choices, int64_t leastRows, int64_t mostRows) {
+    all_.push_back({choices.over({{"slab", 1024}}), leastRows, mostRows, /*needsTiming=*/true});
+  }
+
   /// Two sums of a deep stage run before either is waited for, which a lone warpgroup needs.
   [[nodiscard]] int64_t deepK() const { return problem_->k % 256 == 0 || problem_->k > 2048 ? 256 : 128; }
   [[nodiscard]] Choices deep() const { return {{"tile_k", deepK()}, {"in_flight", 2}}; }
@@ -67,6 +79,7 @@ class Candidates {
         if (!problem_->hasConstantWeights())
           choices["stages"] = std::max<int64_t>(kBytesInFlight / (weights * tileK), 4);
         addSplits(choices, tokens - 15, tokens == 8 ? 16 : 3 * tokens, /*mayShare=*/false);
+        addStreamK(choices, tokens - 15, tokens == 8 ? 16 : 3 * tokens);
         if (tokens <= 32)
           add(swapped(weights, tokens).over({{"tile_k", tileK}, {"blocks_per_sm", 2}}), tokens - 15, tokens);
       }
@@ -77,9 +90,12 @@ class Candidates {
       const Choices tile = unswapped(64, weights);
       add(tile.over(fewProducers()), 17, 1024);
       if (weights <= 112) add(tile.over(deep()).over(fewProducers()), 17, 1024);
+      // A tile that is not full comes in several boxes.
+      if (weights <= 48) add(tile.over(deep()).over({{"loaders", 2}}), 17, 48);
       if (llvm::is_contained({48, 64, 128}, weights)) add(tile.over({{"blocks_per_sm", 2}}), 17, 2048);
       if (llvm::is_contained({32, 64, 96, 128}, weights))
         add(tile.over({{"split_k", 2}}).over(fewProducers()), 33, 256);
+      if (weights == 64) addStreamK(tile.over(deep()).over(fewProducers()), 17, 128);
       if (llvm::is_contained({32, 64}, weights)) add(tile.over({{"split_k", 4}}).over(fewProducers()), 33, 128);
     }
     for (int64_t weights = 32; weights <= 256; weights += 16) {
@@ -95,6 +111,14 @@ class Candidates {
     for (const int64_t weights : {48, 64, 96, 128}) add(unswapped(192, weights).over({{"warpgroups", 3}}), 129, 4096);
   }
 
+  /// Longer runs of each row make up for the shorter k that a pair of blocks reads. And routing decides how many waves
+  /// there are, so only the last is split.
+  void adaptWidePair(Choices& choices) const {
+    choices["tile_k"] = deepK();
+    if (problem_->layout == GroupLayout::Offsets && problem_->groups <= kGroupsInBatch)
+      choices["stream_k"] = std::exchange(choices["split_k"], 1);
+  }
+
   void addGroupedSwapped() {
     // The stage before a layer's GEMM is short, and leaves memory idle.
     const Choices early = {{"prefetch", problem_->followsGrouping ? 6 : 0}};
@@ -106,15 +130,15 @@ class Candidates {
       for (const auto [tokens, mostRows] : {std::pair(8, 2), {16, 8}}) {
         const size_t first = all_.size();
         addSplits(swapped(weights, tokens).over(tile), 1, mostRows, mayShare);
-        // Longer runs of each row make up for the shorter k that a pair of blocks reads.
         for (Candidate& each : llvm::drop_begin(all_, first))
-          if (weights == 256 && each.choices["split_k"] == 2) each.choices["tile_k"] = deepK();
+          if (weights == 256 && each.choices["split_k"] == 2) adaptWidePair(each.choices);
       }
       for (const int64_t tokens : {32, 64}) {
         const Choices fitting = swapped(weights, tokens).over(tile).over({{"narrowest", 8}});
         const int64_t mostRows = problem_->layout == GroupLayout::Offsets ? tokens * 3 / 4 : tokens;
         const int64_t leastRows = problem_->hasConstantWeights() ? 2 : 1;
         add(fitting, leastRows, mostRows);
+        if (weights == 256) addSlabs(fitting, 8, mostRows);
         if (mayShare) add(fitting.over({{"blocks_per_sm", 2}}), leastRows, mostRows);
       }
     }
@@ -138,6 +162,7 @@ class Candidates {
       const int64_t leastPaired = problem_->layout == GroupLayout::Offsets ? 97 : 129;
       add(unswapped(128, weights), 33, takesTurns ? 48 : pairs ? leastPaired - 1 : kAnyRows);
       if (pairs) add(unswapped(128, weights).over({{"multicast_b", 1}}), leastPaired, kAnyRows);
+      if (weights == 128) addSlabs(unswapped(128, weights), 33, kAnyRows);
       if (weights % 128 == 0 && problem_->layout == GroupLayout::Offsets)
         add(unswapped(128, weights).over({{"narrowest", 16}}), 9, 48);
     }

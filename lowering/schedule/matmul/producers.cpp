@@ -1,0 +1,85 @@
+#include "lowering/schedule/matmul/producers.h"
+
+#include "lowering/schedule/matmul/loaders/loader.h"
+#include "lowering/schedule/matmul/loaders/row_major_scales.h"
+#include "lowering/schedule/matmul/tile_scheduler.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+/// Fills the stages of one tile.
+class TileFill {
+ public:
+  TileFill(const Context& context, ArrayRef<const Loader*> loaders, const WorkItem& item)
+      : c_(&context),
+        firstStep_(context.firstStep()),
+        fills_(llvm::map_to_vector(loaders, [&](const Loader* loader) { return loader->startTile(context, item); })) {}
+
+  /// The loaders leave the token scales alone if these are given.
+  void fillStage(Value cursor, Value step, Value tokenScales = {}) const {
+    fuse::Builder& b = c_->b;
+    Stage stage = nameBuffers(c_->problem, c_->plan, acquire(b, tile::Side::Fill, c_->rings.stages, cursor));
+    const Value scaleBuffer = tokenScales ? std::exchange(stage.tokenScales, {}) : Value();
+    const Value k = b.mul(b.add(firstStep_, step), c_->plan.tileK);
+    for (const Loader::Fill& fill : fills_) fill(k, stage);
+    if (tokenScales) tile::WriteOp::create(b, tokenScales, scaleBuffer);
+    tile::ReleaseOp::create(b, tile::Side::Fill, c_->rings.stages, cursor);
+  }
+
+ private:
+  const Context* c_;
+  Value firstStep_;
+  SmallVector<Loader::Fill> fills_;
+};
+
+/// `turn` is the cursor of a producer's next stage, and that stage's number in the tile. It runs on into the next tile.
+Values produceTile(const Context& c, ArrayRef<const Loader*> loaders, WorkItem item, ValueRange turn,
+                   int64_t producers) {
+  fuse::Builder& b = c.b;
+  const Value statistics = c.rings.statistics;
+  if (statistics) item.statistics = acquire(b, tile::Side::Drain, statistics, item.cursor, /*shared=*/true);
+  const TileFill tile(c, loaders, item);
+  const Values end = loopWhile(
+      b, turn, [&](ValueRange now) { return b.less(now[1], c.plan.steps); },
+      [&](ValueRange now) {
+        tile.fillStage(now[0], now[1]);
+        return Values{advance(b, c.rings.stages, now[0], producers), b.add(now[1], producers)};
+      });
+  if (statistics) tile::ReleaseOp::create(b, tile::Side::Drain, statistics, item.cursor);
+  return {end[0], b.sub(end[1], c.plan.steps)};
+}
+
+void produceAlone(const Context& c, ArrayRef<const Loader*> loaders, const RowMajorScales& scales) {
+  forEachWorkItem(c, cursorAt(c.b, 0), [&](const WorkItem& item, ValueRange start) {
+    const TileFill tile(c, loaders, item);
+    return Values{scales.fillTile(item, start.front(), [&](Value cursor, Value step, Value own) {
+      tile.fillStage(cursor, step, own);
+      return advance(c.b, c.rings.stages, cursor, 1);
+    })};
+  });
+}
+
+}  // namespace
+
+void produce(const Context& whole, const Handover& handover, ArrayRef<const Loader*> loaders, Value producer,
+             int64_t producers) {
+  fuse::Builder& b = whole.b;
+  const bool loadsOnlyWeights = llvm::all_of(loaders, std::mem_fn(&Loader::readsWeightsAlone));
+  const auto inTurns = [&] {
+    forEachWorkItem(whole, {cursorAt(b, producer), producer, b.i32(0)}, [&](const WorkItem& item, ValueRange state) {
+      const Value doneGroups = loadsOnlyWeights ? state.back() : handover.awaitTokens(item, state.back());
+      Values next = whole.withPlanOf(
+          item, [&](const Context& c) { return produceTile(c, loaders, item, state.drop_back(), producers); });
+      next.push_back(doneGroups);
+      return next;
+    });
+  };
+  handover.startProducers(loadsOnlyWeights);
+  const std::optional<RowMajorScales> scales =
+      loadsOnlyWeights || whole.rings.queue ? std::nullopt : RowMajorScales::of(whole);
+  if (!scales) return inTurns();
+  emitIf(b, b.bitXor(scales->applies(), 1), inTurns,
+         [&] { emitIf(b, b.equal(producer, 0), [&] { produceAlone(whole, loaders, *scales); }); });
+}
+
+}  // namespace warpsmith::matmul

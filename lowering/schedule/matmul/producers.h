@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lowering/schedule/matmul/handover.h"
+
+namespace warpsmith::matmul {
+
+/// The role of so many producers, which take turns at running `loaders` on the stages of the block's tiles.
+void produce(const Context& context, const Handover& handover, ArrayRef<const Loader*> loaders, Value producer,
+             int64_t producers);
+
+}  // namespace warpsmith::matmul
