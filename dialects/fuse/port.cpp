@@ -164,6 +164,11 @@ SmallVector<Port> inCallOrder(ArrayRef<Port> ports) {
   return ordered;
 }
 
+const Port* findPort(ArrayRef<Port> ports, StringRef name) {
+  const Port* found = llvm::find_if(ports, [&](const Port& port) { return port.name == name; });
+  return found == ports.end() ? nullptr : found;
+}
+
 SmallVector<Port> portsOf(KernelOp kernel) {
   const FunctionType signature = kernel.getSignature();
   Block* body = kernel.getBodyRegion().empty() ? nullptr : kernel.getBody();

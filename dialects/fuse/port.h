@@ -73,6 +73,9 @@ inline SmallVector<Value> valuesOf(ArrayRef<const Port*> ports) {
 /// The inputs, then the outputs.
 SmallVector<Port> portsOf(KernelOp kernel);
 
+/// Null if none has that name.
+const Port* findPort(ArrayRef<Port> ports, StringRef name);
+
 /// The order in which callers pass them: as given, but with the `trailing` ones last.
 SmallVector<Port> inCallOrder(ArrayRef<Port> ports);
 

@@ -87,7 +87,7 @@ LogicalResult verifyStageOverwrites(fuse::KernelOp chain, ArrayRef<fuse::KernelO
         return chain.emitOpError() << "cannot let " << output << " overwrite " << port.name
                                    << ", which a later stage reads";
     for (const fuse::Port& output : fuse::portsOf(chain))
-      if (llvm::any_of(ports, [&](const fuse::Port& port) { return port.name == output.name; }))
+      if (fuse::findPort(ports, output.name))
         for (const StringRef input : output.mayAlias()) overwrittenBy[input] = output.name;
   }
   return success();

@@ -122,10 +122,10 @@ class Chain {
   Value answer(const StageInfo& stage, Operation* op) {
     if (isa<host::WorkspaceOp>(op)) return host_.add(host_.workspace(), bufferBytes_);
     if (!isa<host::SizeOp, host::StrideOp, host::AddressOp>(op)) return {};
-    const StringRef name = op->getAttrOfType<StringAttr>("argument");
+    const auto name = op->getAttrOfType<StringAttr>("argument");
     if (const Attribute symbol = stage.sizes.get(name))
       return isa<host::SizeOp>(op) ? host_.size({cast<StringAttr>(symbol).getValue()}) : host_.i64(0);
-    const Buffer* buffer = bufferOf(stage, op->getAttrOfType<StringAttr>("argument"));
+    const Buffer* buffer = bufferOf(stage, name);
     if (!buffer) return {};
     return llvm::TypeSwitch<Operation*, Value>(op)
         .Case([&](host::SizeOp size) { return buffer->sizes[size.getAxis()]; })

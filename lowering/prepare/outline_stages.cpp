@@ -80,9 +80,7 @@ class Outliner {
             builder_.getDictionaryAttr(NamedAttribute("dims", builder_.getArrayAttr(dims)))};
   }
 
-  [[nodiscard]] bool isTaken(StringRef name) const {
-    return llvm::any_of(ports_, [&](const Port& port) { return port.name == name; });
-  }
+  [[nodiscard]] bool isTaken(StringRef name) const { return fuse::findPort(ports_, name) != nullptr; }
 
   void findOutputs() {
     for (Port port : ports_) {

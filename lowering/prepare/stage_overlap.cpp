@@ -26,18 +26,20 @@ bool isEmptyWith(const Port& later, const Port& earlier) {
 }
 
 bool runsWhenever(fuse::KernelOp before, fuse::KernelOp stage) {
+  const SmallVector<Port> written = outputsOf(before);
   return llvm::all_of(outputsOf(stage), [&](const Port& own) {
-    return llvm::any_of(outputsOf(before), [&](const Port& theirs) { return isEmptyWith(own, theirs); });
+    return llvm::any_of(written, [&](const Port& theirs) { return isEmptyWith(own, theirs); });
   });
 }
 
 /// A launch lets the next one start only after its own PDL wait. So a stage may read early whatever the stage before it
 /// does not write.
 void markConstantInputs(fuse::KernelOp before, fuse::KernelOp stage) {
+  const SmallVector<Port> written = outputsOf(before);
   SmallVector<Port> ports = fuse::portsOf(stage);
   for (Port& port : ports) {
     const auto writesIt = [&](const Port& output) { return bufferOf(before, output) == bufferOf(stage, port); };
-    if (port.isOutput || !port.isTensor() || llvm::any_of(outputsOf(before), writesIt)) continue;
+    if (port.isOutput || !port.isTensor() || llvm::any_of(written, writesIt)) continue;
     NamedAttrList attrs(port.attrs);
     attrs.set("constant", UnitAttr::get(stage.getContext()));
     port.attrs = attrs.getDictionary(stage.getContext());
@@ -84,12 +86,11 @@ bool followsColumns(fuse::KernelOp before, fuse::KernelOp stage) {
 }
 
 bool mayOverwriteInputsOf(fuse::KernelOp chain, fuse::KernelOp before, fuse::KernelOp stage) {
-  const auto hasPort = [](fuse::KernelOp kernel, StringRef name) {
-    return llvm::any_of(fuse::portsOf(kernel), [&](const Port& port) { return port.name == name; });
-  };
+  const SmallVector<Port> earlier = fuse::portsOf(before);
+  const SmallVector<Port> later = fuse::portsOf(stage);
   return llvm::any_of(outputsOf(chain), [&](const Port& output) {
-    return hasPort(stage, output.name) &&
-           llvm::any_of(output.mayAlias(), [&](StringRef input) { return hasPort(before, input); });
+    return fuse::findPort(later, output.name) &&
+           llvm::any_of(output.mayAlias(), [&](StringRef input) { return fuse::findPort(earlier, input); });
   });
 }
 
@@ -130,7 +131,7 @@ void addProgressInput(fuse::KernelOp kernel, StringAttr StageInfo::* role) {
   Builder b(kernel);
   SmallVector<Port> ports = fuse::portsOf(kernel);
   std::string name = "progress";
-  while (llvm::any_of(ports, [&](const Port& port) { return port.name == name; })) name += "_";
+  while (fuse::findPort(ports, name)) name += "_";
   const Type type = RankedTensorType::get(StageInfo::kProgressWords, b.getI32Type());
   ports.insert(ports.begin() + kernel.getBody()->getNumArguments(),
                Port{b.getStringAttr(name), type, b.getDictionaryAttr({})});

@@ -3,6 +3,7 @@
 #include "dialects/tile/pipeline_ops.h"
 #include "lowering/control_flow.h"
 #include "lowering/prepare/stage_info.h"
+#include "lowering/tiling/grid.h"
 #include "lowering/tiling/seeds.h"
 
 namespace warpsmith {
@@ -20,14 +21,9 @@ constexpr int64_t kAttemptsOnSummary = 32;
 
 const fuse::Port* portOf(const ProgramBuilder& program, StringAttr StageInfo::* role) {
   const std::optional<StageInfo> stage = StageInfo::of(program.kernel());
-  if (!stage) return nullptr;
-  const auto* found =
-      llvm::find_if(program.ports(), [&](const fuse::Port& port) { return port.name == (*stage).*role; });
-  return found == program.ports().end() ? nullptr : found;
+  const StringAttr name = stage ? (*stage).*role : nullptr;
+  return name ? fuse::findPort(program.ports(), name) : nullptr;
 }
-
-Value blocks(fuse::Builder& b) { return tile::BlockCountOp::create(b, b.getI32Type(), 0); }
-Value ownBlock(fuse::Builder& b) { return tile::BlockIndexOp::create(b, b.getI32Type(), 0); }
 
 }  // namespace
 
@@ -36,7 +32,7 @@ const fuse::Port* StageProgress::earlierPort(const ProgramBuilder& program) {
   return portOf(program, &StageInfo::awaits);
 }
 
-Value StageProgress::hasRoom() { return device_->lessEqual(blocks(*device_), kMostBlocks); }
+Value StageProgress::hasRoom() { return device_->lessEqual(blockCount(*device_), kMostBlocks); }
 
 Value StageProgress::load(int64_t index) {
   return access_.load(*device_, *port_, {.subscripts = {{.origin = index}}, .access = tile::Access::Relaxed});
@@ -49,16 +45,16 @@ void StageProgress::store(fuse::Operand index, Value word) {
 
 void StageProgress::start(Value isReporting) {
   fuse::Builder& b = *device_;
-  emitIf(b, b.equal(ownBlock(b), 0), [&] {
-    store(kCountWord, b.select(isReporting, blocks(b), 0));
+  emitIf(b, b.equal(blockIndex(b), 0), [&] {
+    store(kCountWord, b.select(isReporting, blockCount(b), 0));
     store(kSummaryWord, b.select(isReporting, b.i32(0), -1));
   });
-  emitIf(b, isReporting, [&] { store(b.add(ownBlock(b), kFirstBlockWord), b.i32(0)); });
+  emitIf(b, isReporting, [&] { store(b.add(blockIndex(b), kFirstBlockWord), b.i32(0)); });
 }
 
 void StageProgress::report(Value position) {
   tile::FenceOp::create(*device_);
-  store(device_->add(ownBlock(*device_), kFirstBlockWord), position);
+  store(device_->add(blockIndex(*device_), kFirstBlockWord), position);
 }
 
 Value StageProgress::readBlocks() {

@@ -5,6 +5,8 @@
 // whose place among their owner's rows is its own number, modulo the grid.
 #include "lowering/schedule/collective/exchange.h"
 
+#include "lowering/tiling/grid.h"
+
 namespace warpsmith {
 namespace {
 
@@ -117,8 +119,8 @@ class BarrierProtocol {
   void forEachPiece(fuse::Builder& b, const Phase& phase, bool ownOnly, function_ref<void(Piece&)> work) {
     const Type i32 = b.getI32Type();
     const Value rowsPerRank = host_.convert(exchange_.rowsPerRank, i32);
-    const Value block = tile::BlockIndexOp::create(b, i32, 0);
-    const Value blocks = tile::BlockCountOp::create(b, i32, 0);
+    const Value block = blockIndex(b);
+    const Value blocks = blockCount(b);
     auto eachPieceOf = [&](Value row) {
       emitLoop(b, 0, phase.piecesPerRow(), 1, [&](Value index) {
         Piece piece(exchange_, phase, route_, b, row, index);

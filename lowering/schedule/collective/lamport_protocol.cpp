@@ -6,6 +6,8 @@
 #include "dialects/tile/peer_state.h"
 #include "lowering/schedule/collective/exchange.h"
 
+#include "lowering/tiling/grid.h"
+
 namespace warpsmith {
 namespace {
 
@@ -98,7 +100,7 @@ class LamportLaunch {
       phase.compute(b_, piece.tiles());
       send(piece);
     });
-    emitIf(b_, b_.equal(tile::BlockIndexOp::create(b_, b_.getI32Type(), 0), 0), [&] { readCall(/*first=*/true); });
+    emitIf(b_, b_.equal(blockIndex(b_), 0), [&] { readCall(/*first=*/true); });
   }
 
   /// A generation starts with room for `rows` rows from each rank.
@@ -113,8 +115,8 @@ class LamportLaunch {
   }
 
   void forEachPiece(const Phase& phase, Value firstRow, Value rows, function_ref<void(Piece&)> work) {
-    const Value block = tile::BlockIndexOp::create(b_, b_.getI32Type(), 0);
-    const Value blocks = tile::BlockCountOp::create(b_, b_.getI32Type(), 0);
+    const Value block = blockIndex(b_);
+    const Value blocks = blockCount(b_);
     emitLoop(b_, block, b_.mul(narrow(rows), phase.piecesPerRow()), blocks, [&](Value item) {
       const Value row = b_.add(firstRow, b_.divUnsigned(item, phase.piecesPerRow()));
       Piece piece(exchange_, phase, route_, b_, row, b_.remUnsigned(item, phase.piecesPerRow()));

@@ -28,10 +28,6 @@ Value encodeMap(ProgramBuilder& host, Value address, ValueRange sizes, ValueRang
 
 }  // namespace
 
-Value blockIndex(fuse::Builder& b) { return tile::BlockIndexOp::create(b, b.getI32Type(), 0); }
-
-Value blockCount(fuse::Builder& b) { return tile::BlockCountOp::create(b, b.getI32Type(), 0); }
-
 Value cursorAt(fuse::Builder& b, fuse::Operand stage) {
   return tile::StartOp::create(b, b.getType<tile::CursorType>(), b.as(stage, b.getI32Type()));
 }

@@ -3,6 +3,7 @@
 
 #include "lowering/control_flow.h"
 #include "lowering/schedule/matmul/buffers.h"
+#include "lowering/tiling/grid.h"
 #include "lowering/tiling/seeds.h"
 #include "lowering/tiling/tensor_access.h"
 
@@ -31,8 +32,6 @@ const Part& instanceOf() {
   return part;
 }
 
-Value blockIndex(fuse::Builder& b);
-Value blockCount(fuse::Builder& b);
 Value cursorAt(fuse::Builder& b, fuse::Operand stage);
 Value advance(fuse::Builder& b, Value ring, Value cursor, int64_t steps);
 /// The buffers of a stage of a ring.

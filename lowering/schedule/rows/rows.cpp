@@ -3,6 +3,7 @@
 #include "lowering/schedule/rows/row_groups.h"
 #include "lowering/schedule/rows/row_plan.h"
 #include "lowering/schedule/schedules.h"
+#include "lowering/tiling/grid.h"
 #include "lowering/tiling/row_tiler.h"
 
 namespace warpsmith {
@@ -187,7 +188,7 @@ class RowsSchedule {
     FailureOr<tile::KernelOp> entry =
         program_.addLaunch({.grid = {starts.back()}, .threads = plan.threads()}, [&](fuse::Builder& device) {
           const auto narrow = [&](Value count) { return program_.convert(count, device.getI32Type()); };
-          const Value index = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
+          const Value index = blockIndex(device);
           // The index arithmetic comes first, where it overlaps the kernel before.
           SmallVector<std::pair<Value, BlockShare>, 1> shares;
           for (const auto [i, group] : llvm::enumerate(groups_)) {

@@ -2,6 +2,7 @@
 
 #include "lowering/control_flow.h"
 #include "lowering/schedule/segments/segment_blocks.h"
+#include "lowering/tiling/grid.h"
 #include "lowering/tiling/stage_progress.h"
 
 namespace warpsmith {
@@ -36,8 +37,8 @@ LogicalResult addFollowingVariant(ProgramBuilder& program, const SegmentPlan& pl
       .grid = {program.ceilDiv(extentOf(program, plan, Row), warps * rowsOfWarp), program.i64(chunks)},
       .threads = warps * tile::kLanes};
   FailureOr<tile::KernelOp> entry = program.addLaunch(shape, [&](fuse::Builder& b) {
-    const Value line = tile::BlockIndexOp::create(b, b.getI32Type(), 0);
-    const Value chunk = tile::BlockIndexOp::create(b, b.getI32Type(), 1);
+    const Value line = blockIndex(b);
+    const Value chunk = blockIndex(b, 1);
     SegmentBlocks blocks(b, program, access, plan, /*longAbove=*/{});
     const auto awaitChunk = [&] {
       const Value lastColumn = b.sub(b.mul(b.add(chunk, 1), tiling.size(Column)), 1);

@@ -2,6 +2,7 @@
 
 #include "dialects/tile/pipeline_ops.h"
 #include "lowering/control_flow.h"
+#include "lowering/tiling/grid.h"
 #include "lowering/tiling/seeds.h"
 #include "mlir/IR/Matchers.h"
 
@@ -70,15 +71,12 @@ void SegmentBlocks::eachWarp(function_ref<void(Value)> body) {
 }
 
 void SegmentBlocks::emitChunks(const SegmentTiling& tiling, int64_t warps, function_ref<void(SegmentRow&)> emit) {
-  const auto index = [&](int64_t axis) -> Value {
-    return tile::BlockIndexOp::create(*device_, device_->getI32Type(), axis);
-  };
   const auto emitChunk = [&](Value chunk) {
-    SegmentRow row = openRow(tiling, chunk, index(1));
+    SegmentRow row = openRow(tiling, chunk, blockIndex(*device_, 1));
     emitIf(*device_, row.isWanted(), [&] { emit(row); });
   };
-  if (warps == tiling.itemWarps) return emitChunk(index(0));
-  eachWarp([&](Value warp) { emitChunk(device_->add(device_->mul(index(0), warps), warp)); });
+  if (warps == tiling.itemWarps) return emitChunk(blockIndex(*device_));
+  eachWarp([&](Value warp) { emitChunk(device_->add(device_->mul(blockIndex(*device_), warps), warp)); });
 }
 
 void SegmentBlocks::emitIfShort(const SegmentTiling& tiling, Value chunkIndex, Value rowIndex) {

@@ -5,6 +5,7 @@
 #include "lowering/schedule/segments/fast_paths.h"
 #include "lowering/schedule/segments/following.h"
 #include "lowering/schedule/segments/segment_blocks.h"
+#include "lowering/tiling/grid.h"
 
 namespace warpsmith {
 namespace {
@@ -196,19 +197,18 @@ class SegmentVariant {
   void emitBlock(fuse::Builder& device, const Split& split) {
     tile::WaitForPredecessorOp::create(device);
     tile::StartSuccessorOp::create(device);
-    const Type i32 = device.getI32Type();
-    const auto index = [&](int64_t axis) -> Value { return tile::BlockIndexOp::create(device, i32, axis); };
-    const Value line = device.add(device.mul(index(2), tile::BlockCountOp::create(device, i32, 1)), index(1));
+    const Value line = device.add(device.mul(blockIndex(device, 2), blockCount(device, 1)), blockIndex(device, 1));
     SegmentBlocks blocks(device, *host_, access_, *plan_, narrow(split.longAbove));
     const auto shortRows = [&] {
       const Value firstWarp = device.mul(device.sub(line, narrow(split.longLines)), choices_.warps);
       if (choices_.searches)
-        return blocks.emitWantedRows(short_, index(0), firstWarp, narrow(host_->ceilDiv(rows_, split.rowsOfWarp)));
-      blocks.emitShortRows(short_, index(0), firstWarp, narrow(split.rowsOfWarp));
+        return blocks.emitWantedRows(short_, blockIndex(device), firstWarp,
+                                     narrow(host_->ceilDiv(rows_, split.rowsOfWarp)));
+      blocks.emitShortRows(short_, blockIndex(device), firstWarp, narrow(split.rowsOfWarp));
     };
     if (!split.longAbove) return shortRows();
     emitIf(device, device.lessEqual(narrow(split.longLines), line), shortRows, [&] {
-      const Value block = device.add(device.mul(line, narrow(chunks_)), index(0));
+      const Value block = device.add(device.mul(line, narrow(chunks_)), blockIndex(device));
       const Value chunks = narrow(chunksOf(long_));
       const Value group = device.divUnsigned(block, chunks);
       const Value chunk = device.remUnsigned(block, chunks);

@@ -6,6 +6,7 @@
 #include "lowering/schedule/rows/row_plan.h"
 #include "lowering/schedule/schedules.h"
 #include "lowering/schedule/sort/sort_tiles.h"
+#include "lowering/tiling/grid.h"
 #include "lowering/tiling/operand_placement.h"
 #include "lowering/tiling/row_tiler.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -167,7 +168,7 @@ class SortSchedule {
   }
 
   void scatterRow(fuse::Builder& device, TensorAccess& access, const RowPlan& plan, PlacesOf placesOf) {
-    const Value block = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
+    const Value block = blockIndex(device);
     const Value row = device.divUnsigned(block, plan.blocksPerRow(work_));
     const Value piece = device.remUnsigned(block, plan.blocksPerRow(work_));
     const Tiler::Options options = optionsOf(plan);
@@ -202,7 +203,7 @@ class SortSchedule {
     addLaunch(
         program_.add(rowBlocks, 1), plan.rowThreads, plan.rowThreads, plan.run,
         [&](fuse::Builder& device) {
-          const Value block = tile::BlockIndexOp::create(device, device.getI32Type(), 0);
+          const Value block = blockIndex(device);
           auto hasRow = scf::IfOp::create(device, device.less(block, narrow(rowBlocks)), /*withElseRegion=*/true);
           device.setInsertionPointToStart(hasRow.thenBlock());
           scatterRow(device, access, plan, placesOf);
@@ -240,7 +241,7 @@ class SortSchedule {
   }
 
   void countChunk(fuse::Builder& b, TensorAccess& access) {
-    const Value index = tile::BlockIndexOp::create(b, b.getI32Type(), 0);
+    const Value index = blockIndex(b);
     const int64_t count = chunkRows_ * plan_.keysPerRow;
     KeyChunk chunk(b, program_, access, plan_, chunkRows_, b.mul(index, chunkRows_), /*storesOutputs=*/true);
     const auto [keys, ranks] = chunk.rank(b.i32(0), count, KeyChunk::Among::Equal);
@@ -258,7 +259,7 @@ class SortSchedule {
     const Type countsType = tile::withLayout(RankedTensorType::get(kShape, i32), layout);
     const Type totalsType = tile::withLayout(RankedTensorType::get(kLanes, i32), layout.keep({0}));
     const int64_t width = plan_.buckets + 1;
-    const Value block = tile::BlockIndexOp::create(b, i32, 0);
+    const Value block = blockIndex(b);
     const Value isBucket = b.less(b.add(b.iota({kLanes}, 0, i32), b.mul(block, kLanes)), width);
     const Value columns = rowOf(b, chunkCounts_, block, kLanes).address;
 
@@ -336,7 +337,7 @@ class SortSchedule {
     const Value rowBlocks = program_.mul(rows_, plan.blocksPerRow(work_));
     const Value isOneWave = program_.lessEqual(rowBlocks, program_.mul(program_.smCount(), kBlocksOfAWave));
     const auto emit = [&](fuse::Builder& b) {
-      const Value block = tile::BlockIndexOp::create(b, b.getI32Type(), 0);
+      const Value block = blockIndex(b);
       const Value chunk = b.sub(block, narrow(rowBlocks));
       emitIf(b, b.equal(program_.select(isOneWave, program_.i32(0), 1), 0), [&] { tile::StartSuccessorOp::create(b); });
       const auto wideRow = [&] {
