@@ -17,7 +17,9 @@ namespace {
 using reference::Number;
 using reference::Tensor;
 
+/// Inputs are drawn again while an output cannot be checked, and for longer while the kernel has nothing to do.
 constexpr uint64_t kMostDraws = 4;
+constexpr uint64_t kMostIdleDraws = 32;
 
 /// The elements in the order of the caller's memory.
 Tensor asStored(const Tensor& tensor, const fuse::Port& port) {
@@ -87,7 +89,7 @@ class CaseMaker {
         generator_(options.seed + (draw << 32) + llvm::xxh3_64bits(check_.label)),
         ranks_(collective_ ? collective_->world : 1, reference::Evaluation(analysis, spec.sizes)) {}
 
-  FailureOr<CheckCase> make() && {
+  FailureOr<CheckCase> make() {
     const size_t inputCount = kernel_.getSignature().getNumInputs();
     for (const fuse::Port& port : ArrayRef(ports_).take_front(inputCount))
       if (failed(addInput(port))) return failure();
@@ -96,6 +98,19 @@ class CaseMaker {
     if (failed(reference::interpret(kernel_, ranks_))) return failure();
     for (auto [port, contents] : llvm::zip(outputs, before)) addExpected(port, std::move(contents));
     return std::move(check_);
+  }
+
+  /// The inputs switch off all rows, so that an output is not written or a product has no token.
+  bool isIdle() {
+    const auto holdsThroughout = [&](Value value, bool (Number::*test)() const) {
+      const std::vector<Number>& elements = ranks_.front()[value].elements;
+      return !elements.empty() && llvm::all_of(elements, std::mem_fn(test));
+    };
+    return llvm::any_of(kernel_.getBody()->getTerminator()->getOperands(),
+                        [&](Value output) { return holdsThroughout(output, &Number::isUnwritten); }) ||
+           llvm::any_of(kernel_.getOps<fuse::ScaledMatmulOp>(), [&](fuse::ScaledMatmulOp product) {
+             return holdsThroughout(product.getGroups(), &Number::isUndecided);
+           });
   }
 
  private:
@@ -181,9 +196,11 @@ class CaseMaker {
 
 FailureOr<CheckCase> makeCase(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis, const CaseSpec& spec,
                               const CaseOptions& options) {
-  for (uint64_t draw = 0;; ++draw) {
-    FailureOr<CheckCase> check = CaseMaker(kernel, analysis, spec, options, draw).make();
-    if (failed(check) || draw + 1 == kMostDraws || checksEveryOutput(*check)) return check;
+  for (uint64_t draw = 0, busyDraws = 0;; ++draw) {
+    CaseMaker maker(kernel, analysis, spec, options, draw);
+    FailureOr<CheckCase> check = maker.make();
+    if (failed(check) || draw + 1 == kMostIdleDraws) return check;
+    if (!maker.isIdle() && (++busyDraws == kMostDraws || checksEveryOutput(*check))) return check;
   }
 }
 
