@@ -29,6 +29,7 @@ def random_runs(seed, rows):
 
 PACKINGS = {
     "at 64": packed([60, 130, 0, 70], 64),
+    "at 128": runs((0, 60), (-1, 68), (1, 130), (-1, 100), (2, 3), (-1, 23), (3, 70), (0, 9), (-1, 190)),
     "again after padding": runs((0, 60), (-1, 4), (0, 50), (-1, 3), (0, 20)),
     "after padding": runs((-1, 3), (2, 5), (-1, 250), (1, 9), (GROUPS, 2), (1, 1)),
     "inside another": runs((3, 20), (1, 1), (3, 120)),

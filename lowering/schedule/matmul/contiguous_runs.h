@@ -21,22 +21,21 @@ class ContiguousRuns {
   /// The rows of one segment, with no group.
   [[nodiscard]] RowRange rowsOfSegment(Value index) const;
 
-  /// Of each segment of a batch, as i32 tiles.
-  struct Marks {
-    /// 1 where a tile starts.
-    Value starts;
-    /// 1 where the tile before cannot go on.
-    Value stops;
+  /// The token tiles of a batch of segments.
+  struct Batch {
+    Value firstSegment, tiles;
+    /// They lie side by side from the batch's first row, so that finding one takes no search.
+    Value isEven;
+    /// If not: for each segment, the tiles that have started up to it, and 1 where the tile before cannot go on.
+    Value ends, stops;
   };
-  /// By the first id of each segment.
-  [[nodiscard]] Marks sample(Value firstSegment, const tile::Layout& layout) const;
-  /// Without a trip to memory: tiles of `usualTileRows` own all rows, padding too.
-  [[nodiscard]] Marks evenly(Value firstSegment, const tile::Layout& layout) const;
-  /// The rows that the tile which starts at this place of a batch owns, with no group.
-  [[nodiscard]] RowRange rowsOfTile(Value firstSegment, Value place, const Marks& marks) const;
+  /// By the first id of each segment. With `ownsPadding`, which saves that trip to memory, even tiles own all rows.
+  [[nodiscard]] Batch findTiles(Value firstSegment, Value ownsPadding) const;
+  /// The rows that a tile owns, with no group.
+  [[nodiscard]] RowRange rowsOfTile(const Batch& batch, Value tile, Value ownsPadding) const;
 
-  /// The run that starts at `first`, cut to a tile and at `end`. Its group is -1 if it is padding or empty.
-  [[nodiscard]] RowRange runAt(Value first, Value end) const;
+  /// For each of one or two ranges, the run that it starts with, cut to a tile. Its group is -1 if it is padding.
+  [[nodiscard]] SmallVector<RowRange, 2> firstRuns(ArrayRef<RowRange> ranges) const;
 
   /// The segments that are searched for strays in one trip to memory.
   [[nodiscard]] int64_t segmentsPerSearch() const;
@@ -45,7 +44,15 @@ class ContiguousRuns {
 
  private:
   [[nodiscard]] int64_t segmentsPerTile() const { return c_->plan.tokens() / segmentRows(); }
+  [[nodiscard]] int64_t segmentsOfEvenTile() const { return std::min<int64_t>(segmentsPerTile(), 2); }
   [[nodiscard]] Value places() const;
+  [[nodiscard]] Value inRunLayout(Value vector) const;
+  /// The first id of each segment of a batch, so many segments on.
+  [[nodiscard]] Value sample(Value firstSegment, int64_t shift) const;
+  /// The number of tiles, if the sample shows that they are even, and otherwise -1.
+  [[nodiscard]] Value countEvenTiles(Value firstSegment) const;
+  /// `Batch::ends` and `Batch::stops`.
+  [[nodiscard]] Values markTiles(Value firstSegment) const;
   /// -1 for padding, and from `end` on.
   [[nodiscard]] Value groupsAt(Value rows, Value end) const;
   /// Over a vector that has no layout yet.

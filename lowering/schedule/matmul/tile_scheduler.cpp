@@ -199,21 +199,12 @@ class TileScheduler {
     fuse::Builder& b = *b_;
     const ContiguousRuns runs(*c_);
     const int64_t inBatch = runs.segmentsPerLane() * kLanes;
-    const tile::Layout layout = batchLayout(runs.segmentsPerLane());
     const Value segments = b.ceilDiv(c_->rowCount(), runs.segmentRows());
     // One wave has a block to spare for each tile of padding, and saves a trip to memory by not looking for them.
     const Value isOneWave = b.lessEqual(mostWorkItems(c_->host, c_->problem, c_->plan), c_->i64(Deal::takers(*c_)));
-    const Value cursor = loopFor(b, b.ceilDiv(segments, inBatch), start, [&](Value batch, ValueRange state) {
-      const Value first = b.mul(batch, inBatch);
-      const auto both = [](const ContiguousRuns::Marks& marks) { return Values{marks.starts, marks.stops}; };
-      const Values marks = branch(
-          b, isOneWave, [&] { return both(runs.evenly(first, layout)); },
-          [&] { return both(runs.sample(first, layout)); });
-      const Value ends = tile::PrefixSumOp::create(b, marks[0].getType(), marks[0], /*inclusive=*/true);
-      return takeTiles(extremeOf(b, Combiner::Max, ends), state, [&](Value tile) {
-        const Value place = countPast(b.lessEqual(ends, tile), b.iota({inBatch}, 0, b.getI32Type()));
-        return runs.rowsOfTile(first, place, {marks[0], marks[1]});
-      });
+    const Value cursor = loopFor(b, b.ceilDiv(segments, inBatch), start, [&](Value number, ValueRange state) {
+      const ContiguousRuns::Batch batch = runs.findTiles(b.mul(number, inBatch), isOneWave);
+      return takeTiles(batch.tiles, state, [&](Value tile) { return runs.rowsOfTile(batch, tile, isOneWave); });
     })[0];
     return takeStrays(cursor, b.select(isOneWave, 0, segments));
   }
@@ -309,13 +300,14 @@ class TileScheduler {
     for (const RowRange& rows : owned) start.push_back(rows.first);
     return doWhile(b, start, [&](ValueRange now) {
       Values next = {b.truth(false), Value()};
-      SmallVector<RowRange, 2> runs;
+      SmallVector<RowRange, 2> left;
+      for (auto [rows, first] : llvm::zip(owned, now.drop_front()))
+        left.push_back({Value(), first, b.sub(b.add(rows.first, rows.count), first)});
+      SmallVector<RowRange, 2> runs = ContiguousRuns(*c_).firstRuns(left);
       Value anyGroup = b.i32(-1);
-      for (auto [rows, first] : llvm::zip(owned, now.drop_front())) {
-        const Value end = b.add(rows.first, rows.count);
-        const RowRange& run = runs.emplace_back(ContiguousRuns(*c_).runAt(first, end));
-        next.push_back(b.add(first, run.count));
-        next[0] = b.bitOr(next[0], b.less(next.back(), end));
+      for (auto [rows, run] : llvm::zip(left, runs)) {
+        next.push_back(b.add(run.first, run.count));
+        next[0] = b.bitOr(next[0], b.less(run.count, rows.count));
         anyGroup = b.max(anyGroup, run.group);
       }
       for (RowRange& run : runs) {

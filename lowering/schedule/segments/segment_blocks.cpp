@@ -92,9 +92,14 @@ void SegmentBlocks::emitShortRows(const SegmentTiling& tiling, Value chunkIndex,
     const Value first = device_->mul(device_->add(firstWarpIndex, warp), rowsOfWarp);
     if (matchPattern(rowsOfWarp, m_One()))
       return emitIf(*device_, device_->lessUnsigned(first, rowCount()), [&] { emitRow(first); });
-    loopBelow(*device_, first, device_->minUnsigned(device_->add(first, rowsOfWarp), rowCount()), [&](Value rowIndex) {
-      emitRow(rowIndex);
-      return device_->add(rowIndex, 1);
+    // The end of the warp's rows would take a register for the whole loop, which ptxas then spills.
+    const auto isOwn = [&](ValueRange taken) {
+      return device_->both(device_->lessUnsigned(taken[0], rowsOfWarp),
+                           device_->lessUnsigned(device_->add(first, taken[0]), rowCount()));
+    };
+    loopWhile(*device_, device_->i32(0), isOwn, [&](ValueRange taken) {
+      emitRow(device_->add(first, taken[0]));
+      return Values{device_->add(taken[0], 1)};
     });
   });
 }

@@ -48,12 +48,12 @@ Value RowMajorScales::laidOut(Value scales) const {
                                            {Register, grid_.shape[0] / kLanes, 0}}));
 }
 
-Value RowMajorScales::loadChunk(const WorkItem& item, Value chunk) const {
+Value RowMajorScales::loadChunk(const WorkItem& item, Value firstStep) const {
   fuse::Builder& b = c_->b;
   const fuse::Port& port = *c_->problem.tokens.scales;
   const std::array shape = {grid_.shape[0], chunkSteps_ * grid_.shape[1]};
   const Value stride = c_->host.strideBytes(port, 0);
-  const Value first = b.mul(chunk, shape[1]);
+  const Value first = b.mul(firstStep, grid_.shape[1]);
   const Value corner = b.add(b.mul(c_->i64(item.row), stride), c_->i64(b.mul(first, kWordBytes)));
   const Value exists = b.both(b.less(b.iota(shape, 0, b.getI32Type()), item.rows),
                               b.less(b.iota(shape, 1, b.getI32Type()), b.sub(columnsOf(c_->problem), first)));
@@ -68,19 +68,24 @@ Value RowMajorScales::fillTile(const WorkItem& item, Value cursor, FillStage fil
   const Plan& plan = c_->plan;
   // Registers are moved to the consumers of wide tiles, whose stages take longer than a load does.
   const bool loadsAhead = (plan.otherRegisters == 0 ? plan.evenRegisters() : plan.otherRegisters) >= kRoomyRegisters;
+  // The first stages copy their scales like any others, so that their loads do not wait for a chunk.
+  const int64_t head = loadsAhead ? std::min(kWidestVector / grid_.shape[1], plan.steps) : 0;
+  const int64_t rest = plan.steps - head;
   Values start = {cursor};
-  if (loadsAhead) start.push_back(loadChunk(item, b.i32(0)));
+  if (loadsAhead) start.push_back(loadChunk(item, b.i32(head)));
+  start[0] = rolledLoop(b, head, cursor, [&](Value step, ValueRange at) { return Values{fill(at[0], step, {})}; })[0];
   return rolledLoop(
-             b, llvm::divideCeilSigned(plan.steps, chunkSteps_), start,
+             b, llvm::divideCeilSigned(rest, chunkSteps_), start,
              [&](Value chunk, ValueRange state) {
-               Values next = {state[0], loadChunk(item, b.add(chunk, loadsAhead ? 1 : 0))};
+               const Value first = b.add(b.mul(chunk, chunkSteps_), head);
+               Values next = {state[0], loadChunk(item, b.add(first, loadsAhead ? chunkSteps_ : 0))};
                const Value scales = hideLayout(b, loadsAhead ? state[1] : next.pop_back_val());
                for (const int64_t i : llvm::seq(chunkSteps_)) {
-                 const Value step = b.add(b.mul(chunk, chunkSteps_), i);
+                 const Value step = b.add(first, i);
                  const auto fillStep = [&] {
                    return Values{fill(next[0], step, laidOut(b.slice(scales, i * grid_.shape[1], grid_.shape[1])))};
                  };
-                 const bool mayBeBeyond = plan.steps % chunkSteps_ != 0 && i >= plan.steps % chunkSteps_;
+                 const bool mayBeBeyond = rest % chunkSteps_ != 0 && i >= rest % chunkSteps_;
                  next[0] = (mayBeBeyond ? when(b, b.less(step, plan.steps), next[0], fillStep) : fillStep()).front();
                }
                return next;

@@ -15,7 +15,8 @@ class RowMajorScales {
   /// Whether the call's scales are row-major and aligned.
   [[nodiscard]] Value applies() const;
 
-  /// Fills the stage at a cursor, which is that of a tile's step, and has these token scales. Returns the next cursor.
+  /// Fills the stage at a cursor, which is that of a tile's step, and has these token scales, or null.
+  /// Returns the next cursor.
   using FillStage = function_ref<Value(Value cursor, Value step, Value scales)>;
   /// Fills all stages of a tile, and returns the next cursor.
   Value fillTile(const WorkItem& item, Value cursor, FillStage fill) const;
@@ -24,7 +25,7 @@ class RowMajorScales {
   explicit RowMajorScales(const Context& context);
 
   [[nodiscard]] Value laidOut(Value scales) const;
-  [[nodiscard]] Value loadChunk(const WorkItem& item, Value chunk) const;
+  [[nodiscard]] Value loadChunk(const WorkItem& item, Value firstStep) const;
 
   const Context* c_;
   ScaleGrid grid_;
