@@ -63,6 +63,7 @@ int32_t ExpressionTable::translate(Operation* op) {
       .Case([&](host::AddressOp address) { return intern(ExprOp::Address, argument(address.getArgument())); })
       .Case([&](host::ScalarOp scalar) { return intern(ExprOp::Scalar, argument(scalar.getArgument())); })
       .Case([&](host::SmCountOp) { return intern(ExprOp::SmCount); })
+      .Case([&](host::HasBoxRowsOp) { return intern(ExprOp::Constant, static_cast<int32_t>(fb::Feature::BoxRows)); })
       .Case([&](host::WorkspaceOp) { return intern(ExprOp::Workspace); })
       .Case([&](host::GroupOp group) { return intern(ExprOp::Group, static_cast<int32_t>(group.getField())); })
       .Case([&](host::PeerOp peer) { return intern(ExprOp::Peer, static_cast<int32_t>(peer.getRank())); })

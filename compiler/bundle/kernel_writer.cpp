@@ -67,6 +67,7 @@ void writeTensorMap(host::TensorMapOp op, ExpressionTable& table, fb::TensorMapT
   map.size_exprs = table.add(op.getSizes());
   map.stride_exprs = table.add(op.getStrides());
   map.box.assign(op.getBox().begin(), op.getBox().end());
+  if (op.getBoxRows()) map.box_rows_expr = table.add(op.getBoxRows());
   map.swizzle_bytes = op.getSwizzleBytes();
   map.l2_promotion_bytes = op.getL2PromotionBytes();
 }

@@ -90,6 +90,9 @@ class Host_QueryOp<string mnemonic> : Host_Op<mnemonic, [Pure]> {
 }
 
 def Host_SmCountOp : Host_QueryOp<"sm_count"> { let summary = "The multiprocessors that the launch may use"; }
+def Host_HasBoxRowsOp : Host_QueryOp<"has_box_rows"> {
+  let summary = "1 if the runtime heeds the `box_rows` of a tensor map, and 0 if it is too old";
+}
 def Host_WorkspaceOp : Host_QueryOp<"workspace"> { let summary = "The address of the caller's workspace"; }
 
 def Host_OverrideOp : Host_Op<"override", [Pure]> {
@@ -127,10 +130,18 @@ def Host_CollectiveOp : Host_Op<"collective", [HasParent<"ProgramOp">]> {
 
 def Host_TensorMapOp : Host_Op<"tensor_map", [Pure, AttrSizedOperandSegments]> {
   let summary = "Encodes a tensor map. Axes are innermost first; strides are in bytes and leave out the innermost";
+  let description = [{ `box_rows` replaces the box's second size, where host.has_box_rows says so. }];
   let arguments = (ins I64:$address, Variadic<I64>:$sizes, Variadic<I64>:$strides, DenseI64ArrayAttr:$box,
-                       I64Attr:$element_bytes, I64Attr:$swizzle_bytes, I64Attr:$l2_promotion_bytes);
+                       I64Attr:$element_bytes, I64Attr:$swizzle_bytes, I64Attr:$l2_promotion_bytes,
+                       Optional<I64>:$box_rows);
   let results = (outs Host_TensorMapType:$result);
-  let assemblyFormat = "$address `sizes` `[` $sizes `]` `strides` `[` $strides `]` `box` $box attr-dict";
+  let assemblyFormat = [{
+    $address `sizes` `[` $sizes `]` `strides` `[` $strides `]` `box` $box (`box_rows` $box_rows^)? attr-dict
+  }];
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$address, "::mlir::ValueRange":$sizes,
+                                 "::mlir::ValueRange":$strides, "::llvm::ArrayRef<int64_t>":$box, "uint64_t":$bytes,
+                                 "uint64_t":$swizzle, "uint64_t":$promotion),
+      [{ build($_builder, $_state, type, address, sizes, strides, box, bytes, swizzle, promotion, {}); }]>];
   let hasVerifier = 1;
 }
 

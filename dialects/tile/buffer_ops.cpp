@@ -89,8 +89,8 @@ LogicalResult TmaLoadOp::verify() {
   if (buffer.getSwizzle() == 0 || buffer.rows() % (8 * shares) != 0)
     return emitOpError() << "needs a swizzled buffer with a multiple of " << 8 * shares << " rows, not " << buffer;
   const auto part = static_cast<int64_t>(getPartRows());
-  if (getCount() ? !getParts() || getMulticast() || part < 8 || part % 8 != 0 || buffer.rows() % part != 0
-                 : getParts() != nullptr)
+  if ((getCount() && getMulticast()) ||
+      (getParts() && (!getCount() || part < 8 || part % 8 != 0 || buffer.rows() % part != 0)))
     return emitOpError()
            << "takes a count with parts of a multiple of 8 rows that divides the buffer's, and no multicast";
   return verifyCoordinates(*this, getCoordinates());

@@ -191,13 +191,15 @@ def Tile_TmaLoadOp : Tile_CheckedOp<"tma_load", [AttrSizedOperandSegments]> {
     `streaming` data gets L2::evict_first, always or where `streaming_if` holds.
 
     Only the first `count` rows need be loaded. They then come through the map `parts`, in boxes of `part_rows`.
+    Without `parts`, the map's own box has just `count` rows.
   }];
   let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates, Tile_BufferType:$buffer, Optional<I1>:$multicast,
                        UnitAttr:$streaming, Optional<I1>:$streaming_if, Optional<I32>:$count,
                        Optional<Tile_TensorMap>:$parts, DefaultValuedOptionalAttr<I64Attr, "0">:$part_rows);
   let assemblyFormat = [{
     $map `[` $coordinates `]` `into` $buffer (`multicast` $multicast^)? (`streaming` $streaming^)?
-    (`streaming_if` $streaming_if^)? (`count` $count^ `through` $parts `by` $part_rows)? attr-dict `:` type($buffer)
+    (`streaming_if` $streaming_if^)? (`count` $count^)? (`through` $parts^ `by` $part_rows)?
+    attr-dict `:` type($buffer)
   }];
   let builders = [OpBuilder<(ins "::mlir::Value":$map, "::mlir::ValueRange":$coordinates, "::mlir::Value":$buffer,
                                  "::mlir::Value":$multicast, CArg<"bool", "false">:$streaming),

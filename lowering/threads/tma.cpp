@@ -59,6 +59,7 @@ void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value map, Value firstRow, i
 Value rowsLoadedBy(ThreadEmitter& e, tile::TmaLoadOp op) {
   const int64_t all = op.getBuffer().getType().rows();
   if (!op.getCount()) return e.i32(all);
+  if (!op.getParts()) return e.scalarOf(op.getCount());
   const Value count = e.min(e.max(e.scalarOf(op.getCount()), 0), all);
   return e.mul(e.divUnsigned(e.add(count, op.getPartRows() - 1), op.getPartRows()), op.getPartRows());
 }
@@ -78,7 +79,7 @@ bool isFollowedByLoad(Operation* op) {
 
 LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
   emitElected(e, [&] {
-    if (op.getCount()) return loadCountedRows(e, op);
+    if (op.getParts()) return loadCountedRows(e, op);
     if (!op.getMulticast()) return loadRows(e, op, op.getMap(), e.i32(0), 1);
     const int64_t blocks = e.kernel().getClusterAttr().getInt();
     const int64_t share = op.getBuffer().getType().rows() / blocks;

@@ -122,10 +122,13 @@ void Stage::evaluate(Frame& frame) const {
   }
 }
 
+bool hasFeature(int32_t feature) { return feature > 0 && feature <= static_cast<int32_t>(fb::Feature::MAX); }
+
 std::vector<int64_t> constantValues(const fb::Kernel& kernel) {
   std::vector<int64_t> values;
   values.reserve(kernel.exprs()->size());
-  for (const fb::Expr* expr : *kernel.exprs()) values.push_back(expr->op() == ExprOp::Constant ? expr->value() : 0);
+  for (const fb::Expr* expr : *kernel.exprs())
+    values.push_back(expr->op() != ExprOp::Constant ? 0 : hasFeature(expr->a()) ? 1 : expr->value());
   return values;
 }
 

@@ -49,6 +49,9 @@ class Stage {
   std::vector<Step> steps_;
 };
 
+/// Whether this runtime has the `fb::Feature` with that number.
+bool hasFeature(int32_t feature);
+
 /// What a frame's values start as: the constants, and 0 for the rest.
 std::vector<int64_t> constantValues(const fb::Kernel& kernel);
 

@@ -25,8 +25,7 @@ std::string fillMessage(const fb::Precondition& precondition, const Frame& frame
 }  // namespace
 
 bool applies(const fb::Precondition& precondition) {
-  const fb::Feature feature = precondition.unless_runtime_has();
-  return feature == fb::Feature::None || feature > fb::Feature::MAX;
+  return !hasFeature(static_cast<int32_t>(precondition.unless_runtime_has()));
 }
 
 struct Kernel::Call {

@@ -23,6 +23,7 @@ Enum doublings(uint32_t bytes, uint32_t smallest) {
 
 TensorMapRecipe::TensorMapRecipe(const fb::TensorMap& stored, std::vector<int32_t>& exprs)
     : addressExpr_(stored.address_expr()),
+      boxRowsExpr_(stored.box_rows_expr()),
       rank_(stored.size_exprs()->size()),
       elementBytes_(stored.element_bytes()),
       swizzle_(doublings<cu::TensorMapSwizzle>(stored.swizzle_bytes(), 32)),
@@ -31,6 +32,7 @@ TensorMapRecipe::TensorMapRecipe(const fb::TensorMap& stored, std::vector<int32_
   std::copy_n(stored.stride_exprs()->data(), rank_ - 1, strideExprs_.begin());
   std::copy_n(stored.box()->data(), rank_, box_.begin());
   exprs.push_back(addressExpr_);
+  if (boxRowsExpr_ != -1) exprs.push_back(boxRowsExpr_);
   exprs.insert(exprs.end(), sizeExprs_.begin(), sizeExprs_.begin() + rank_);
   exprs.insert(exprs.end(), strideExprs_.begin(), strideExprs_.begin() + rank_ - 1);
 }
@@ -51,9 +53,11 @@ absl::Status TensorMapRecipe::encode(const DeviceCode& code, const Frame& frame,
     strides[axis - 1] = frame.values[strideExprs_[axis - 1]];
     spanBytes += (sizes[axis] - 1) * strides[axis - 1];
   }
+  std::array<uint32_t, kMaxTensorMapRank> box = box_;
+  if (boxRowsExpr_ != -1) box[1] = static_cast<uint32_t>(frame.values[boxRowsExpr_]);
   const cu::Result result = code.driver().tensorMapEncodeTiled(
       &map, doublings<cu::TensorMapType>(elementBytes_, 2), rank_, std::bit_cast<void*>(address(frame)), sizes.data(),
-      strides.data(), box_.data(), kEveryElement.data(), cu::TensorMapInterleave::None, swizzle_, promotion_,
+      strides.data(), box.data(), kEveryElement.data(), cu::TensorMapInterleave::None, swizzle_, promotion_,
       cu::TensorMapFill::Zero);
   if (result != cu::Result::Success) {
     return inContext(failure(code.driver(), result, "cuTensorMapEncodeTiled"), "the tensor map with sizes [",

@@ -19,7 +19,7 @@ class TensorMapRecipe {
   absl::Status encode(const DeviceCode& code, const Frame& frame, cu::TensorMap& map) const;
 
  private:
-  int32_t addressExpr_;
+  int32_t addressExpr_, boxRowsExpr_;
   uint32_t rank_, elementBytes_;
   std::array<int32_t, kMaxTensorMapRank> sizeExprs_{}, strideExprs_{};
   std::array<uint32_t, kMaxTensorMapRank> box_{};

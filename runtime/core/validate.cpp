@@ -177,6 +177,7 @@ class KernelValidator {
                               (map.l2_promotion_bytes() == 0 || isPowerOfTwoIn(map.l2_promotion_bytes(), 64, 256)),
                           "a tensor map has an unknown element size, swizzle or promotion"));
     WARPSMITH_TRY(reference(map.address_expr()));
+    if (map.box_rows_expr() != -1) WARPSMITH_TRY(reference(map.box_rows_expr()));
     WARPSMITH_TRY(references(map.size_exprs()));
     return references(map.stride_exprs());
   }

@@ -16,14 +16,20 @@ Values tmaStrides(ProgramBuilder& host, const fuse::Port& port) {
   return strides;
 }
 
-Value encodeMap(ProgramBuilder& host, Value address, ValueRange sizes, ValueRange strides, tile::BufferType buffer,
+/// With 256 bytes, a row of the next stage comes into L2 with this one's, which the short ring of a large tile needs.
+/// But groups that stream their weights through a short k, and few tokens, are 2 to 3% slower that way.
+int64_t l2Promotion(const Problem& problem, const Plan& plan) {
+  const bool streams = problem.grouping && plan.multicast == Multicast::None && problem.k <= 2048;
+  return plan.tokens() >= 128 && plan.stages <= 4 && !streams ? 256 : 128;
+}
+
+Value encodeMap(const Context& c, Value address, ValueRange sizes, ValueRange strides, tile::BufferType buffer,
                 int64_t rows) {
-  // With 256 bytes, weights stream from memory 3% slower.
-  constexpr int64_t kL2Promotion = 128;
+  ProgramBuilder& host = c.host;
   SmallVector<int64_t> box = {buffer.panelColumns(), rows};
   box.resize(sizes.size(), 1);
   return host::TensorMapOp::create(host, host.getType<host::TensorMapType>(), address, sizes, strides, box,
-                                   buffer.elementBytes(), buffer.getSwizzle(), kL2Promotion);
+                                   buffer.elementBytes(), buffer.getSwizzle(), l2Promotion(c.problem, c.plan));
 }
 
 }  // namespace
@@ -59,16 +65,21 @@ Values Context::withPlanOf(const WorkItem& item, function_ref<Values(const Conte
 
 Value Context::rowCount() const { return b.convert(rowsOf(host, problem), b.getI32Type()); }
 
-Value Context::tensorMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows) const {
-  const std::string key = llvm::formatv("map {0} {1} {2} {3} {4} {5}", port.name.getValue(), columns,
-                                        buffer.panelColumns(), buffer.elementBytes(), buffer.getSwizzle(), rows);
-  return host.once(
-      key, [&] { return tensorMap(host.address(port), port.value, tmaStrides(host, port), columns, buffer, rows); });
+Value Context::tensorMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows,
+                         Value fewerRows) const {
+  const std::string key =
+      llvm::formatv("map {0} {1} {2} {3} {4} {5} {6} {7}", port.name.getValue(), columns, buffer.panelColumns(),
+                    buffer.elementBytes(), buffer.getSwizzle(), rows, fewerRows != nullptr, l2Promotion(problem, plan));
+  return host.once(key, [&] {
+    const Value map = tensorMap(host.address(port), port.value, tmaStrides(host, port), columns, buffer, rows);
+    if (fewerRows) map.getDefiningOp<host::TensorMapOp>().getBoxRowsMutable().assign(fewerRows);
+    return map;
+  });
 }
 
 Value Context::tensorMap(Value address, Value like, ValueRange strides, int64_t columns, tile::BufferType buffer,
                          int64_t rows) const {
-  return encodeMap(host, address, tmaSizes(host, like, columns), strides, buffer, rows);
+  return encodeMap(*this, address, tmaSizes(host, like, columns), strides, buffer, rows);
 }
 
 /// The rows get two axes of one stride. The inner is as long as a tile, and the outer slides it along the tensor until
@@ -84,7 +95,7 @@ std::pair<Value, Values> Context::raggedTile(const fuse::Port& port, int64_t col
   const Value address = host.sub(host.address(port), host.mul(rowStride, plan.tokens()));
   Values corner = {b.add(item.row, item.rows), b.sub(plan.tokens(), item.rows), item.column};
   if (fuse::rankOf(port.value) == 3) corner.insert(corner.begin(), item.group);
-  return {encodeMap(host, address, sizes, strides, buffer, buffer.rows()), corner};
+  return {encodeMap(*this, address, sizes, strides, buffer, buffer.rows()), corner};
 }
 
 }  // namespace warpsmith::matmul

@@ -62,7 +62,9 @@ struct Context {
     return rank == 3 ? Values{group, row, column} : Values{row, column};
   }
   /// Describes a port to TMA, in boxes of so many rows of one panel. A row has `columns` of the buffer's elements.
-  [[nodiscard]] Value tensorMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows) const;
+  /// `fewerRows` is the `box_rows` of host.tensor_map, which must follow from `rows` alone.
+  [[nodiscard]] Value tensorMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows,
+                                Value fewerRows = {}) const;
   [[nodiscard]] Value tensorMap(Value address, Value like, ValueRange strides, int64_t columns, tile::BufferType buffer,
                                 int64_t rows) const;
   /// A map through which TMA clips a tile where its group ends, and the corner of an item's tile in it.

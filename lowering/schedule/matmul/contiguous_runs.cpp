@@ -12,7 +12,8 @@ using tile::kLanes;
 constexpr int64_t kSegmentRows = 64;
 constexpr int64_t kRowsPerSearch = 256;
 
-/// A lane holds neighbouring ids, so the first load brings all their sectors into L1, however late ptxas puts the others.
+/// A lane holds neighbouring ids, so the first load brings all their sectors into L1, however late ptxas puts the
+/// others.
 tile::Layout runLayout(int64_t size) {
   if (size % kLanes != 0) return tile::laneLayout(size);
   return tile::Layout({{tile::Axis::Register, size / kLanes, 0}, {tile::Axis::Lane, kLanes, 0}});

@@ -262,6 +262,7 @@ class Planner {
       return refuse("stream_k needs the number of tiles first, so at most {0} groups, which are not contiguous",
                     kGroupsInBatch);
     Plan split = p;
+    split.isLastWave = true;
     split.splitK = blocks;
     split.steps = llvm::divideCeilSigned(problem_->k, p.tileK * blocks);
     p.lastWave = {split};

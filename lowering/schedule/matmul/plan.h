@@ -75,6 +75,8 @@ struct Plan {
   /// The weights are on the instruction's M side, and the tokens on its N side.
   bool swapped = false;
   bool pingpong = false;
+  /// It is the `lastWave` of another plan.
+  bool isLastWave = false;
   /// It tells the next stage which groups or columns are done, or starts on the groups that the stage before has done.
   bool reports = false, awaits = false;
   /// L2::evict_first for the weights. Unless it is set, that depends on the call's size.

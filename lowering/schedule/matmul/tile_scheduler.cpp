@@ -14,6 +14,8 @@ using tile::Axis;
 using tile::kLanes;
 
 constexpr int64_t kManyWaves = 16;
+/// A tile that starts at a multiple of so many rows can copy MN-major scales in bulk.
+constexpr int64_t kAlignedRows = kTmaAlignment / sizeof(float);
 constexpr std::array kItemFields = {&WorkItem::group, &WorkItem::row, &WorkItem::rows, &WorkItem::column,
                                     &WorkItem::together};
 
@@ -153,15 +155,12 @@ class TileScheduler {
     return {whole.group, b_->add(whole.first, skipped), b_->sub(whole.count, skipped)};
   }
 
-  /// TMA takes longer to fill a row with zeros than to load it. So the last tile moves back until it ends with the
-  /// tensor, and writes some rows a second time, with the same bits.
   RowRange denseRows(Value tile) {
     fuse::Builder& b = *b_;
-    const Problem& problem = c_->problem;
     const Value rows = c_->rowCount();
     Value first = b.mul(tile, c_->plan.tokens());
-    if (problem.tokens.isPlain() && !problem.updatesInPlace && c_->plan.narrower.empty() && c_->plan.lastWave.empty())
-      first = b.min(first, b.max(b.sub(rows, c_->plan.tokens()), 0));
+    if (movesLastTileBack(c_->problem, c_->plan))
+      first = b.min(first, b.bitAnd(b.max(b.sub(rows, c_->plan.tokens() - (kAlignedRows - 1)), 0), -kAlignedRows));
     return {b.i32(0), first, b.sub(rows, first)};
   }
 
@@ -363,6 +362,11 @@ RowRange rowsOfGroup(const Context& c, Value group) {
   if (c.problem.layout == GroupLayout::Masked) return {group, b.i32(0), clamped(loadGrouping(c, group, groups), 0)};
   const Value first = clamped(loadGrouping(c, group, groups), 0);
   return {group, first, b.sub(clamped(loadGrouping(c, b.add(group, 1), groups + 1), first), first)};
+}
+
+bool movesLastTileBack(const Problem& problem, const Plan& plan) {
+  return !problem.grouping && problem.tokens.isPlain() && !problem.updatesInPlace && plan.narrower.empty() &&
+         plan.lastWave.empty() && !plan.isLastWave;
 }
 
 Value mayTakeSeveralWaves(ProgramBuilder& host, const Problem& problem, const Plan& plan) {

@@ -11,6 +11,10 @@ Value countClusters(ProgramBuilder& host, const Problem& problem, const Plan& pl
 /// A host condition.
 Value mayTakeSeveralWaves(ProgramBuilder& host, const Problem& problem, const Plan& plan);
 
+/// TMA takes longer to fill a row with zeros than to load it. So the last tile of a dense product moves back until it
+/// ends with the tensor, and writes some rows a second time, with the same bits.
+bool movesLastTileBack(const Problem& problem, const Plan& plan);
+
 /// The tile scheduler's role. If `onlyIf` is given, it queues nothing unless that holds. `afterLastTile` runs
 /// when the last tile is in the queue, if there is one.
 void scheduleTiles(const Context& context, function_ref<Value(const Context&)> onlyIf,

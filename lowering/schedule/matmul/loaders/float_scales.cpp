@@ -77,8 +77,16 @@ Loader::Fill copyInBulk(const Context& c, const WorkItem& item, const Loader::Fi
   const Value fault = host.bitOr(host.bitAnd(columnBytes, kTmaAlignment - 1),
                                  host.sub(host.strideBytes(port, last - 1), sizeof(float)));
   const Value isAligned = b.equal(b.bitOr(b.bitAnd(firstColumn, kTmaAlignment - 1), fault), 0);
-  // Rows beyond the group are not stored, so they may have any scales.
-  const Value canCopy = b.both(isAligned, b.lessEqual(item.row, b.sub(c.rowCount(), c.plan.tokens())));
+  // Rows beyond the group are not stored, so they may have any scales: those of the next column, if there is one.
+  const Value excess = b.sub(item.row, b.sub(c.rowCount(), c.plan.tokens()));
+  const Value columnRows =
+      host.convert(host.min(host.max(host.div(columnBytes, sizeof(float)), 0), c.plan.tokens()), b.getI32Type());
+  const int64_t lastColumnK = (c.problem.k - 1) / c.problem.tokens.blockK * c.problem.tokens.blockK;
+  const Value isWhole = b.both(isAligned, b.lessEqual(excess, 0));
+  const Value endK = b.select(b.both(isAligned, b.lessEqual(excess, columnRows)),
+                              b.select(isWhole, b.i32(c.problem.k), lastColumnK), 0);
+  // The MMAs of a large tile feel even one comparison a stage, and cp.async less. A split may have stages beyond k.
+  const bool isUniform = c.plan.tileM * c.plan.tileN > 128 * 128 && c.plan.splitK == 1;
   return [=, &c, &b](Value k, const Stage& stage) {
     if (!stage.tokenScales) return otherwise(k, stage);
     const auto copy = [&] {
@@ -88,9 +96,7 @@ Loader::Fill copyInBulk(const Context& c, const WorkItem& item, const Loader::Fi
       rest.tokenScales = {};
       otherwise(k, rest);
     };
-    // The last block of a split may have whole stages beyond k.
-    const bool overruns = (c.plan.steps * c.plan.splitK - 1) * c.plan.tileK >= c.problem.k;
-    emitIf(b, b.both(canCopy, overruns ? b.less(k, c.problem.k) : Value()), copy, [&] { otherwise(k, stage); });
+    emitIf(b, isUniform ? isWhole : b.less(k, endK), copy, [&] { otherwise(k, stage); });
   };
 }
 

@@ -58,7 +58,9 @@ const Loader& tmaTokens();
 void prefetchWeights(const Context& context, Value group, Value column);
 /// Starts the TMA load of a stage's tokens from `map`, which has a box of `tokenBoxRows`.
 tile::TmaLoadOp loadTokens(const Context& context, const WorkItem& item, Value map, Value k, Value buffer);
-/// The rows of the smaller boxes that load a tile which is not full, or 0.
+/// Whether the box of a dense product with less than a tile of tokens has just their rows.
+bool hasExactTokenBox(const Problem& problem, const Plan& plan);
+/// A tile that is not full loads a multiple of so many rows, or all of them if that is 0.
 int64_t tokenPartRows(const Problem& problem, const Plan& plan);
 inline int64_t tokenBoxRows(const Plan& plan) { return plan.tokens() / (plan.multicast == Multicast::Tokens ? 2 : 1); }
 

@@ -1,5 +1,6 @@
 // Codes that lie in memory as a stage holds them: one TMA load for each buffer.
 #include "lowering/schedule/matmul/loaders/loader.h"
+#include "lowering/schedule/matmul/tile_scheduler.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -52,10 +53,24 @@ class TmaWeights : public Loader {
   }
 };
 
+/// TMA takes longer to fill a row with zeros than to load it, so a box has no more rows than the tensor.
+void loadExactly(const Context& c, const WorkItem& item, Value k, Value buffer) {
+  ProgramBuilder& host = c.host;
+  const int64_t tile = c.plan.tokens();
+  const Value rows = host.once("box rows " + Twine(tile), [&] {
+    const Value isHeeded = host.notEqual(host::HasBoxRowsOp::create(host, host.getI64Type()), 0);
+    return host.select(isHeeded, host.min(host.max(rowsOf(host, c.problem), 1), tile), tile);
+  });
+  const Value map = c.tensorMap(*c.problem.tokens.codes, stagedColumns(c.plan, c.plan.tokenSide(), c.problem.k),
+                                cast<tile::BufferType>(buffer.getType()), tile, rows);
+  loadTokens(c, item, map, k, buffer).getCountMutable().assign(host.convert(rows, host.getI32Type()));
+}
+
 class TmaTokens : public Loader {
  public:
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     return [&c, item](Value k, const Stage& stage) {
+      if (hasExactTokenBox(c.problem, c.plan)) return loadExactly(c, item, k, stage.tokens);
       const Value map = mapOf(c, c.problem.tokens, c.plan.tokenSide(), stage.tokens, tokenBoxRows(c.plan));
       tile::TmaLoadOp load = loadTokens(c, item, map, k, stage.tokens);
       const int64_t rows = tokenPartRows(c.problem, c.plan);
@@ -69,7 +84,12 @@ class TmaTokens : public Loader {
 
 }  // namespace
 
+bool hasExactTokenBox(const Problem& problem, const Plan& plan) {
+  return movesLastTileBack(problem, plan) && plan.multicast != Multicast::Tokens;
+}
+
 int64_t tokenPartRows(const Problem& problem, const Plan& plan) {
+  if (hasExactTokenBox(problem, plan)) return 1;
   // Unless routing sizes the groups, a large tile is taken only where there are rows to fill it.
   const bool isRouted = problem.layout == GroupLayout::Offsets || problem.layout == GroupLayout::Masked;
   if (plan.multicast == Multicast::Tokens || (!isRouted && plan.tileM * plan.tileN > 128 * 128)) return 0;

@@ -27,10 +27,14 @@ struct Tuning {
     const bool isExtreme = problem.hasExtremeScales();
     inFlight = plan.inFlight;
     readsScalesFirst = sums <= 2 && !scalesEachColumn(problem, plan);
-    defers = readsScalesFirst && sums == 1 && plan.passN > 128 && !isExtreme;
+    const bool isOneWideSum = sums == 1 && plan.passN > 128;
+    // Deferring promotes a zero before the first stage, which a short k with a short epilogue does not win back.
+    const bool isLongPair =
+        plan.passes() == 2 && plan.passN == 128 && inFlight == 1 && (plan.steps >= 32 || plan.bands > 1);
+    defers = readsScalesFirst && !isExtreme && (isOneWideSum || isLongPair);
     multipliesScalesFirst = isExtreme && !plan.swapped && plan.passes() == 1 && plan.passN <= 32 &&
                             plan.blocksPerSm <= 2 && plan.threads() <= 256;
-    loop.probes = !defers;
+    loop.probes = !defers || isLongPair;
     loop.peels = readsScalesFirst && !isExtreme && plan.tileM * plan.tileN >= kLargeTile;
   }
 
@@ -38,8 +42,8 @@ struct Tuning {
   int64_t depth, inFlight = 1;
   /// Wide sums keep shared memory busy, so a few scales are read once and first. Many hide behind their sums.
   bool readsScalesFirst = false;
-  /// A stage's one sum is promoted once the next stage has arrived, which hides the work of starting the next sum. The
-  /// loop then carries the total, that sum and its scales.
+  /// A stage's last sum is promoted once the next stage has arrived, which hides the work of starting the next sum. The
+  /// loop then carries the totals, that sum and its scales.
   bool defers = false;
   /// The products of the scales are made before it is known whether they are extreme, which takes many registers.
   bool multipliesScalesFirst = false;
@@ -126,7 +130,8 @@ void promote(fuse::Builder& b, ArrayRef<Term> terms, Value isExtreme, MutableArr
 }
 
 Value promoteDeferred(const Context& c, ValueRange tiles) {
-  return tile::PinOp::create(c.b, passType(c), c.b.fma(tiles[1], tiles[2], tiles[0]));
+  const ValueRange last = tiles.drop_front(c.plan.passes() - 1);
+  return tile::PinOp::create(c.b, passType(c), c.b.fma(last[1], last[2], last[0]));
 }
 
 void promoteStep(const Context& c, const Stage& stage, Value scaleColumn, MutableArrayRef<Value> totals,
@@ -135,7 +140,7 @@ void promoteStep(const Context& c, const Stage& stage, Value scaleColumn, Mutabl
   const Tuning tuning(c.problem, c.plan);
   const tile::MmaAtom atom = c.plan.atom;
   StageMma mma(c, stage, /*appliesScales=*/false);
-  if (tuning.defers) totals[0] = promoteDeferred(c, totals);
+  if (tuning.defers) totals[c.plan.passes() - 1] = promoteDeferred(c, totals);
   SmallVector<Term> all;
   for (int64_t k = 0; k < c.plan.tileK; k += tuning.depth)
     for (const size_t pass : mma.passOrder()) all.push_back({pass, k});
@@ -151,8 +156,8 @@ void promoteStep(const Context& c, const Stage& stage, Value scaleColumn, Mutabl
       for (Term& term : terms) term.scales = tile::PinOp::create(b, passType(c), scalesOf(b, term));
     for (Term& term : llvm::reverse(terms)) term.sum = atom.wait(b, term.sum);
     if (terms.end() == all.end() && atom.isAsync()) release();
-    if (tuning.defers)
-      llvm::copy(Values{terms[0].sum, scalesOf(b, terms[0])}, totals.begin() + 1);
+    if (tuning.defers && terms.end() == all.end())
+      llvm::copy(Values{terms[0].sum, scalesOf(b, terms[0])}, totals.end() - 2);
     else
       promote(b, terms, isExtreme, totals);
   }
@@ -162,18 +167,20 @@ void promoteStep(const Context& c, const Stage& stage, Value scaleColumn, Mutabl
 /// `tileScales` stand in for the stages' weight scales.
 Values sumStages(const Context& c, Value cursor, ValueRange tileScales = {}) {
   Tuning tuning(c.problem, c.plan);
-  tuning.loop.tiles = tuning.defers ? 3 : c.plan.passes();
-  const Values state =
-      drainStages(c, cursor, tuning.loop,
-                  [&](Value step, Stage stage, MutableArrayRef<Value> totals, function_ref<void()> release) {
-                    Value column;
-                    if (!tileScales.empty()) {
-                      stage.weightScales = tileScales;
-                      column = c.b.mul(step, ScaleGrid::ofWeights(c.problem, c.plan).shape[1]);
-                    }
-                    promoteStep(c, stage, column, totals, release);
-                  });
-  return tuning.defers ? Values{promoteDeferred(c, state), state.back()} : state;
+  tuning.loop.tiles = c.plan.passes() + (tuning.defers ? 2 : 0);
+  Values state = drainStages(c, cursor, tuning.loop,
+                             [&](Value step, Stage stage, MutableArrayRef<Value> totals, function_ref<void()> release) {
+                               Value column;
+                               if (!tileScales.empty()) {
+                                 stage.weightScales = tileScales;
+                                 column = c.b.mul(step, ScaleGrid::ofWeights(c.problem, c.plan).shape[1]);
+                               }
+                               promoteStep(c, stage, column, totals, release);
+                             });
+  if (!tuning.defers) return state;
+  state[c.plan.passes() - 1] = promoteDeferred(c, state);
+  state.erase(state.end() - 3, state.end() - 1);
+  return state;
 }
 
 class Promoted : public Mainloop {
@@ -200,7 +207,7 @@ class Promoted : public Mainloop {
 
   [[nodiscard]] SmallVector<int64_t, 2> wantedStages(const Problem& problem, const Plan& plan) const override {
     // A long tile stores seldom, and with one wide pass it uses a stage up quickly.
-    if (Tuning(problem, plan).defers && plan.warpgroups > 1 && plan.steps > 32) return {5, 3};
+    if (Tuning(problem, plan).defers && plan.warpgroups > 1 && plan.steps > 32) return {plan.passes() == 1 ? 5 : 4, 3};
     return {plan.atom.isAsync() ? 3 : 4};
   }
 

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kAnyRows = std::numeric_limits<int64_t>::max();
 /// With more than this on its way to each multiprocessor, a short product's first stages arrive later.
-constexpr int64_t kBytesInFlight = 104 << 10;
+constexpr int64_t kBytesInFlight = 110 << 10;
 
 Choices swapped(int64_t weights, int64_t tokens) { return {{"swap_ab", 1}, {"tile_m", weights}, {"tile_n", tokens}}; }
 Choices unswapped(int64_t tokens, int64_t weights) { return {{"swap_ab", 0}, {"tile_m", tokens}, {"tile_n", weights}}; }
@@ -65,9 +65,11 @@ class Candidates {
   [[nodiscard]] Choices deep() const { return {{"tile_k", deepK()}, {"in_flight", 2}}; }
   /// One producer issues its loads in order. Others are needed only where it does more than start copies.
   [[nodiscard]] Choices fewProducers() const {
-    const bool onlyCopies = problem_->tokens.isPlain() && problem_->weights.isPlain() &&
-                            problem_->tokens.scaleType().isF32() && problem_->weights.scaleType().isF32();
-    return onlyCopies ? Choices{{"loaders", problem_->hasConstantWeights() ? 2 : 1}} : Choices();
+    return onlyCopies() ? Choices{{"loaders", problem_->hasConstantWeights() ? 2 : 1}} : Choices();
+  }
+  [[nodiscard]] bool onlyCopies() const {
+    return problem_->tokens.isPlain() && problem_->weights.isPlain() && problem_->tokens.scaleType().isF32() &&
+           problem_->weights.scaleType().isF32();
   }
 
   /// Few tokens: the weights stream through the instruction's M side.
@@ -76,10 +78,14 @@ class Candidates {
       for (const int64_t tokens : {8, 16, 24, 32, 48}) {
         const int64_t tileK = weights == 64 ? deepK() : 128;
         Choices choices = swapped(weights, tokens).over({{"tile_k", tileK}}).over(fewProducers());
+        // The narrowest leave room for a block of the next launch, which PDL then starts at once.
+        const int64_t stageRows = weights + (tokens <= 24 ? tokens : 0);
+        const int64_t splitSums = tokens <= 24 ? tokens * weights * 4 : 0;
         if (!problem_->hasConstantWeights())
-          choices["stages"] = std::max<int64_t>(kBytesInFlight / (weights * tileK), 4);
-        addSplits(choices, tokens - 15, tokens == 8 ? 16 : 3 * tokens, /*mayShare=*/false);
-        addStreamK(choices, tokens - 15, tokens == 8 ? 16 : 3 * tokens);
+          choices["stages"] = std::max<int64_t>((kBytesInFlight - splitSums) / (stageRows * tileK), 4);
+        const int64_t mostRows = tokens == 8 ? 16 : std::min<int64_t>(3 * tokens, 64);
+        addSplits(choices, tokens - 15, mostRows, /*mayShare=*/false);
+        addStreamK(choices, tokens - 15, mostRows);
         if (tokens <= 32)
           add(swapped(weights, tokens).over({{"tile_k", tileK}, {"blocks_per_sm", 2}}), tokens - 15, tokens);
       }
@@ -90,8 +96,6 @@ class Candidates {
       const Choices tile = unswapped(64, weights);
       add(tile.over(fewProducers()), 17, 1024);
       if (weights <= 112) add(tile.over(deep()).over(fewProducers()), 17, 1024);
-      // A tile that is not full comes in several boxes.
-      if (weights <= 48) add(tile.over(deep()).over({{"loaders", 2}}), 17, 48);
       if (llvm::is_contained({48, 64, 128}, weights)) add(tile.over({{"blocks_per_sm", 2}}), 17, 2048);
       if (llvm::is_contained({32, 64, 96, 128}, weights))
         add(tile.over({{"split_k", 2}}).over(fewProducers()), 33, 256);
@@ -103,7 +107,7 @@ class Candidates {
       // Over a long k, multicast saves enough power to raise the clock; and one producer falls behind.
       const bool isLong = problem_->k > 3072;
       const bool mayPair = weights >= 192 && weights % 64 == 0 && problem_->k > 1024;
-      add(tile, 65, mayPair && isLong ? 2047 : kAnyRows);
+      add(tile, 65, !mayPair ? kAnyRows : isLong ? 2047 : 4095);
       if (mayPair) add(tile.over({{"multicast_b", 1}}), 1024, kAnyRows);
       if (weights <= 128 && !isLong) add(tile.over(fewProducers()), 65, 1024);
       if (weights <= 64 && isLong) add(tile.over(deep()), 65, 1024);
@@ -155,7 +159,9 @@ class Candidates {
       if ((problem_->layout != GroupLayout::Offsets || problem_->groups <= 8) &&
           weights < std::max<int64_t>(narrowest_ + 1, 256)) {
         addSplits(unswapped(64, weights), 33, 128, /*mayShare=*/weights <= 128 && problem_->k <= 2048);
-        if (weights == 64 || weights == 96) add(unswapped(64, weights).over(deep()).over(fewProducers()), 33, 128);
+        // Scales that pass through registers hold a deep stage up for too long.
+        if ((weights == 64 || weights == 96) && onlyCopies())
+          add(unswapped(64, weights).over(deep()).over(fewProducers()), 33, 128);
       }
       // Blocks that share weights drift apart over a long k, and then each reads them from memory.
       const bool pairs = weights > 128 && problem_->k > (problem_->layout == GroupLayout::Contiguous ? 1024 : 2048);
