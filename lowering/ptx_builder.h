@@ -58,6 +58,9 @@ class PtxBuilder : public fuse::Builder {
   /// The name of the global that `sharedMemory` refers to.
   static constexpr StringLiteral kSharedSymbol = "shared";
   static constexpr unsigned kSharedSpace = 3;
+
+ private:
+  DenseSet<Block*> keptBranches_;
 };
 
 }  // namespace warpsmith

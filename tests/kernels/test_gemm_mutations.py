@@ -18,7 +18,7 @@ KERNELS = {
     "split": (gemm(64, 1024, schedule=TILE | {"split_k": 2}), "sm_90a"),
     "sm120": (gemm(64, 1024, MX, schedule=TILE), "sm_120a"),
 }
-EXPECTED_BYTES = rb"(mov\.b32\s+%r\d+,) 9216;"
+EXPECTED_BYTES = rb"(add\.s32\s+%r\d+, %r\d+,) 8192;"
 PROXY_FENCE = rb"fence\.proxy\.async\.shared::cta;"
 LOAD_IN_FLIGHT = r"is written by the async proxy while a load of it by warp \d may be in flight"
 EARLY_READ = "is read while an asynchronous copy into it is in flight"
@@ -37,8 +37,8 @@ MUTATIONS = {
     "no fence before a release": ("sm120", PROXY_FENCE, b"", LOAD_IN_FLIGHT),
     "no fence after mbarrier.init": ("split", rb"fence\.mbarrier_init\S*;", b"", "no fence.mbarrier_init"),
     "wrong phase": ("fp8", rb"(mbarrier\.try_wait\.parity\S* done, \[[^\]]+\],) %r\d+", rb"\1 0", "deadlock"),
-    "too many bytes": ("whole", EXPECTED_BYTES, rb"\1 9232;", "(?s)deadlock.* and 16 bytes"),
-    "too few bytes": ("whole", EXPECTED_BYTES, rb"\1 1024;", EARLY_READ),
+    "too many bytes": ("whole", EXPECTED_BYTES, rb"\1 8208;", "(?s)deadlock.* and 16 bytes"),
+    "too few bytes": ("whole", EXPECTED_BYTES, rb"\1 0;", EARLY_READ),
 }
 
 

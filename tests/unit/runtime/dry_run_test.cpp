@@ -40,5 +40,15 @@ TEST(Features, OnlyARuntimeThatLacksOneRefusesTheCall) {
   EXPECT_REFUSED(planWith(static_cast<fb::Feature>(200)), "it does not hold");
 }
 
+TEST(Features, AConstantTellsWhetherTheRuntimeHasOne) {
+  const auto planWith = [](int32_t feature) {
+    fb::BundleT source = sampleBundle();
+    addPrecondition(*source.kernels.front(), addExpr(*source.kernels.front(), fb::ExprOp::Constant, feature));
+    return (*Bundle::fromBytes(fileOf(source)))->kernels().front().plan(axpyCall(3, {kDLCPU, 0}), {});
+  };
+  EXPECT_OK(planWith(static_cast<int32_t>(fb::Feature::BoxRows)));
+  EXPECT_REFUSED(planWith(200), "it does not hold");
+}
+
 }  // namespace
 }  // namespace warpsmith

@@ -207,7 +207,9 @@ class Promoted : public Mainloop {
 
   [[nodiscard]] SmallVector<int64_t, 2> wantedStages(const Problem& problem, const Plan& plan) const override {
     // A long tile stores seldom, and with one wide pass it uses a stage up quickly.
-    if (Tuning(problem, plan).defers && plan.warpgroups > 1 && plan.steps > 32) return {plan.passes() == 1 ? 5 : 4, 3};
+    const bool isOnePass = plan.passes() == 1;
+    const bool isLong = plan.steps >= (isOnePass && plan.multicast != Multicast::None ? 24 : 32);
+    if (Tuning(problem, plan).defers && plan.warpgroups > 1 && isLong) return {isOnePass ? 5 : 4, 3};
     return {plan.atom.isAsync() ? 3 : 4};
   }
 

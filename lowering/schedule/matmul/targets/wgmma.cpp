@@ -78,12 +78,14 @@ class Candidates {
       for (const int64_t tokens : {8, 16, 24, 32, 48}) {
         const int64_t tileK = weights == 64 ? deepK() : 128;
         Choices choices = swapped(weights, tokens).over({{"tile_k", tileK}}).over(fewProducers());
-        // The narrowest leave room for a block of the next launch, which PDL then starts at once.
-        const int64_t stageRows = weights + (tokens <= 24 ? tokens : 0);
-        const int64_t splitSums = tokens <= 24 ? tokens * weights * 4 : 0;
+        // The narrowest leave room for a block of the next launch, which PDL then starts at once. For 24 tokens that
+        // takes a stage which a long k misses.
+        const bool leavesRoom = tokens <= 16 || (tokens <= 24 && problem_->k <= 4096);
+        const int64_t stageRows = weights + (leavesRoom ? tokens : 0);
+        const int64_t splitSums = leavesRoom ? tokens * weights * 4 : 0;
         if (!problem_->hasConstantWeights())
           choices["stages"] = std::max<int64_t>((kBytesInFlight - splitSums) / (stageRows * tileK), 4);
-        const int64_t mostRows = tokens == 8 ? 16 : std::min<int64_t>(3 * tokens, 64);
+        const int64_t mostRows = tokens == 8 ? 8 : std::min<int64_t>(3 * tokens, 64);
         addSplits(choices, tokens - 15, mostRows, /*mayShare=*/false);
         addStreamK(choices, tokens - 15, mostRows);
         if (tokens <= 32)
