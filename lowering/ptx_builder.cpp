@@ -121,7 +121,8 @@ Value PtxBuilder::shuffleFrom(Value value, Value lane) { return shuffle(*this, v
 Value PtxBuilder::warpReduce(StringRef operation, Value value) {
   // When ptxas 13.0 turns a short uniform branch into predicated code, it can give a REDUX another branch's predicate.
   // A pmevent keeps the branch, and at the start of a block it holds nothing back.
-  if (Block* block = getInsertionBlock(); isa<scf::IfOp>(block->getParentOp()) && keptBranches_.insert(block).second) {
+  if (Block* block = getInsertionBlock();
+      isa_and_present<scf::IfOp>(block->getParentOp()) && keptBranches_.insert(block).second) {
     const InsertionGuard guard(*this);
     setInsertionPointToStart(block);
     ptx("pmevent 0;", {}, {}, Effects::Ordered);
