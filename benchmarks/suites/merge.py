@@ -77,7 +77,7 @@ SUITE = Suite(
     "`merge_states` on T cold rows of N states, with 32 heads of 128 bf16 values. `mixed` has 8 rows of 300 "
     "states among rows of 1 or 2. `rarely_split` has 64 rows of 8 states among rows of 1. `write_through` is the same "
     "batch in the mode that leaves the rows of 1 alone, so its floor moves only the 64. Where `flashinfer` has no "
-    "†, its kernels were timed in the same run, from the same commit as the recorded ones.",
+    "†, its kernels were timed in the same run.",
     [
         *(case(f"pair/t{t}", "pair", [2] * t) for t in TOKENS),
         *(case(f"{form}/t{t}_n{n}", form, [n] * t) for form in ("stacked", "ragged") for t, n in SHAPES),

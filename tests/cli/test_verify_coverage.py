@@ -156,3 +156,13 @@ def test_indices_suit_the_op_that_reads_them(tmp_path):
     )[4]["places"]
     assert len(set(places[places >= 0])) == (places >= 0).sum() > 0.8 * places.size
     assert 2 * len(places) < places.max() < 3 * len(places)
+
+
+def test_no_case_switches_off_all_rows(tmp_path):
+    bundle = build(tmp_path, MERGE | {"form": "stacked"})
+    for seed in range(4):
+        warpsmith("verify", bundle, "--seed", seed, "--save", tmp_path / str(seed))
+    cases = [load_file(path) for path in tmp_path.glob("*/*.inputs.safetensors")]
+    counts = [case["valid_rows"][0] for case in cases if "valid_rows" in case]
+    assert counts
+    assert min(counts) > 0
