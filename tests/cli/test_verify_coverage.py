@@ -159,7 +159,7 @@ def test_indices_suit_the_op_that_reads_them(tmp_path):
 
 
 def test_no_case_switches_off_all_rows(tmp_path):
-    bundle = build(tmp_path, MERGE | {"form": "stacked", "dtype": "f32"})
+    bundle = build(tmp_path, MERGE | {"form": "ragged", "dtype": "f32"})
     for seed in range(4):
         warpsmith("verify", bundle, "--seed", seed, "--save", tmp_path / str(seed))
     cases = [load_file(path) for path in tmp_path.glob("*/*.inputs.safetensors")]
