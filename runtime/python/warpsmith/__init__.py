@@ -13,6 +13,7 @@ from warpsmith._errors import (
     NoGpuError,
     PicklingError,
 )
+from warpsmith._int4 import from_awq, from_gptq
 from warpsmith._kernel import Argument, Kernel, Launch, Plan, Variant
 from warpsmith._lookup import find, supports
 from warpsmith._native import VERSION
@@ -39,6 +40,8 @@ __all__ = [
     "Workspace",
     "compile",
     "find",
+    "from_awq",
+    "from_gptq",
     "load",
     "prepack",
     "supports",
