@@ -4,6 +4,7 @@ warpsmith_use_mlir(warpsmith_dialects)
 
 warpsmith_tablegen(warpsmith_dialects fuse/base.td dialect-decls dialect-defs enum-decls enum-defs)
 warpsmith_tablegen(warpsmith_dialects fuse/interfaces.td op-interface-decls op-interface-defs)
+warpsmith_tablegen(warpsmith_dialects fuse/product.td op-interface-decls op-interface-defs)
 warpsmith_tablegen(warpsmith_dialects fuse/ops.td op-decls op-defs)
 warpsmith_tablegen(warpsmith_dialects host/ops.td dialect-decls dialect-defs enum-decls enum-defs op-decls op-defs
                    typedef-decls typedef-defs)

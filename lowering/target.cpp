@@ -5,10 +5,12 @@
 
 namespace warpsmith {
 
+void addMmaSyncRules(ThreadEmitter& emitter);
 void addWarpMmaRules(ThreadEmitter& emitter);
 void addWgmmaRules(ThreadEmitter& emitter);
 
 namespace matmul {
+const InstructionPlanner& mmaSyncPlanner();
 const InstructionPlanner& warpMmaPlanner();
 const InstructionPlanner& wgmmaPlanner();
 }  // namespace matmul
@@ -18,16 +20,20 @@ namespace {
 constexpr auto kInstructions = std::to_array<MmaInstruction>({
     {"wgmma", addWgmmaRules, matmul::wgmmaPlanner},
     {"warp_mma", addWarpMmaRules, matmul::warpMmaPlanner},
+    {"mma_sync", addMmaSyncRules, matmul::mmaSyncPlanner},
 });
 
+constexpr std::array<StringRef, 1> kAmpereAtoms = {"mma_sync"};
 constexpr std::array<StringRef, 1> kHopperAtoms = {"wgmma"};
-constexpr std::array<StringRef, 1> kSm120Atoms = {"warp_mma"};
+constexpr std::array<StringRef, 2> kSm120Atoms = {"warp_mma", "mma_sync"};
 
 constexpr std::array kCpAsync = {CopyEngine::CpAsync};
 constexpr std::array kTma = {CopyEngine::CpAsync, CopyEngine::Tma};
 constexpr std::array kTmaMulticast = {CopyEngine::CpAsync, CopyEngine::Tma, CopyEngine::TmaMulticast};
 
 constexpr Card kA100 = {108};
+constexpr Card kA10 = {72};
+constexpr Card kOrin = {16};
 constexpr Card kL40S = {142};
 constexpr Card kB200 = {148};
 constexpr Card kRtx5090 = {170};
@@ -39,8 +45,10 @@ ArrayRef<MmaInstruction> MmaInstruction::all() { return kInstructions; }
 
 ArrayRef<Target> Target::all() {
   static const auto kTargets = std::to_array<Target>({
-      {"sm_80", 80, 166912, {}, kCpAsync, kA100},
-      {"sm_89", 89, 101376, {}, kCpAsync, kL40S},
+      {"sm_80", 80, 166912, kAmpereAtoms, kCpAsync, kA100},
+      {"sm_86", 86, 101376, kAmpereAtoms, kCpAsync, kA10},
+      {"sm_87", 87, 166912, kAmpereAtoms, kCpAsync, kOrin},
+      {"sm_89", 89, 101376, kAmpereAtoms, kCpAsync, kL40S},
       {"sm_90a", 90, 232448, kHopperAtoms, kTmaMulticast, h200()},
       {"sm_100a", 100, 232448, {}, kTmaMulticast, kB200},
       {"sm_120a", 120, 101376, kSm120Atoms, kTma, kRtx5090},

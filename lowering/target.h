@@ -45,6 +45,8 @@ struct Target {
   [[nodiscard]] bool has(CopyEngine engine) const { return llvm::is_contained(copyEngines, engine); }
   [[nodiscard]] bool hasFp8Conversions() const { return sm >= 89; }
   [[nodiscard]] bool hasFp4AndFp6Conversions() const { return sm >= 100; }
+  /// And with them elect.sync, setmaxnreg and mbarrier.try_wait.
+  [[nodiscard]] bool hasClusters() const { return sm >= 90; }
   [[nodiscard]] bool hasDependentLaunch() const { return sm >= 90; }
   /// A tensor map may start before its tensor. Blackwell's TMA may touch more of a map than its boxes.
   [[nodiscard]] bool hasRaggedTensorMaps() const { return sm == 90; }

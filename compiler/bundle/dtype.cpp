@@ -7,6 +7,7 @@ namespace warpsmith {
 
 fb::DType dtypeOf(Type element, bool isUnsigned) {
   if (isUnsigned && isa<Float8E4M3FNType>(element)) return fb::DType::UE4M3;
+  if (element.isInteger(4)) return fb::DType::U8;
   for (const fb::DType dtype : fb::EnumValuesDType()) {
     if (typeNamed(dtypeName(dtype), element.getContext()) == element) return dtype;
   }

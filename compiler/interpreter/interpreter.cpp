@@ -39,8 +39,7 @@ LogicalResult interpret(fuse::KernelOp kernel, MutableArrayRef<Evaluation> ranks
       return op.emitOpError("is unknown to the reference interpreter");
     }
     for (const Value operand : op.getOperands()) {
-      if (auto matmul = operand.getDefiningOp<fuse::ScaledMatmulOp>(); matmul && operand == matmul.getGroups())
-        continue;
+      if (auto matmul = operand.getDefiningOp<fuse::ProductOp>(); matmul && operand == matmul.getGroups()) continue;
       if (llvm::none_of(operand.getUsers(), [&](Operation* user) { return op.isBeforeInBlock(user); }))
         for (Evaluation& values : ranks) values.forget(operand);
     }

@@ -1,4 +1,4 @@
-// fuse.scaled_matmul. Rows that are in no group have no product, and no output is written there.
+// fuse.matmul and fuse.scaled_matmul. Rows that are in no group have no product, and no output is written there.
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/interpreter/numeric/product.h"
 
@@ -31,8 +31,8 @@ std::vector<int64_t> groupsOfRows(GroupLayout layout, const Tensor& grouping, in
 }
 
 /// The product that decides which rows a kernel writes. The outputs of a chain have rows of their own.
-fuse::ScaledMatmulOp productOf(fuse::KernelOp kernel) {
-  auto products = kernel.getOps<fuse::ScaledMatmulOp>();
+fuse::ProductOp productOf(fuse::KernelOp kernel) {
+  auto products = kernel.getOps<fuse::ProductOp>();
   return products.empty() || !kernel.getOps<fuse::StageOp>().empty() ? nullptr : *products.begin();
 }
 
@@ -46,7 +46,7 @@ void fillRowsWithoutGroup(const Tensor& groups, Tensor& rows, const Number& fill
 }  // namespace
 
 void skipRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values) {
-  fuse::ScaledMatmulOp product = productOf(kernel);
+  fuse::ProductOp product = productOf(kernel);
   for (const Value output : kernel.getBody()->getTerminator()->getOperands())
     if (product && !output.getDefiningOp<fuse::ScatterOp>())
       fillRowsWithoutGroup(values[product.getGroups()], values[output], Number::unwritten());
@@ -54,14 +54,14 @@ void skipRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values) {
 
 Tensor placesOfRowsInGroups(fuse::ScatterOp scatter, Evaluation& values) {
   Tensor places = values[scatter.getPlaces()];
-  if (fuse::ScaledMatmulOp product = productOf(scatter->getParentOfType<fuse::KernelOp>());
+  if (fuse::ProductOp product = productOf(scatter->getParentOfType<fuse::KernelOp>());
       product && product->isBeforeInBlock(scatter))
     fillRowsWithoutGroup(values[product.getGroups()], places, Number::ofInteger(-1));
   return places;
 }
 
 bool evaluateMatmulOp(Operation* op, Evaluation& values) {
-  auto matmul = dyn_cast<fuse::ScaledMatmulOp>(op);
+  auto matmul = dyn_cast<fuse::ProductOp>(op);
   if (!matmul) return false;
   Tensor groups(formatOf(matmul.getGroups().getType()), values.shapeOf(matmul.getGroups()));
   const Shape shape = values.shapeOf(matmul.getProduct());
@@ -72,10 +72,13 @@ bool evaluateMatmulOp(Operation* op, Evaluation& values) {
           : std::vector<int64_t>(rows, 0);
   for (auto [element, group] : llvm::zip(groups.elements, ofRows)) element = Number::ofInteger(group, group >= 0);
 
-  const int64_t matrixRows = shape.back() / static_cast<int64_t>(matmul.getBStacked());
-  const ScaledRows a = {&values[matmul.getA()], &values[matmul.getAScale()], rows, 1, matmul.getABlockAttr().getInt()};
-  const ScaledRows b = {&values[matmul.getB()], &values[matmul.getBScale()], matrixRows, matmul.getBBlock()[0],
-                        matmul.getBBlock()[1]};
+  ScaledRows a = {.codes = &values[matmul.getA()], .matrixRows = rows};
+  ScaledRows b = {.codes = &values[matmul.getB()], .matrixRows = shape.back()};
+  if (auto scaled = dyn_cast<fuse::ScaledMatmulOp>(op)) {
+    a = {a.codes, &values[scaled.getAScale()], rows, 1, scaled.getABlockAttr().getInt()};
+    b = {b.codes, &values[scaled.getBScale()], shape.back() / static_cast<int64_t>(scaled.getBStacked()),
+         scaled.getBBlock()[0], scaled.getBBlock()[1]};
+  }
   values.define(matmul.getProduct(), scaledProduct(a, b, ofRows, shape));
   values.define(matmul.getGroups(), std::move(groups));
   return true;

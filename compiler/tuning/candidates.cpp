@@ -23,7 +23,7 @@ FailureOr<Json> evenFill(const fuse::Port& port, const reference::Sizes& sizes) 
   const auto count = static_cast<double>(ShapedType::isDynamic(known) ? sizes.at(port.sizeName(last).symbol) : known);
   if (drawn->sorted)
     return Json::object({{"from", low}, {"step", (high - low) / std::max(count - 1, 1.0)}, {"run", 1}});
-  const bool countsRows = llvm::any_of(port.value.getUsers(), llvm::IsaPred<fuse::ScaledMatmulOp>);
+  const bool countsRows = llvm::any_of(port.value.getUsers(), llvm::IsaPred<fuse::ProductOp>);
   if (drawn->run == 1 && !countsRows)
     return Json::object({{"from", std::max(low, 0.0)}, {"step", high + 1 - std::max(low, 0.0)}, {"run", 0}});
   if (drawn->run == 1) return Json::object({{"from", high}, {"step", 0}, {"run", 1}});

@@ -108,7 +108,7 @@ class CaseMaker {
     };
     return llvm::any_of(kernel_.getBody()->getTerminator()->getOperands(),
                         [&](Value output) { return holdsThroughout(output, &Number::isUnwritten); }) ||
-           llvm::any_of(kernel_.getOps<fuse::ScaledMatmulOp>(), [&](fuse::ScaledMatmulOp product) {
+           llvm::any_of(kernel_.getOps<fuse::ProductOp>(), [&](fuse::ProductOp product) {
              return holdsThroughout(product.getGroups(), &Number::isUndecided);
            });
   }

@@ -32,7 +32,7 @@ Found forGather(fuse::GatherOp gather, OpOperand& use, const Evaluation& shapes)
   return Distribution{.range = below(std::min(shape.front(), needed)), .distinct = true};
 }
 
-Found forGroups(fuse::ScaledMatmulOp product, const Evaluation& shapes) {
+Found forGroups(fuse::ProductOp product, const Evaluation& shapes) {
   const reference::Shape tokens = shapes.shapeOf(product.getA());
   const int64_t rows = tokens[tokens.size() - 2];
   if (product.getLayout() == fuse::GroupLayout::Offsets) return offsetsInto(rows);
@@ -54,7 +54,7 @@ Found forUse(OpOperand& use, const Evaluation& shapes) {
           [&](Operation* op) { return ifSecond(offsetsInto(rowsOf(op->getOperand(0)))); })
       .Case([&](fuse::SegmentBroadcastOp op) { return ifSecond(offsetsInto(rowsOf(op))); })
       .Case([&](fuse::CountingSortOp sort) { return mostlyBelow(rowsOf(sort.getCounts())); })
-      .Case([&](fuse::ScaledMatmulOp product) {
+      .Case([&](fuse::ProductOp product) {
         return use.get() == product.getGrouping() ? forGroups(product, shapes) : Found();
       })
       .Case([&](fuse::StageOp stage) { return indicesFor(stage->getResult(position), shapes); })

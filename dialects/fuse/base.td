@@ -19,7 +19,7 @@ def Fuse_Dialect : Dialect {
 class Fuse_Op<string mnemonic, list<Trait> traits = []> : Op<Fuse_Dialect, mnemonic, traits>;
 
 def Fuse_Element : AnyTypeOf<[F32, F16, BF16, F8E4M3FN, F8E5M2, F6E3M2FN, F6E2M3FN, F4E2M1FN, F8E8M0FNU,
-                              I1, I8, I16, I32, I64]>;
+                              I1, I<4>, I8, I16, I32, I64]>;
 def Fuse_Tensor : RankedTensorOf<[Fuse_Element]>;
 def Fuse_Value : AnyTypeOf<[Fuse_Element, Fuse_Tensor]>;
 def Fuse_Mask : RankedTensorOf<[I1]>;

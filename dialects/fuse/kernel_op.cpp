@@ -23,7 +23,7 @@ bool isKernelType(Type type) {
   const Type element = getElementTypeOrSelf(type);
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (element != type && (!tensor || tensor.getEncoding())) return false;
-  if (element.isSignlessInteger()) return llvm::is_contained({1, 8, 16, 32, 64}, elementBits(element));
+  if (element.isSignlessInteger()) return llvm::is_contained({1, 4, 8, 16, 32, 64}, elementBits(element));
   return isKernelFloat(element);
 }
 
@@ -41,6 +41,11 @@ LogicalResult verifyBodyOp(Operation* op) {
   if (!isElementwise(op) || isa<ConvertOp, arith::SelectOp, arith::BitcastOp>(op)) return success();
   for (const Type type : {op->getOperand(0).getType(), op->getResult(0).getType()})
     if (isNarrowFloat(type)) return op->emitOpError() << "cannot compute in " << type << "; fuse.convert it to f32";
+  const auto isNibble = [](Type type) { return getElementTypeOrSelf(type).isInteger(4); };
+  if (isNibble(op->getResult(0).getType()) ||
+      (isNibble(op->getOperand(0).getType()) &&
+       !isa<arith::ExtUIOp, arith::ExtSIOp, arith::UIToFPOp, arith::SIToFPOp>(op)))
+    return op->emitOpError() << "cannot compute in i4; extend it, or make a float of it";
   return success();
 }
 

@@ -1,8 +1,10 @@
 def Fuse_Codes : RankedTensorOf<[F8E4M3FN, F8E5M2, F6E3M2FN, F6E2M3FN, F4E2M1FN]>;
 def Fuse_Scales : RankedTensorOf<[F32, F8E8M0FNU, F8E4M3FN]>;
 
-def Fuse_ScaledMatmulOp : Fuse_Op<"scaled_matmul", [Pure, Fuse_Indexed, AttrSizedOperandSegments,
-    TypesMatchWith<"groups has one element a row", "product", "groups", "::warpsmith::fuse::groupsType($_self)">]> {
+defvar Fuse_ProductTraits = [Pure, Fuse_Indexed, Fuse_ProductOp, AttrSizedOperandSegments,
+    TypesMatchWith<"groups has one element a row", "product", "groups", "::warpsmith::fuse::groupsType($_self)">];
+
+def Fuse_ScaledMatmulOp : Fuse_Op<"scaled_matmul", Fuse_ProductTraits> {
   let summary = "Multiplies block-scaled rows by the block-scaled rows of their group's matrix";
   let description = [{
     `product[i, j]` is the sum over k of `a[i, k] * b[g, j, k]`, each times its scale, where g is `groups[i]`. A scale of
@@ -37,6 +39,25 @@ def Fuse_ScaledMatmulOp : Fuse_Op<"scaled_matmul", [Pure, Fuse_Indexed, AttrSize
     $layout $a `*` $a_scale `block` $a_block `,` $b `*` $b_scale `block` $b_block (`stacked` $b_stacked^)?
     (`by` $grouping^ `:` type($grouping))? (`expecting` $expected_rows^)? attr-dict
     `:` type($a) `,` type($a_scale) `,` type($b) `,` type($b_scale) `->` type($product)
+  }];
+  let hasVerifier = 1;
+}
+
+def Fuse_MatmulOp : Fuse_Op<"matmul", !listconcat(Fuse_ProductTraits, [AllElementTypesMatch<["a", "b"]>])> {
+  let summary = "Multiplies 16-bit rows by the rows of their group's matrix, and adds in f32";
+  let description = [{
+    Layouts and groups are those of fuse.scaled_matmul. Quantised weights are dequantised by ordinary ops in front of it.
+
+    ```mlir
+    %product, %groups = fuse.matmul dense %a, %b : tensor<?x256xbf16>, tensor<512x256xbf16> -> tensor<?x512xf32>
+    ```
+  }];
+  let arguments = (ins Fuse_GroupLayout:$layout, RankedTensorOf<[BF16, F16]>:$a, RankedTensorOf<[BF16, F16]>:$b,
+                       Optional<TensorRankOf<[I32], [1]>>:$grouping, Optional<I32>:$expected_rows);
+  let results = (outs TensorRankOf<[F32], [2, 3]>:$product, RankedTensorOf<[I32]>:$groups);
+  let assemblyFormat = [{
+    $layout $a `,` $b (`by` $grouping^ `:` type($grouping))? (`expecting` $expected_rows^)? attr-dict
+    `:` type($a) `,` type($b) `->` type($product)
   }];
   let hasVerifier = 1;
 }

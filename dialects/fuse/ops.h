@@ -11,6 +11,7 @@
 
 #include "dialects/fuse/base.dialect-decls.inc"
 #include "dialects/fuse/base.enum-decls.inc"
+#include "dialects/fuse/product.op-interface-decls.inc"
 #define GET_OP_CLASSES
 #include "dialects/fuse/ops.op-decls.inc"
 

@@ -1,5 +1,6 @@
 include "dialects/fuse/base.td"
 include "dialects/fuse/interfaces.td"
+include "dialects/fuse/product.td"
 include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"

@@ -44,7 +44,7 @@ Fault typeFault(const Port& port) {
                : "must be a ranked tensor, or an input of type f32, i32 or i64";
   const Type element = getElementTypeOrSelf(port.type);
   if (!isKernelFloat(element) && !element.isSignlessInteger(8) && !element.isSignlessInteger(32) &&
-      !element.isSignlessInteger(64))
+      (!element.isSignlessInteger(4) || port.isOutput) && !element.isSignlessInteger(64))
     return "has an element type that cannot be passed";
   if (cast<RankedTensorType>(port.type).getEncoding()) return "cannot have a layout";
   const ArrayRef<int64_t> shape = shapeOf(port.type);

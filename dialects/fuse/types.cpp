@@ -31,6 +31,8 @@ double largestValue(Type type) {
 }
 
 std::string codeName(Type code) {
+  if (code.isInteger()) return "u" + std::to_string(elementBits(code));
+  if (elementBits(code) == 16) return code.isF16() ? "f16" : "bf16";
   const int64_t mantissa = cast<FloatType>(code).getFPMantissaWidth() - 1;
   return "e" + std::to_string(elementBits(code) - 1 - mantissa) + "m" + std::to_string(mantissa);
 }

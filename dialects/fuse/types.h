@@ -28,7 +28,7 @@ bool isNarrowFloat(Type type);
 /// The largest finite value of a floating-point type.
 double largestValue(Type type);
 
-/// A signed narrow float as PTX and specs spell it, such as "e2m1".
+/// The type of a product's operand as PTX and specs spell it, such as "e2m1" or "bf16".
 std::string codeName(Type code);
 
 }  // namespace warpsmith::fuse

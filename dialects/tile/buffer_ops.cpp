@@ -133,6 +133,17 @@ LogicalResult ReinterpretOp::verify() {
   return success();
 }
 
+LogicalResult UnpackOp::verify() {
+  const auto bitsOf = [](Value tile) {
+    return layoutOf(tile).count(Axis::Register) * fuse::elementBits(tile.getType());
+  };
+  const Type word = getWords().getType().getElementType();
+  if (word.isInteger() && fuse::elementBits(word) % fuse::elementBits(getType()) == 0 &&
+      bitsOf(getWords()) == bitsOf(getResult()))
+    return success();
+  return emitOpError() << "cannot cut the registers of " << getWords().getType() << " into those of " << getType();
+}
+
 LogicalResult WidenOp::verify() {
   if (!getType().getElementType().isBF16() || layoutOf(getResult()).count(Axis::Register) % 2 != 0 ||
       fuse::withElement(getType(), Float8E4M3FNType::get(getContext())) != getCodes().getType())

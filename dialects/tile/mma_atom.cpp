@@ -13,8 +13,19 @@ Layout accumulatorLayout(int64_t warpgroups, int64_t columns) {
                  {Axis::Register, columns / 8, 1}});
 }
 
+Layout rowFragmentLayout(Type element, int64_t warps, int64_t depth) {
+  const int64_t inWord = 32 / fuse::elementBits(element);
+  return Layout({{Axis::Register, inWord, 1},
+                 {Axis::Lane, 4, 1},
+                 {Axis::Lane, 8, 0},
+                 {Axis::Register, 2, 0},
+                 {Axis::Warp, warps, 0},
+                 {Axis::Register, depth / (4 * inWord), 1}});
+}
+
 StringRef scaleName(Type scale) {
   if (scale.isF32()) return "f32";
+  if (!fuse::isNarrowFloat(scale)) return scale.isF16() ? "f16" : "bf16";
   return isa<Float8E8M0FNUType>(scale) ? "ue8m0" : "ue4m3";
 }
 

@@ -34,6 +34,9 @@ struct MmaOperand {
 /// How wgmma and mma.sync hold a product. An `a` in registers has its threads placed likewise.
 Layout accumulatorLayout(int64_t warpgroups, int64_t columns);
 
+/// How both hold `depth` k of an A in registers: each lane of a quad has one word of every 16 bytes.
+Layout rowFragmentLayout(Type element, int64_t warps, int64_t depth);
+
 /// As PTX and specs spell it, such as "ue8m0".
 StringRef scaleName(Type scale);
 

@@ -273,6 +273,13 @@ def Tile_ReinterpretOp : Tile_CheckedOp<"reinterpret", [Pure]> {
   let assemblyFormat = "$sources (`order` $order^)? attr-dict `:` type($sources) `->` type($result)";
 }
 
+def Tile_UnpackOp : Tile_CheckedOp<"unpack", [Pure]> {
+  let summary = "Cuts each integer of a tile into narrower elements, lowest bits first, which follow it in the registers";
+  let arguments = (ins Tile_LaidOut:$words);
+  let results = (outs Tile_LaidOut:$result);
+  let assemblyFormat = "$words attr-dict `:` type($words) `->` type($result)";
+}
+
 def Tile_WidenOp : Tile_CheckedOp<"widen", [Pure, AllTypesMatch<["factors", "result"]>]> {
   let summary = "e4m3 codes times bf16 factors, in bf16, two at a time";
   let arguments = (ins Tile_LaidOut:$codes, Tile_LaidOut:$factors);

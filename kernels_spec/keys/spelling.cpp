@@ -23,7 +23,8 @@ struct NamedType {
   mlir::Type (*make)(mlir::MLIRContext*);
 };
 
-constexpr std::array<NamedType, 13> kTypes = {{
+constexpr std::array<NamedType, 14> kTypes = {{
+    {"u4", makeInteger<4>},
     {"f32", makeFloat<mlir::Float32Type>},
     {"f16", makeFloat<mlir::Float16Type>},
     {"bf16", makeFloat<mlir::BFloat16Type>},

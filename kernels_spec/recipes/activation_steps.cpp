@@ -7,6 +7,7 @@ namespace {
 
 /// The share of the gate that passes.
 Value opening(fuse::Builder& b, Value gate, const Entry& entry) {
+  if (entry.text("activation") == "relu2") return gate;
   if (entry.text("activation") == "gelu") return b.fma(b.erf(b.mul(gate, 1 / std::numbers::sqrt2)), 0.5, 0.5);
   if (entry.text("activation") == "silu")
     return b.sigmoid(entry.number("alpha") == 1 ? gate : b.mul(gate, entry.number("alpha")));
@@ -19,10 +20,11 @@ Value opening(fuse::Builder& b, Value gate, const Entry& entry) {
 }  // namespace
 
 std::vector<Key> activationKeys() {
-  return {Key::choice("activation", {"silu", "gelu", "gelu_tanh"}, "What the gate goes through.").orElse("silu"),
-          Key::number("limit", "Clamps the gate from above, and up from both sides; 0 is off.").atLeast(0).orElse(0),
-          Key::number("alpha", "SiLU becomes gate * sigmoid(alpha * gate).").orElse(1),
-          Key::number("up_offset", "Added to up, after the clamp.").orElse(0)};
+  return {
+      Key::choice("activation", {"silu", "gelu", "gelu_tanh", "relu2"}, "What the gate goes through.").orElse("silu"),
+      Key::number("limit", "Clamps the gate from above, and up from both sides; 0 is off.").atLeast(0).orElse(0),
+      Key::number("alpha", "SiLU becomes gate * sigmoid(alpha * gate).").orElse(1),
+      Key::number("up_offset", "Added to up, after the clamp.").orElse(0)};
 }
 
 FailureOr<Value> gatedActivation(fuse::Builder& builder, Value gate, Value up, const Entry& entry) {
@@ -30,8 +32,11 @@ FailureOr<Value> gatedActivation(fuse::Builder& builder, Value gate, Value up, c
     return entry.error("alpha") << "applies to silu, not to " << entry.text("activation");
   if (const double limit = entry.number("limit"); limit != 0) {
     gate = builder.combine(fuse::Combiner::Min, gate, limit);
-    up = builder.maximum(builder.combine(fuse::Combiner::Min, up, limit), -limit);
+    if (up) up = builder.maximum(builder.combine(fuse::Combiner::Min, up, limit), -limit);
   }
+  if (!up && entry.number("up_offset") != 0) return entry.error("up_offset") << "needs a gate and an up";
+  if (entry.text("activation") == "relu2") gate = builder.maximum(gate, 0.0);
+  if (!up) return builder.mul(gate, opening(builder, gate, entry));
   if (entry.number("up_offset") != 0) up = builder.add(up, entry.number("up_offset"));
   return builder.mul(builder.mul(gate, opening(builder, gate, entry)), up);
 }

@@ -1,5 +1,6 @@
 #include "kernels_spec/recipes/matmul_steps.h"
 
+#include "kernels_spec/recipes/dequantize_steps.h"
 #include "kernels_spec/recipes/quantize_steps.h"
 #include "kernels_spec/recipes/row_steps.h"
 
@@ -11,8 +12,35 @@ NamedAttribute sampleScales(OpBuilder& builder) {
           builder.getDictionaryAttr({{"low", builder.getF64FloatAttr(0.25)}, {"high", builder.getF64FloatAttr(2)}})};
 }
 
-int64_t groupsOf(fuse::ScaledMatmulOp product) {
+int64_t groupsOf(fuse::ProductOp product) {
   return ShapedType::getNumElements(fuse::shapeOf(product.getB()).drop_back(2));
+}
+
+/// A block of so many rows covers any batch.
+constexpr int64_t kWholeBatch = 65536;
+
+LogicalResult verifyFormat(const Entry& description) {
+  const Operand operand(description);
+  const bool isHalf = fuse::elementBits(operand.type) == 16;
+  for (const StringRef key : {"block", "scale"}) {
+    if (isHalf && description.has(key)) return description.error(key) << description.text("type") << " is unscaled";
+    if (!isHalf && !description.has(key))
+      return emitError(description.location()) << description.text("type") << " needs the key `" << key << "`";
+  }
+  if (operand.hasZeroPoint && !operand.type.isInteger())
+    return description.error("zero_point") << "only u4 has zero points, not " << description.text("type");
+  return verifyScaleLayout(description);
+}
+
+LogicalResult verifyUnderHalves(const Entry& entry) {
+  const Entry weights = entry.object("b");
+  const Operand b(weights);
+  if (!b.scale && b.type != Operand(entry.object("a")).type)
+    return weights.error("type") << "unscaled weights have the activations' type, " << entry.object("a").text("type");
+  if (fuse::elementBits(b.type) == 6)
+    return weights.error("type") << "16-bit activations take weights of their own type, e4m3, e5m2, e2m1 or u4";
+  if (b.blockK % 16 != 0) return weights.error("block") << "a scale covers a multiple of 16 k, not " << b.blockK;
+  return success();
 }
 
 }  // namespace
@@ -49,13 +77,20 @@ std::vector<Key> matmulScheduleKeys() {
 }
 
 LogicalResult verifyFactorKeys(const Entry& entry) {
+  const Entry tokens = entry.object("a");
+  if (failed(verifyFormat(tokens)) || failed(verifyFormat(entry.object("b")))) return failure();
+  const Operand a(tokens);
+  if (!a.scale) return verifyUnderHalves(entry);
+  if (a.blockRows != 1 && (a.blockRows < kWholeBatch || a.blockK < kWholeBatch || !a.scale.isF32()))
+    return tokens.error("block") << "each token has its own scales, so a block has 1 row, not " << a.blockRows
+                                 << "; or one f32 scale covers all, in a block of [65536, 65536]";
   for (const StringRef key : {"a", "b"}) {
     const Entry description = entry.object(key);
     const Operand operand(description);
-    if (key == "a" && operand.blockRows != 1)
-      return description.error("block") << "each token has its own scales, so a block has 1 row, not "
-                                        << operand.blockRows;
-    if (failed(verifyScaleLayout(description))) return failure();
+    const StringRef reason = " is for weights under bf16 or f16 activations";
+    if (!fuse::isNarrowFloat(operand.type)) return description.error("type") << description.text("type") << reason;
+    if (fuse::elementBits(operand.scale) == 16)
+      return description.error("scale") << description.text("scale") << reason;
   }
   return success();
 }
@@ -70,6 +105,12 @@ Key stackedScalesKey() {
                      "Whether gate and up each start a scale block, or were quantised as one matrix.");
 }
 
+LogicalResult verifyStack(const Entry& entry, int64_t n) {
+  if (Operand(entry.object("a")).scale || stackedMatrices(entry, n) == 1) return success();
+  return entry.object("b").error("block") << "under 16-bit activations, separate scales need gate's " << n / 2
+                                          << " rows to be whole blocks; repeat the scales for lower blocks";
+}
+
 int64_t stackedMatrices(const Entry& entry, int64_t n) {
   const bool isSeparate = entry.has("stacked_scales") && entry.text("stacked_scales") == "separate";
   return isSeparate && n / 2 % Operand(entry.object("b")).blockRows != 0 ? 2 : 1;
@@ -80,40 +121,54 @@ ScaledInput addScaledInput(fuse::KernelBuilder& kernel, StringRef name, const Op
   SmallVector<int64_t> shape(rows);
   shape.push_back(k);
   const Value codes = kernel.input(name, shape, operand.type, attrs);
+  if (!operand.scale) return {codes};
   shape.back() = llvm::divideCeilSigned(k, operand.blockK);
+  if (rows.back() == kRows && operand.isPerTensor()) {
+    const Value scale = kernel.input((name + "_scale").str(), {1, 1}, operand.scale, {sampleScales(kernel)});
+    shape.back() = 1;
+    return {codes, kernel.broadcast(kernel.reshape(scale, {}), shape, {}), 1, k};
+  }
   if (rows.back() != kRows)
     shape[rows.size() - 1] = stacked * llvm::divideCeilSigned(rows.back() / stacked, operand.blockRows);
   SmallVector<NamedAttribute> ofScales = scaleAttrs(kernel, operand, k);
   llvm::append_range(ofScales, attrs);
   ofScales.push_back(sampleScales(kernel));
-  return {codes, kernel.input((name + "_scale").str(), shape, operand.scale, ofScales), operand.blockRows,
-          operand.blockK, stacked};
+  ScaledInput input = {codes, kernel.input((name + "_scale").str(), shape, operand.scale, ofScales), operand.blockRows,
+                       operand.blockK, stacked};
+  ofScales.back() = sampleRange(kernel, 0, 15);
+  if (operand.hasZeroPoint) input.zeros = kernel.input((name + "_zero").str(), shape, kernel.getI8Type(), ofScales);
+  return input;
 }
 
-fuse::ScaledMatmulOp addScaledMatmul(fuse::Builder& builder, fuse::GroupLayout layout, const ScaledInput& a,
-                                     const ScaledInput& b, Value grouping, Value expectedRows) {
+Product addProduct(fuse::Builder& builder, fuse::GroupLayout layout, const ScaledInput& a, const ScaledInput& b,
+                   Value grouping, Value expectedRows) {
   SmallVector<int64_t> shape(fuse::shapeOf(a.codes));
   shape.back() = fuse::shapeOf(b.codes).drop_back().back();
   const Type product = RankedTensorType::get(shape, builder.getF32Type());
-  return fuse::ScaledMatmulOp::create(builder, product, fuse::groupsType(product), layout, a.codes, a.scales, b.codes,
-                                      b.scales, grouping, expectedRows, a.blockK,
-                                      ArrayRef<int64_t>{b.blockRows, b.blockK}, b.stacked);
+  if (a.scales)
+    return {fuse::ScaledMatmulOp::create(builder, product, fuse::groupsType(product), layout, a.codes, a.scales,
+                                         b.codes, b.scales, grouping, expectedRows, a.blockK,
+                                         ArrayRef<int64_t>{b.blockRows, b.blockK}, b.stacked)};
+  const Dequantized weights = dequantize(builder, b, getElementTypeOrSelf(a.codes));
+  return {fuse::MatmulOp::create(builder, product, fuse::groupsType(product), layout, a.codes, weights.values, grouping,
+                                 expectedRows),
+          weights.headroom};
 }
 
-Value ofGroup(fuse::Builder& builder, fuse::ScaledMatmulOp product, Value table) {
+Value ofGroup(fuse::Builder& builder, fuse::ProductOp product, Value table) {
   SmallVector<int64_t> shape(fuse::shapeOf(product.getGroups()));
   llvm::append_range(shape, fuse::shapeOf(table).drop_front());
   return fuse::GatherOp::create(builder, RankedTensorType::get(shape, getElementTypeOrSelf(table)), table,
                                 product.getGroups());
 }
 
-Value addGroupAlpha(fuse::KernelBuilder& kernel, fuse::ScaledMatmulOp product, StringRef name) {
+Value addGroupAlpha(fuse::KernelBuilder& kernel, fuse::ProductOp product, StringRef name) {
   return ofGroup(
       kernel, product,
       kernel.input(name, {groupsOf(product)}, kernel.getF32Type(), {{"default", kernel.getF64FloatAttr(1)}}));
 }
 
-Value addUpAlpha(fuse::KernelBuilder& kernel, fuse::ScaledMatmulOp product, Value gateAlpha) {
+Value addUpAlpha(fuse::KernelBuilder& kernel, fuse::ProductOp product, Value gateAlpha) {
   // No scale has this value, so it can stand for an input that is left out.
   constexpr double kAbsent = -std::numeric_limits<double>::infinity();
   const Value given = kernel.input(

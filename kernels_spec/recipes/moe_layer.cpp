@@ -5,6 +5,7 @@
 #include "kernels_spec/recipes/moe_steps.h"
 #include "kernels_spec/recipes/quantize_steps.h"
 #include "kernels_spec/recipes/route_steps.h"
+#include "kernels_spec/recipes/row_steps.h"
 
 namespace warpsmith {
 namespace {
@@ -22,8 +23,10 @@ class Layer : public fuse::KernelBuilder {
         dtype_(entry.type("dtype")) {}
 
   LogicalResult build() {
-    if (failed(verifyFactorKeys(entry_)) || failed(permute()) || failed(expand())) return failure();
-    output("out", addCombination(*this, contract(), places_, routing_.weights, dtype_), mayAlias({"x", "shared"}));
+    if (failed(check()) || failed(permute()) || failed(expand())) return failure();
+    const Value y = contract();
+    const Value weights = isOn("weight_inputs") ? as(1.0, routing_.weights.getType()) : routing_.weights;
+    output("out", addCombination(*this, y, places_, weights, dtype_), mayAlias({"x", "shared"}));
     if (entry_.has("route")) {
       output("ids", routing_.ids, flag("optional"));
       output("weights", routing_.weights, flag("optional"));
@@ -33,91 +36,172 @@ class Layer : public fuse::KernelBuilder {
   }
 
  private:
-  /// The rows at hand times their experts' matrices, which it declares as the input `name`.
-  fuse::ScaledMatmulOp multiply(StringRef name, int64_t n, int64_t stacked = 1) {
-    const ScaledInput rows{rows_.values, rows_.scales, 1, a_.blockK};
-    const ScaledInput weights =
-        addScaledInput(*this, name, b_, {groups_, n}, fuse::shapeOf(rows.codes).back(), {}, stacked);
-    fuse::ScaledMatmulOp op = addScaledMatmul(*this, fuse::GroupLayout::Offsets, rows, weights, offsets_);
-    // A target that lacks a format must name the spec's key, and not a tensor between the stages.
-    op->setAttr("names", getDictionaryAttr({{"a", getStringAttr("a")}, {"b", getStringAttr("b")}}));
-    return op;
+  /// The keys that are younger than the op are left out of a spec that does not give them.
+  [[nodiscard]] bool isOn(StringRef key, bool otherwise = false) const {
+    return entry_.has(key) ? entry_.boolean(key) : otherwise;
+  }
+  [[nodiscard]] bool isGated() const { return isOn("gated", /*otherwise=*/true); }
+  [[nodiscard]] bool hasHalves() const { return isGated() && !isOn("interleaved"); }
+
+  LogicalResult check() const {
+    if (failed(verifyFactorKeys(entry_)) || (hasHalves() && failed(verifyStack(entry_, 2 * width_)))) return failure();
+    if (!a_.scale && a_.type != dtype_)
+      return entry_.object("a").error("type")
+             << "unscaled activations have the layer's `dtype`, " << entry_.text("dtype");
+    if (isOn("interleaved") && !isGated()) return entry_.error("interleaved") << "needs experts with a gate";
+    if (isOn("router") && !entry_.has("route")) return entry_.error("router") << "needs `route`";
+    return success();
   }
 
-  /// Multiplies a product by the global scales of its weights, `alpha`, and of its rows. Either may be null.
-  Value rescale(Value product, Value alpha) {
-    const Value factor = alpha && rowsScale_ ? mul(alpha, rowsScale_) : alpha ? alpha : rowsScale_;
-    return factor ? mul(product, factor) : product;
+  /// The rows at hand times their experts' matrices, which it declares as the input `name`.
+  fuse::ProductOp multiply(StringRef name, int64_t n, int64_t stacked = 1) {
+    const int64_t k = fuse::shapeOf(rows_.values).back();
+    const ScaledInput rows =
+        a_.isPerTensor() ? ScaledInput{rows_.values, as(1.0, RankedTensorType::get({kRows, 1}, getF32Type())), 1, k}
+                         : ScaledInput{rows_.values, rows_.scales, 1, a_.blockK};
+    const Product product = addProduct(*this, fuse::GroupLayout::Offsets, rows,
+                                       addScaledInput(*this, name, b_, {groups_, n}, k, {}, stacked), offsets_);
+    // A target that lacks a format must name the spec's key, and not a tensor between the stages.
+    product.op->setAttr("names", getDictionaryAttr({{"a", getStringAttr("a")}, {"b", getStringAttr("b")}}));
+    headroom_ = product.factor;
+    bias_ = isOn("expert_bias") ? toF32(ofGroup(*this, product.op, input((name + "_bias").str(), {groups_, n}, dtype_)))
+                                : Value();
+    return product.op;
+  }
+
+  /// Columns of the last product, times the global scales of its rows and of its weights, plus their bias. `alpha` may
+  /// be null.
+  Value columns(fuse::ProductOp op, int64_t first, int64_t count, Value alpha) {
+    Value x = slice(op.getProduct(), first, count);
+    if (const Value factor = alpha && rowsScale_ ? mul(alpha, rowsScale_) : alpha ? alpha : rowsScale_)
+      x = mul(x, factor);
+    if (headroom_ != 1) x = mul(x, headroom_);
+    return bias_ ? add(x, slice(bias_, first, count)) : x;
+  }
+
+  Value alphaOf(fuse::ProductOp op, StringRef name) {
+    return b_.hasGlobalScale() ? addGroupAlpha(*this, op, name) : Value();
+  }
+
+  Value tokens() {
+    if (!x_) x_ = input("x", {kRows, hidden_}, dtype_);
+    return x_;
   }
 
   FailureOr<Routing> addOrTakeRouting() {
+    if (isOn("router")) {
+      const Value x = tokens();
+      const Value weights = input("router", {route_.integer("experts"), hidden_}, dtype_);
+      const Value logits = addProduct(*this, fuse::GroupLayout::Dense, {x}, {weights}).op.getProduct();
+      return addRouting(*this, route_, addStage(*this, "router", logits).front());
+    }
     if (entry_.has("route")) return addRouting(*this, route_);
     const Value ids = addExpertIds(*this, route_);
     return Routing{input("weights", fuse::shapeOf(ids), getF32Type()), ids};
+  }
+
+  /// Declares the input scale of a product, if its format has one.
+  void addInputScale(StringRef name, Trailing place) {
+    rowsScale_ = addGlobalScale(*this, a_, name, place);
+    if (a_.isPerTensor())
+      rowsScale_ = reshape(
+          input(name, {1}, getF32Type(),
+                {{"sample", getDictionaryAttr({{"low", getF64FloatAttr(0.25)}, {"high", getF64FloatAttr(2)}})}}),
+          {});
+  }
+
+  /// In the format `a`. A static scale is applied after the product, so the rows then have none.
+  FailureOr<Quantized> asActivations(Value x) {
+    if (!a_.scale) return Quantized{convert(x, dtype_)};
+    if (!a_.isPerTensor()) return quantize(*this, x, rowsScale_, entry_, "a");
+    return Quantized{convert(div(toF32(x), rowsScale_), a_.type)};
+  }
+
+  /// Ends a stage with these rows, and any other values, which it returns.
+  SmallVector<Value> keepRows(StringRef stage, const Quantized& rows, ValueRange others = {}) {
+    SmallVector<Value> kept = {rows.values, rows.scales};
+    llvm::erase_if(kept, [&](Value value) { return !value || value == x_; });
+    const size_t own = kept.size();
+    llvm::append_range(kept, others);
+    SmallVector<Value> stored = addStage(*this, stage, kept);
+    rows_ = own == 0 ? rows : Quantized{stored[0], own > 1 ? stored[1] : Value()};
+    stored.erase(stored.begin(), stored.begin() + own);
+    return stored;
+  }
+
+  Value rowsAt(Value table, Value indices) {
+    return table ? fuse::GatherOp::create(*this, table.getType(), table, indices) : Value();
   }
 
   /// Routes the tokens, quantises them and groups them by expert.
   LogicalResult permute() {
     const FailureOr<Routing> routing = addOrTakeRouting();
     if (failed(routing)) return failure();
-    rowsScale_ = addGlobalScale(*this, a_, "gate_up_input_scale");
-    const FailureOr<Quantized> tokens = quantize(*this, input("x", {kRows, hidden_}, dtype_), rowsScale_, entry_, "a");
-    if (failed(tokens)) return failure();
+    addInputScale("gate_up_input_scale", Trailing::InputScale);
+    const bool hasOneExpert = fuse::shapeOf(routing->ids).back() == 1;
+    const bool weighsLater = isOn("weight_inputs") && !hasOneExpert;
+    const Value x =
+        isOn("weight_inputs") && hasOneExpert ? mul(toF32(tokens()), reshape(routing->weights, {kRows})) : tokens();
+    const FailureOr<Quantized> rows = weighsLater ? Quantized{x} : asActivations(x);
+    if (failed(rows)) return failure();
     const int64_t experts = route_.integer("experts") + (entry_.has("route") ? route_.integer("shared_experts") : 0);
     const FailureOr<ExpertOrder> order = ExpertOrder::add(*this, routing->ids, experts, /*align=*/1, entry_);
     if (failed(order)) return failure();
 
     // Other scales may go with a mainloop that needs its tokens in order. With one expert a token, a copy costs no
     // more.
-    const bool gathers = a_.scale.isF32() && fuse::shapeOf(routing->ids).back() > 1;
-    SmallVector<Value> kept = {gathers ? tokens->values : order->scatter(*this, tokens->values),
-                               gathers ? tokens->scales : order->scatter(*this, tokens->scales),
-                               order->offsets,
-                               order->places,
-                               routing->weights,
-                               convert(routing->ids, route_.type("index_type"))};
-    if (gathers) kept.push_back(order->scatter(*this, iota({kRows}, 0, getI32Type())));
-    const SmallVector<Value> stored = addStage(*this, "permute", kept);
-    const auto inOrder = [&](Value table) -> Value {
-      return gathers ? fuse::GatherOp::create(*this, table.getType(), table, stored.back()) : table;
-    };
-    rows_ = {inOrder(stored[0]), inOrder(stored[1])};
-    offsets_ = stored[2];
-    places_ = stored[3];
-    routing_ = {stored[4], stored[5]};
+    const bool gathers = weighsLater || ((!a_.scale || a_.scale.isF32()) && !hasOneExpert);
+    const auto placed = [&](Value value) { return gathers || !value ? value : order->scatter(*this, value); };
+    const Quantized kept = {placed(rows->values), placed(rows->scales)};
+    SmallVector<Value> others = {order->offsets, order->places, routing->weights,
+                                 convert(routing->ids, route_.type("index_type"))};
+    if (gathers) others.push_back(order->scatter(*this, iota({kRows}, 0, getI32Type())));
+    const SmallVector<Value> stored = keepRows("permute", kept, others);
+    offsets_ = stored[0];
+    places_ = stored[1];
+    routing_ = {stored[2], stored[3]};
     groups_ = order->groups;
-    return success();
+    if (gathers) rows_ = {rowsAt(rows_.values, stored.back()), rowsAt(rows_.scales, stored.back())};
+    return weighsLater ? weighRows(stored.back()) : success();
+  }
+
+  /// Each of a token's rows has a weight of its own: that of the slot whose place it is.
+  LogicalResult weighRows(Value tokenOfRow) {
+    const Value isOwn = equal(rowsAt(places_, tokenOfRow), iota({kRows}, 0, getI32Type()));
+    const Value weight = reduce(fuse::Combiner::Add, select(isOwn, rowsAt(routing_.weights, tokenOfRow), 0.0));
+    const FailureOr<Quantized> rows = asActivations(mul(toF32(rows_.values), weight));
+    if (succeeded(rows)) keepRows("weigh", *rows);
+    return rows;
   }
 
   FailureOr<Value> activateGateUp() {
-    fuse::ScaledMatmulOp op = multiply("gate_up", 2 * width_, stackedMatrices(entry_, 2 * width_));
-    if (!b_.hasGlobalScale()) return gatedActivation(*this, rescale(op.getProduct(), {}), entry_);
-    const Value gateAlpha = addGroupAlpha(*this, op, "gate_up_alpha");
-    const Value gate = rescale(slice(op.getProduct(), 0, width_), gateAlpha);
-    const Value upAlpha = addUpAlpha(*this, op, gateAlpha);
-    return gatedActivation(*this, gate, rescale(slice(op.getProduct(), width_, width_), upAlpha), entry_);
+    const int64_t n = isGated() ? 2 * width_ : width_;
+    const fuse::ProductOp op = multiply("gate_up", n, hasHalves() ? stackedMatrices(entry_, n) : 1);
+    const Value gateAlpha = alphaOf(op, "gate_up_alpha");
+    if (!isGated()) return gatedActivation(*this, columns(op, 0, n, gateAlpha), Value(), entry_);
+    if (!gateAlpha || !hasHalves()) return gatedActivation(*this, columns(op, 0, n, gateAlpha), entry_, !hasHalves());
+    const Value gate = columns(op, 0, width_, gateAlpha);
+    return gatedActivation(*this, gate, columns(op, width_, width_, addUpAlpha(*this, op, gateAlpha)), entry_);
   }
 
   /// The first product. Its epilogue activates, and quantises too if a tile holds whole blocks.
   LogicalResult expand() {
     FailureOr<Value> activated = activateGateUp();
     if (failed(activated)) return failure();
-    const bool quantizesApart = !tileHoldsBlocks(width_, a_.blockK);
+    const int64_t columnsOfOne = isOn("interleaved") ? 2 : 1;
+    const bool quantizesApart =
+        a_.scale && !a_.isPerTensor() && !tileHoldsBlocks(columnsOfOne * width_, columnsOfOne * a_.blockK);
     if (quantizesApart) activated = addStage(*this, "gate_up", *activated).front();
-    rowsScale_ = addGlobalScale(*this, a_, "down_input_scale", Trailing::DownInputScale);
-    const FailureOr<Quantized> rows = quantize(*this, *activated, rowsScale_, entry_, "a");
-    if (failed(rows)) return failure();
-    const SmallVector<Value> stored =
-        addStage(*this, quantizesApart ? "quantize" : "gate_up", {rows->values, rows->scales});
-    rows_ = {stored[0], stored[1]};
-    return success();
+    addInputScale("down_input_scale", Trailing::DownInputScale);
+    const FailureOr<Quantized> rows = asActivations(*activated);
+    if (succeeded(rows)) keepRows(quantizesApart ? "quantize" : "gate_up", *rows);
+    return rows;
   }
 
   /// The second product.
   Value contract() {
-    fuse::ScaledMatmulOp op = multiply("down", hidden_);
-    const Value y = rescale(op.getProduct(), b_.hasGlobalScale() ? addGroupAlpha(*this, op, "down_alpha") : Value());
-    return addStage(*this, "down", convert(y, dtype_)).front();
+    const fuse::ProductOp op = multiply("down", hidden_);
+    return addStage(*this, "down", convert(columns(op, 0, hidden_, alphaOf(op, "down_alpha")), dtype_)).front();
   }
 
   const Entry& entry_;
@@ -131,6 +215,10 @@ class Layer : public fuse::KernelBuilder {
   Value offsets_, places_;
   /// The global scale of `rows_`, if they have one.
   Value rowsScale_;
+  Value x_;
+  // Of the last product.
+  Value bias_;
+  double headroom_ = 1;
 };
 
 LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
@@ -148,10 +236,15 @@ std::vector<Key> keys() {
       Key::integer("hidden", 32, 32768, "The width of a token.").multipleOf(32),
       Key::integer("intermediate", 32, 1 << 19, "The width of an expert on this rank.").multipleOf(32),
       Key::type("dtype", {"bf16", "f16"}, "The type of `x`, `shared` and `out`.").orElse("bf16"),
-      operandKey("a", "How activations are quantised."),
-      operandKey("b", "The weights."),
+      factorKey("a", "How activations are quantised."),
+      factorKey("b", "The weights."),
       stackedScalesKey().orElse("separate"),
-      localExpertsKey()};
+      localExpertsKey(),
+      Key::boolean("expert_bias", "Adds the inputs `gate_up_bias` and `down_bias`.").optional(),
+      Key::boolean("interleaved", "The rows of gate and up alternate.").optional(),
+      Key::boolean("weight_inputs", "A routing weight scales an expert's input, and not its output.").optional(),
+      Key::boolean("gated", "Without a gate, `gate_up` has only up's rows, and the activation takes those.").optional(),
+      Key::boolean("router", "Computes the logits, in f32, from `x` and the input `router`.").optional()};
   llvm::append_range(keys, activationKeys());
   return keys;
 }

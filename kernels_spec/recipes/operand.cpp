@@ -15,13 +15,27 @@ Key operandKey(std::string name, std::string doc) {
       std::move(doc));
 }
 
+Key factorKey(std::string name, std::string doc) {
+  Key key = operandKey(std::move(name), std::move(doc));
+  for (Key& field : key.fields) {
+    if (field.name == "type") field.choices.insert(field.choices.end(), {"u4", "bf16", "f16"});
+    if (field.name == "scale") field.choices.insert(field.choices.end(), {"bf16", "f16"});
+    if (field.name == "block" || field.name == "scale") field.required = false;
+  }
+  key.fields.push_back(Key::boolean("zero_point", "Each block of u4 has a zero point in place of 8.").optional());
+  return key;
+}
+
 Operand::Operand(const Entry& description)
     : type(description.type("type")),
-      blockRows(description.integers("block")[0]),
-      blockK(description.integers("block")[1]),
-      scale(description.type("scale")),
-      scaleLayout(description.text("scale_layout")) {}
+      scale(description.has("scale") ? description.type("scale") : mlir::Type()),
+      hasZeroPoint(description.has("zero_point") && description.boolean("zero_point")),
+      scaleLayout(description.text("scale_layout")) {
+  if (!description.has("block")) return;
+  blockRows = description.integers("block")[0];
+  blockK = description.integers("block")[1];
+}
 
-bool Operand::hasGlobalScale() const { return mlir::isa<mlir::Float8E4M3FNType>(scale); }
+bool Operand::hasGlobalScale() const { return mlir::isa_and_present<mlir::Float8E4M3FNType>(scale); }
 
 }  // namespace warpsmith

@@ -8,6 +8,9 @@ namespace warpsmith {
 /// Declares `{"type", "block": [rows, k], "scale", "scale_layout"}`.
 Key operandKey(std::string name, std::string doc);
 
+/// The same for an operand of a product, which may also be 16-bit and unscaled, or u4 with `zero_point`.
+Key factorKey(std::string name, std::string doc);
+
 struct Operand {
   /// From `entry.object(name)`.
   explicit Operand(const Entry& description);
@@ -15,10 +18,15 @@ struct Operand {
   /// Only ue4m3 has so little range that a tensor needs one more scale, as in NVFP4.
   [[nodiscard]] bool hasGlobalScale() const;
 
+  /// One scale, which is given, covers all of a batch.
+  [[nodiscard]] bool isPerTensor() const { return blockRows > 1; }
+
   mlir::Type type;
-  int64_t blockRows;
-  int64_t blockK;
+  int64_t blockRows = 1;
+  int64_t blockK = 0;
+  /// Null if it is unscaled.
   mlir::Type scale;
+  bool hasZeroPoint = false;
   /// "strided", "packed_i32" or "swizzled_128x4".
   std::string scaleLayout;
 };

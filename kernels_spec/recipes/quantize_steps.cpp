@@ -30,8 +30,9 @@ SmallVector<NamedAttribute> scaleAttrs(fuse::KernelBuilder& kernel, const Operan
 
 LogicalResult verifyScaleLayout(const Entry& description) {
   const Operand operand(description);
-  if (!operand.scale.isF32() || operand.scaleLayout == "strided") return success();
-  return description.error("scale_layout") << operand.scaleLayout << " holds one-byte scales, not f32";
+  if (operand.scaleLayout == "strided" || (operand.scale && fuse::isNarrowFloat(operand.scale))) return success();
+  return description.error("scale_layout") << operand.scaleLayout << " holds one-byte scales, not "
+                                           << (operand.scale ? description.text("scale") : "none");
 }
 
 LogicalResult verifyRowOperand(const Entry& entry, StringRef key, int64_t width) {

@@ -22,8 +22,8 @@ class Router : public fuse::Builder {
         scoring_(entry.text("scoring")),
         biasSelects_(entry.text("bias") == "select") {}
 
-  Routing build() {
-    const Value given = kernel_.input("logits", {kRows, experts_}, entry_.type("dtype"));
+  Routing build(Value computed) {
+    const Value given = computed ? computed : kernel_.input("logits", {kRows, experts_}, entry_.type("dtype"));
     const Value bias = entry_.text("bias") == "none"
                            ? Value()
                            : broadcastTrailing(kernel_.input("bias", {experts_}, getF32Type()), given);
@@ -36,19 +36,34 @@ class Router : public fuse::Builder {
     if (softcap != 0) logits = mul(tanh(div(logits, softcap)), softcap);
     if (bias && !biasSelects_) logits = finite(add(logits, bias));
     // Untouched 16-bit logits rank as they are, in half the registers.
-    const bool rankGiven = softcap == 0 && !bias && !entry_.type("dtype").isF32();
+    const bool rankGiven = softcap == 0 && !bias && !getElementTypeOrSelf(given).isF32();
 
-    const Value scores = biasSelects_ ? score(logits, logits) : Value();
-    const Value keys = biasSelects_ ? add(scores, bias) : rankGiven ? given : logits;
-    fuse::TopKOp best = topK(keys, k_, inBestGroups(keys));
-    Value weights =
-        biasSelects_ ? take(scores, best.getIndices()) : score(min(toF32(best.getValues()), kLargest), logits);
+    auto [weights, ids] = entry_.has("vocabulary") ? lookUp(logits) : choose(rankGiven ? given : logits, logits, bias);
     if (scoring_ == "none") weights = select(less(-HUGE_VAL, reduce(Combiner::Max, logits)), weights, 0.0);
     if (entry_.boolean("renormalize")) weights = renormalize(weights);
-    return complete(mul(weights, scale), best.getIndices(), reshape(validRows, {}));
+    return complete(mul(weights, scale), ids, reshape(validRows, {}));
   }
 
  private:
+  Routing choose(Value ranked, Value logits, Value bias) {
+    const Value scores = biasSelects_ ? score(logits, logits) : Value();
+    const Value keys = biasSelects_ ? add(scores, bias) : ranked;
+    fuse::TopKOp best = topK(keys, k_, inBestGroups(keys));
+    return {biasSelects_ ? take(scores, best.getIndices()) : score(min(toF32(best.getValues()), kLargest), logits),
+            best.getIndices()};
+  }
+
+  /// A token or an expert that is out of range makes the id -1 and the weight 0.
+  Routing lookUp(Value logits) {
+    const int64_t vocabulary = entry_.integer("vocabulary");
+    const Value tokens = kernel_.input("token_ids", {kRows}, getI32Type(), sampleRange(*this, 0, vocabulary - 1));
+    const Value table =
+        kernel_.input("expert_table", {vocabulary, k_}, getI32Type(), sampleRange(*this, 0, experts_ - 1));
+    const Value ids = fuse::GatherOp::create(*this, RankedTensorType::get({kRows, k_}, getI32Type()), table, tokens);
+    const Value exists = both(lessUnsigned(ids, experts_), lessUnsigned(tokens, vocabulary));
+    return {select(exists, take(score(logits, logits), ids), 0.0), select(exists, ids, -1)};
+  }
+
   /// NaN becomes -inf, and +inf the largest finite number.
   Value finite(Value x) { return min(max(x, -HUGE_VAL), kLargest); }
 
@@ -116,6 +131,8 @@ LogicalResult verifyCounts(const Entry& entry) {
   if (groups > 1 && experts / groups < 2 && entry.text("bias") == "select")
     return entry.error("groups") << groups
                                  << " leaves one expert in each, but a select bias ranks a group by its best two";
+  if (entry.has("vocabulary") && (groups > 1 || entry.text("bias") == "select"))
+    return entry.error("vocabulary") << "a table chooses the experts, so neither groups nor a select bias can";
   if (k > experts) return entry.error("top_k") << k << " is more than the " << experts << " experts";
   if (const int64_t left = experts / groups * topGroups; k > left)
     return entry.error("top_k") << k << " is more than the " << left << " experts left after choosing " << topGroups
@@ -140,12 +157,14 @@ std::vector<Key> routeKeys() {
           Key::number("renormalize_eps", "Added to that sum.").atLeast(0).orElse(0),
           Key::number("scale", "Multiplies the weights. The default of the launch argument.").orElse(1),
           Key::integer("shared_experts", 0, 32, "Experts that every token goes to, with weight 1.").orElse(0),
-          Key::type("index_type", {"i32", "i64"}, "The type of `ids`.").orElse("i32")};
+          Key::type("index_type", {"i32", "i64"}, "The type of `ids`.").orElse("i32"),
+          Key::integer("vocabulary", 1, 1 << 24, "The experts are those of `expert_table` for each of `token_ids`.")
+              .optional()};
 }
 
-FailureOr<Routing> addRouting(fuse::KernelBuilder& kernel, const Entry& route) {
+FailureOr<Routing> addRouting(fuse::KernelBuilder& kernel, const Entry& route, Value logits) {
   if (failed(verifyCounts(route))) return failure();
-  return Router(kernel, route).build();
+  return Router(kernel, route).build(logits);
 }
 
 }  // namespace warpsmith

@@ -9,10 +9,11 @@ namespace warpsmith {
 /// The keys of moe_route.
 std::vector<Key> routeKeys();
 
-/// Declares `logits`, `bias`, `valid_rows` and `scale`, and chooses each token's experts. The ids are i32.
+/// Declares `logits` unless they are given, `bias`, `valid_rows` and `scale`, and chooses each token's experts. The ids
+/// are i32.
 struct Routing {
   Value weights, ids;
 };
-FailureOr<Routing> addRouting(fuse::KernelBuilder& kernel, const Entry& route);
+FailureOr<Routing> addRouting(fuse::KernelBuilder& kernel, const Entry& route, Value logits = {});
 
 }  // namespace warpsmith

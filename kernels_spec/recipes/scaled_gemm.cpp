@@ -1,4 +1,4 @@
-// scaled_gemm: a block-scaled product, dense or grouped, and its epilogues.
+// scaled_gemm: a product, dense or grouped, and its epilogues.
 #include "kernels_spec/recipe.h"
 #include "kernels_spec/recipes/activation_steps.h"
 #include "kernels_spec/recipes/matmul_steps.h"
@@ -25,7 +25,7 @@ class GemmRecipe {
 
   LogicalResult build() {
     if (failed(check())) return failure();
-    addProduct();
+    multiply();
     const FailureOr<Value> activated = epilogue_.has("gate") ? gatedColumns() : columns(0, n_, groupAlpha_);
     if (failed(activated)) return failure();
     const Value x = *activated;
@@ -62,7 +62,7 @@ class GemmRecipe {
       return epilogue_.object("quantize").error("block")
              << "in a grouped layout a tile must hold whole blocks, so a block divides 192 or 256, or covers a row of "
                 "at most 256; quantise `out` with the op quantize instead";
-    return verifyFactorKeys(*entry_);
+    return success(succeeded(verifyFactorKeys(*entry_)) && succeeded(verifyStack(*entry_, n_)));
   }
 
   /// No tile holds whole blocks, so quantising takes a launch of its own. That cannot skip the rows of no group.
@@ -95,7 +95,7 @@ class GemmRecipe {
   }
 
   /// Declares every input up to `bias`.
-  void addProduct() {
+  void multiply() {
     SmallVector<int64_t> rows(layout_ == GroupLayout::Masked ? 1 : 0, groups_);
     rows.push_back(kRows);
     SmallVector<int64_t> weights(isGrouped() ? 1 : 0, groups_);
@@ -110,9 +110,11 @@ class GemmRecipe {
     const Value hint =
         isGrouped() ? kernel_.input("expected_m", kernel_.getI32Type(), {{"default", kernel_.getI64IntegerAttr(0)}})
                     : Value();
-    product_ = addScaledMatmul(kernel_, layout_, a, b, grouping, hint);
+    const auto [product, factor] = addProduct(kernel_, layout_, a, b, grouping, hint);
+    product_ = product;
     groupAlpha_ = addGroupAlpha(kernel_, product_, "group_alpha");
     alpha_ = kernel_.scalar("alpha", entry_->number("alpha"));
+    if (factor != 1) alpha_ = kernel_.mul(alpha_, factor);
     if (epilogue_.boolean("bias")) bias_ = kernel_.input("bias", weights, entry_->type("out"));
   }
 
@@ -137,7 +139,7 @@ class GemmRecipe {
   GroupLayout layout_;
   int64_t n_, k_, groups_;
   fuse::KernelBuilder kernel_;
-  fuse::ScaledMatmulOp product_;
+  fuse::ProductOp product_;
   /// `bias_` is null without the key.
   Value groupAlpha_, alpha_, bias_;
 };
@@ -154,16 +156,16 @@ Key epilogueKey() {
       .orElse(Json::object());
 }
 
-const RecipeRegistration kRegistration([] {
+Recipe describe() {
   return Recipe{
       .op = "scaled_gemm",
-      .doc = "Multiplies block-scaled activations by block-scaled weights, dense or in groups.",
+      .doc = "Multiplies activations by weights, block-scaled or in 16 bits, dense or in groups.",
       .keys = {Key::integer("n", 8, 1 << 24, "The rows of one weight matrix.").multipleOf(8),
                Key::integer("k", 32, 1 << 24, "The length of a row.").multipleOf(32),
                Key::integer("groups", 1, 65536, "The number of weight matrices.").orElse(1),
                Key::choice("layout", {"dense", "contiguous", "masked", "offsets"}, "How rows fall into groups.")
                    .orElse("dense"),
-               operandKey("a", "The activations."), operandKey("b", "The weights."),
+               factorKey("a", "The activations."), factorKey("b", "The weights."),
                Key::type("out", {"bf16", "f16", "f32"}, "The type of `out`, `bias` and `c`.").orElse("bf16"),
                Key::number("alpha", "Multiplies the product. The default of the launch argument.").orElse(1),
                epilogueKey(), stackedScalesKey().optional(),
@@ -173,6 +175,13 @@ const RecipeRegistration kRegistration([] {
                    .optional()},
       .scheduleKeys = matmulScheduleKeys(),
       .build = [](const Entry& entry, ImplicitLocOpBuilder& builder) { return GemmRecipe(entry, builder).build(); }};
+}
+
+const RecipeRegistration kRegistration(describe);
+const RecipeRegistration kSecondName([] {
+  Recipe recipe = describe();
+  recipe.op = "gemm";
+  return recipe;
 });
 
 }  // namespace

@@ -18,7 +18,7 @@ Operation* anchorOf(Value made) {
 
 /// Such as "the product at line 6".
 std::string describe(Operation* anchor) {
-  const std::string noun = isa<fuse::ScaledMatmulOp>(anchor)   ? "the product"
+  const std::string noun = isa<fuse::ProductOp>(anchor)        ? "the product"
                            : isa<fuse::CountingSortOp>(anchor) ? "the sort"
                                                                : "the " + anchor->getName().stripDialect().str();
   const auto place = anchor->getLoc()->findInstanceOf<FileLineColLoc>();

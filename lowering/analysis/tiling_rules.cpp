@@ -12,7 +12,7 @@ constexpr int64_t kVectorBits = 128;
 
 }  // namespace
 
-bool needsOwnSchedule(Operation* op) { return isa_and_present<fuse::ScaledMatmulOp, fuse::CountingSortOp>(op); }
+bool needsOwnSchedule(Operation* op) { return isa_and_present<fuse::ProductOp, fuse::CountingSortOp>(op); }
 
 bool isTooWide(Value value) { return ShapedType::getNumElements(rowShape(value)) > kWidestRow; }
 

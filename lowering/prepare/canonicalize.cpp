@@ -51,7 +51,7 @@ bool isPointwiseOnMemory(Value value, int64_t dim) {
 bool isWorthHoisting(fuse::SliceOp slice) {
   const Value source = slice.getSource();
   const int64_t dim = slice.getDimAttr().getInt();
-  for (fuse::ScaledMatmulOp product : slice->getBlock()->getOps<fuse::ScaledMatmulOp>())
+  for (fuse::ProductOp product : slice->getBlock()->getOps<fuse::ProductOp>())
     if (shapeOf(source) == shapeOf(product.getProduct()) && dim == rowRank(source)) return true;
   return dim >= rowRank(source) && llvm::all_of(source.getUsers(), llvm::IsaPred<fuse::SliceOp>) &&
          isPointwiseOnMemory(source, dim);

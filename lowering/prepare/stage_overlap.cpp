@@ -49,9 +49,9 @@ void markConstantInputs(fuse::KernelOp before, fuse::KernelOp stage) {
 
 /// The layout and the tensor of a kernel's groups, if it has one product and that takes them in order.
 std::optional<std::pair<fuse::GroupLayout, Attribute>> orderedGroupsOf(fuse::KernelOp kernel) {
-  auto products = kernel.getOps<fuse::ScaledMatmulOp>();
+  auto products = kernel.getOps<fuse::ProductOp>();
   if (!llvm::hasSingleElement(products)) return std::nullopt;
-  fuse::ScaledMatmulOp product = *products.begin();
+  fuse::ProductOp product = *products.begin();
   const auto grouping = dyn_cast_if_present<BlockArgument>(product.getGrouping());
   if (!grouping || product.getLayout() == fuse::GroupLayout::Contiguous) return std::nullopt;
   const Port port = fuse::portsOf(kernel)[grouping.getArgNumber()];
@@ -69,14 +69,17 @@ bool readsLateInputsOnlyAs(fuse::KernelOp stage, function_ref<bool(OpOperand&)> 
 /// Whether each row that `stage` reads from `before` is that of one token of one group in both.
 bool followsGroups(fuse::KernelOp before, fuse::KernelOp stage) {
   if (orderedGroupsOf(before) != orderedGroupsOf(stage) || !before.getOps<fuse::ScatterOp>().empty()) return false;
-  fuse::ScaledMatmulOp product = *stage.getOps<fuse::ScaledMatmulOp>().begin();
-  return readsLateInputsOnlyAs(
-      stage, [&](OpOperand& use) { return &use == &product.getAMutable() || &use == &product.getAScaleMutable(); });
+  fuse::ProductOp product = *stage.getOps<fuse::ProductOp>().begin();
+  return readsLateInputsOnlyAs(stage, [&](OpOperand& use) {
+    // The tokens and their scales come before the weights.
+    const unsigned ofTokens = isa<fuse::ScaledMatmulOp>(product) ? 2 : 1;
+    return use.getOwner() == product && use.getOperandNumber() < ofTokens;
+  });
 }
 
 /// Whether `stage` gathers rows that have the columns of the product in `before`, and takes them column by column.
 bool followsColumns(fuse::KernelOp before, fuse::KernelOp stage) {
-  const int64_t width = fuse::shapeOf((*before.getOps<fuse::ScaledMatmulOp>().begin()).getProduct()).back();
+  const int64_t width = fuse::shapeOf((*before.getOps<fuse::ProductOp>().begin()).getProduct()).back();
   const auto movesColumns = [](Operation& op) { return isa<fuse::SliceOp, fuse::ConcatOp>(op); };
   return llvm::none_of(*before.getBody(), movesColumns) && scheduleKindOf(stage) == ScheduleKind::Segments &&
          readsLateInputsOnlyAs(stage, [&](OpOperand& use) {

@@ -39,7 +39,7 @@ ScheduleKind scheduleKindOf(fuse::KernelOp kernel) {
   if (kernel->hasAttr(fuse::Collective::kAttribute)) return ScheduleKind::Collective;
   for (const Value value : liveValues(kernel)) {
     if (value.getDefiningOp<fuse::CountingSortOp>()) return ScheduleKind::Sort;
-    if (value.getDefiningOp<fuse::ScaledMatmulOp>()) return ScheduleKind::Matmul;
+    if (value.getDefiningOp<fuse::ProductOp>()) return ScheduleKind::Matmul;
   }
   const FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
   return succeeded(sizes) && SegmentPlan::make(kernel, *sizes) ? ScheduleKind::Segments : ScheduleKind::Rows;

@@ -23,7 +23,7 @@ LogicalResult scheduleSegments(ProgramBuilder& program);
 /// For kernels that sort keys into buckets and scatter their rows by the result.
 LogicalResult scheduleSort(ProgramBuilder& program);
 
-/// For kernels with a fuse.scaled_matmul. The other ops are its epilogue.
+/// For kernels with a fuse.matmul or a fuse.scaled_matmul. The other ops are its epilogue.
 LogicalResult scheduleMatmul(ProgramBuilder& program);
 
 /// For kernels that run on several ranks: the rows schedule, with loads and stores that cross between them.

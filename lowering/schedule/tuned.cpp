@@ -10,7 +10,7 @@ Value tunedSize(ProgramBuilder& program) {
   for (const fuse::Port& port : program.ports())
     if (const auto dims = fuse::dynamicDims(port.value); !size && !dims.empty())
       size = program.size(port.value, dims.front());
-  for (fuse::ScaledMatmulOp product : program.kernel().getOps<fuse::ScaledMatmulOp>()) {
+  for (fuse::ProductOp product : program.kernel().getOps<fuse::ProductOp>()) {
     if (!size || product.getLayout() != fuse::GroupLayout::Masked || !product.getExpectedRows()) continue;
     const Value hint =
         program.convert(program.scalar(program.inputPort(product.getExpectedRows())), program.getI64Type());

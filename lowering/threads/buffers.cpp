@@ -199,7 +199,8 @@ Registers BufferAccess::read(ArrayRef<Coordinates> offsets, bool isBaseAligned) 
 
 void BufferAccess::write(ArrayRef<Coordinates> offsets, ArrayRef<Value> values, ArrayRef<Value> predicates) {
   ThreadEmitter& e = *emitter_;
-  const bool whole = llvm::none_of(predicates, [](Value predicate) { return predicate; });
+  // stmatrix came with clusters.
+  const bool whole = e.target().hasClusters() && llvm::none_of(predicates, [](Value predicate) { return predicate; });
   if (const Matrices matrices = whole ? findMatrices(offsets) : Matrices(); matrices.count > 0) {
     const size_t elements = matrices.count * 4 / type_.elementBytes();
     const std::string text = matrixInstruction("stmatrix", matrices.count, matrices.transposed) + "[$0], {" +

@@ -74,7 +74,8 @@ LogicalResult emitFence(ThreadEmitter& e, tile::FenceOp op) {
   e.synchronize(/*acrossWarps=*/true);
   emitIf(e, e.team().warps > 1 ? e.equal(e.warp(), 0) : Value(), [&] {
     instruction("fence.acq_rel.gpu;");
-    if (op->getParentOfType<tile::RoleOp>()) instruction("fence.proxy.async.global;");
+    if (op->getParentOfType<tile::RoleOp>() && e.target().has(CopyEngine::Tma))
+      instruction("fence.proxy.async.global;");
   });
   return success();
 }

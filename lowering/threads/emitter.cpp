@@ -62,6 +62,7 @@ LogicalResult ThreadEmitter::emit(Block& block) {
 }
 
 LogicalResult ThreadEmitter::emit(Operation* op) {
+  if (fuse::isElementwise(op) && emitPacked(*this, op)) return success();
   if (auto rule = rules_.find(op->getName().getTypeID()); rule != rules_.end()) return rule->second(*this, op);
   if (!fuse::isElementwise(op)) return op->emitOpError() << "cannot run on the device";
   if (auto select = dyn_cast<arith::SelectOp>(op); !select || !emitSelectOfPairs(*this, select))

@@ -18,6 +18,12 @@ LogicalResult emitReinterpret(ThreadEmitter& e, tile::ReinterpretOp op) {
   return success();
 }
 
+LogicalResult emitUnpack(ThreadEmitter& e, tile::UnpackOp op) {
+  e.bind(op, e.unpack(e.registersOf(op.getWords()), e.registerType(op.getType()), e.registerTypes(op.getType()).size(),
+                      fuse::elementBits(op.getType())));
+  return success();
+}
+
 /// Hopper converts e4m3 only to f16. The upper half of an f32 holds any such value exactly, a NaN too.
 LogicalResult emitWiden(ThreadEmitter& e, tile::WidenOp op) {
   const Registers codes = e.pack(e.registersOf(op.getCodes()), 16);
@@ -61,6 +67,7 @@ void fenceScheduling(PtxBuilder& builder) { builder.ptx("pmevent 0;", {}, {}, Ef
 void addRegisterRules(ThreadEmitter& emitter) {
   emitter.addRule(emitPin);
   emitter.addRule(emitReinterpret);
+  emitter.addRule(emitUnpack);
   emitter.addRule(emitWiden);
   emitter.addRule(emitExtreme);
 }

@@ -23,9 +23,13 @@ struct Stage {
   Value index, parity, full, free;
 };
 
-void wait(PtxBuilder& builder, Value barrier, Value parity) {
-  builder.ptx("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again; }",
-              {}, {barrier, parity}, Effects::Memory);
+void wait(ThreadEmitter& e, Value barrier, Value parity) {
+  // Only try_wait suspends the warp, so with test_wait it has to leave the issue slots to others by sleeping.
+  e.ptx(e.target().hasClusters()
+            ? "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again; }"
+            : "{ .reg .pred done; again: mbarrier.test_wait.parity.shared::cta.b64 done, [$0], $1; "
+              "@!done nanosleep.u32 20; @!done bra again; }",
+        {}, {barrier, parity}, Effects::Memory);
 }
 
 void arrive(PtxBuilder& builder, Value condition, Value barrier, Value bytesToCome = {}) {

@@ -102,8 +102,8 @@ class RoleDispatch {
 };
 
 LogicalResult emitRoles(ThreadEmitter& emitter, tile::RolesOp op) {
-  if (!emitter.target().has(CopyEngine::Tma))
-    return op.emitOpError() << "needs TMA, which " << emitter.target().name << " lacks";
+  if (op.getRegistersAttr() && !emitter.target().hasClusters())
+    return op.emitOpError() << "needs setmaxnreg, which " << emitter.target().name << " lacks";
   emitIf(emitter, emitter.equal(emitter.threadIndex(), 0), [&] {
     for (const Value argument : emitter.kernel().getBody()->getArguments())
       if (isa<host::TensorMapType>(argument.getType()))

@@ -21,6 +21,9 @@ void addRoleRules(ThreadEmitter& emitter);
 void addTmaRules(ThreadEmitter& emitter);
 void addTopKRules(ThreadEmitter& emitter);
 
+/// Emits an elementwise op for several registers at a time, if it can.
+bool emitPacked(ThreadEmitter& emitter, Operation* op);
+
 /// Converts between floating-point types as fuse.convert does, two at a time where the target can.
 Registers convertFloats(PtxBuilder& builder, const Target& target, ArrayRef<Value> values, Type from, Type to);
 

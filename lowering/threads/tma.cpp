@@ -78,6 +78,7 @@ bool isFollowedByLoad(Operation* op) {
 }
 
 LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
+  if (!e.target().has(CopyEngine::Tma)) return op.emitOpError() << "needs TMA, which " << e.target().name << " lacks";
   emitElected(e, [&] {
     if (op.getParts()) return loadCountedRows(e, op);
     if (!op.getMulticast()) return loadRows(e, op, op.getMap(), e.i32(0), 1);

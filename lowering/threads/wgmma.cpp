@@ -7,8 +7,6 @@
 namespace warpsmith {
 namespace {
 
-std::string spelling(Type element) { return element.isBF16() ? "bf16" : fuse::codeName(element); }
-
 /// Descriptors of the matrices in a buffer, whose rows run along k.
 class Descriptors {
  public:
@@ -42,9 +40,10 @@ Registers fragmentWords(ThreadEmitter& e, tile::MmaOp op) {
   const tile::Layout layout = tile::layoutOf(op.getA());
   const Registers held = e.registersOf(op.getA());
   Registers values;
-  for (int64_t column = 0; column < op.getDepthAttr().getInt(); column += 8)
+  const int64_t inWord = 32 / fuse::elementBits(op.getA().getType());
+  for (int64_t column = 0; column < op.getDepthAttr().getInt(); column += 4 * inWord)
     for (const int64_t row : {0, 8})
-      for (const int64_t next : {0, 1})
+      for (const int64_t next : llvm::seq(inWord))
         values.push_back(held[*layout.registerAt({op.getAOrigin()[0] + row, op.getAOrigin()[1] + column + next})]);
   return pin(e, e.pack(values, 32));
 }
@@ -55,9 +54,9 @@ Registers multiply(ThreadEmitter& e, StringRef opcode, size_t count, ValueRange 
   const std::string text =
       llvm::formatv("{0} {{{1}}, {2}, ${3}, {4}, 1, 1{5};", opcode, PtxBuilder::operandList(0, count),
                     a.size() > 1 ? "{" + left + "}" : left, count + a.size(), sums.empty() ? 0 : 1,
-                    !opcode.ends_with("bf16") ? ""
-                    : a.size() > 1            ? ", 0"
-                                              : ", 0, 0");
+                    !opcode.ends_with("f16") ? ""
+                    : a.size() > 1           ? ", 0"
+                                             : ", 0, 0");
   Registers operands(sums);
   llvm::append_range(operands, a);
   operands.push_back(b);
@@ -80,8 +79,9 @@ LogicalResult emitMma(ThreadEmitter& e, tile::MmaOp op) {
   const tile::WgmmaAttr atom = op.getAtom();
   const auto left = dyn_cast<tile::BufferType>(op.getA().getType());
   const int64_t step = atom.getDepth();
-  const std::string opcode = llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3}",
-                                           product.getDimSize(1), step, spelling(atom.getA()), spelling(atom.getB()));
+  const std::string opcode =
+      llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{3}", product.getDimSize(1), step,
+                    fuse::codeName(atom.getA()), fuse::codeName(atom.getB()));
   // ptxas would start this product while the last is still being used, in other registers, and then spill.
   if (followsPin(op)) fenceScheduling(e);
   std::optional<Descriptors> a;

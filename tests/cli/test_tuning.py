@@ -88,6 +88,13 @@ def test_tune_reaches_the_stages_of_a_layer(tmp_path):
     assert {name.partition("_tuned")[0] for name in names} == {"ws_k_gate_up", "ws_k_down"}
 
 
+def test_tune_reaches_weights_that_are_decoded(tmp_path):
+    formats = {"a": {"type": "bf16"}, "b": {"type": "u4", "block": [1, 32], "scale": "bf16"}}
+    few = {"split_k": 1, "blocks_per_sm": 1, "stages": 3}
+    spec = {"name": "k", "op": "gemm", "n": 64, "k": 128, **formats, "schedule": few}
+    assert tuned_launches(tmp_path, write_spec(tmp_path, spec), "--up-to", "16")
+
+
 def test_the_combine_follows_slabs_at_the_sizes_that_were_tuned(tmp_path):
     layer = {
         "op": "moe_layer",

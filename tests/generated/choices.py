@@ -98,6 +98,16 @@ def factors(random, arch, k):
     return {"a": factor(1), "b": factor(random.choice((1, 1, 1, 128, 128, 3, 16, 40)))}
 
 
+def weight_format(random, dtype, k):
+    """The formats `a` and `b` of a product with 16-bit activations."""
+    element = random.choice((dtype, "u4", "u4", "e2m1", "e2m1", "e4m3", "e5m2"))
+    b = {"type": element}
+    if element != dtype:
+        b["block"] = [random.choice((1, 1, 1, 16, 128)), random.choice((16, 32, 32, 48, 64, 128, 256, k))]
+        b["scale"] = random.choice(("f32", "bf16", "f16", "ue8m0", "ue4m3"))
+    return {"a": {"type": dtype}, "b": b | ({"zero_point": random.random() < 0.5} if element == "u4" else {})}
+
+
 def ranks(random, arch, has_one_shot=True):
     transports = ("peer",) if arch in ("sm_80", "sm_89") else ("peer", "peer", "multimem", "auto")
     keys = {"world": random.choice((2, 2, 3, 4, 5, 8)), "transport": random.choice(transports)}

@@ -126,6 +126,11 @@ def _scaled_gemm(random, arch):
     }
 
 
+def _gemm(random, arch):
+    keys = _scaled_gemm(random, arch)
+    return keys | choices.weight_format(random, random.choice(("bf16", "f16")), keys["k"])
+
+
 def _moe_layer(random, arch):
     experts = random.randint(1, 6)
     route = {"experts": experts, "top_k": random.randint(1, min(experts, 3))}
@@ -145,11 +150,13 @@ _ANYWHERE = (
     _moe_permute,
     _moe_combine,
 )
-_BY_ARCH = (_allreduce_rmsnorm, _scaled_gemm, _moe_layer)
+_BY_ARCH = (_allreduce_rmsnorm, _scaled_gemm, _moe_layer, _gemm)
 OPS = {keys.__name__.lstrip("_"): keys for keys in _ANYWHERE + _BY_ARCH}
 
 
 def _schedule(random, entry, arch):
+    if entry["op"] == "gemm":
+        return {"swap_ab": True, "tile_m": random.choice((64, 128)), "tile_n": random.choice((8, 16, 32, 64))}
     if entry["op"] == "scaled_gemm":
         return choices.matmul_schedule(random, arch, entry)
     if entry["op"] == "moe_combine" or entry.get("form") in ("stacked", "ragged"):

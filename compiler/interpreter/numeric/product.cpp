@@ -40,12 +40,15 @@ std::vector<Factor> scaledRow(const ScaledRows& rows, int64_t row) {
   std::vector<Factor> values(k);
   for (int64_t i = 0; i < k; ++i) {
     const Number& code = rows.codes->elements[row * k + i];
-    const Number& scale = rows.scales->elements[scaleRow * blocks(k, rows.blockK) + i / rows.blockK];
+    const Number scale = rows.scales != nullptr
+                             ? rows.scales->elements[scaleRow * blocks(k, rows.blockK) + i / rows.blockK]
+                             : Number::exactly(1);
     values[i] = {code.value * scale.value, 0, code.value, scale.value};
     if (!code.isExact() || !scale.isExact())
       values[i].radius = code.radius() * std::abs(scale.value) + std::abs(code.value) * scale.radius();
     const double size = std::abs(code.value) + (code.isExact() ? 0 : code.radius());
-    values[i].unit = size == 0 ? 0 : binade(std::max(size, leastNormal));
+    // Products of 16-bit floats are added with all the bits of an f32.
+    values[i].unit = size == 0 || rows.scales == nullptr ? 0 : binade(std::max(size, leastNormal));
   }
   return values;
 }

@@ -27,22 +27,16 @@ LogicalResult verifyOperand(MmaOp op, Value operand, ArrayRef<int64_t> origin, i
 
 LogicalResult WgmmaAttr::verify(function_ref<InFlightDiagnostic()> emitError, Type a, Type b) {
   auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
-  if ((isFp8(a) && isFp8(b)) || (a.isBF16() && b.isBF16())) return success();
+  if ((isFp8(a) && isFp8(b)) || (a == b && isa<BFloat16Type, Float16Type>(a))) return success();
   return emitError() << "cannot multiply " << a << " by " << b;
 }
 
 MmaMemory WgmmaAttr::getMemory(MmaSide /*side*/) const { return MmaMemory::Shared; }
-int64_t WgmmaAttr::getDepth() const { return getA().isBF16() ? 16 : 32; }
+int64_t WgmmaAttr::getDepth() const { return 256 / fuse::elementBits(getA()); }
 bool WgmmaAttr::isAsync() const { return true; }
 
 Layout WgmmaAttr::getFragmentLayout(MmaSide /*side*/, int64_t warps, int64_t /*rows*/, int64_t depth) const {
-  return Layout({{Axis::Register, 2, 1},
-                 {Axis::Lane, 4, 1},
-                 {Axis::Register, 2, 1},
-                 {Axis::Lane, 8, 0},
-                 {Axis::Register, 2, 0},
-                 {Axis::Warp, warps, 0},
-                 {Axis::Register, depth / getDepth(), 1}});
+  return rowFragmentLayout(getA(), warps, depth);
 }
 
 Value WgmmaAttr::issue(fuse::Builder& builder, RankedTensorType product, const MmaOperand& lhs, const MmaOperand& rhs,
@@ -72,9 +66,10 @@ LogicalResult MmaOp::verify() {
   const Type a = contentsOf(getA()).getElementType();
   if (failed(WgmmaAttr::verify([&] { return emitOpError(); }, a, contentsOf(getB()).getElementType())))
     return failure();
-  const Layout layout = accumulatorLayout(product.getDimSize(0) / kWarpgroupRows, product.getDimSize(1));
-  if (!isa<BufferType>(getA().getType()) && (!a.isBF16() || layoutOf(getA()).threadDigits() != layout.threadDigits()))
-    return emitOpError() << "needs an `a` in registers to be bf16, with its threads placed as the product's";
+  const Layout layout =
+      rowFragmentLayout(a, product.getDimSize(0) / kWarpgroupRows * kWarpgroupWarps, getAtom().getDepth());
+  if (!isa<BufferType>(getA().getType()) && layoutOf(getA()).threadDigits() != layout.threadDigits())
+    return emitOpError() << "needs an `a` in registers to have its threads placed as the atom's fragments have";
   return success(succeeded(verifyOperand(*this, getA(), getAOrigin(), product.getDimSize(0))) &&
                  succeeded(verifyOperand(*this, getB(), getBOrigin(), product.getDimSize(1))));
 }

@@ -1,5 +1,5 @@
 def Tile_WgmmaAttr : Tile_MmaAtomAttr<"Wgmma", "wgmma", ["wait"]> {
-  let summary = "Hopper's wgmma.mma_async, which a warpgroup issues on swizzled shared memory. A bf16 A may be in registers";
+  let summary = "Hopper's wgmma.mma_async, which a warpgroup issues on swizzled shared memory. A may be in registers";
   let description = [{ `#tile.wgmma<f8E4M3FN, f8E5M2>` }];
   let parameters = (ins "::mlir::Type":$a, "::mlir::Type":$b);
   let assemblyFormat = "`<` $a `,` $b `>`";

@@ -63,12 +63,19 @@ BufferType swizzledBuffer(int64_t rows, int64_t columns, Type element) {
                          std::gcd(columns * fuse::elementBits(element) / 8, kWidestSwizzle));
 }
 
+Type stagedElement(const Plan& plan, tile::MmaSide side) {
+  if (!plan.packedWeights || side != plan.weightSide()) return plan.atom.getStagedElement(side);
+  const int64_t inWord = 32 / fuse::elementBits(plan.atom.getElement(side));
+  return IntegerType::get(plan.atom.getContext(), inWord * fuse::elementBits(plan.packedWeights));
+}
+
 int64_t stagedColumns(const Plan& plan, tile::MmaSide side, int64_t k) {
-  return k * fuse::elementBits(plan.atom.getElement(side)) / fuse::elementBits(plan.atom.getStagedElement(side));
+  const Type code = plan.packedWeights && side == plan.weightSide() ? plan.packedWeights : plan.atom.getElement(side);
+  return k * fuse::elementBits(code) / fuse::elementBits(stagedElement(plan, side));
 }
 
 BufferType codeBuffer(const Plan& plan, tile::MmaSide side, int64_t rows) {
-  return swizzledBuffer(rows, stagedColumns(plan, side, plan.tileK), plan.atom.getStagedElement(side));
+  return swizzledBuffer(rows, stagedColumns(plan, side, plan.tileK), stagedElement(plan, side));
 }
 
 Stage nameBuffers(const Problem& problem, const Plan& plan, ValueRange buffers) {

@@ -9,6 +9,8 @@ tile::BufferType plainBuffer(int64_t rows, int64_t columns, Type element);
 /// With the widest swizzle that divides a row.
 tile::BufferType swizzledBuffer(int64_t rows, int64_t columns, Type element);
 
+/// The element of a side's buffer. One of packed weights has the codes that make a word of the atom's fragment.
+Type stagedElement(const Plan& plan, tile::MmaSide side);
 /// The columns of a stage's buffer that `k` codes of one side of the atom fill.
 int64_t stagedColumns(const Plan& plan, tile::MmaSide side, int64_t k);
 
@@ -22,6 +24,7 @@ struct StageOf {
   /// One for each band.
   SmallVector<Buffer, 2> weights;
   Buffer tokenScales;
+  /// For each band: one of scales, or one for each of `Problem::factors`.
   SmallVector<Buffer, 2> weightScales;
   /// Not 0 if the product of two of the stage's scales may leave the range of f32.
   Buffer extreme;

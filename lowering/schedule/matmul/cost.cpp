@@ -87,7 +87,7 @@ double PlanCost::waveClocks(double blocks, int64_t sms, double rows, double dram
   const int64_t part = problem_->tokens.gatheredRows ? 1 : tokenPartRows(*problem_, plan);
   const double loaded = part == 0 ? real(plan.tokens()) : std::ceil(rows / real(part)) * real(part);
   const double tokenBytes = loaded * real(plan.tokenBytes() * kLongestSum);
-  const double weightBytes = real(plan.weights() * plan.bands * kLongestSum);
+  const double weightBytes = real(plan.weightBytes());
   const double fromL2 = tokenBytes / (plan.multicast == Multicast::Tokens ? 2 : 1) +
                         weightBytes / (plan.multicast == Multicast::Weights ? 2 : 1);
   double intake = (tokenBytes + weightBytes) / rates.l2Bytes;
@@ -135,11 +135,13 @@ double PlanCost::clocks(const Load& load) const {
   };
   const double blocks = std::round(paired(tokenTiles, Multicast::Weights)) * real(plan.splitK) *
                         paired(std::ceil(real(problem.bandWidth()) / real(plan.weights())), Multicast::Tokens);
-  const double weightBytes = real(load.groups) * busyShare(load) * real(problem.n) * real(problem.k);
+  const double bytesOfWeight = real(plan.weightBytes()) / real(plan.weights() * plan.bands * kLongestSum);
+  const double weightBytes = real(load.groups) * busyShare(load) * real(problem.n) * real(problem.k) * bytesOfWeight;
   // What fills the stages ahead of the PDL wait shares memory with the kernel before, and is at best half hidden.
   const double early = plan.hasWeightProducer && problem.hasConstantWeights()
                            ? std::min(weightBytes, real(load.sms * plan.blocksPerSm * plan.stages * plan.weights() *
-                                                        plan.bands * plan.tileK)) /
+                                                        plan.bands * plan.tileK) *
+                                                       bytesOfWeight) /
                                  2
                            : 0;
   const double bytes = weightBytes - early + tokens * real(problem.outputRowBytes) * rates.writeShare;
@@ -153,7 +155,7 @@ double PlanCost::clocks(const Load& load) const {
       doubt == 0 ? timeOf(blocks) : (timeOf(blocks - doubt) + timeOf(blocks) + timeOf(blocks + doubt)) / 3;
 
   // Deep stages delay a dense product's first MMA. With groups, the lookups before it vary by more than that.
-  const double stageBytes = real((plan.tokens() * plan.tokenBytes() + plan.weights() * plan.bands) *
+  const double stageBytes = real((plan.tokens() * plan.tokenBytes() + plan.weightBytes() / kLongestSum) *
                                  (problem.grouping ? kLongestSum : plan.tileK));
   return rates.launch + (lastWave_.empty() ? 0 : kStreamKClocks) + real(plan.cluster() - 1) * rates.clusterLaunch +
          real(plan.producers - 1) * rates.producerStart + stageBytes * rates.stageByteStart + time +

@@ -47,7 +47,7 @@ Value asScalar(const Context& c, const WorkItem& item, Value value) {
   if (auto broadcast = value.getDefiningOp<fuse::BroadcastOp>()) return asScalar(c, item, broadcast.getSource());
   if (auto slice = value.getDefiningOp<fuse::SliceOp>()) return asScalar(c, item, slice.getSource());
   if (auto gather = value.getDefiningOp<fuse::GatherOp>();
-      gather && gather.getIndices() == fuse::ScaledMatmulOp(c.problem.op).getGroups() &&
+      gather && gather.getIndices() == fuse::ProductOp(c.problem.op).getGroups() &&
       isa<BlockArgument>(gather.getTable()) && shapeOf(gather.getTable()) == ArrayRef(c.problem.groups))
     return TensorAccess(c.host, TensorAccess::Strides::Any)
         .load(c.b, c.host.inputPort(gather.getTable()), {.subscripts = {{.index = c.i64(item.group)}}});
@@ -115,7 +115,7 @@ void finishTile(const Context& c, const WorkItem& item, ValueRange bands) {
   const Problem& problem = c.problem;
   TensorAccess access(c.host, TensorAccess::Strides::Any);
   RowTiler body(c.host, access, b, shareOf(c, item, shapeOf(bands.front()).front()));
-  body.bind(fuse::ScaledMatmulOp(problem.op).getGroups(), item.group);
+  body.bind(fuse::ProductOp(problem.op).getGroups(), item.group);
   for (const ColumnSource& source : problem.sources)
     bindBand(c, body, item, source.value, bands[source.origin / problem.bandWidth()]);
 

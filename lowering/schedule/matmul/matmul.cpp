@@ -15,12 +15,20 @@ void requireTmaCanTake(ProgramBuilder& host, const fuse::Port& port) {
   host.require(host.equal(step, 1), name + " must be contiguous along its last axis, but has the stride {}", step);
   auto requireAligned = [&](Value bytes, const Twine& message) {
     const Value excess = host.rem(bytes, kTmaAlignment);
-    host.require(host.equal(excess, 0), name + message + " a multiple of 16 bytes, for TMA, but it is {} past one",
+    host.require(host.equal(excess, 0),
+                 name + message + " a multiple of 16 bytes, for " +
+                     (host.target().has(CopyEngine::Tma) ? "TMA" : "cp.async") + ", but it is {} past one",
                  excess);
   };
   requireAligned(host.address(port), " must have an address that is");
   for (int64_t axis = 0; axis < last; ++axis)
     requireAligned(tmaStride(host, port, axis), " must have a stride along axis " + Twine(axis) + " that is");
+}
+
+void requireRowsCanBeCopied(ProgramBuilder& host, const fuse::Port& port, StringRef why) {
+  const Value stride = host.strideBytes(port, fuse::rankOf(port.value) - 2);
+  host.require(host.both(host.lessEqual(0, stride), host.less(stride, int64_t{1} << 32)),
+               port.name.getValue() + " is " + why + ", so its rows must be 0 to 4 GiB apart, not {} bytes", stride);
 }
 
 /// The call is refused and not the kernel, which is right on separate tensors.
@@ -65,9 +73,8 @@ Value lookUp(ProgramBuilder& host, const DispatchTable& table, Value tokens) {
 namespace warpsmith {
 
 LogicalResult scheduleMatmul(ProgramBuilder& program) {
-  auto products = program.kernel().getOps<fuse::ScaledMatmulOp>();
-  if (!llvm::hasSingleElement(products))
-    return program.kernel().emitOpError() << "can hold only one fuse.scaled_matmul";
+  auto products = program.kernel().getOps<fuse::ProductOp>();
+  if (!llvm::hasSingleElement(products)) return program.kernel().emitOpError() << "can hold only one product";
   const FailureOr<matmul::Problem> problem = matmul::Problem::find(program, *products.begin());
   if (failed(problem)) return failure();
   const FailureOr<matmul::Choices> pins = matmul::pinsOf(program);
@@ -77,13 +84,11 @@ LogicalResult scheduleMatmul(ProgramBuilder& program) {
 
   for (const fuse::Port* port : {problem->tokens.codes, problem->weights.codes, problem->mainOutput})
     if (port) matmul::requireTmaCanTake(program, *port);
-  if (problem->tokens.gatheredRows) {
-    const Value stride = program.strideBytes(*problem->tokens.codes, 0);
-    program.require(
-        program.both(program.lessEqual(0, stride), program.less(stride, int64_t{1} << 32)),
-        problem->tokens.codes->name.getValue() + " is gathered, so its rows must be 0 to 4 GiB apart, not {} bytes",
-        stride);
-  }
+  const bool copiesRows = !problem->target.has(CopyEngine::Tma);
+  if (problem->tokens.codes && (copiesRows || problem->tokens.gatheredRows))
+    matmul::requireRowsCanBeCopied(program, *problem->tokens.codes, copiesRows ? "copied by rows" : "gathered");
+  if (problem->weights.codes && copiesRows)
+    matmul::requireRowsCanBeCopied(program, *problem->weights.codes, "copied by rows");
   matmul::requireNoRacingAlias(program, *problem, *table);
   const Value rows = matmul::rowsOf(program, *problem);
   program.require(program.lessEqual(rows, matmul::kMostRows),

@@ -24,9 +24,10 @@ class Planner {
   Planner(const Problem& problem, Choices choices) : problem_(&problem), choices_(std::move(choices)) {}
 
   llvm::Expected<Plan> run() {
-    for (auto step : {&Planner::chooseParts, &Planner::shapeTile, &Planner::checkTile, &Planner::shapeCluster,
-                      &Planner::linkStages, &Planner::checkLoaders, &Planner::fitRegisters, &Planner::addNarrowerTiles,
-                      &Planner::addLastWave, &Planner::fitSharedMemory, &Planner::spendSpareMemory})
+    for (auto step :
+         {&Planner::chooseParts, &Planner::checkTarget, &Planner::shapeTile, &Planner::checkTile,
+          &Planner::shapeCluster, &Planner::linkStages, &Planner::checkLoaders, &Planner::fitRegisters,
+          &Planner::addNarrowerTiles, &Planner::addLastWave, &Planner::fitSharedMemory, &Planner::spendSpareMemory})
       if (llvm::Error error = (this->*step)()) return error;
     shareWithNarrowerTiles();
     for (Plan& split : plan_.lastWave)
@@ -48,10 +49,23 @@ class Planner {
     Plan& p = plan_;
     if (llvm::Error error = problem_->instruction->mainloop(*problem_, choices_).moveInto(p.mainloop)) return error;
     if (llvm::Error error = p.mainloop->complete(*problem_, choices_)) return error;
-    p.swapped = choices_.isOn("swap_ab");
+    if (problem_->weights.decodedType) p.packedWeights = problem_->weights.codeType();
+    p.swapped = choice("swap_ab", p.packedWeights ? 1 : 0) != 0;
+    if (p.packedWeights && !p.swapped) return refuse("these weights are decoded in registers, so they need swap_ab");
     p.atom = atomFor(p.swapped);
     p.loaders = p.mainloop->loaders(*problem_);
     if (problem_->scalesWeightsLast()) p.weightScales = ScaleSpan::Tile;
+    return llvm::Error::success();
+  }
+
+  llvm::Error checkTarget() {
+    const Target& target = problem_->target;
+    for (const StringRef key : {"split_k", "stream_k"})
+      if (choice(key, 1) != 1 && !target.hasClusters())
+        return refuse("{0} needs clusters, which {1} lacks", key, target.name);
+    for (const StringRef key : {"tma_store", "prefetch"})
+      if (!target.has(CopyEngine::Tma) && choices_.try_emplace(key.str(), 0).first->second != 0)
+        return refuse("{0} needs TMA, which {1} lacks", key, target.name);
     return llvm::Error::success();
   }
 
@@ -71,7 +85,7 @@ class Planner {
     const int64_t strip = llvm::divideCeilSigned(problem_->stripWidth, 64) * 64 * p.bands;
     p.tileM = choice("tile_m", p.swapped ? std::max<int64_t>(strip, 128) : p.pingpong ? 64 : 128);
     p.tileN = choice("tile_n", p.swapped ? 16 : std::max<int64_t>(strip, 128));
-    p.tileK = choice("tile_k", std::max<int64_t>(128, problem_->tokens.prologue.line));
+    p.tileK = choice("tile_k", std::max<int64_t>(problem_->isScaled() ? 128 : 64, problem_->tokens.prologue.line));
     const int64_t rows = p.swapped ? p.tileM / p.bands : p.tileM;
     p.warpgroups = choice("warpgroups", rows % 128 == 0 && !p.pingpong ? 2 : 1);
     p.producers = choice("loaders", std::min<int64_t>(3, choice("stages", 3)));
@@ -197,7 +211,7 @@ class Planner {
     const int64_t others = producerRegisters();
     p.consumerRegisters = p.otherRegisters = 0;
     if (consumerRegisters() + kSpareRegisters <= even || even >= kMostRegisters || even <= others ||
-        p.threads() % tile::kWarpgroupThreads != 0)
+        p.threads() % tile::kWarpgroupThreads != 0 || !problem_->target.hasClusters())
       return std::min(even, kMostRegisters);
     const int64_t most = (even * p.threads() - others * (p.threads() - consumers)) / consumers / 8 * 8;
     p.consumerRegisters =
@@ -283,7 +297,12 @@ class Planner {
 
   [[nodiscard]] int64_t sharedRoom() const {
     const int64_t followers = plan_.slabTiles == 0 ? 0 : kMostFollowers;
-    return (problem_->target.sharedBytes + (1 - followers) * kReservedBytes) / plan_.blocksPerSm - kReservedBytes;
+    // Code with no `a` in its target also runs on later cards, some of which have less.
+    int64_t bytes = problem_->target.sharedBytes;
+    if (!problem_->target.name.ends_with("a"))
+      for (const Target& later : Target::all())
+        if (later.sm > problem_->target.sm) bytes = std::min(bytes, later.sharedBytes);
+    return (bytes + (1 - followers) * kReservedBytes) / plan_.blocksPerSm - kReservedBytes;
   }
 
   llvm::Error fitSharedMemory() {

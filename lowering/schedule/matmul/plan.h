@@ -53,6 +53,11 @@ struct Plan {
   [[nodiscard]] int64_t tokenBytes() const {
     return llvm::divideCeilSigned(fuse::elementBits(atom.getElement(tokenSide())), 8);
   }
+  /// Of 128 k of a tile's weights, as they are stored.
+  [[nodiscard]] int64_t weightBytes() const {
+    return weights() * bands * kLongestSum *
+           fuse::elementBits(packedWeights ? packedWeights : atom.getElement(weightSide())) / 8;
+  }
   [[nodiscard]] int64_t passM() const { return warpgroups * tile::kWarpgroupRows; }
   [[nodiscard]] int64_t passes() const { return tileM / passM() * (tileN / passN); }
   /// The registers in which a consumer's thread holds the tile.
@@ -68,6 +73,8 @@ struct Plan {
   [[nodiscard]] int64_t cluster() const { return lastWave.empty() ? blocksPerItem() : lastWave.front().splitK; }
 
   tile::MmaAtom atom;
+  /// The type of the weights in a stage, if the consumers decode them. They are then on the M side.
+  Type packedWeights;
   const Mainloop* mainloop = nullptr;
   /// In the order in which a producer runs them on a stage.
   SmallVector<const Loader*, 4> loaders;

@@ -2,11 +2,13 @@
 
 #include <numeric>
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "lowering/analysis/legality.h"
 #include "lowering/analysis/tiling_rules.h"
 #include "lowering/prepare/canonicalize.h"
 #include "lowering/prepare/stage_info.h"
+#include "lowering/schedule/matmul/dequantiser.h"
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
 #include "lowering/tiling/stage_progress.h"
 
@@ -19,7 +21,9 @@ constexpr int64_t kWidestTile = 256;
 
 Operand operandOf(const ProgramBuilder& program, StringRef name, Value codes, Value scales, int64_t blockRows,
                   int64_t blockK) {
-  const auto portOf = [&](Value value) { return isa<BlockArgument>(value) ? &program.inputPort(value) : nullptr; };
+  const auto portOf = [&](Value value) {
+    return isa_and_present<BlockArgument>(value) ? &program.inputPort(value) : nullptr;
+  };
   return {.name = portOf(codes) ? portOf(codes)->name.getValue() : name,
           .codeValue = codes,
           .scaleValue = scales,
@@ -32,7 +36,7 @@ Operand operandOf(const ProgramBuilder& program, StringRef name, Value codes, Va
 /// Rows of an input need no evaluating, if their indices take no more than arithmetic and lookups. Returns that input
 /// and the indices, or nulls.
 std::pair<const fuse::Port*, Value> gatheredRowsOf(const ProgramBuilder& program, Value value) {
-  auto gather = value.getDefiningOp<fuse::GatherOp>();
+  auto gather = value ? value.getDefiningOp<fuse::GatherOp>() : nullptr;
   if (!gather || !isa<BlockArgument>(gather.getTable()) || fuse::rankOf(gather.getTable()) != 2) return {};
   const fuse::Port& table = program.inputPort(gather.getTable());
   if (table.isOptional() || table.storage() != fuse::Storage::Strided ||
@@ -58,7 +62,8 @@ LogicalResult findPrologues(const ProgramBuilder& program, Problem& problem) {
 
 void findStack(ProgramBuilder& program, Problem& problem) {
   Operand& weights = problem.weights;
-  const int64_t rows = problem.n / problem.op.getBStacked();
+  auto scaled = dyn_cast<fuse::ScaledMatmulOp>(*problem.op);
+  const int64_t rows = scaled ? problem.n / static_cast<int64_t>(scaled.getBStacked()) : problem.n;
   if (rows == problem.n || rows % weights.blockRows == 0) return;
   weights.stackedRows = rows;
   weights.stackGap = program.i32(weights.blockRows - rows % weights.blockRows);
@@ -69,7 +74,7 @@ void findStack(ProgramBuilder& program, Problem& problem) {
 
 void findNeighbours(const ProgramBuilder& program, Problem& problem) {
   const std::optional<StageInfo> stage = StageInfo::of(program.kernel());
-  if (!stage || !problem.grouping) return;
+  if (!stage || !problem.grouping || !program.target().hasDependentLaunch()) return;
   problem.followsGrouping = stage->stored.get(problem.grouping->name) && !problem.grouping->has("constant") &&
                             isa<BlockArgument>(problem.weights.codeValue);
   problem.ownProgress = StageProgress::ownPort(program);
@@ -108,14 +113,19 @@ LogicalResult chooseInstruction(const ProgramBuilder& program, Problem& problem)
   for (const InstructionPlanner* instruction : instructionsOf(problem.target)) {
     problem.instruction = instruction;
     llvm::Error error = instruction->checkFormats(problem, emulates ? "emulate_sm120" : problem.target.name);
-    if (!error) return success();
+    if (!error) {
+      if (const Type type = instruction->decodedWeights(problem)) problem.weights.decodedType = type;
+      return success();
+    }
     reasons.push_back(llvm::toString(std::move(error)));
   }
   if (!reasons.empty()) return emitError(program.getLoc()) << llvm::join(reasons, "; ");
+  llvm::MapVector<const InstructionPlanner*, SmallVector<StringRef>> targets;
   for (const Target& target : Target::all())
-    for (const InstructionPlanner* instruction : instructionsOf(target))
-      reasons.push_back(llvm::formatv("{0} ({1})", target.name, instruction->codeNames()));
-  return emitError(program.getLoc()) << "a block-scaled matmul needs " << llvm::join(reasons, " or ") << ", not "
+    for (const InstructionPlanner* instruction : instructionsOf(target)) targets[instruction].push_back(target.name);
+  for (const auto& [instruction, names] : targets)
+    reasons.push_back(llvm::formatv("{0} ({1})", llvm::join(names, ", "), instruction->codeNames()));
+  return emitError(program.getLoc()) << "a matmul needs " << llvm::join(reasons, " or ") << ", not "
                                      << problem.target.name;
 }
 
@@ -198,7 +208,7 @@ void countMoves(const LoopAxes& axes, Problem& problem) {
 LogicalResult verifyTileHoldsStrip(const ProgramBuilder& program, const LoopAxes& axes, const Problem& problem) {
   if (problem.stripWidth <= kWidestTile && (!problem.split || std::lcm<int64_t>(problem.stripWidth, 8) <= kWidestTile))
     return success();
-  const Value product = fuse::ScaledMatmulOp(problem.op).getProduct();
+  const Value product = fuse::ProductOp(problem.op).getProduct();
   const std::string need = llvm::formatv("needs {0} columns together, which fits no tile of", problem.stripWidth);
   for (const Value value : axes.values())
     if (Operation* op = value.getDefiningOp();
@@ -267,17 +277,23 @@ Value Operand::scaleRow(fuse::Builder& b, Value row) const {
   return b.divUnsigned(row, blockRows);
 }
 
-FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ScaledMatmulOp op) {
+FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ProductOp op) {
   const ArrayRef<int64_t> shape = shapeOf(op.getB());
   Problem problem{.op = op,
                   .layout = op.getLayout(),
                   .n = shape[shape.size() - 2],
                   .k = shape.back(),
                   .groups = shape.size() > 2 ? shape.front() : 1,
-                  .tokens = operandOf(program, "a", op.getA(), op.getAScale(), 1, op.getABlockAttr().getInt()),
-                  .weights = operandOf(program, "b", op.getB(), op.getBScale(), op.getBBlock()[0], op.getBBlock()[1]),
+                  .tokens = operandOf(program, "a", op.getA(), {}, 1, 0),
+                  .weights = operandOf(program, "b", op.getB(), {}, 1, 0),
                   .grouping = op.getGrouping() ? &program.inputPort(op.getGrouping()) : nullptr,
                   .batchInvariant = program.kernel().getBatchInvariant()};
+  if (auto scaled = dyn_cast<fuse::ScaledMatmulOp>(*op)) {
+    problem.tokens = operandOf(program, "a", op.getA(), scaled.getAScale(), 1, scaled.getABlockAttr().getInt());
+    problem.weights =
+        operandOf(program, "b", op.getB(), scaled.getBScale(), scaled.getBBlock()[0], scaled.getBBlock()[1]);
+  }
+  findDequantiser(program, problem);
   findNeighbours(program, problem);
   if (auto names = op->getAttrOfType<DictionaryAttr>("names"))
     for (auto [key, operand] : {std::pair("a", &problem.tokens), std::pair("b", &problem.weights)})
@@ -301,11 +317,12 @@ int64_t Problem::sumDepth() const {
 
 bool Problem::hasConstantWeights() const {
   const auto isConstant = [](const fuse::Port* port) { return port && port->has("constant"); };
-  return isConstant(weights.codes) && isConstant(weights.scales) && (!grouping || isConstant(grouping)) &&
-         tokens.prologue.statistics.empty();
+  return isConstant(weights.codes) && (!isScaled() || isConstant(weights.scales)) &&
+         llvm::all_of(factors, [&](const WeightFactor& factor) { return isConstant(factor.table.scales); }) &&
+         (!grouping || isConstant(grouping)) && tokens.prologue.statistics.empty();
 }
 
-bool Problem::scalesWeightsLast() const { return weights.blockK == 0 && !hasExtremeScales(); }
+bool Problem::scalesWeightsLast() const { return isScaled() && weights.blockK == 0 && !hasExtremeScales(); }
 
 Value rowsOf(ProgramBuilder& host, const Problem& problem) {
   return host.size(problem.tokens.codeValue, fuse::rankOf(problem.tokens.codeValue) - 2);
@@ -316,7 +333,7 @@ Value expectedRows(ProgramBuilder& host, const Problem& problem) {
   const bool sharesRows = problem.layout == GroupLayout::Contiguous || problem.layout == GroupLayout::Offsets;
   Value guess = sharesRows ? host.ceilDiv(rows, problem.groups) : rows;
   if (problem.layout == GroupLayout::Contiguous) guess = host.max(guess, host.min(rows, kUsualGroupAlignment));
-  const Value given = fuse::ScaledMatmulOp(problem.op).getExpectedRows();
+  const Value given = fuse::ProductOp(problem.op).getExpectedRows();
   if (!given) return guess;
   const Value hint = host.convert(host.scalar(host.inputPort(given)), host.getI64Type());
   return host.select(host.less(0, hint), host.min(hint, rows), guess);
@@ -339,7 +356,7 @@ std::unique_ptr<Study> Study::of(fuse::KernelOp kernel, const Target& target) {
   FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
   if (failed(sizes)) return nullptr;
   study->program_ = std::make_unique<ProgramBuilder>(kernel, std::move(*sizes), target, study->symbols_);
-  FailureOr<Problem> problem = Problem::find(*study->program_, *kernel.getOps<fuse::ScaledMatmulOp>().begin());
+  FailureOr<Problem> problem = Problem::find(*study->program_, *kernel.getOps<fuse::ProductOp>().begin());
   if (failed(problem)) return nullptr;
   study->problem_ = std::move(*problem);
   return study;

@@ -20,6 +20,7 @@ inline constexpr int64_t kGroupsInBatch = 256;
 struct Operand {
   /// What messages call it.
   StringRef name;
+  /// The scales are null in a fuse.matmul.
   Value codeValue, scaleValue;
   /// The inputs that they are, or null where the prologue computes them.
   const fuse::Port* codes = nullptr;
@@ -38,15 +39,25 @@ struct Operand {
   int64_t stackedRows = 0;
   Value stackGap;
 
+  /// If not null, the consumers turn the codes into this type in their registers.
+  Type decodedType;
+
   /// The row of the scales for a row of the codes.
   Value scaleRow(fuse::Builder& b, Value row) const;
   /// Its codes and scales are inputs as they are.
-  [[nodiscard]] bool isPlain() const { return codes && scales && !gatheredRows; }
+  [[nodiscard]] bool isPlain() const { return codes && (scales || !scaleValue) && !gatheredRows; }
   [[nodiscard]] Type codeType() const { return getElementTypeOrSelf(codeValue); }
-  [[nodiscard]] Type scaleType() const { return getElementTypeOrSelf(scaleValue); }
-  [[nodiscard]] bool scalesByPowersOfTwo() const { return isa<Float8E8M0FNUType>(scaleType()); }
+  [[nodiscard]] Type scaleType() const { return scaleValue ? getElementTypeOrSelf(scaleValue) : Type(); }
+  [[nodiscard]] bool scalesByPowersOfTwo() const { return isa_and_present<Float8E8M0FNUType>(scaleType()); }
   /// A scale covers 32, 64, a multiple of 128 or all of k.
   [[nodiscard]] bool hasOrdinaryBlock() const { return blockK % kLongestSum == 0 || blockK == 32 || blockK == 64; }
+};
+
+/// A part of the weights' formula that is the same throughout each block of them, such as a scale or a zero point.
+struct WeightFactor {
+  Value value;
+  /// The one input that it is computed from, as the scales of an operand.
+  Operand table;
 };
 
 /// Columns of the product, from `origin` on.
@@ -57,8 +68,9 @@ struct ColumnSource {
 
 struct Problem {
   /// Reports what the schedule cannot do.
-  static FailureOr<Problem> find(ProgramBuilder& program, fuse::ScaledMatmulOp op);
+  static FailureOr<Problem> find(ProgramBuilder& program, fuse::ProductOp op);
 
+  [[nodiscard]] bool isScaled() const { return static_cast<bool>(tokens.scaleValue); }
   /// How many k have the same pair of scales, and so make one sum.
   [[nodiscard]] int64_t sumDepth() const;
   /// Both kinds of scales are powers of two, whose product may leave the range of f32.
@@ -69,10 +81,12 @@ struct Problem {
   [[nodiscard]] bool hasConstantWeights() const;
   [[nodiscard]] int64_t bandWidth() const { return n / bands; }
 
-  fuse::ScaledMatmulOp op;
+  fuse::ProductOp op;
   GroupLayout layout = GroupLayout::Dense;
   int64_t n = 0, k = 0, groups = 1;
   Operand tokens, weights;
+  /// Of weights that a fuse.matmul's consumers dequantise.
+  SmallVector<WeightFactor, 0> factors;
   /// Null in the dense layout.
   const fuse::Port* grouping = nullptr;
   /// The stage before this one writes it.

@@ -41,7 +41,7 @@ Route routeOf(OpOperand& operand, Route result) {
 
 class Analysis {
  public:
-  Analysis(fuse::ScaledMatmulOp product, ValueRange roots) : product_(product), values_(valuesBehind(roots)) {
+  Analysis(fuse::ProductOp product, ValueRange roots) : product_(product), values_(valuesBehind(roots)) {
     for (const Value root : roots) routes_[root] = {.rowDims = fuse::rankOf(root) - 1};
     for (Operation& op : llvm::reverse(*product->getBlock()))
       for (const Value result : op.getResults()) {
@@ -113,7 +113,7 @@ class Analysis {
                         product());
   }
 
-  fuse::ScaledMatmulOp product_;
+  fuse::ProductOp product_;
   SmallVector<Value> values_;
   DenseMap<Value, Route> routes_;
 };
@@ -125,7 +125,7 @@ bool needsWholeLine(Operation* op) {
   return moved && (moved->use.kind == DimUse::Whole || isa<fuse::TakeOp>(op));
 }
 
-FailureOr<Prologue> Prologue::find(fuse::ScaledMatmulOp product, Value codes, Value scales, bool isTokens) {
+FailureOr<Prologue> Prologue::find(fuse::ProductOp product, Value codes, Value scales, bool isTokens) {
   SmallVector<Value> roots = {codes, scales};
   llvm::erase(roots, Value());
   Prologue prologue{.chunksCodes = static_cast<bool>(codes)};

@@ -22,7 +22,7 @@ struct RowStatistic {
 
 struct Prologue {
   /// `codes` and `scales` are null if they are not computed. Only tokens may be reduced. Reports an op in the way.
-  static FailureOr<Prologue> find(fuse::ScaledMatmulOp product, Value codes, Value scales, bool isTokens);
+  static FailureOr<Prologue> find(fuse::ProductOp product, Value codes, Value scales, bool isTokens);
 
   /// Whether the producers evaluate anything in chunks of rows.
   [[nodiscard]] bool hasChunks() const { return chunksCodes || chunksScales; }

@@ -365,8 +365,8 @@ RowRange rowsOfGroup(const Context& c, Value group) {
 }
 
 bool movesLastTileBack(const Problem& problem, const Plan& plan) {
-  return !problem.grouping && problem.tokens.isPlain() && !problem.updatesInPlace && plan.narrower.empty() &&
-         plan.lastWave.empty() && !plan.isLastWave;
+  return problem.target.has(CopyEngine::Tma) && !problem.grouping && problem.tokens.isPlain() &&
+         !problem.updatesInPlace && plan.narrower.empty() && plan.lastWave.empty() && !plan.isLastWave;
 }
 
 Value mayTakeSeveralWaves(ProgramBuilder& host, const Problem& problem, const Plan& plan) {

@@ -32,7 +32,7 @@ def best_arch(major: int, minor: int) -> str:
         return f"sm_{capability}a"
     if capability < 80:
         raise CompileError(f"warpsmith needs sm_80 or later, but the GPU is sm_{capability}")
-    return "sm_89" if capability >= 89 else "sm_80"
+    return f"sm_{max(each for each in (80, 86, 87, 89) if each <= capability)}"
 
 
 def _whole_spec(spec: Spec) -> Mapping[str, Any]:

@@ -1,7 +1,7 @@
 // RUN: warpsmith-opt %s --fuse-to-tile=arch=sm_120a | warpsmith-opt | FileCheck %s
-// RUN: not warpsmith-opt %s --fuse-to-tile=arch=sm_90a 2>&1 | FileCheck %s --check-prefix=HOPPER
+// RUN: not warpsmith-opt %s --fuse-to-tile=arch=sm_89 2>&1 | FileCheck %s --check-prefix=ADA
 
-// HOPPER: sm_90a multiplies e4m3 and e5m2, not e2m1
+// ADA: sm_89 cannot multiply e4m3 by e2m1
 
 // The weights are the M side and stay packed: 256 of them are 32 words. TMA brings them, and no scale becomes a float.
 // CHECK: host.variant "64x8x256_stages4_swapped_streaming"

@@ -111,8 +111,8 @@ TEST_F(Launching, TheNewestArchitectureThatRunsIsChosen) {
 
 TEST_F(Launching, TheAdvisedArchitectureExistsAndRuns) {
   for (const auto& [device, advice] : {std::pair{75, "needs sm_80 or later"},
-                                       {86, "--arch sm_80"},
-                                       {87, "--arch sm_80"},
+                                       {86, "--arch sm_86"},
+                                       {87, "--arch sm_87"},
                                        {100, "--arch sm_100a"},
                                        {103, "--arch sm_89"},
                                        {110, "--arch sm_89"},

@@ -150,8 +150,9 @@ SmallVector<const Loader*, 4> codeLoaders(const Problem& problem) {
   const Operand& tokens = problem.tokens;
   SmallVector<const Loader*, 4> loaders;
   // The copies run while the producer computes.
-  if (problem.weights.codes) loaders.push_back(&tmaWeights());
-  if (tokens.codes) loaders.push_back(tokens.gatheredRows ? &gatheredTokens() : &tmaTokens());
+  const bool hasTma = problem.target.has(CopyEngine::Tma);
+  if (problem.weights.codes) loaders.push_back(hasTma ? &tmaWeights() : &copiedWeights());
+  if (tokens.codes) loaders.push_back(hasTma && !tokens.gatheredRows ? &tmaTokens() : &copiedTokens());
   if (!problem.weights.codes) loaders.push_back(&instanceOf<ComputedWeights>());
   if (tokens.prologue.hasChunks() || !tokens.prologue.statistics.empty())
     loaders.push_back(&instanceOf<ComputedTokens>());

@@ -47,8 +47,9 @@ class Loader {
 /// Those that bring both operands' codes as they are, and whatever the prologue evaluates with them.
 SmallVector<const Loader*, 4> codeLoaders(const Problem& problem);
 
-/// Gathered rows by cp.async.
-const Loader& gatheredTokens();
+/// Codes by cp.async. The tokens may be gathered.
+const Loader& copiedTokens();
+const Loader& copiedWeights();
 /// For each token of a tile, the row of `table` that `indices` name, or -1, as tile.async_copy takes them.
 Value gatheredRows(const Context& context, const WorkItem& item, Value indices, const fuse::Port& table);
 /// Codes by TMA, with multicast if the plan has it.
@@ -66,6 +67,8 @@ inline int64_t tokenBoxRows(const Plan& plan) { return plan.tokens() / (plan.mul
 
 /// Both operands' scales as f32, for promotion.
 const Loader& floatScales();
+/// The factors of weights that the consumers dequantise.
+const Loader& weightFactors();
 /// Both operands' scale bytes, four to a word, for an atom that applies them.
 const Loader& scaleWords();
 

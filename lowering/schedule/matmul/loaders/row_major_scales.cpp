@@ -25,9 +25,10 @@ RowMajorScales::RowMajorScales(const Context& context)
 std::optional<RowMajorScales> RowMajorScales::of(const Context& c) {
   const Plan& plan = c.plan;
   const Operand& tokens = c.problem.tokens;
-  if (c.problem.grouping || !tokens.isPlain() || !c.problem.weights.isPlain() || !plan.atom.isAsync() || plan.swapped ||
-      plan.splitK > 1 || !plan.lastWave.empty() || plan.tokens() > 6 * kLanes || tokens.blockK != kLongestSum ||
-      plan.tileK > kWidestVector * kLongestSum || !tokens.scaleType().isF32() || columnsOf(c.problem) % 2 != 0)
+  if (!c.problem.isScaled() || c.problem.grouping || !tokens.isPlain() || !c.problem.weights.isPlain() ||
+      !plan.atom.isAsync() || plan.swapped || plan.splitK > 1 || !plan.lastWave.empty() || plan.tokens() > 6 * kLanes ||
+      tokens.blockK != kLongestSum || plan.tileK > kWidestVector * kLongestSum || !tokens.scaleType().isF32() ||
+      columnsOf(c.problem) % 2 != 0)
     return std::nullopt;
   return RowMajorScales(c);
 }

@@ -59,7 +59,7 @@ Scales evaluateScales(const Context& c, const Operand& operand, OperandTiler& ti
 Scales loadScales(const Context& c, const Operand& operand, const ScaleGrid& grid, const ScalePlace& place) {
   fuse::Builder& b = c.b;
   const ArrayRef<int64_t> shape = grid.shape;
-  const bool isWeights = &operand == &c.problem.weights;
+  const bool isWeights = &operand != &c.problem.tokens;
   // The columns of the grid are neighbours in memory only if each is a whole block. One row has a lane for each.
   const bool hasWords = fuse::elementBits(operand.scales->type) == 8 && grid.depth == operand.blockK && shape[0] > 1;
   const int64_t width =
@@ -84,15 +84,15 @@ ScaleGrid ScaleGrid::ofTokens(const Problem& problem, const Plan& plan) {
   return gridOf(problem.tokens, plan, plan.tokens(), 1);
 }
 
-ScaleGrid ScaleGrid::ofWeights(const Problem& problem, const Plan& plan) {
+ScaleGrid ScaleGrid::ofWeights(const Problem& problem, const Plan& plan, const Operand& table) {
   // The most rows, as a power of two, that no edge of a block, a tile or a band runs through.
-  int64_t rows = std::gcd(std::gcd(problem.weights.blockRows, plan.weights()), 256);
+  int64_t rows = std::gcd(std::gcd(table.blockRows, plan.weights()), 256);
   if (plan.bands > 1) rows = std::gcd(rows, problem.bandWidth());
-  rows = std::gcd(rows, problem.weights.stackedRows);
+  rows = std::gcd(rows, table.stackedRows);
   // A read adds a thread's row to a pass's, which must not carry.
   const int64_t pass = plan.swapped ? plan.passM() : 8;
   if (!llvm::isPowerOf2_64(pass)) rows = std::gcd(rows, pass);
-  return gridOf(problem.weights, plan, plan.weights(), rows);
+  return gridOf(table, plan, plan.weights(), rows);
 }
 
 std::shared_ptr<OperandTiler> tilerOfTokenScales(const Context& c, const WorkItem& item) {
@@ -110,16 +110,20 @@ Scales loadTokenScales(const Context& c, const WorkItem& item, Value k, OperandT
 }
 
 Scales loadWeightScales(const Context& c, const ScaleGrid& grid, const WorkItem& item, int64_t band, Value k) {
+  return loadWeightScales(c, c.problem.weights, grid, item, band, k);
+}
+
+Scales loadWeightScales(const Context& c, const Operand& table, const ScaleGrid& grid, const WorkItem& item,
+                        int64_t band, Value k) {
   fuse::Builder& b = c.b;
   const int64_t width = c.problem.bandWidth();
   const bool hasTail = width % c.plan.weights() != 0 || c.plan.multicast == Multicast::Tokens;
   const Value rows = hasTail ? b.sub(width, item.column) : b.i32(c.plan.weights());
-  const Operand& weights = c.problem.weights;
   const ScalePlace place = {item.group, b.add(item.column, band * width), rows, k};
-  if (weights.scales) return loadScales(c, weights, grid, place);
+  if (table.scales) return loadScales(c, table, grid, place);
   const Value ahead = b.mul(b.iota({grid.shape[0]}, 0, b.getI32Type()), grid.rows);
-  OperandTiler tiler(c, weights, item.group, weights.scaleRow(b, b.add(ahead, place.first)), b.less(ahead, rows));
-  return evaluateScales(c, weights, tiler, grid, place);
+  OperandTiler tiler(c, table, item.group, table.scaleRow(b, b.add(ahead, place.first)), b.less(ahead, rows));
+  return evaluateScales(c, table, tiler, grid, place);
 }
 
 /// A power of two takes three instructions. Byte 0 is a subnormal, and byte 255 makes infinity, which times 0 is NaN.

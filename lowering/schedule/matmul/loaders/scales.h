@@ -10,7 +10,11 @@ class OperandTiler;
 /// How the scales of one operand lie in a stage: one for each `rows` by `depth` of its tile.
 struct ScaleGrid {
   static ScaleGrid ofTokens(const Problem& problem, const Plan& plan);
-  static ScaleGrid ofWeights(const Problem& problem, const Plan& plan);
+  static ScaleGrid ofWeights(const Problem& problem, const Plan& plan) {
+    return ofWeights(problem, plan, problem.weights);
+  }
+  /// Of a table with blocks of its own.
+  static ScaleGrid ofWeights(const Problem& problem, const Plan& plan, const Operand& table);
 
   [[nodiscard]] tile::BufferType buffer(Type element) const { return plainBuffer(shape[0], shape[1], element); }
   [[nodiscard]] int64_t count() const { return shape[0] * shape[1]; }
@@ -34,6 +38,8 @@ std::shared_ptr<OperandTiler> tilerOfTokenScales(const Context& context, const W
 
 Scales loadTokenScales(const Context& context, const WorkItem& item, Value k, OperandTiler* tiler);
 Scales loadWeightScales(const Context& context, const ScaleGrid& grid, const WorkItem& item, int64_t band, Value k);
+Scales loadWeightScales(const Context& context, const Operand& table, const ScaleGrid& grid, const WorkItem& item,
+                        int64_t band, Value k);
 
 /// As the promoted mainloop multiplies by them.
 Value scalesAsF32(fuse::Builder& b, Value scales);

@@ -22,14 +22,16 @@ void addStage(const Context& c, const Stage& stage, MutableArrayRef<Value> total
   const int64_t warps = plan.warpgroups * tile::kWarpgroupWarps;
   const auto wide = RankedTensorType::get({plan.passM(), plan.tileK}, b.getBF16Type());
   // A lane reads 4 neighbouring codes, which the atom takes for other k. The tokens are permuted to match.
-  const Type held = tile::withLayout(wide, tile::Layout({{Axis::Register, 4, 1},
-                                                         {Axis::Lane, 4, 1},
-                                                         {Axis::Lane, 8, 0},
-                                                         {Axis::Register, 2, 0},
-                                                         {Axis::Warp, warps, 0},
-                                                         {Axis::Register, plan.tileK / plan.atom.getDepth(), 1}}));
-  const Type fragment =
-      tile::withLayout(wide, plan.atom.getFragmentLayout(tile::MmaSide::A, warps, plan.passM(), plan.tileK));
+  const auto withRuns = [&](std::initializer_list<tile::Factor> alongK) -> Type {
+    SmallVector<tile::Factor> factors(alongK);
+    factors.append({{Axis::Lane, 8, 0},
+                    {Axis::Register, 2, 0},
+                    {Axis::Warp, warps, 0},
+                    {Axis::Register, plan.tileK / plan.atom.getDepth(), 1}});
+    return tile::withLayout(wide, tile::Layout(factors));
+  };
+  const Type held = withRuns({{Axis::Register, 4, 1}, {Axis::Lane, 4, 1}});
+  const Type fragment = withRuns({{Axis::Register, 2, 1}, {Axis::Lane, 4, 1}, {Axis::Register, 2, 1}});
 
   Value weights;
   for (auto [total, pass] : llvm::zip(totals, passesOf(plan))) {

@@ -66,8 +66,9 @@ Values drainStages(const Context& c, Value cursor, const LoopStyle& style, StepR
   };
   const int64_t first = style.peels ? 1 : 0;
   if (style.peels) state = addStage(b.i32(0), state);
-  state = loopFor(b, c.plan.steps - first, state,
-                  [&](Value step, ValueRange now) { return addStage(b.add(step, first), now); });
+  const auto body = [&](Value step, ValueRange now) { return addStage(b.add(step, first), now); };
+  state =
+      style.isRolled ? rolledLoop(b, c.plan.steps - first, state, body) : loopFor(b, c.plan.steps - first, state, body);
   state.pop_back();
   return state;
 }

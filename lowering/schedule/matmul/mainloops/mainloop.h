@@ -24,7 +24,9 @@ class Mainloop {
   virtual ~Mainloop() = default;
 
   /// The type in which the atom gets an operand's codes, and that of the scales that it applies, if any.
-  [[nodiscard]] virtual Type atomElement(const Operand& operand) const { return operand.codeType(); }
+  [[nodiscard]] virtual Type atomElement(const Operand& operand) const {
+    return operand.decodedType ? operand.decodedType : operand.codeType();
+  }
   [[nodiscard]] virtual Type atomScale(const Problem& /*problem*/) const { return {}; }
   [[nodiscard]] virtual SmallVector<const Loader*, 4> loaders(const Problem& problem) const = 0;
 
@@ -57,6 +59,8 @@ class Mainloop {
 
 /// The atom applies the scales, and the tensor cores keep the total.
 const Mainloop& directMainloop();
+/// The same without scales, on 16-bit operands. The weights may be dequantised on their way.
+const Mainloop& unscaledMainloop();
 /// The tensor cores sum over one block of k, and the scales multiply that into an f32 total.
 const Mainloop& promotedMainloop();
 /// Both operands become bf16 with their scales folded in, and the tensor cores keep the total.
@@ -83,6 +87,8 @@ struct LoopStyle {
   bool probes = false;
   /// The first stage has code of its own, so that the totals need not be cleared before it.
   bool peels = false;
+  /// The loop is never unrolled.
+  bool isRolled = false;
 };
 
 /// Adds the stage with number `step` to `tiles`, and calls `release` once, as soon as it has done with the buffers.

@@ -198,7 +198,7 @@ class Promoted : public Mainloop {
 
   [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
     if (!plan.atom.isAsync()) return 16 + plan.accumulators() / 2;
-    const int64_t sum = plan.passN / 2 + 2;
+    const int64_t sum = plan.passN / 2 + 2 + (plan.packedWeights ? problem.sumDepth() / 4 : 0);
     if (!scalesEachColumn(problem, plan))
       return plan.inFlight * (sum + 2 * plan.passN / columnsOfAScale(problem, plan));
     const int64_t scales = plan.passN / 4;

@@ -16,7 +16,9 @@ class StageMma {
   Value issue(size_t pass, int64_t k, int64_t depth, Value addend);
 
  private:
-  tile::MmaOperand operand(tile::MmaSide side, const Pass& pass, int64_t k);
+  tile::MmaOperand operand(tile::MmaSide side, const Pass& pass, int64_t k, int64_t depth);
+  /// The fragment of a pass's packed weights, in the atom's type.
+  Value decode(const Pass& pass, int64_t k, int64_t depth);
   Value scales(Value buffer, Value fragment, int64_t row, int64_t k);
 
   const Context* c_;

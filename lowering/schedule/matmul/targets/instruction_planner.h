@@ -15,6 +15,9 @@ class InstructionPlanner {
   /// Refuses operands that it cannot multiply, and says what it can. `machine` is how to name the target.
   virtual llvm::Error checkFormats(const Problem& problem, StringRef machine) const = 0;
 
+  /// The type that it needs the weights' codes converted to, if any.
+  [[nodiscard]] virtual Type decodedWeights(const Problem& /*problem*/) const { return {}; }
+
   [[nodiscard]] virtual llvm::Expected<const Mainloop*> mainloop(const Problem& problem,
                                                                  const Choices& choices) const = 0;
   /// `scale` is null if the mainloop applies the scales.

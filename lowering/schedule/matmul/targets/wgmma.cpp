@@ -18,7 +18,11 @@ class Candidates {
  public:
   explicit Candidates(const Problem& problem)
       : problem_(&problem), narrowest_(llvm::divideCeilSigned(problem.stripWidth, 64) * 64 * problem.bands) {
-    if (problem.sumDepth() < kLongestSum) {
+    if (problem.weights.decodedType) {
+      addDecoded();
+    } else if (!problem.isScaled()) {
+      addSixteenBit();
+    } else if (problem.sumDepth() < kLongestSum) {
       addShortSums();
     } else if (problem.grouping) {
       addGroupedSwapped();
@@ -176,6 +180,48 @@ class Candidates {
     }
   }
 
+  /// Groups that routing sizes take the narrowest MMA that holds them.
+  [[nodiscard]] Choices fittingGroups(int64_t tokens) const {
+    const bool fits = problem_->layout == GroupLayout::Offsets && tokens > 16;
+    return fits ? Choices{{"narrowest", tokens > 64 ? 32 : 8}} : Choices();
+  }
+
+  /// Decoding is the limit, so what counts is an even share of the weights for each multiprocessor.
+  void addDecoded() {
+    for (const int64_t tokens : {8, 16, 32, 64, 128, 256})
+      for (int64_t weights = narrowest_; weights <= std::max<int64_t>(narrowest_, 256); weights += narrowest_)
+        for (const int64_t tileK : {tokens <= 32 ? 256 : 128, tokens <= 32 ? 128 : 64}) {
+          Choices tile = swapped(weights, tokens).over({{"tile_k", tileK}});
+          if (weights == 192 * problem_->bands) tile["warpgroups"] = 3;
+          const int64_t leastRows = problem_->grouping ? tokens / 8 : tokens / 2 - 3;
+          const int64_t mostRows = tokens < 64 ? 4 * tokens : kAnyRows;
+          if (problem_->grouping && tokens > 16)
+            add(tile.over(fittingGroups(tokens)), leastRows, mostRows);
+          else
+            addSplits(tile, leastRows, mostRows, /*mayShare=*/weights <= 128 && tokens <= 32);
+        }
+  }
+
+  void addSixteenBit() {
+    const Choices few = problem_->tokens.isPlain() && problem_->weights.isPlain() && !problem_->hasConstantWeights()
+                            ? Choices{{"loaders", 1}}
+                            : Choices();
+    for (const int64_t tokens : {8, 16, 32, 64})
+      for (const int64_t weights : {narrowest_, 2 * narrowest_}) {
+        const Choices tile = swapped(weights, tokens).over({{"tile_k", weights <= 128 ? 128 : 64}}).over(few);
+        if (problem_->grouping && tokens > 16) add(tile.over(fittingGroups(tokens)), tokens / 8, 2 * tokens);
+        addSplits(tile, tokens / 2 - 3, 4 * tokens, /*mayShare=*/false);
+        // A router has so few weights that only a split can spread them.
+        if (problem_->k >= 2048) add(tile.over({{"split_k", 8}}), tokens / 2 - 3, 16 * tokens);
+      }
+    for (const int64_t weights : {32, 48, 64, 96, 128, 160, 192, 224, 256}) {
+      const Choices tile = Choices{{"tile_k", weights <= 64 ? 128 : 64}}.over(few);
+      if (weights <= 128) addSplits(unswapped(64, weights).over(tile), 33, 1024, /*mayShare=*/false);
+      add(unswapped(128, weights).over(tile), 49, weights == 256 ? 2047 : kAnyRows);
+      if (weights >= 192) add(unswapped(128, weights).over({{"multicast_b", 1}}).over(tile), 512, kAnyRows);
+    }
+  }
+
   /// Scales for 32 or 64 k, which take promoting so often that wide tiles do better to dequantise.
   void addShortSums() {
     for (const int64_t tokens : {8, 16, 32}) {
@@ -215,23 +261,34 @@ class Candidates {
 
 class WgmmaPlanner : public InstructionPlanner {
  public:
-  [[nodiscard]] StringRef codeNames() const override { return "e4m3, e5m2"; }
+  [[nodiscard]] StringRef codeNames() const override { return "bf16, f16, e4m3, e5m2"; }
 
   llvm::Error checkFormats(const Problem& problem, StringRef machine) const override {
+    if (!problem.isScaled()) return llvm::Error::success();
     for (const Operand* operand : {&problem.tokens, &problem.weights}) {
       const StringRef name = operand->name;
-      if (fuse::elementBits(operand->codeType()) != 8)
-        return refuse("{0}: {1} multiplies e4m3 and e5m2, not {2}; FP6 and FP4 need sm_120a or sm_121a", name, machine,
-                      fuse::codeName(operand->codeType()));
+      if (fuse::elementBits(operand->codeType()) != 8 && (operand != &problem.weights || !decodedWeights(problem)))
+        return refuse(
+            "{0}: {1} multiplies e4m3 and e5m2, not {2}, and takes e2m1 only as weights; FP6 and FP4 activations need "
+            "sm_120a or sm_121a",
+            name, machine, fuse::codeName(operand->codeType()));
       if (!operand->hasOrdinaryBlock())
         return refuse("{0}: a scale covers 32, 64, a multiple of 128 or all of k, not {1}", name, operand->blockK);
     }
     return llvm::Error::success();
   }
 
-  [[nodiscard]] llvm::Expected<const Mainloop*> mainloop(const Problem& /*problem*/,
+  /// e4m3 holds every e2m1 exactly.
+  [[nodiscard]] Type decodedWeights(const Problem& problem) const override {
+    const Type type = problem.weights.codeType();
+    const bool converts = problem.isScaled() && problem.weights.codes && isa<Float4E2M1FNType>(type);
+    return converts ? Float8E4M3FNType::get(type.getContext()) : Type();
+  }
+
+  [[nodiscard]] llvm::Expected<const Mainloop*> mainloop(const Problem& problem,
                                                          const Choices& choices) const override {
-    return choices.isOn("widen") ? &dequantisedMainloop() : &promotedMainloop();
+    if (choices.isOn("widen")) return &dequantisedMainloop();
+    return problem.isScaled() ? &promotedMainloop() : &unscaledMainloop();
   }
 
   [[nodiscard]] tile::MmaAtom atom(Type a, Type b, Type /*scale*/) const override {
