@@ -28,5 +28,5 @@ def write_rows(path: Path, rows: list[Row]) -> None:
 
 def peer_times(row: Row) -> dict[str, float]:
     """A time from the same run wins over a recorded one, which counts only on the same model of card."""
-    recorded = RECORDED["us"].get(row["case"], {}) if row["gpu"] == RECORDED["gpu"] else {}
+    recorded = RECORDED["us"].get(row["case"].partition("@")[0], {}) if row["gpu"] == RECORDED["gpu"] else {}
     return {**recorded, **row["peers"]}

@@ -25,7 +25,7 @@ class Runner:
     def compile(self, suite: Suite) -> None:
         for case in self._chosen(suite):
             for spec in (case.spec, *case.other_specs, *self._extra_specs(case).values()):
-                self._kernel(spec)
+                self._kernel(spec, case.arch)
 
     def run(self, name: str, suite: Suite) -> bool:
         """Replaces the rows of the chosen cases. Returns whether every result was right."""
@@ -61,17 +61,19 @@ class Runner:
         import warpsmith
 
         try:
-            earlier = functools.partial(self._baseline.kernel(case.spec, self._options.arch), pdl=False)
+            earlier = functools.partial(self._baseline.kernel(case.spec, case.arch or self._options.arch), pdl=False)
         except (OSError, warpsmith.Error) as error:
             return f"no baseline: {error}"
-        return speedups.measure(case.name, self._kernel(case.spec), earlier, lambda call: _try_timing(call, workload))
+        return speedups.measure(
+            case.name, self._kernel(case.spec, case.arch), earlier, lambda call: _try_timing(call, workload)
+        )
 
     def _chosen(self, suite: Suite) -> list[Case]:
         return [case for case in suite.cases if re.search(self._options.only, case.name)]
 
-    def _kernel(self, spec: Spec) -> functools.partial[Any]:
+    def _kernel(self, spec: Spec, arch: str = "") -> functools.partial[Any]:
         """With PDL off, since the peers' calls do not overlap either."""
-        return functools.partial(self._bundles.kernel(spec, self._options.arch), pdl=False)
+        return functools.partial(self._bundles.kernel(spec, arch or self._options.arch), pdl=False)
 
     def _extra_specs(self, case: Case) -> dict[str, Spec]:
         matching = [extra["keys"] for extra in self._extras if re.search(extra["cases"], case.name)]
@@ -79,11 +81,11 @@ class Runner:
 
     def _candidates(self, case: Case) -> dict[str, Call]:
         """The kernel as a user calls it, under the empty label, and whatever else was asked for."""
-        kernel = self._kernel(case.spec)
+        kernel = self._kernel(case.spec, case.arch)
         candidates: dict[str, Call] = {"": kernel}
-        candidates |= {label: self._kernel(spec) for label, spec in self._extra_specs(case).items()}
-        variants = self._bundles.kernel(case.spec, self._options.arch).variants if self._options.variants else ()
-        for index, variant in enumerate(variants):
+        candidates |= {label: self._kernel(spec, case.arch) for label, spec in self._extra_specs(case).items()}
+        variants = self._bundles.kernel(case.spec, case.arch or self._options.arch).variants
+        for index, variant in enumerate(variants if self._options.variants else ()):
             candidates[f"variant {index}: {variant.name}"] = functools.partial(kernel, variant=index)
         return candidates
 

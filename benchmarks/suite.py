@@ -41,6 +41,11 @@ class Case:
     """Is given the kernels of `other_specs`."""
     other_specs: Sequence[Spec] = ()
 
+    @property
+    def arch(self) -> str:
+        """A name that ends in `@sm_80` is that case from the code of that target. Else empty."""
+        return self.name.partition("@")[2]
+
 
 @dataclass
 class Comparison:

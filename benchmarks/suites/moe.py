@@ -21,7 +21,7 @@ SUITE = Suite(
     "`moe_layer` on T tokens, from router logits to the combined output, with cold block-FP8 weights and no tuning "
     "file. `qwen3_30b` takes 8 of 128 experts of 2048 by 768, and `deepseek_v3_tp8` 8 of 256 of 7168 by 256. Routing "
     "is uniform, but in the `zipf` cases an expert's odds are 1 / its rank.",
-    [model_case(name) for name in recorded_cases(f"moe/({'|'.join(MODELS)})_t.*")],
+    [model_case(name) for name in recorded_cases(f"moe/({'|'.join(MODELS)})_t\\d.*")],
     [
         Comparison("FP8 layer, up to 4 tokens", r"moe/.*_t(1|2|4)"),
         Comparison("FP8 layer, 16 to 128 tokens", r"moe/.*_t(16|64|128)"),
