@@ -60,6 +60,7 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   addGlobalMemoryRules(emitter);
   addHistogramRules(emitter);
   addMovementRules(emitter);
+  addPackedRules(emitter);
   addPeerRules(emitter);
   addPrefixSumRules(emitter);
   addReductionRules(emitter);

@@ -52,12 +52,30 @@ Value wordHolding(Value field, int64_t position) {
   return shift && getConstantIntValue(shift.getRhs()) == position ? shift.getLhs() : Value();
 }
 
+struct HalfOfWord {
+  Value word;
+  int64_t index;
+};
+
+std::optional<HalfOfWord> halfOfWord(Value field) {
+  if (!isa<FloatType>(field.getType()) || fuse::elementBits(field.getType()) != 16) return std::nullopt;
+  for (const int64_t index : {1, 0})
+    if (const Value word = wordHolding(field, 16 * index); word && word.getType().isInteger(32))
+      return HalfOfWord{word, index};
+  return std::nullopt;
+}
+
 /// Two fields as one of twice the width. Halves that were cut from one word give that word back.
 Value join(PtxBuilder& builder, Value low, Value high) {
   const int64_t bits = fuse::elementBits(low.getType());
   const Type wide = builder.getIntegerType(2 * bits);
   const Value word = wordHolding(low, 0);
   if (word && word.getType() == wide && word == wordHolding(high, bits)) return word;
+  // LLVM would spend a mask and a shift on halves of two words.
+  if (const auto first = halfOfWord(low), second = halfOfWord(high); first && second)
+    return builder.compute(
+        "prmt.b32", wide,
+        {first->word, second->word, builder.i32(0x5410 + first->index * 0x22 + second->index * 0x2200)});
   auto widen = [&](Value half) {
     return builder.zeroExtend(builder.bitcast(half, builder.getIntegerType(bits)), wide);
   };

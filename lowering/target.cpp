@@ -57,6 +57,13 @@ ArrayRef<Target> Target::all() {
   return kTargets;
 }
 
+int64_t Target::portableSharedBytes() const {
+  int64_t bytes = sharedBytes;
+  for (const Target& later : all())
+    if (later.sm > sm && !name.ends_with("a")) bytes = std::min(bytes, later.sharedBytes);
+  return bytes;
+}
+
 std::optional<Target> Target::find(StringRef name) {
   for (const Target& target : all())
     if (target.name == name) return target;

@@ -43,6 +43,8 @@ struct Target {
 
   [[nodiscard]] bool hasAtom(StringRef atom) const { return llvm::is_contained(atoms, atom); }
   [[nodiscard]] bool has(CopyEngine engine) const { return llvm::is_contained(copyEngines, engine); }
+  /// What a block can count on. Code with no `a` in its target also runs on later cards, some of which have less.
+  [[nodiscard]] int64_t portableSharedBytes() const;
   [[nodiscard]] bool hasFp8Conversions() const { return sm >= 89; }
   [[nodiscard]] bool hasFp4AndFp6Conversions() const { return sm >= 100; }
   /// And with them elect.sync, setmaxnreg and mbarrier.try_wait.

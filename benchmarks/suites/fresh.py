@@ -10,6 +10,7 @@ from benchmarks.gemm_cases import gemm_case, shape_of
 from benchmarks.layer_cases import layer_case, layer_spec
 from benchmarks.results import recorded_cases
 from benchmarks.suite import Case, Comparison, Suite
+from benchmarks.suites.formats import product_case
 from benchmarks.suites.moe import MODELS
 from benchmarks.suites.route import SOFTMAX
 
@@ -20,6 +21,10 @@ MATRICES = 6
 WIDTHS = range(1024, 12288 + 1, BLOCK)
 DEPTHS = range(1024, 8192 + 1, BLOCK)
 ROW_BANDS = ((1, 32), (33, 192), (193, 1023), (1024, 3071), (3072, 8192))
+
+FORMATS = ("bf16", "int4g128", "mxfp4", "nvfp4")
+MATRICES_OF_FORMAT = 2
+FORMAT_ROW_BANDS = ((1, 16), (17, 128), (129, 1023), (1024, 8192))
 
 LAYERS = 3
 EXPERTS = (32, 64, 96, 128, 160, 192, 256)
@@ -55,16 +60,27 @@ def layer_cases(random: Random) -> Iterator[Case]:
             yield layer_case(f"moe/fresh/e{experts}_k{top_k}_h{hidden}_i{intermediate}_t{tokens}", spec, tokens)
 
 
+def format_cases(random: Random) -> Iterator[Case]:
+    for form in FORMATS:
+        for n, k in random.sample(list(itertools.product(WIDTHS, DEPTHS)), MATRICES_OF_FORMAT):
+            yield from (product_case(f"{form}/fresh/m{m}_n{n}_k{k}") for m in draw_sizes(random, FORMAT_ROW_BANDS))
+
+
 def draw_cases(seed: int) -> list[Case]:
     random = Random(seed)
-    return [*dense_cases(random), *layer_cases(random)]
+    return [*dense_cases(random), *layer_cases(random), *format_cases(random)]
 
 
 SUITE = Suite(
     "Fresh sizes",
-    f"Dense FP8 GEMMs and FP8 layers whose sizes were drawn from the seed {SEED}, so the cost model was not fitted to "
+    f"Dense GEMMs and FP8 layers whose sizes were drawn from the seed {SEED}, so the cost model was not fitted to "
     "them. A layer takes the top K of E experts of H by I, by softmax. Only peers timed in the same run count here.",
     draw_cases(SEED),
-    [Comparison("Fresh dense FP8", r"fp8/fresh/.*"), Comparison("Fresh FP8 layers", r"moe/fresh/.*")],
+    [
+        Comparison("Fresh dense FP8", r"fp8/fresh/.*"),
+        Comparison("Fresh FP8 layers", r"moe/fresh/.*"),
+        Comparison("Fresh dense bf16", r"bf16/fresh/.*"),
+        Comparison("Fresh dense 4-bit", r"(int4g128|mxfp4|nvfp4)/fresh/.*"),
+    ],
     folded=True,
 )

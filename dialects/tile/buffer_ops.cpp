@@ -138,10 +138,52 @@ LogicalResult UnpackOp::verify() {
     return layoutOf(tile).count(Axis::Register) * fuse::elementBits(tile.getType());
   };
   const Type word = getWords().getType().getElementType();
+  if (getAcrossHalves() && (!word.isInteger(32) || fuse::elementBits(getType()) != 4))
+    return emitOpError() << "goes across the halves of i32 only, into nibbles";
   if (word.isInteger() && fuse::elementBits(word) % fuse::elementBits(getType()) == 0 &&
       bitsOf(getWords()) == bitsOf(getResult()))
     return success();
   return emitOpError() << "cannot cut the registers of " << getWords().getType() << " into those of " << getType();
+}
+
+LogicalResult DealOp::verify() {
+  const Layout words = layoutOf(getWords());
+  if (getWords().getType().getElementType().isInteger(32) && fuse::elementBits(getType()) == 4 &&
+      words.count(Axis::Lane, Factor::kCopy) == 4 &&
+      2 * words.count(Axis::Register) == layoutOf(getResult()).count(Axis::Register))
+    return success();
+  return emitOpError() << "cannot deal the bytes of " << getWords().getType() << " out as " << getType();
+}
+
+int64_t EmbedOp::deficit(Type code, Type half) {
+  // The code's top two bits of magnitude, or its top bit, reach into the exponent field.
+  return -APFloat::semanticsMinExponent(cast<FloatType>(half).getFloatSemantics()) + (code.isInteger() ? 3 : 0);
+}
+
+LogicalResult EmbedOp::verify() {
+  const Type code = getCodes().getType().getElementType();
+  if (fuse::elementBits(code) != 4 || !isa<BFloat16Type, Float16Type>(getType().getElementType()) ||
+      layoutOf(getResult()).count(Axis::Register) % 2 != 0 ||
+      fuse::withElement(getType(), code) != getCodes().getType())
+    return emitOpError() << "turns pairs of nibbles into bf16 or f16 in one layout, not " << getCodes().getType()
+                         << " into " << getType();
+  return success();
+}
+
+LogicalResult RebiasOp::verify() {
+  Builder types(getContext());
+  if (!isa<Float8E4M3FNType>(getType().getElementType()) || layoutOf(getResult()).count(Axis::Register) % 4 != 0 ||
+      fuse::withElement(getType(), types.getType<Float4E2M1FNType>()) != getCodes().getType() ||
+      fuse::withElement(getType(), types.getI8Type()) != getFields().getType())
+    return emitOpError() << "turns fours of e2m1 and of i8 into e4m3 in one layout, not " << getCodes().getType()
+                         << " and " << getFields().getType() << " into " << getType();
+  return success();
+}
+
+LogicalResult AllBelowOp::verify() {
+  if (isa<BFloat16Type, Float16Type>(getElementTypeOrSelf(getSource())) && layoutOf(getSource()).count(Axis::Warp) == 1)
+    return success();
+  return emitOpError() << "takes bf16 or f16 in one warp, not " << getSource().getType();
 }
 
 LogicalResult WidenOp::verify() {

@@ -23,6 +23,14 @@ Layout rowFragmentLayout(Type element, int64_t warps, int64_t depth) {
                  {Axis::Register, depth / (4 * inWord), 1}});
 }
 
+LogicalResult verifyPlainOperands(function_ref<InFlightDiagnostic()> emitError, Type a, Type b) {
+  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
+  if ((isFp8(a) && isFp8(b)) || (a == b && isa<BFloat16Type, Float16Type>(a))) return success();
+  return emitError() << "cannot multiply " << a << " by " << b;
+}
+
+int64_t plainDepth(Type element) { return 256 / fuse::elementBits(element); }
+
 StringRef scaleName(Type scale) {
   if (scale.isF32()) return "f32";
   if (!fuse::isNarrowFloat(scale)) return scale.isF16() ? "f16" : "bf16";

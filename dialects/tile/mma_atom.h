@@ -37,6 +37,11 @@ Layout accumulatorLayout(int64_t warpgroups, int64_t columns);
 /// How both hold `depth` k of an A in registers: each lane of a quad has one word of every 16 bytes.
 Layout rowFragmentLayout(Type element, int64_t warps, int64_t depth);
 
+/// What wgmma and the mma.sync without scales both multiply: FP8 by FP8, or one 16-bit type by itself.
+LogicalResult verifyPlainOperands(function_ref<InFlightDiagnostic()> emitError, Type a, Type b);
+/// Both take 32 bytes of k at a time.
+int64_t plainDepth(Type element);
+
 /// As PTX and specs spell it, such as "ue8m0".
 StringRef scaleName(Type scale);
 

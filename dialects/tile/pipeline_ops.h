@@ -10,6 +10,9 @@
 
 namespace warpsmith::tile {
 
+/// The order in which tile.unpack takes a word's nibbles across its halves.
+inline constexpr std::array<int64_t, 8> kAcrossHalves = {0, 4, 1, 5, 2, 6, 3, 7};
+
 SmallVector<Type> buffersOf(Type ring);
 
 }  // namespace warpsmith::tile

@@ -141,7 +141,10 @@ def Tile_InviteOp : Tile_CheckedOp<"invite"> {
 
 def Tile_ClusterSumOp : Tile_CheckedOp<"cluster_sum"> {
   let summary = "Adds tiles over the cluster's blocks, in their order. Block r gets the r-th share of the rows";
-  let description = [{ The ring has one stage, with a buffer for each tile. The buffers may have spare columns. }];
+  let description = [{
+    The ring has one stage, with a buffer for each tile. The buffers may have spare columns. Each team of the role counts
+    as a block of its own, and the buffers then have the tile's rows for each team.
+  }];
   let arguments = (ins Tile_RingType:$ring, Tile_CursorType:$cursor, Variadic<Tile_LaidOut>:$parts);
   let results = (outs Variadic<Tile_LaidOut>:$sums);
   let assemblyFormat = "$parts `through` $ring `[` $cursor `]` attr-dict `:` type($ring) `,` type($parts) `->` type($sums)";
@@ -275,9 +278,44 @@ def Tile_ReinterpretOp : Tile_CheckedOp<"reinterpret", [Pure]> {
 
 def Tile_UnpackOp : Tile_CheckedOp<"unpack", [Pure]> {
   let summary = "Cuts each integer of a tile into narrower elements, lowest bits first, which follow it in the registers";
+  let description = [{
+    With `across_halves`, the nibbles of an i32 come in the order 0 4 1 5 2 6 3 7, so that each pair is one mask away.
+  }];
+  let arguments = (ins Tile_LaidOut:$words, UnitAttr:$across_halves);
+  let results = (outs Tile_LaidOut:$result);
+  let assemblyFormat = "$words (`across_halves` $across_halves^)? attr-dict `:` type($words) `->` type($result)";
+}
+
+def Tile_DealOp : Tile_CheckedOp<"deal", [Pure]> {
+  let summary = "Of each i32 that the lanes of a quad all hold, gives lane t the two nibbles of byte t";
   let arguments = (ins Tile_LaidOut:$words);
   let results = (outs Tile_LaidOut:$result);
   let assemblyFormat = "$words attr-dict `:` type($words) `->` type($result)";
+}
+
+def Tile_EmbedOp : Tile_CheckedOp<"embed", [Pure]> {
+  let summary = "Places the bits of e2m1 or u4 codes in the lowest binades of bf16 or f16, with no arithmetic";
+  let description = [{ Each result is its code's value times 2 ^ -`deficit`, exactly. }];
+  let arguments = (ins Tile_LaidOut:$codes);
+  let results = (outs Tile_LaidOut:$result);
+  let assemblyFormat = "$codes attr-dict `:` type($codes) `->` type($result)";
+  let extraClassDeclaration = [{ static int64_t deficit(::mlir::Type code, ::mlir::Type half); }];
+}
+
+def Tile_RebiasOp : Tile_CheckedOp<"rebias", [Pure]> {
+  let summary = "e2m1 codes as e4m3, times the power of two that gives 0.5 the exponent field in `fields`";
+  let description = [{ The fields are i8 from 1 to `kLargestField`, and the same for each four registers. }];
+  let arguments = (ins Tile_LaidOut:$codes, Tile_LaidOut:$fields);
+  let results = (outs Tile_LaidOut:$result);
+  let assemblyFormat = "$codes `,` $fields attr-dict `:` type($codes) `,` type($fields) `->` type($result)";
+  let extraClassDeclaration = [{ static constexpr int64_t kPlainField = 6, kLargestField = 12; }];
+}
+
+def Tile_AllBelowOp : Tile_CheckedOp<"all_below", [Pure]> {
+  let summary = "Whether all magnitudes in a warp's registers of a bf16 or f16 tile, but for NaNs, are below 2 ^ `exponent`";
+  let arguments = (ins Tile_LaidOut:$source, SI64Attr:$exponent);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$source `,` $exponent attr-dict `:` type($source)";
 }
 
 def Tile_WidenOp : Tile_CheckedOp<"widen", [Pure, AllTypesMatch<["factors", "result"]>]> {

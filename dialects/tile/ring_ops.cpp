@@ -88,8 +88,10 @@ RingTraffic::RingTraffic(Value ring) {
   for (Operation* user : ring.getUsers())
     if (auto sum = dyn_cast<ClusterSumOp>(user)) {
       for (const Value part : sum.getParts()) summedBytes += ShapedType::getNumElements(fuse::shapeOf(part)) * 4;
-      readers = sum->getParentOfType<RoleOp>().getThreadsAttr().getInt() / kLanes;
-      fillers = 1;
+      auto role = sum->getParentOfType<RoleOp>();
+      readers = threadsOf(role) / kLanes;
+      // Each team announces the bytes of other blocks, and each warp its own rows.
+      fillers = role.getTeamsAttr().getInt() + readers;
       crossesBlocks = true;
     }
 }
@@ -192,12 +194,13 @@ LogicalResult ClusterSumOp::verify() {
   const RingType ring = getRing().getType();
   if (ring.getStages() != 1 || ring.getBuffers().size() != getParts().size() || getSums().size() != getParts().size())
     return emitOpError() << "needs a ring of one stage, and a buffer and a result for each part";
-  const int64_t blocks = (*this)->getParentOfType<KernelOp>().getClusterAttr().getInt();
+  const int64_t teams = (*this)->getParentOfType<RoleOp>().getTeamsAttr().getInt();
+  const int64_t blocks = (*this)->getParentOfType<KernelOp>().getClusterAttr().getInt() * teams;
   for (auto [part, sum, buffer] : llvm::zip(getParts(), getSums(), ring.getBuffers())) {
     const ArrayRef<int64_t> shape = fuse::shapeOf(part);
     const bool allF32 = getElementTypeOrSelf(part).isF32() && getElementTypeOrSelf(sum).isF32() &&
                         buffer.getContents().getElementType().isF32();
-    if (!allF32 || shape.size() != 2 || shape[0] != buffer.rows() || shape[1] > buffer.columns() ||
+    if (!allF32 || shape.size() != 2 || shape[0] * teams != buffer.rows() || shape[1] > buffer.columns() ||
         buffer.getSwizzle() != 0)
       return emitOpError() << "cannot pass " << part.getType() << " through " << buffer;
     if (shape[0] % blocks != 0 || !llvm::equal(fuse::shapeOf(sum), std::array{shape[0] / blocks, shape[1]}))

@@ -41,14 +41,15 @@ FailureOr<Value> gatedActivation(fuse::Builder& builder, Value gate, Value up, c
   return builder.mul(builder.mul(gate, opening(builder, gate, entry)), up);
 }
 
-FailureOr<Value> gatedActivation(fuse::Builder& builder, Value x, const Entry& entry, bool interleaved) {
+Value gateOrUp(fuse::Builder& builder, Value x, int64_t which, bool interleaved) {
   const int64_t width = fuse::shapeOf(x).back() / 2;
-  const auto half = [&](int64_t which) {
-    return builder.toF32(interleaved ? builder.flatten(builder.slice(builder.split(x, 2), which, 1))
-                                     : builder.slice(x, which * width, width));
-  };
-  const Value gate = half(0);
-  return gatedActivation(builder, gate, half(1), entry);
+  return interleaved ? builder.flatten(builder.slice(builder.split(x, 2), which, 1))
+                     : builder.slice(x, which * width, width);
+}
+
+FailureOr<Value> gatedActivation(fuse::Builder& builder, Value x, const Entry& entry, bool interleaved) {
+  const Value gate = builder.toF32(gateOrUp(builder, x, 0, interleaved));
+  return gatedActivation(builder, gate, builder.toF32(gateOrUp(builder, x, 1, interleaved)), entry);
 }
 
 }  // namespace warpsmith

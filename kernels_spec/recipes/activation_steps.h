@@ -15,4 +15,7 @@ FailureOr<Value> gatedActivation(fuse::Builder& builder, Value gate, Value up, c
 /// Halves the last dimension of `x`, whose gates come first unless they alternate with the ups. The result is f32.
 FailureOr<Value> gatedActivation(fuse::Builder& builder, Value x, const Entry& entry, bool interleaved = false);
 
+/// The first or the second half of the last dimension, or its even or odd columns.
+Value gateOrUp(fuse::Builder& builder, Value x, int64_t which, bool interleaved);
+
 }  // namespace warpsmith

@@ -8,6 +8,9 @@ namespace {
 using fuse::shapeOf;
 
 constexpr double kUsualZeroPoint = 8;
+/// The scales are divided by these, exactly, and the product multiplied. No FP4 weight then overflows bf16, and the
+/// usual ones are small enough for the matmul schedule's fastest way to decode them.
+constexpr double kMxfp4Headroom = 16, kNvfp4Headroom = 256;
 
 /// Repeats each coordinate along `dim` for a block, up to `size`.
 Value repeatAlong(fuse::Builder& b, Value x, int64_t dim, int64_t block, int64_t size) {
@@ -45,7 +48,10 @@ Dequantized dequantize(fuse::Builder& builder, const ScaledInput& weights, Type 
   // Where `half` holds every scale, one product of pairs does. It holds every code anyway.
   const bool holdsScales = scale == half || isa<Float8E4M3FNType>(scale) || (isPowerOfTwo && half.isBF16());
   const Type real = holdsScales ? half : builder.getF32Type();
-  const double headroom = isPowerOfTwo && isa<Float4E2M1FNType>(code) && half.isBF16() ? 4 : 1;
+  const bool isFp4 = isa<Float4E2M1FNType>(code) && half.isBF16();
+  const double headroom = isFp4 && isPowerOfTwo                   ? kMxfp4Headroom
+                          : isFp4 && isa<Float8E4M3FNType>(scale) ? kNvfp4Headroom
+                                                                  : 1;
 
   Value values;
   if (code.isInteger()) {
@@ -55,11 +61,10 @@ Dequantized dequantize(fuse::Builder& builder, const ScaledInput& weights, Type 
   } else {
     values = builder.convert(weights.codes, isa<Float4E2M1FNType>(code) ? half : real);
   }
-  const Value scales = headroom == 1 ? weights.scales : builder.mul(builder.toF32(weights.scales), 1 / headroom);
-  return {
-      builder.convert(
-          builder.mul(builder.convert(values, real), spread(builder, builder.convert(scales, real), weights)), half),
-      headroom};
+  Value scales = builder.convert(weights.scales, real);
+  if (headroom != 1) scales = builder.mul(scales, 1 / headroom);
+  return {builder.convert(builder.mul(builder.convert(values, real), spread(builder, scales, weights)), half),
+          headroom};
 }
 
 }  // namespace warpsmith

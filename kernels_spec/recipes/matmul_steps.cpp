@@ -7,9 +7,9 @@
 namespace warpsmith {
 namespace {
 
-NamedAttribute sampleScales(OpBuilder& builder) {
-  return {"sample",
-          builder.getDictionaryAttr({{"low", builder.getF64FloatAttr(0.25)}, {"high", builder.getF64FloatAttr(2)}})};
+NamedAttribute sampleScales(OpBuilder& builder, double most = 2) {
+  return {"sample", builder.getDictionaryAttr(
+                        {{"low", builder.getF64FloatAttr(most / 8)}, {"high", builder.getF64FloatAttr(most)}})};
 }
 
 int64_t groupsOf(fuse::ProductOp product) {
@@ -73,7 +73,11 @@ std::vector<Key> matmulScheduleKeys() {
       Key::integer("slab", 0, 1 << 24,
                    "Columns that all groups finish, for the next stage to start on, before any go on."),
       Key::boolean("report_groups", "Tell the next stage's GEMM which groups are done."),
-      Key::boolean("await_groups", "Start on each group that the stage before has reported, and not after all.")};
+      Key::boolean("await_groups", "Start on each group that the stage before has reported, and not after all."),
+      Key::boolean("permute_k",
+                   "Read whole words of 4-bit weights, and permute the tokens' k in shared memory to match."),
+      Key::integer("scale_loaders", 0, 14, "So many of the loaders take the scales of decoded weights alone."),
+      Key::integer("slice_k", 1, 4, "Consumers in each block of a split that take its stages in turn.")};
 }
 
 LogicalResult verifyFactorKeys(const Entry& entry) {
@@ -132,7 +136,8 @@ ScaledInput addScaledInput(fuse::KernelBuilder& kernel, StringRef name, const Op
     shape[rows.size() - 1] = stacked * llvm::divideCeilSigned(rows.back() / stacked, operand.blockRows);
   SmallVector<NamedAttribute> ofScales = scaleAttrs(kernel, operand, k);
   llvm::append_range(ofScales, attrs);
-  ofScales.push_back(sampleScales(kernel));
+  // As in checkpoints: larger scales of integers take a slower path.
+  ofScales.push_back(operand.type.isInteger() ? sampleScales(kernel, 0.25) : sampleScales(kernel));
   ScaledInput input = {codes, kernel.input((name + "_scale").str(), shape, operand.scale, ofScales), operand.blockRows,
                        operand.blockK, stacked};
   ofScales.back() = sampleRange(kernel, 0, 15);

@@ -10,6 +10,14 @@
 namespace warpsmith {
 namespace {
 
+/// One of a layer's two products, with what is still to be applied to it.
+struct ExpertProduct {
+  fuse::ProductOp op;
+  double headroom = 1;
+  /// Null if the experts have none.
+  Value bias;
+};
+
 class Layer : public fuse::KernelBuilder {
  public:
   Layer(const Entry& entry, ImplicitLocOpBuilder& builder)
@@ -54,7 +62,7 @@ class Layer : public fuse::KernelBuilder {
   }
 
   /// The rows at hand times their experts' matrices, which it declares as the input `name`.
-  fuse::ProductOp multiply(StringRef name, int64_t n, int64_t stacked = 1) {
+  ExpertProduct multiply(StringRef name, int64_t n, int64_t stacked = 1) {
     const int64_t k = fuse::shapeOf(rows_.values).back();
     const ScaledInput rows =
         a_.isPerTensor() ? ScaledInput{rows_.values, as(1.0, RankedTensorType::get({kRows, 1}, getF32Type())), 1, k}
@@ -63,20 +71,19 @@ class Layer : public fuse::KernelBuilder {
                                        addScaledInput(*this, name, b_, {groups_, n}, k, {}, stacked), offsets_);
     // A target that lacks a format must name the spec's key, and not a tensor between the stages.
     product.op->setAttr("names", getDictionaryAttr({{"a", getStringAttr("a")}, {"b", getStringAttr("b")}}));
-    headroom_ = product.factor;
-    bias_ = isOn("expert_bias") ? toF32(ofGroup(*this, product.op, input((name + "_bias").str(), {groups_, n}, dtype_)))
-                                : Value();
-    return product.op;
+    if (!isOn("expert_bias")) return {product.op, product.factor};
+    return {product.op, product.factor,
+            toF32(ofGroup(*this, product.op, input((name + "_bias").str(), {groups_, n}, dtype_)))};
   }
 
-  /// Columns of the last product, times the global scales of its rows and of its weights, plus their bias. `alpha` may
-  /// be null.
-  Value columns(fuse::ProductOp op, int64_t first, int64_t count, Value alpha) {
-    Value x = slice(op.getProduct(), first, count);
+  /// The columns that `part` takes of a product, times the global scales of its rows and of its weights, plus their
+  /// bias. `alpha` may be null.
+  Value columns(ExpertProduct product, Value alpha, function_ref<Value(Value)> part = std::identity()) {
+    Value x = part(product.op.getProduct());
     if (const Value factor = alpha && rowsScale_ ? mul(alpha, rowsScale_) : alpha ? alpha : rowsScale_)
       x = mul(x, factor);
-    if (headroom_ != 1) x = mul(x, headroom_);
-    return bias_ ? add(x, slice(bias_, first, count)) : x;
+    if (product.headroom != 1) x = mul(x, product.headroom);
+    return product.bias ? add(x, part(product.bias)) : x;
   }
 
   Value alphaOf(fuse::ProductOp op, StringRef name) {
@@ -176,21 +183,28 @@ class Layer : public fuse::KernelBuilder {
 
   FailureOr<Value> activateGateUp() {
     const int64_t n = isGated() ? 2 * width_ : width_;
-    const fuse::ProductOp op = multiply("gate_up", n, hasHalves() ? stackedMatrices(entry_, n) : 1);
-    const Value gateAlpha = alphaOf(op, "gate_up_alpha");
-    if (!isGated()) return gatedActivation(*this, columns(op, 0, n, gateAlpha), Value(), entry_);
-    if (!gateAlpha || !hasHalves()) return gatedActivation(*this, columns(op, 0, n, gateAlpha), entry_, !hasHalves());
-    const Value gate = columns(op, 0, width_, gateAlpha);
-    return gatedActivation(*this, gate, columns(op, width_, width_, addUpAlpha(*this, op, gateAlpha)), entry_);
+    const ExpertProduct product = multiply("gate_up", n, hasHalves() ? stackedMatrices(entry_, n) : 1);
+    const Value gateAlpha = alphaOf(product.op, "gate_up_alpha");
+    if (!isGated()) return gatedActivation(*this, columns(product, gateAlpha), Value(), entry_);
+    const auto half = [&](int64_t which, Value alpha) {
+      return columns(product, alpha, [&](Value x) { return gateOrUp(*this, x, which, !hasHalves()); });
+    };
+    const Value gate = half(0, gateAlpha);
+    const Value upAlpha = gateAlpha && hasHalves() ? addUpAlpha(*this, product.op, gateAlpha) : gateAlpha;
+    return gatedActivation(*this, gate, half(1, upAlpha), entry_);
+  }
+
+  /// Pairs of columns cannot be padded to whole blocks.
+  [[nodiscard]] bool canQuantizeInEpilogue() const {
+    if (!isOn("interleaved")) return tileHoldsBlocks(width_, a_.blockK);
+    return tileHoldsBlocks(2 * width_, 2 * a_.blockK) && (a_.blockK >= width_ || width_ % a_.blockK == 0);
   }
 
   /// The first product. Its epilogue activates, and quantises too if a tile holds whole blocks.
   LogicalResult expand() {
     FailureOr<Value> activated = activateGateUp();
     if (failed(activated)) return failure();
-    const int64_t columnsOfOne = isOn("interleaved") ? 2 : 1;
-    const bool quantizesApart =
-        a_.scale && !a_.isPerTensor() && !tileHoldsBlocks(columnsOfOne * width_, columnsOfOne * a_.blockK);
+    const bool quantizesApart = a_.scale && !a_.isPerTensor() && !canQuantizeInEpilogue();
     if (quantizesApart) activated = addStage(*this, "gate_up", *activated).front();
     addInputScale("down_input_scale", Trailing::DownInputScale);
     const FailureOr<Quantized> rows = asActivations(*activated);
@@ -200,8 +214,8 @@ class Layer : public fuse::KernelBuilder {
 
   /// The second product.
   Value contract() {
-    const fuse::ProductOp op = multiply("down", hidden_);
-    return addStage(*this, "down", convert(columns(op, 0, hidden_, alphaOf(op, "down_alpha")), dtype_)).front();
+    const ExpertProduct product = multiply("down", hidden_);
+    return addStage(*this, "down", convert(columns(product, alphaOf(product.op, "down_alpha")), dtype_)).front();
   }
 
   const Entry& entry_;
@@ -216,9 +230,6 @@ class Layer : public fuse::KernelBuilder {
   /// The global scale of `rows_`, if they have one.
   Value rowsScale_;
   Value x_;
-  // Of the last product.
-  Value bias_;
-  double headroom_ = 1;
 };
 
 LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {

@@ -87,7 +87,8 @@ LogicalResult emitWrite(ThreadEmitter& e, tile::WriteOp op) {
   BufferAccess access(e, op.getBuffer().getType(), e.scalarOf(op.getBuffer()), layout);
   if (op.getDown()) access.moveDown(e.scalarOf(op.getDown()));
   emitIf(e, isa<ShapedType>(value.getType()) ? e.holdsFirstCopy(layout) : e.equal(e.team().thread, 0), [&] {
-    if (fuse::isNarrowFloat(value.getType())) return writeCodes(e, op, access);
+    if (fuse::isNarrowFloat(value.getType()) && !access.takesMatrices(matrixOffsets(value, op.getOrigin())))
+      return writeCodes(e, op, access);
     access.write(matrixOffsets(value, op.getOrigin()), e.registersOf(value), e.elementPredicates(value));
   });
   return success();
@@ -144,6 +145,10 @@ int64_t BufferAccess::alignment(ArrayRef<int64_t> offset) {
     if (digit.dim != Factor::kCopy && digit.dimStride * digit.size > repeat_[digit.dim])
       bytes = std::gcd(bytes, std::max<int64_t>(digit.dimStride / repeat_[digit.dim], 1) * strides.at(digit.dim));
   return bytes;
+}
+
+bool BufferAccess::takesMatrices(ArrayRef<Coordinates> offsets) {
+  return emitter_->target().hasClusters() && type_.elementBytes() == 1 && findMatrices(offsets).count > 0;
 }
 
 BufferAccess::Matrices BufferAccess::findMatrices(ArrayRef<Coordinates> offsets) {

@@ -51,6 +51,8 @@ class BufferAccess {
 
   /// `offsets` are those of registers, plus the tile's origin.
   Registers read(ArrayRef<tile::Coordinates> offsets, bool isBaseAligned = true);
+  /// Whether these are bytes that stmatrix can write.
+  bool takesMatrices(ArrayRef<tile::Coordinates> offsets);
   /// `predicates` are null where they hold.
   void write(ArrayRef<tile::Coordinates> offsets, ArrayRef<Value> values, ArrayRef<Value> predicates);
 

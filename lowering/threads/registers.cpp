@@ -9,18 +9,21 @@ LogicalResult emitPin(ThreadEmitter& e, tile::PinOp op) {
   return success();
 }
 
+/// Permutes each run of as many registers as `order` has.
+Registers inOrder(ArrayRef<Value> held, ArrayRef<int64_t> order) {
+  return llvm::map_to_vector(llvm::seq(held.size()),
+                             [&](size_t i) { return held[i - i % order.size() + order[i % order.size()]]; });
+}
+
 LogicalResult emitReinterpret(ThreadEmitter& e, tile::ReinterpretOp op) {
-  const Registers held = e.registersOf(op.getSources());
-  const ArrayRef<int64_t> order = op.getOrder();
-  Registers result;
-  for (size_t i = 0; i < held.size(); ++i) result.push_back(held[i - i % order.size() + order[i % order.size()]]);
-  e.bind(op, result);
+  e.bind(op, inOrder(e.registersOf(op.getSources()), op.getOrder()));
   return success();
 }
 
 LogicalResult emitUnpack(ThreadEmitter& e, tile::UnpackOp op) {
-  e.bind(op, e.unpack(e.registersOf(op.getWords()), e.registerType(op.getType()), e.registerTypes(op.getType()).size(),
-                      fuse::elementBits(op.getType())));
+  const Registers cut = e.unpack(e.registersOf(op.getWords()), e.registerType(op.getType()),
+                                 e.registerTypes(op.getType()).size(), fuse::elementBits(op.getType()));
+  e.bind(op, op.getAcrossHalves() ? inOrder(cut, tile::kAcrossHalves) : cut);
   return success();
 }
 

@@ -202,35 +202,41 @@ LogicalResult emitRelease(ThreadEmitter& e, tile::ReleaseOp op) {
 
 LogicalResult emitInvite(ThreadEmitter& e, tile::InviteOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
-  arrive(e, e.equal(e.team().thread, 0), stage.full, e.i32(tile::RingTraffic(op.getRing()).summedBytes));
+  const int64_t bytes = tile::RingTraffic(op.getRing()).summedBytes;
+  arrive(e, e.equal(e.team().thread, 0), stage.full, e.i32(bytes - bytes / clusterOf(e)));
   e.warpBarrier();
   arriveInCluster(e, stage.free);
   return success();
 }
 
-/// Each row goes to the block that adds it up, into the sender's share of that block's buffer.
+/// Each row goes to the block that adds it up, into the sender's share of that block's buffer. st.async is as slow
+/// within a block as between two, so a block's own rows take st.shared.
 void sendRows(ThreadEmitter& e, Value part, tile::BufferType type, Value buffer, Value full) {
   const tile::Layout layout = tile::layoutOf(part);
-  const int64_t share = type.rows() / clusterOf(e);
+  const int64_t rows = fuse::shapeOf(part).front();
+  const int64_t share = rows / clusterOf(e);
   const int64_t run = layout.run(1) % 2 == 0 ? 2 : 1;
-  const Value ownRows = e.mul(e.remUnsigned(e.blockIndex(0), clusterOf(e)), share);
+  const Value rank = e.remUnsigned(e.blockIndex(0), clusterOf(e));
+  const Value ownRows = e.mul(e.add(e.mul(rank, type.rows() / rows), e.team().number), share);
   const Registers values = e.registersOf(part);
-  DenseMap<int64_t, std::pair<Value, Value>> destinations;
+  DenseMap<int64_t, Registers> destinations;
   for (auto [value, offset] : llvm::zip(values, layout.registerOffsets(2))) {
     if (offset[1] % run != 0) continue;
-    auto& [address, barrier] = destinations[offset[0]];
-    if (!address) {
+    Registers& destination = destinations[offset[0]];
+    if (destination.empty()) {
       const Value row = e.add(e.threadOffset(layout, 0), offset[0]);
       const Value owner = e.divUnsigned(row, share);
       const Value element =
           e.add(e.mul(e.add(ownRows, e.remUnsigned(row, share)), type.columns()), e.threadOffset(layout, 1));
-      address = inBlock(e, e.advance(buffer, e.mul(element, 4)), owner);
-      barrier = inBlock(e, full, owner);
+      const Value local = e.advance(buffer, e.mul(element, 4));
+      destination = {e.equal(owner, rank), local, inBlock(e, local, owner), inBlock(e, full, owner)};
     }
-    Registers operands = {address, barrier, value};
+    Registers operands = destination;
+    operands.push_back(value);
     if (run == 2) operands.push_back(values[*layout.registerAt({offset[0], offset[1] + 1})]);
-    e.ptx(llvm::formatv("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{0}.f32 [$0+{1}], {2}, [$1];",
-                        run == 2 ? ".v2" : "", offset[1] * 4, run == 2 ? "{$2, $3}" : "$2"),
+    e.ptx(llvm::formatv("@$0 st.shared{0}.f32 [$1+{1}], {2}; "
+                        "@!$0 st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{0}.f32 [$2+{1}], {2}, [$3];",
+                        run == 2 ? ".v2" : "", offset[1] * 4, run == 2 ? "{$4, $5}" : "$4"),
           {}, operands, Effects::Memory);
   }
 }
@@ -242,13 +248,18 @@ LogicalResult emitClusterSum(ThreadEmitter& e, tile::ClusterSumOp op) {
   wait(e, stage.free, stage.parity);
   for (auto [part, type, buffer] : llvm::zip(op.getParts(), types, buffers))
     sendRows(e, part, type, buffer, stage.full);
+  e.warpBarrier();
+  arrive(e, e.equal(e.lane(), 0), stage.full);
   wait(e, stage.full, stage.parity);
 
   for (auto [result, type, buffer] : llvm::zip(op.getSums(), types, buffers)) {
     BufferAccess access(e, type, buffer, tile::layoutOf(result));
+    const int64_t teams = op->getParentOfType<tile::RoleOp>().getTeamsAttr().getInt();
+    const int64_t rows = fuse::shapeOf(result).front();
+    if (teams > 1) access.moveDown(e.mul(e.team().number, rows));
     Registers sums = access.read(matrixOffsets(result, {0, 0}));
-    for (int64_t rank = 1; rank < clusterOf(e); ++rank)
-      for (auto [sum, term] : llvm::zip(sums, access.read(matrixOffsets(result, {rank * fuse::shapeOf(result)[0], 0}))))
+    for (int64_t sender = 1; sender < clusterOf(e) * teams; ++sender)
+      for (auto [sum, term] : llvm::zip(sums, access.read(matrixOffsets(result, {sender * teams * rows, 0}))))
         sum = e.add(sum, term);
     e.bind(result, sums);
   }

@@ -12,6 +12,7 @@ void addConversionRules(ThreadEmitter& emitter);
 void addGlobalMemoryRules(ThreadEmitter& emitter);
 void addHistogramRules(ThreadEmitter& emitter);
 void addMovementRules(ThreadEmitter& emitter);
+void addPackedRules(ThreadEmitter& emitter);
 void addPeerRules(ThreadEmitter& emitter);
 void addPrefixSumRules(ThreadEmitter& emitter);
 void addReductionRules(ThreadEmitter& emitter);

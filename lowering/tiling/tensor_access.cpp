@@ -33,7 +33,9 @@ Value coordinates(fuse::Builder& device, const Window& window, const Subscript& 
   const Type i64 = device.getI64Type();
   Value sum = device.as(subscript.origin, windowType(window, i64));
   if (subscript.index) sum = device.add(sum, subscript.index);
-  return subscript.tileDim ? device.add(sum, device.iota(window.shape, *subscript.tileDim, i64)) : sum;
+  if (!subscript.tileDim) return sum;
+  const Value along = device.iota(window.shape, *subscript.tileDim, i64);
+  return device.add(sum, subscript.step == 1 ? along : device.mul(along, subscript.step));
 }
 
 bool splitsBytes(const Port& port, const Window& window) {
@@ -191,7 +193,7 @@ TensorAccess::Addressing TensorAccess::stridedAddress(fuse::Builder& device, con
     auto bytes = [&](Value steps) {
       return device.mul(axis == last && bits < 8 ? device.divUnsigned(device.mul(steps, bits), 8) : steps, stride);
     };
-    if (subscript.tileDim) result.steps[*subscript.tileDim] = getAsOpFoldResult(stride);
+    if (subscript.tileDim) result.steps[*subscript.tileDim] = getAsOpFoldResult(device.mul(stride, subscript.step));
     result.address = device.add(result.address, bytes(device.i64(subscript.origin)));
     if (subscript.index && isa<ShapedType>(subscript.index.getType()))
       result.offsets = result.offsets ? device.add(result.offsets, bytes(subscript.index)) : bytes(subscript.index);
@@ -215,7 +217,7 @@ TensorAccess::Addressing TensorAccess::address(fuse::Builder& device, const Port
     result.alignment = std::gcd(lineAlignment(port), elements * fuse::elementBits(port.type) / 8);
   }
   if (window.wordBytes != 0) {
-    result.steps.back() = device.getI64IntegerAttr(1);
+    result.steps.back() = device.getI64IntegerAttr(window.wordBytes / window.shape.back());
     result.alignment = window.wordBytes;
   }
   for (OpFoldResult& step : result.steps)

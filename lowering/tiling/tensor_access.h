@@ -13,6 +13,8 @@ struct Subscript {
   /// An i64: a scalar, a tile over the leading dimensions of the window, or null.
   Value index;
   int64_t origin = 0;
+  /// The tile's coordinate counts so many times. Not for the last dimension, nor for compact strides.
+  int64_t step = 1;
 };
 
 /// The part of a port that one load or store touches.

@@ -34,6 +34,14 @@ def segments_schedule(random):
     )
 
 
+def gemm_schedule(random, arch, entry):
+    tile = {"swap_ab": True, "tile_m": random.choice((64, 128)), "tile_n": random.choice((8, 16, 32, 64))}
+    if arch != "sm_90a" or entry["batch_invariant"] or "scale" in entry["a"]:
+        return tile
+    sharing = random.choice(({}, {}, {"split_k": 2, "slice_k": 2, "tile_m": 64, "loaders": 2}))
+    return tile | sharing | {"permute_k": entry["b"]["type"] in ("e2m1", "u4") and random.random() < 0.5}
+
+
 def matmul_schedule(random, arch, formats):
     """Mostly a tile, which makes one variant and so is quick to compile."""
     emulation = {"emulate_sm120": True} if arch == EMULATED else {}

@@ -156,7 +156,7 @@ OPS = {keys.__name__.lstrip("_"): keys for keys in _ANYWHERE + _BY_ARCH}
 
 def _schedule(random, entry, arch):
     if entry["op"] == "gemm":
-        return {"swap_ab": True, "tile_m": random.choice((64, 128)), "tile_n": random.choice((8, 16, 32, 64))}
+        return choices.gemm_schedule(random, arch, entry)
     if entry["op"] == "scaled_gemm":
         return choices.matmul_schedule(random, arch, entry)
     if entry["op"] == "moe_combine" or entry.get("form") in ("stacked", "ragged"):

@@ -31,7 +31,8 @@ def draw(random, name, form, *shape):
         stored = random.integers(124, 129, grid, np.uint8)
         scales = np.exp2(stored - 127.0)
     else:
-        stored = random.uniform(0.25, 2, grid).astype(DTYPES[form["scale"].removeprefix("u")])
+        size = 1 / 8 if form["type"] == "u4" else 1
+        stored = (size * random.uniform(0.25, 2, grid)).astype(DTYPES[form["scale"].removeprefix("u")])
         scales = stored.astype(np.float64)
     arguments = {f"{name}_scale": place(stored.view(np.uint8) if stored.itemsize == 1 else stored)}
     if form["type"] in ("e4m3", "e5m2"):

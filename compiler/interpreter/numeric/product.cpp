@@ -53,6 +53,16 @@ std::vector<Factor> scaledRow(const ScaledRows& rows, int64_t row) {
   return values;
 }
 
+/// Under FP8, a kernel may move the powers of two that scale 4-bit weights into their codes, and sum across them.
+bool mayFoldScales(const ScaledRows& a, const ScaledRows& b) {
+  return a.scales != nullptr && a.scales->format.bits == 32 && b.codes->format.bits == 4 &&
+         b.scales->format.kind == Format::Kind::PowerOfTwo;
+}
+
+void foldScales(std::span<Factor> row) {
+  for (Factor& factor : row) factor = {factor.value, factor.radius, factor.value, 1, factor.unit * factor.scale};
+}
+
 /// Operands that may have been rounded the other way were rounded independently, so their effects add in squares.
 double inheritedError(std::span<const Factor> a, std::span<const Factor> b) {
   constexpr double kDeviations = 3;
@@ -134,7 +144,8 @@ Tensor scaledProduct(const ScaledRows& a, const ScaledRows& b, std::span<const i
   Tensor product(Format(), std::move(shape));
   std::ranges::fill(product.elements, Number::undecided());
   int64_t depth = kLongestSum;
-  for (const int64_t block : {a.blockK, b.blockK})
+  const bool folds = mayFoldScales(a, b);
+  for (const int64_t block : {a.blockK, folds ? a.blockK : b.blockK})
     if (block < a.codes->shape.back()) depth = std::gcd(depth, block);
   std::map<int64_t, std::vector<std::pair<int64_t, std::vector<Factor>>>> tokensOfGroup;
   for (int64_t row = 0; row < std::ssize(groups); ++row)
@@ -142,7 +153,8 @@ Tensor scaledProduct(const ScaledRows& a, const ScaledRows& b, std::span<const i
   const int64_t n = product.shape.back();
   for (const auto& [group, tokens] : tokensOfGroup) {
     for (int64_t column = 0; column < n; ++column) {
-      const std::vector<Factor> weights = scaledRow(b, group * n + column);
+      std::vector<Factor> weights = scaledRow(b, group * n + column);
+      if (folds) foldScales(weights);
       for (const auto& [row, token] : tokens)
         product.elements[row * n + column] = dot(token, weights, std::gcd(depth, kStep), depth);
     }

@@ -13,13 +13,11 @@ RankedTensorType fragmentType(MmaSyncAttr atom, MmaSide side, int64_t warps, int
 }  // namespace
 
 LogicalResult MmaSyncAttr::verify(function_ref<InFlightDiagnostic()> emitError, Type a, Type b) {
-  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
-  if ((isFp8(a) && isFp8(b)) || (a == b && isa<BFloat16Type, Float16Type>(a))) return success();
-  return emitError() << "cannot multiply " << a << " by " << b;
+  return verifyPlainOperands(emitError, a, b);
 }
 
 MmaMemory MmaSyncAttr::getMemory(MmaSide /*side*/) const { return MmaMemory::Registers; }
-int64_t MmaSyncAttr::getDepth() const { return 256 / fuse::elementBits(getA()); }
+int64_t MmaSyncAttr::getDepth() const { return plainDepth(getA()); }
 bool MmaSyncAttr::isAsync() const { return false; }
 
 /// The warps share out the rows of A, 16 each, and all hold the whole of B.

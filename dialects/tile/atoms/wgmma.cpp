@@ -26,13 +26,11 @@ LogicalResult verifyOperand(MmaOp op, Value operand, ArrayRef<int64_t> origin, i
 }  // namespace
 
 LogicalResult WgmmaAttr::verify(function_ref<InFlightDiagnostic()> emitError, Type a, Type b) {
-  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
-  if ((isFp8(a) && isFp8(b)) || (a == b && isa<BFloat16Type, Float16Type>(a))) return success();
-  return emitError() << "cannot multiply " << a << " by " << b;
+  return verifyPlainOperands(emitError, a, b);
 }
 
 MmaMemory WgmmaAttr::getMemory(MmaSide /*side*/) const { return MmaMemory::Shared; }
-int64_t WgmmaAttr::getDepth() const { return 256 / fuse::elementBits(getA()); }
+int64_t WgmmaAttr::getDepth() const { return plainDepth(getA()); }
 bool WgmmaAttr::isAsync() const { return true; }
 
 Layout WgmmaAttr::getFragmentLayout(MmaSide /*side*/, int64_t warps, int64_t /*rows*/, int64_t depth) const {

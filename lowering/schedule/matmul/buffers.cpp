@@ -65,6 +65,7 @@ BufferType swizzledBuffer(int64_t rows, int64_t columns, Type element) {
 
 Type stagedElement(const Plan& plan, tile::MmaSide side) {
   if (!plan.packedWeights || side != plan.weightSide()) return plan.atom.getStagedElement(side);
+  if (plan.readsWeightWords()) return IntegerType::get(plan.atom.getContext(), 32);
   const int64_t inWord = 32 / fuse::elementBits(plan.atom.getElement(side));
   return IntegerType::get(plan.atom.getContext(), inWord * fuse::elementBits(plan.packedWeights));
 }
@@ -93,7 +94,8 @@ SmallVector<RingDeclaration> ringsOf(const Problem& problem, const Plan& plan) {
       {&Rings::queue, types.getType<RingType>(plan.queueStages, plainBuffer(1, kWorkItemWords, types.getI32Type()))}};
   if (plan.splitK > 1 || !plan.lastWave.empty()) {
     // The spare columns spread a warp's writes over all banks.
-    const BufferType band = plainBuffer(plan.tokens(), plan.weights() + (plan.swapped ? 4 : 8), types.getF32Type());
+    const BufferType band =
+        plainBuffer(plan.tokens() * plan.slicesK, plan.weights() + (plan.swapped ? 4 : 8), types.getF32Type());
     rings.push_back({&Rings::sums, types.getType<RingType>(1, SmallVector<BufferType>(plan.bands, band))});
   }
   for (const Loader* loader : plan.loaders)

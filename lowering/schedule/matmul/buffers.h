@@ -9,7 +9,8 @@ tile::BufferType plainBuffer(int64_t rows, int64_t columns, Type element);
 /// With the widest swizzle that divides a row.
 tile::BufferType swizzledBuffer(int64_t rows, int64_t columns, Type element);
 
-/// The element of a side's buffer. One of packed weights has the codes that make a word of the atom's fragment.
+/// The element of a side's buffer. One of packed weights has the codes that make a word of the atom's fragment,
+/// or is a whole word where the plan reads those.
 Type stagedElement(const Plan& plan, tile::MmaSide side);
 /// The columns of a stage's buffer that `k` codes of one side of the atom fill.
 int64_t stagedColumns(const Plan& plan, tile::MmaSide side, int64_t k);
@@ -26,7 +27,7 @@ struct StageOf {
   Buffer tokenScales;
   /// For each band: one of scales, or one for each of `Problem::factors`.
   SmallVector<Buffer, 2> weightScales;
-  /// Not 0 if the product of two of the stage's scales may leave the range of f32.
+  /// Not 0 if the stage's scales are beyond the range in which the mainloop's fast way to apply them is right.
   Buffer extreme;
 };
 using Stage = StageOf<Value>;

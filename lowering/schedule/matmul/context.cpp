@@ -82,6 +82,19 @@ Value Context::tensorMap(Value address, Value like, ValueRange strides, int64_t 
   return encodeMap(*this, address, tmaSizes(host, like, columns), strides, buffer, rows);
 }
 
+Value Context::bandMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows) const {
+  const std::string key = llvm::formatv("band map {0} {1} {2} {3}", buffer.panelColumns(), buffer.elementBytes(), rows,
+                                        l2Promotion(problem, plan));
+  return host.once(key, [&] {
+    Values sizes = tmaSizes(host, port.value, columns);
+    Values strides = tmaStrides(host, port);
+    sizes[1] = host.i64(problem.bands);
+    sizes.insert(sizes.begin() + 1, host.i64(problem.bandWidth()));
+    strides.insert(strides.begin(), host.mul(strides.front(), problem.bands));
+    return encodeMap(*this, host.address(port), sizes, strides, buffer, rows);
+  });
+}
+
 /// The rows get two axes of one stride. The inner is as long as a tile, and the outer slides it along the tensor until
 /// it ends with the tile's last row. The map starts a tile before the tensor, but no box does.
 std::pair<Value, Values> Context::raggedTile(const fuse::Port& port, int64_t columns, tile::BufferType buffer,

@@ -45,7 +45,7 @@ inline constexpr int64_t kScalesInWord = 4;
 Value tmaStride(ProgramBuilder& host, const fuse::Port& port, int64_t axis);
 
 struct Context {
-  [[nodiscard]] Context with(const Plan& other) const { return {host, problem, other, b, workspace, rings}; }
+  [[nodiscard]] Context with(const Plan& other) const { return {host, problem, other, b, workspace, rings, consumer}; }
   /// Runs `body` with the plan that takes an item: that of the last wave if the cluster shares it.
   Values withPlanOf(const WorkItem& item, function_ref<Values(const Context&)> body) const;
   Value i64(Value index) const { return b.zeroExtend(index, b.getI64Type()); }
@@ -67,6 +67,8 @@ struct Context {
                                 Value fewerRows = {}) const;
   [[nodiscard]] Value tensorMap(Value address, Value like, ValueRange strides, int64_t columns, tile::BufferType buffer,
                                 int64_t rows) const;
+  /// For weights whose bands are interleaved: the band is an axis of its own, outside the rows.
+  [[nodiscard]] Value bandMap(const fuse::Port& port, int64_t columns, tile::BufferType buffer, int64_t rows) const;
   /// A map through which TMA clips a tile where its group ends, and the corner of an item's tile in it.
   [[nodiscard]] std::pair<Value, Values> raggedTile(const fuse::Port& port, int64_t columns, tile::BufferType buffer,
                                                     const WorkItem& item) const;
@@ -81,6 +83,8 @@ struct Context {
   /// The host addresses of the parts of the mainloop's workspace.
   Values workspace;
   Rings rings;
+  /// In a consumer, which of them it is.
+  Value consumer;
 };
 
 }  // namespace warpsmith::matmul

@@ -24,7 +24,7 @@ double overlapped(std::initializer_list<double> times, double exponent) {
 /// The epilogue holds the product and all that it loads at once.
 bool epilogueSpills(const Problem& problem, const Plan& plan) {
   constexpr int64_t kMostHeld = 200;
-  const int64_t band = plan.tokens() * plan.weights() / plan.consumerThreads() / plan.splitK;
+  const int64_t band = plan.tokens() * plan.weights() / plan.consumerThreads() / plan.sumParts();
   const int64_t columns = plan.swapped ? plan.weights() / 32 : plan.weights() / 4;
   return band * (plan.bands + problem.elementInputs) + columns * problem.columnInputs > kMostHeld / plan.blocksPerSm;
 }
@@ -98,8 +98,9 @@ double PlanCost::waveClocks(double blocks, int64_t sms, double rows, double dram
   const bool isInParts = part > 1 && !problem_->grouping && loaded < real(plan.tokens());
   const double fill = stages * rates.fill + (isInParts ? (loaded / real(part) - 1) * kBoxClocks : 0);
   const double step =
-      overlapped({together * width.step.busy, width.step.chain + stages * rates.stage, together * intake,
-                  fill / real(plan.producers), stages * rates.latency / real(std::max<int64_t>(plan.stages - 1, 1)),
+      overlapped({together * width.step.busy, (width.step.chain + stages * rates.stage) / real(plan.slicesK),
+                  together * intake, fill / real(plan.producers),
+                  stages * rates.latency / real(std::max<int64_t>(plan.stages - 1, 1)),
                   blocks / real(sms) * fromL2 / rates.sharedL2Bytes},
                  rates.unitOverlap) +
       (plan.multicast == Multicast::None ? 0 : stages * rates.pairStage);

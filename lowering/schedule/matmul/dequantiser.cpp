@@ -1,5 +1,8 @@
 #include "lowering/schedule/matmul/dequantiser.h"
 
+#include <cmath>
+
+#include "dialects/tile/pipeline_ops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 
@@ -144,10 +147,55 @@ class Analysis {
   SmallVector<WeightFactor, 0> factors_;
 };
 
+Value behindViews(Value value) {
+  while (value.getDefiningOp() && isView(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+/// The folding of weights that are `number` x `scale`, if there is one.
+std::optional<Folding> foldingOf(const Problem& problem, Value number, Value scale) {
+  const auto factorOf = [&](Value value) -> std::optional<size_t> {
+    const auto* found = llvm::find_if(
+        problem.factors, [&](const WeightFactor& factor) { return behindViews(factor.value) == behindViews(value); });
+    return found == problem.factors.end() ? std::nullopt : std::optional(found - problem.factors.begin());
+  };
+  const std::optional<size_t> factor = factorOf(scale);
+  if (!factor) return {};
+  Folding folding{.scale = *factor};
+  if (auto difference = behindViews(number).getDefiningOp<arith::SubFOp>()) {
+    number = difference.getLhs();
+    const Value offset = behindViews(difference.getRhs());
+    // The offset must stay exact: times the scale if it is a constant, and otherwise as a subnormal.
+    if (APFloat real(0.0F);
+        matchPattern(offset, m_ConstantFloat(&real)) && real.getExactLog2() >= 0 && real.getExactLog2() <= 3)
+      folding.offset = std::exp2(real.getExactLog2());
+    else if (folding.zeroPoint = factorOf(offset);
+             !folding.zeroPoint || folding.zeroPoint == factor || !offset.getDefiningOp<arith::UIToFPOp>())
+      return {};
+  }
+  Operation* widening = behindViews(number).getDefiningOp();
+  const bool isOfCodes = isa_and_present<fuse::ConvertOp, arith::UIToFPOp>(widening) &&
+                         behindViews(widening->getOperand(0)) == problem.weights.codeValue;
+  return isOfCodes && fuse::elementBits(problem.weights.codeType()) == 4 ? std::optional(folding) : std::nullopt;
+}
+
+void findFolding(Problem& problem) {
+  auto product = behindViews(problem.op.getB()).getDefiningOp<arith::MulFOp>();
+  if (!product) return;
+  problem.folding = foldingOf(problem, product.getLhs(), product.getRhs());
+  if (!problem.folding) problem.folding = foldingOf(problem, product.getRhs(), product.getLhs());
+  if (!problem.folding) return;
+  const int64_t deficit = tile::EmbedOp::deficit(problem.weights.codeType(), problem.weights.decodedType);
+  problem.factors[problem.folding->scale].foldedExponent = deficit;
+  if (problem.folding->zeroPoint) problem.factors[*problem.folding->zeroPoint].foldedExponent = -deficit;
+}
+
 }  // namespace
 
 void findDequantiser(const ProgramBuilder& program, Problem& problem) {
-  if (!problem.isScaled() && !problem.weights.codes) Analysis(program, problem.weights.codeValue).applyTo(problem);
+  if (problem.isScaled() || problem.weights.codes) return;
+  Analysis(program, problem.weights.codeValue).applyTo(problem);
+  if (problem.weights.decodedType) findFolding(problem);
 }
 
 Value evaluateOnTiles(fuse::Builder& b, Value value, RankedTensorType like, function_ref<Value(Value)> given) {

@@ -101,10 +101,11 @@ void storeMainOutput(const Context& c, RowTiler& body, const WorkItem& item, con
 
 Values sumOverSplit(const Context& c, Value cursor, ValueRange bands, WorkItem& item) {
   fuse::Builder& b = c.b;
-  const int64_t rows = c.plan.tokens() / c.plan.splitK;
+  const int64_t rows = c.plan.tokens() / c.plan.sumParts();
   const Type share = tile::withLayout(RankedTensorType::get({rows, c.plan.weights()}, b.getF32Type()),
                                       shareLayout(rows, c.plan.weights(), c.plan.warpgroups * tile::kWarpgroupWarps));
-  const Value skipped = b.mul(c.rank(), rows);
+  const Value skipped =
+      b.mul(c.plan.slicesK == 1 ? c.rank() : b.add(b.mul(c.rank(), c.plan.slicesK), c.consumer), rows);
   item.row = b.add(item.row, skipped);
   item.rows = b.sub(item.rows, skipped);
   return tile::ClusterSumOp::create(b, SmallVector<Type>(bands.size(), share), c.rings.sums, cursor, bands).getSums();

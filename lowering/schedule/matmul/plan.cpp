@@ -1,6 +1,8 @@
 // Completes a plan from the choices made for it, and holds it against what a multiprocessor has.
 #include "lowering/schedule/matmul/plan.h"
 
+#include <numeric>
+
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
 
 namespace warpsmith::matmul {
@@ -13,6 +15,8 @@ constexpr int64_t kSpareRegisters = 32;
 constexpr int64_t kReservedBytes = 1024;
 /// The blocks of the next stage that share a multiprocessor with a product in slabs.
 constexpr int64_t kMostFollowers = 4;
+/// The L1 cache has what shared memory leaves, in steps of 32 KB.
+constexpr int64_t kSparedForL1 = 64 << 10;
 constexpr int64_t kMostStages = 16;
 /// Each width that stores by TMA takes one of the 8 tensor maps of a launch.
 constexpr int64_t kMostNarrowStores = 3;
@@ -53,7 +57,13 @@ class Planner {
     p.swapped = choice("swap_ab", p.packedWeights ? 1 : 0) != 0;
     if (p.packedWeights && !p.swapped) return refuse("these weights are decoded in registers, so they need swap_ab");
     p.atom = atomFor(p.swapped);
+    p.permutesK = choices_.isOn("permute_k");
+    if (p.permutesK && !canPermuteK(*problem_, p.atom))
+      return refuse(
+          "permute_k is for wgmma on 4-bit weights that it decodes, and tokens that are rows of an input; and not for "
+          "batch_invariant");
     p.loaders = p.mainloop->loaders(*problem_);
+    if (p.permutesK) p.loaders[1] = &permutedTokens();
     if (problem_->scalesWeightsLast()) p.weightScales = ScaleSpan::Tile;
     return llvm::Error::success();
   }
@@ -82,6 +92,7 @@ class Planner {
     Plan& p = plan_;
     p.bands = problem_->bands;
     p.pingpong = choices_.isOn("pingpong");
+    p.slicesK = choice("slice_k", 1);
     const int64_t strip = llvm::divideCeilSigned(problem_->stripWidth, 64) * 64 * p.bands;
     p.tileM = choice("tile_m", p.swapped ? std::max<int64_t>(strip, 128) : p.pingpong ? 64 : 128);
     p.tileN = choice("tile_n", p.swapped ? 16 : std::max<int64_t>(strip, 128));
@@ -98,6 +109,10 @@ class Planner {
         choice("weight_loader", canSplit && startsLate && p.tokens() <= kMostShortTokens ? 1 : 0) != 0;
     if (p.hasWeightProducer && !canSplit)
       return refuse("weight_loader needs two loaders, and weights that are an input");
+    p.factorProducers = choice("scale_loaders", 0);
+    if (p.factorProducers < 0 || (p.producers > 0 && p.commonProducers() < 1) ||
+        (p.factorProducers > 0 && llvm::none_of(p.loaders, std::mem_fn(&Loader::stagesFactors))))
+      return refuse("scale_loaders is for the scales of decoded weights, and must leave a loader for the tokens");
     p.prefetch = choice("prefetch", 0);
     if (p.prefetch != 0 &&
         (p.prefetch < 0 || p.prefetch > tile::kLanes || !problem_->grouping || !problem_->weights.codes))
@@ -139,7 +154,12 @@ class Planner {
       return refuse("multicast_{0} cannot be: the TMA of {1} has no multicast", pairsTokens ? "a" : "b",
                     problem_->target.name);
     if (!llvm::is_contained({1, 2, 4, 8}, p.splitK)) return refuse("split_k must be 1, 2, 4 or 8, not {0}", p.splitK);
-    p.steps = llvm::divideCeilSigned(problem_->k, p.tileK * p.splitK);
+    if (p.slicesK != 1 && (!llvm::is_contained({2, 4}, p.slicesK) || p.splitK == 1 || problem_->isScaled() ||
+                           p.tokens() % p.sumParts() != 0 || choice("stages", 0) % p.slicesK != 0))
+      return refuse(
+          "slice_k is 1, 2 or 4. It needs 16-bit tokens and split_k, and must divide the stages and a block's share of "
+          "the tokens");
+    p.steps = llvm::divideCeilSigned(problem_->k, p.tileK * p.sumParts()) * p.slicesK;
     if (p.splitK > 1 && problem_->batchInvariant)
       return refuse("split_k would change the order of a batch_invariant sum");
     if (p.splitK > 1 && p.pingpong) return refuse("split_k cannot go with pingpong");
@@ -160,7 +180,7 @@ class Planner {
 
   llvm::Error linkStages() {
     Plan& p = plan_;
-    const bool canReport = p.mainloop->isOneLaunch() && !p.pingpong;
+    const bool canReport = p.mainloop->isOneLaunch() && p.consumers() == 1;
     if (const int64_t columns = choice("slab", 0); columns != 0) {
       if (!canReport || !problem_->reportsColumns || p.multicast == Multicast::Tokens || columns < p.weights())
         return refuse(
@@ -246,7 +266,11 @@ class Planner {
       return refuse("narrowest swaps the operands, so it needs a multiple of {0} weights, and no split_k", p.passM());
     SmallVector<int64_t> widths;
     for (int64_t width = narrowest; width < p.tokens(); width *= 2) widths.push_back(width);
-    if (const int64_t width = widths.back() * 3 / 2; width == 48 && width < p.tokens()) widths.push_back(width);
+    // Decoding takes as long at any width, so for those weights a tile that holds a whole group is usually wide.
+    if (const int64_t width = (widths.back() + p.tokens()) / 2; p.packedWeights && p.tokens() > 64 && width % 16 == 0)
+      widths.push_back(width);
+    else if (widths.back() == 32 && p.tokens() > 48)
+      widths.push_back(48);
 
     Planner narrow(*problem_, {});
     narrow.plan_ = p;
@@ -297,12 +321,24 @@ class Planner {
 
   [[nodiscard]] int64_t sharedRoom() const {
     const int64_t followers = plan_.slabTiles == 0 ? 0 : kMostFollowers;
-    // Code with no `a` in its target also runs on later cards, some of which have less.
-    int64_t bytes = problem_->target.sharedBytes;
-    if (!problem_->target.name.ends_with("a"))
-      for (const Target& later : Target::all())
-        if (later.sm > problem_->target.sm) bytes = std::min(bytes, later.sharedBytes);
+    const int64_t bytes = problem_->target.portableSharedBytes();
     return (bytes + (1 - followers) * kReservedBytes) / plan_.blocksPerSm - kReservedBytes;
+  }
+
+  /// A producer must not get two laps ahead of a stage's consumer, where it would take an old phase for its own.
+  [[nodiscard]] int64_t leastStages() const {
+    const Plan& p = plan_;
+    if (p.factorProducers == 0 && p.slicesK == 1) return p.producers;
+    return std::max(std::lcm(p.factorProducers, p.slicesK), std::lcm(p.commonProducers(), p.slicesK));
+  }
+
+  /// Each stage takes a few bytes from every row of scales, and with few tokens the stages follow each other closely.
+  [[nodiscard]] bool needsL1() const {
+    return plan_.atom.isAsync() && plan_.tokens() <= kMostShortTokens &&
+           llvm::any_of(plan_.loaders, std::mem_fn(&Loader::stagesFactors));
+  }
+  [[nodiscard]] bool leavesLittleL1() const {
+    return sharedBytes(*problem_, plan_) > sharedRoom() - kSparedForL1 / plan_.blocksPerSm;
   }
 
   llvm::Error fitSharedMemory() {
@@ -314,9 +350,10 @@ class Planner {
       p.queueStages = std::min<int64_t>(stages / p.steps + 1 + p.consumers(), kMostStages);
       return sharedBytes(*problem_, p) <= room;
     };
-    const int64_t least = choice("stages", std::max<int64_t>(p.producers, 2));
-    if (least < p.producers || least > tile::kLanes)
-      return refuse("stages must be from {0}, one for each loader, to 32", p.producers);
+    const int64_t inTurns = leastStages();
+    const int64_t least = choice("stages", std::max<int64_t>(inTurns, 2));
+    if (least < inTurns || least > tile::kLanes)
+      return refuse("stages must be from {0}, one for each loader, to 32", inTurns);
     const bool stages = choice("tma_store", p.tokens() >= 32 ? 1 : 0) != 0 && outputPiece(*problem_, p);
     const int64_t pieces = stages ? piecesToStore(*problem_, p) : 0;
     // A store that has to wait for room holds up the tensor cores, which is worse than having three stages.
@@ -331,7 +368,10 @@ class Planner {
         const int64_t useful =
             p.steps > 8 || p.tokens() < 32 ? kMostStages : std::max<int64_t>(wanted, p.blocksPerSm > 1 ? 5 : 6);
         int64_t count = choice("stages", useful);
-        while (!fits(count, slots)) --count;
+        if (!choices_.contains("stages") && needsL1())
+          while (count > std::max<int64_t>(least, 2 + p.slicesK) && (!fits(count, slots) || leavesLittleL1())) --count;
+        // A consumer that waited at another's stages might take an old phase for its own.
+        while (count % p.slicesK != 0 || !fits(count, slots)) --count;
         return llvm::Error::success();
       }
     return refuse("{0} stages need {1} bytes of shared memory, but a block has {2}", least, sharedBytes(*problem_, p),
@@ -366,7 +406,9 @@ int64_t Plan::evenRegisters() const {
 std::string Plan::name() const {
   std::string text = llvm::formatv("{0}x{1}x{2}_stages{3}", tileM, tileN, tileK, stages);
   if (swapped) text += "_" + mainloop->swappedName().str();
+  if (permutesK) text += "_permuted";
   if (splitK > 1) text += "_split" + std::to_string(splitK);
+  if (slicesK > 1) text += "_sliced" + std::to_string(slicesK);
   if (!lastWave.empty()) text += "_streamk" + std::to_string(cluster());
   if (multicast != Multicast::None) text += "_multicast";
   if (!narrower.empty()) text += "_from" + std::to_string(narrower.front().tokens());

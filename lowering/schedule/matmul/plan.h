@@ -47,6 +47,9 @@ struct Plan {
   [[nodiscard]] tile::MmaSide tokenSide() const { return swapped ? tile::MmaSide::B : tile::MmaSide::A; }
   [[nodiscard]] tile::MmaSide weightSide() const { return swapped ? tile::MmaSide::A : tile::MmaSide::B; }
   [[nodiscard]] int64_t tokens() const { return swapped ? tileN : tileM; }
+  /// A consumer reads packed weights by words, and not just the codes of its own fragment. That takes one more
+  /// instruction for 8 codes, which only integers have to spare.
+  [[nodiscard]] bool readsWeightWords() const { return permutesK || (packedWeights && packedWeights.isInteger(4)); }
   /// Of one band.
   [[nodiscard]] int64_t weights() const { return (swapped ? tileM : tileN) / bands; }
   /// Of one k of a token, in shared memory, rounded up.
@@ -62,10 +65,14 @@ struct Plan {
   [[nodiscard]] int64_t passes() const { return tileM / passM() * (tileN / passN); }
   /// The registers in which a consumer's thread holds the tile.
   [[nodiscard]] int64_t accumulators() const { return passes() * passN / 2; }
-  [[nodiscard]] int64_t consumers() const { return pingpong ? 2 : 1; }
+  [[nodiscard]] int64_t consumers() const { return pingpong ? 2 : slicesK; }
+  /// The sums that are added to make a tile's.
+  [[nodiscard]] int64_t sumParts() const { return splitK * slicesK; }
   [[nodiscard]] int64_t consumerThreads() const { return warpgroups * tile::kWarpgroupThreads; }
   /// The consumers, the producers and the tile scheduler.
   [[nodiscard]] int64_t threads() const { return consumers() * consumerThreads() + (producers + 1) * tile::kLanes; }
+  /// The producers that run the loaders which have none of their own.
+  [[nodiscard]] int64_t commonProducers() const { return producers - factorProducers - (hasWeightProducer ? 1 : 0); }
   /// What each thread can have at the start.
   [[nodiscard]] int64_t evenRegisters() const;
   /// The blocks that take one work item together.
@@ -91,15 +98,21 @@ struct Plan {
   /// One of the producers loads the weights and nothing else, so that it waits neither for the indices of gathered
   /// tokens nor, if the weights are constant, for the kernel before.
   bool hasWeightProducer = false;
+  /// The consumers read whole words of 4-bit weights, and the producers permute the tokens' k to match.
+  bool permutesK = false;
   Multicast multicast = Multicast::None;
   ScaleSpan weightScales = ScaleSpan::Stage;
   int64_t tileM = 0, tileN = 0, tileK = 0, bands = 1;
   /// A consumer covers its tile in passes of `passM()` by `passN`, and starts `inFlight` MMAs at a time.
   int64_t warpgroups = 0, passN = 0, inFlight = 0;
   int64_t splitK = 1;
+  /// Sliced-K: so many consumers of each block of a split take its stages in turn.
+  int64_t slicesK = 1;
   /// The stages that one block passes through for a tile.
   int64_t steps = 0;
   int64_t stages = 0, queueStages = 0, producers = 0, blocksPerSm = 1;
+  /// So many of the producers stage the weights' factors and nothing else, since each stage's take a trip to memory.
+  int64_t factorProducers = 0;
   /// So many tiles of tokens go through the weights together.
   int64_t raster = 1;
   /// If not 0, all groups go through so many tiles of weights before any takes the next, and the block leaves room on

@@ -120,11 +120,12 @@ LogicalResult chooseInstruction(const ProgramBuilder& program, Problem& problem)
     reasons.push_back(llvm::toString(std::move(error)));
   }
   if (!reasons.empty()) return emitError(program.getLoc()) << llvm::join(reasons, "; ");
-  llvm::MapVector<const InstructionPlanner*, SmallVector<StringRef>> targets;
+  llvm::MapVector<StringRef, SmallVector<StringRef>> targets;
   for (const Target& target : Target::all())
-    for (const InstructionPlanner* instruction : instructionsOf(target)) targets[instruction].push_back(target.name);
-  for (const auto& [instruction, names] : targets)
-    reasons.push_back(llvm::formatv("{0} ({1})", llvm::join(names, ", "), instruction->codeNames()));
+    for (const InstructionPlanner* instruction : instructionsOf(target))
+      targets[instruction->codeNames(target)].push_back(target.name);
+  for (const auto& [codes, names] : targets)
+    reasons.push_back(llvm::formatv("{0} ({1})", llvm::join(names, ", "), codes));
   return emitError(program.getLoc()) << "a matmul needs " << llvm::join(reasons, " or ") << ", not "
                                      << problem.target.name;
 }
@@ -140,8 +141,38 @@ SmallVector<ColumnSource> sourcesOf(Value value) {
   return sources;
 }
 
+/// The even and the odd columns of `value`, if it is used through nothing else.
+SmallVector<ColumnSource> alternateSourcesOf(Value value) {
+  const int64_t width = shapeOf(value).back() / 2;
+  SmallVector<ColumnSource> sources;
+  for (Operation* pairs : value.getUsers()) {
+    if (!isa<fuse::ReshapeOp>(pairs) || rowShape(pairs->getResult(0)) != ArrayRef<int64_t>{width, 2}) return {};
+    for (Operation* user : pairs->getUsers()) {
+      auto one = dyn_cast<fuse::SliceOp>(user);
+      if (!one || rowShape(one) != ArrayRef<int64_t>{width, 1}) return {};
+      for (Operation* flat : one->getUsers()) {
+        if (!isa<fuse::ReshapeOp>(flat) || rowShape(flat->getResult(0)) != ArrayRef(width)) return {};
+        sources.push_back({flat->getResult(0), one.getOffsetAttr().getInt() * width});
+      }
+    }
+  }
+  return sources;
+}
+
+/// The loaders of other operands take neighbouring rows.
+bool canLoadAlternateRows(const Problem& problem) {
+  return problem.weights.codes && (!problem.isScaled() || problem.canRebiasWeights()) &&
+         llvm::all_of(problem.factors, [](const WeightFactor& factor) { return factor.table.blockRows == 1; });
+}
+
 void findSources(Problem& problem) {
   const Value product = problem.op.getProduct();
+  if (canLoadAlternateRows(problem)) problem.sources = alternateSourcesOf(product);
+  problem.interleavesBands = !problem.sources.empty();
+  if (problem.interleavesBands) {
+    problem.bands = 2;
+    return;
+  }
   problem.sources = sourcesOf(product);
   const int64_t width = problem.sources.empty() ? problem.n : shapeOf(problem.sources.front().value).back();
   auto isBand = [&](const ColumnSource& s) { return shapeOf(s.value).back() == width && s.origin % width == 0; };
@@ -190,11 +221,19 @@ std::pair<Value, bool> movedBy(Operation* op) {
   return {whole, isPairs(whole) || (isAligned(slice) && isAligned(whole) && slice.getOffset() % kFragmentColumns == 0)};
 }
 
+/// A row of a table for each group, such as a bias, is the same for all tokens of a tile.
+bool isOfGroup(Value value, const Problem& problem) {
+  Operation* op = value.getDefiningOp();
+  if (auto gather = dyn_cast_if_present<fuse::GatherOp>(op))
+    return gather.getIndices() == fuse::ProductOp(problem.op).getGroups();
+  return isa_and_present<fuse::ReshapeOp, fuse::SliceOp, fuse::ConvertOp>(op) && isOfGroup(op->getOperand(0), problem);
+}
+
 void countMoves(const LoopAxes& axes, Problem& problem) {
   for (const Value value : axes.values()) {
     const auto [moved, staysInThread] =
         value.getDefiningOp() && !axes.isGiven(value) ? movedBy(value.getDefiningOp()) : std::pair<Value, bool>();
-    if (!moved) continue;
+    if (!moved || isOfGroup(moved, problem)) continue;
     // What is much narrower than the product, as a reduction's results are, has room among those.
     const int64_t bytes = static_cast<int64_t>(llvm::divideNearest(
         ShapedType::getNumElements(rowShape(moved)) * std::max<int64_t>(fuse::elementBits(moved.getType()), 32),
@@ -320,6 +359,17 @@ bool Problem::hasConstantWeights() const {
   return isConstant(weights.codes) && (!isScaled() || isConstant(weights.scales)) &&
          llvm::all_of(factors, [&](const WeightFactor& factor) { return isConstant(factor.table.scales); }) &&
          (!grouping || isConstant(grouping)) && tokens.prologue.statistics.empty();
+}
+
+Value Problem::weightRow(fuse::Builder& b, int64_t band, Value column) const {
+  return interleavesBands ? b.add(b.mul(column, bands), band) : b.add(column, band * bandWidth());
+}
+
+bool Problem::canRebiasWeights() const {
+  // Which sums are promoted together depends on the other rows of a tile.
+  return isScaled() && weights.decodedType && weights.scales && weights.scalesByPowersOfTwo() &&
+         weights.blockRows == 1 && weights.blockK == 32 && tokens.scaleType().isF32() &&
+         tokens.blockK % kLongestSum == 0 && !batchInvariant;
 }
 
 bool Problem::scalesWeightsLast() const { return isScaled() && weights.blockK == 0 && !hasExtremeScales(); }

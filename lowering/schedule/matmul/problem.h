@@ -58,9 +58,20 @@ struct WeightFactor {
   Value value;
   /// The one input that it is computed from, as the scales of an operand.
   Operand table;
+  /// The power of two that it is multiplied by, where the weights are decoded by `Problem::folding`.
+  int64_t foldedExponent = 0;
 };
 
-/// Columns of the product, from `origin` on.
+/// Weights that are (code - offset) x scale, on 4-bit codes. Their bits are embedded in subnormals, and the scale makes
+/// up for that, as long as it stays finite. The results are the same.
+struct Folding {
+  /// Of `Problem::factors`. Without a zero point the offset is a constant.
+  size_t scale = 0;
+  std::optional<size_t> zeroPoint;
+  double offset = 0;
+};
+
+/// Columns of the product, from `origin` on if its bands are put side by side.
 struct ColumnSource {
   Value value;
   int64_t origin = 0;
@@ -80,6 +91,11 @@ struct Problem {
   /// All that it takes to find a tile and load its weights is `constant`.
   [[nodiscard]] bool hasConstantWeights() const;
   [[nodiscard]] int64_t bandWidth() const { return n / bands; }
+  /// The row of the weights for a column of a band, and how far that of the next column is from it.
+  Value weightRow(fuse::Builder& b, int64_t band, Value column) const;
+  [[nodiscard]] int64_t weightRowStep() const { return interleavesBands ? bands : 1; }
+  /// MXFP4 under FP8, where the weights' scales can go into the exponents of their e4m3 codes.
+  [[nodiscard]] bool canRebiasWeights() const;
 
   fuse::ProductOp op;
   GroupLayout layout = GroupLayout::Dense;
@@ -87,6 +103,7 @@ struct Problem {
   Operand tokens, weights;
   /// Of weights that a fuse.matmul's consumers dequantise.
   SmallVector<WeightFactor, 0> factors;
+  std::optional<Folding> folding;
   /// Null in the dense layout.
   const fuse::Port* grouping = nullptr;
   /// The stage before this one writes it.
@@ -99,6 +116,8 @@ struct Problem {
 
   /// The epilogue may cut the product into equal bands, such as gate and up. A tile then has the same columns of each.
   int64_t bands = 1;
+  /// The bands take turns along the weights' rows, where they otherwise follow each other.
+  bool interleavesBands = false;
   SmallVector<ColumnSource> sources;
   /// Without it, the epilogue needs whole rows of a band.
   std::optional<ColumnSplit> split;

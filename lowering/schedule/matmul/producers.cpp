@@ -12,22 +12,29 @@ class TileFill {
  public:
   TileFill(const Context& context, ArrayRef<const Loader*> loaders, const WorkItem& item)
       : c_(&context),
+        loaders_(loaders),
+        item_(item),
         firstStep_(context.firstStep()),
         fills_(llvm::map_to_vector(loaders, [&](const Loader* loader) { return loader->startTile(context, item); })) {}
 
   /// The loaders leave the token scales alone if these are given.
   void fillStage(Value cursor, Value step, Value tokenScales = {}) const {
     fuse::Builder& b = c_->b;
+    const Value k = b.mul(b.add(firstStep_, step), c_->plan.tileK);
+    SmallVector<Loader::Fill> fills = fills_;
+    for (auto [fill, loader] : llvm::zip(fills, loaders_))
+      if (!fill) fill = loader->startStage(*c_, item_, k);
     Stage stage = nameBuffers(c_->problem, c_->plan, acquire(b, tile::Side::Fill, c_->rings.stages, cursor));
     const Value scaleBuffer = tokenScales ? std::exchange(stage.tokenScales, {}) : Value();
-    const Value k = b.mul(b.add(firstStep_, step), c_->plan.tileK);
-    for (const Loader::Fill& fill : fills_) fill(k, stage);
+    for (const Loader::Fill& fill : fills) fill(k, stage);
     if (tokenScales) tile::WriteOp::create(b, tokenScales, scaleBuffer);
     tile::ReleaseOp::create(b, tile::Side::Fill, c_->rings.stages, cursor);
   }
 
  private:
   const Context* c_;
+  ArrayRef<const Loader*> loaders_;
+  WorkItem item_;
   Value firstStep_;
   SmallVector<Loader::Fill> fills_;
 };

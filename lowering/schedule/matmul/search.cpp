@@ -192,7 +192,10 @@ ArrayRef<ScheduleKey> scheduleKeys() {
                                                             {"slab"},
                                                             {"report_groups", true},
                                                             {"await_groups", true},
-                                                            {"emulate_sm120", true}});
+                                                            {"emulate_sm120", true},
+                                                            {"permute_k", true},
+                                                            {"scale_loaders"},
+                                                            {"slice_k"}});
   return kKeys;
 }
 

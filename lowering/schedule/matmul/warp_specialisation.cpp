@@ -36,7 +36,8 @@ Values consumeTile(const Context& c, WorkItem item, ValueRange cursors) {
 
 void consumeTogether(const Context& whole, const Handover& handover) {
   const Value start = cursorAt(whole.b, 0);
-  forEachWorkItem(whole, {start, start, whole.b.i32(0)}, [&](const WorkItem& item, ValueRange state) {
+  const Value firstStage = whole.plan.slicesK == 1 ? start : cursorAt(whole.b, whole.consumer);
+  forEachWorkItem(whole, {firstStage, start, whole.b.i32(0)}, [&](const WorkItem& item, ValueRange state) {
     const Value reported = handover.reportUpTo(item, state.back());
     Values next = withFittingTile(whole, item, whole.plan.narrower,
                                   [&](const Context& c) { return consumeTile(c, item, state.drop_back()); });
@@ -94,16 +95,19 @@ void writeBlock(Context c, const LaunchOptions& options) {
   const Handover handover(c, options);
   addRole(b, plan.consumers(), plan.consumerThreads(), [&](Value consumer) {
     handover.startConsumers();
+    c.consumer = consumer;
     plan.pingpong ? consumeInTurns(c, consumer) : consumeTogether(c, handover);
   });
-  SmallVector<const Loader*> ofWeights, others;
-  for (const Loader* loader : plan.loaders)
-    (plan.hasWeightProducer && loader->readsWeightsAlone() ? ofWeights : others).push_back(loader);
+  SmallVector<const Loader*, 4> others = plan.loaders;
+  const auto addProducers = [&](int64_t count, function_ref<bool(const Loader*)> takes) {
+    const SmallVector<const Loader*> own = llvm::filter_to_vector<6>(others, takes);
+    llvm::erase_if(others, takes);
+    return addRole(b, count, tile::kLanes, [&](Value producer) { produce(c, handover, own, producer, count); });
+  };
   if (plan.hasWeightProducer)
-    addRole(b, 1, tile::kLanes, [&](Value producer) { produce(c, handover, ofWeights, producer, 1); });
-  const int64_t otherProducers = plan.producers - (plan.hasWeightProducer ? 1 : 0);
-  const tile::RoleOp producers = addRole(
-      b, otherProducers, tile::kLanes, [&](Value producer) { produce(c, handover, others, producer, otherProducers); });
+    addProducers(1, [](const Loader* loader) { return loader->readsWeightsAlone() && !loader->stagesFactors(); });
+  if (plan.factorProducers > 0) addProducers(plan.factorProducers, std::mem_fn(&Loader::stagesFactors));
+  const tile::RoleOp producers = addProducers(plan.commonProducers(), [](const Loader*) { return true; });
   const tile::RoleOp scheduler = addRole(b, 1, tile::kLanes, [&](Value /*number*/) {
     if (plan.prefetch != 0) prefetchLikelyTile(c);
     handover.startScheduler();

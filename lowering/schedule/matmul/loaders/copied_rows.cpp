@@ -21,11 +21,12 @@ void copyRows(const Context& c, const fuse::Port& table, Value group, Value rows
   tile::AsyncCopyOp::create(b, first, rows, stride, bytes, buffer, /*step=*/Value(), count);
 }
 
-/// `count` rows from `first` on, and then -1 up to `size`.
-Value consecutiveRows(const Context& c, int64_t size, Value first, Value count) {
+/// `count` rows from `first` on, `step` apart, and then -1 up to `size`.
+Value regularRows(const Context& c, int64_t size, Value first, Value count, int64_t step = 1) {
   fuse::Builder& b = c.b;
   const Value place = b.iota({size}, 0, b.getI32Type());
-  return c.laidOut(b.select(b.less(place, count), b.add(place, first), -1), tile::laneLayout(size));
+  return c.laidOut(b.select(b.less(place, count), b.add(step == 1 ? place : b.mul(place, step), first), -1),
+                   tile::laneLayout(size));
 }
 
 class CopiedTokens : public Loader {
@@ -38,7 +39,7 @@ class CopiedTokens : public Loader {
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     const Operand& tokens = c.problem.tokens;
     const Value rows = tokens.gatheredRows ? gatheredRows(c, item, tokens.gatheredRows, *tokens.codes)
-                                           : consecutiveRows(c, c.plan.tokens(), item.row, item.rows);
+                                           : regularRows(c, c.plan.tokens(), item.row, item.rows);
     return [&c, rows, item](Value k, const Stage& stage) {
       copyRows(c, *c.problem.tokens.codes, item.group, rows, item.rows, k, stage.tokens);
     };
@@ -52,7 +53,8 @@ class CopiedWeights : public Loader {
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     const int64_t width = c.problem.bandWidth();
     const auto rows = llvm::map_to_vector(llvm::seq(c.plan.bands), [&](int64_t band) {
-      return consecutiveRows(c, c.plan.weights(), c.b.add(item.column, band * width), c.b.sub(width, item.column));
+      return regularRows(c, c.plan.weights(), c.problem.weightRow(c.b, band, item.column), c.b.sub(width, item.column),
+                         c.problem.weightRowStep());
     });
     return [&c, rows, item](Value k, const Stage& stage) {
       for (const auto [own, buffer] : llvm::zip(rows, stage.weights))

@@ -165,8 +165,24 @@ class FloatScales : public Loader {
   }
 };
 
+class TokenFloatScales : public Loader {
+ public:
+  void addBuffers(const Problem& problem, const Plan& plan, StageTypes& stage) const override {
+    stage.tokenScales = ScaleGrid::ofTokens(problem, plan).buffer(Float32Type::get(plan.atom.getContext()));
+  }
+
+  [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
+    return registersForScales(ScaleGrid::ofTokens(problem, plan).count());
+  }
+
+  [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
+    return [fill = copyOrLoad(c, item)](Value k, const Stage& stage) { fill(k, {.tokenScales = stage.tokenScales}); };
+  }
+};
+
 }  // namespace
 
 const Loader& floatScales() { return instanceOf<FloatScales>(); }
+const Loader& tokenFloatScales() { return instanceOf<TokenFloatScales>(); }
 
 }  // namespace warpsmith::matmul

@@ -18,6 +18,8 @@ class Loader {
   virtual llvm::Error check(const Problem& /*problem*/, const Plan& /*plan*/) const { return llvm::Error::success(); }
   /// Whether it reads nothing but the weights, and so can run ahead of the PDL wait if those are constant.
   [[nodiscard]] virtual bool readsWeightsAlone() const { return false; }
+  /// Whether it is the one that `Plan::factorProducers` run.
+  [[nodiscard]] virtual bool stagesFactors() const { return false; }
   /// A stage starts with the codes as the atom stages them.
   virtual void addBuffers(const Problem& /*problem*/, const Plan& /*plan*/, StageTypes& /*stage*/) const {}
   /// What a producer's thread needs, as a multiple of 8.
@@ -40,11 +42,29 @@ class Loader {
   }
   virtual void fillTileRing(const Context& /*context*/, const WorkItem& /*item*/, ValueRange /*buffers*/) const {}
 
-  /// Writes what a producer does before a tile's first stage.
-  [[nodiscard]] virtual Fill startTile(const Context& context, const WorkItem& item) const = 0;
+  /// A loader has one of these two. They write what a producer does before a tile's first stage, or before it waits
+  /// for the buffers of the stage at `k`: loads that start then have arrived by the time that those are free.
+  [[nodiscard]] virtual Fill startTile(const Context& /*context*/, const WorkItem& /*item*/) const { return {}; }
+  [[nodiscard]] virtual Fill startStage(const Context& /*context*/, const WorkItem& /*item*/, Value /*k*/) const {
+    return {};
+  }
 };
 
-/// Those that bring both operands' codes as they are, and whatever the prologue evaluates with them.
+/// What the loaders of decoded weights' scales share.
+class FactorLoader : public Loader {
+ public:
+  [[nodiscard]] bool readsWeightsAlone() const final { return true; }
+  [[nodiscard]] bool stagesFactors() const final { return true; }
+  llvm::Error check(const Problem& problem, const Plan& plan) const final;
+  [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const final;
+  [[nodiscard]] double clocks(const Problem& problem, const Plan& plan, int64_t tokens) const final;
+
+ private:
+  /// For the entries of one stage.
+  [[nodiscard]] virtual int64_t entryRegisters(const Problem& problem, const Plan& plan) const = 0;
+};
+
+/// Those that bring the weights' and then the tokens' codes as they are, and whatever the prologue evaluates with them.
 SmallVector<const Loader*, 4> codeLoaders(const Problem& problem);
 
 /// Codes by cp.async. The tokens may be gathered.
@@ -52,6 +72,9 @@ const Loader& copiedTokens();
 const Loader& copiedWeights();
 /// For each token of a tile, the row of `table` that `indices` name, or -1, as tile.async_copy takes them.
 Value gatheredRows(const Context& context, const WorkItem& item, Value indices, const fuse::Port& table);
+/// Tokens through a producer's registers, in the order of k in which whole words of 4-bit weights are decoded.
+const Loader& permutedTokens();
+bool canPermuteK(const Problem& problem, tile::MmaAtom atom);
 /// Codes by TMA, with multicast if the plan has it.
 const Loader& tmaWeights();
 const Loader& tmaTokens();
@@ -69,6 +92,9 @@ inline int64_t tokenBoxRows(const Plan& plan) { return plan.tokens() / (plan.mul
 const Loader& floatScales();
 /// The factors of weights that the consumers dequantise.
 const Loader& weightFactors();
+/// Only the tokens' scales as f32, and the weights' as exponent fields for their e4m3 codes.
+const Loader& tokenFloatScales();
+const Loader& weightExponents();
 /// Both operands' scale bytes, four to a word, for an atom that applies them.
 const Loader& scaleWords();
 

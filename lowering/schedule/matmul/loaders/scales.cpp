@@ -7,6 +7,10 @@
 namespace warpsmith::matmul {
 namespace {
 
+constexpr int64_t kVectorBytes = 16;
+/// Each scale that is loaded alone has a 64-bit address in registers.
+constexpr int64_t kSlowScales = 4 * tile::kLanes;
+
 ScaleGrid gridOf(const Operand& operand, const Plan& plan, int64_t tileRows, int64_t rows) {
   const int64_t depth = std::gcd(operand.blockK, plan.tileK);
   return {rows, depth, {tileRows / rows, plan.tileK / depth}};
@@ -15,6 +19,10 @@ ScaleGrid gridOf(const Operand& operand, const Plan& plan, int64_t tileRows, int
 struct ScalePlace {
   /// The tile's first row in the operand, and how many of its rows exist.
   Value group, first, rows, k;
+  /// The operand's rows from one of the tile to the next.
+  int64_t rowStep = 1;
+  /// If not null, nothing is loaded unless it holds.
+  Value isWanted;
 };
 
 /// Each `width` of columns is a dimension of its own.
@@ -27,6 +35,7 @@ Window scaleWindow(const Context& c, const Operand& operand, const ScaleGrid& gr
     if (block == 0) return {};
     auto blockOf = [&](Value at) { return c.i64(dim == 0 ? operand.scaleRow(b, at) : b.divUnsigned(at, block)); };
     if (shape[dim] == 1 || step == block) return {dim, blockOf(start)};
+    if (block == 1 && dim == 0) return {.tileDim = dim, .index = blockOf(start), .step = step};
     return {.index = blockOf(b.add(along(dim, step), start))};
   };
   Window window{.shape = shape, .mask = b.less(along(0, grid.rows), place.rows)};
@@ -34,12 +43,12 @@ Window scaleWindow(const Context& c, const Operand& operand, const ScaleGrid& gr
   if (operand.blockK != 0 && (spansStages || c.overrunsK()))
     window.mask = b.both(window.mask, b.less(along(1, grid.depth * width), b.sub(c.problem.k, place.k)));
   if (fuse::rankOf(operand.scaleValue) == 3) window.subscripts.push_back({.index = c.i64(place.group)});
-  window.subscripts.append({subscript(0, place.first, grid.rows, operand.blockRows),
+  window.subscripts.append({subscript(0, place.first, grid.rows * place.rowStep, operand.blockRows),
                             subscript(1, place.k, grid.depth * width, operand.blockK)});
   if (width > 1) {
     window.shape.push_back(width);
     window.subscripts.back().tileDim = 2;
-    window.wordBytes = width;
+    window.wordBytes = width * fuse::elementBits(operand.scaleValue.getType()) / 8;
   }
   return window;
 }
@@ -55,27 +64,45 @@ Scales evaluateScales(const Context& c, const Operand& operand, OperandTiler& ti
           c.laidOut(scaleWindow(c, operand, grid, place, 1).mask, layoutOf(grid, 1))};
 }
 
+/// The columns of the grid are neighbours in memory only if each is a whole block. One row has a lane for each.
+int64_t runWidth(const Operand& table, const ScaleGrid& grid, int64_t most) {
+  if (grid.depth != table.blockK || grid.shape[0] == 1) return 1;
+  return std::gcd(std::gcd(grid.shape[1], fuse::shapeOf(table.scales->type).back()), most);
+}
+
+int64_t vectorWidth(const Operand& table, const ScaleGrid& grid) {
+  const bool isStrided = table.scales->storage() == fuse::Storage::Strided;
+  return runWidth(table, grid, isStrided ? 8 * kVectorBytes / fuse::elementBits(table.scales->type) : kScalesInWord);
+}
+
+/// In the layout for runs of `width`, of which each load takes `together`.
+Value loadRuns(const Context& c, const Operand& operand, const ScaleGrid& grid, const ScalePlace& place, int64_t width,
+               int64_t together) {
+  Window window = scaleWindow(c, operand, grid, place, together);
+  window.mask = c.b.both(window.mask, place.isWanted);
+  const Value loaded = TensorAccess(c.host, TensorAccess::Strides::Any).load(c.b, *operand.scales, window);
+  return c.laidOut(c.b.reshape(loaded, grid.shape), layoutOf(grid, width));
+}
+
 /// Rows of weights are long, and are read a little at a time: they go by words where they can.
 Scales loadScales(const Context& c, const Operand& operand, const ScaleGrid& grid, const ScalePlace& place) {
   fuse::Builder& b = c.b;
-  const ArrayRef<int64_t> shape = grid.shape;
-  const bool isWeights = &operand != &c.problem.tokens;
-  // The columns of the grid are neighbours in memory only if each is a whole block. One row has a lane for each.
-  const bool hasWords = fuse::elementBits(operand.scales->type) == 8 && grid.depth == operand.blockK && shape[0] > 1;
-  const int64_t width =
-      isWeights && hasWords ? std::gcd(std::gcd(shape[1], fuse::shapeOf(operand.scales->type).back()), 4) : 1;
-  const tile::Layout layout = layoutOf(grid, width);
-  auto load = [&](int64_t together) {
-    Window window = scaleWindow(c, operand, grid, place, together);
-    return Values{c.laidOut(
-        b.reshape(TensorAccess(c.host, TensorAccess::Strides::Any).load(b, *operand.scales, window), shape), layout)};
-  };
+  const bool hasWords = &operand != &c.problem.tokens && fuse::elementBits(operand.scales->type) == 8;
+  const int64_t width = hasWords ? runWidth(operand, grid, kScalesInWord) : 1;
+  auto load = [&](int64_t together) { return Values{loadRuns(c, operand, grid, place, width, together)}; };
   const Values values = width == 1 || operand.scales->storage() == fuse::Storage::PackedI32
                             ? load(width)
                             : branch(
                                   b, b.equal(wordFault(c.host, *operand.scales, width), 0), [&] { return load(width); },
                                   [&] { return load(1); });
-  return {values.front(), c.laidOut(scaleWindow(c, operand, grid, place, 1).mask, layout)};
+  return {values.front(), c.laidOut(scaleWindow(c, operand, grid, place, 1).mask, layoutOf(grid, width))};
+}
+
+ScalePlace weightPlace(const Context& c, const WorkItem& item, int64_t band, Value k) {
+  const int64_t width = c.problem.bandWidth();
+  const bool hasTail = width % c.plan.weights() != 0 || c.plan.multicast == Multicast::Tokens;
+  const Value rows = hasTail ? c.b.sub(width, item.column) : c.b.i32(c.plan.weights());
+  return {item.group, c.problem.weightRow(c.b, band, item.column), rows, k, c.problem.weightRowStep()};
 }
 
 }  // namespace
@@ -110,20 +137,52 @@ Scales loadTokenScales(const Context& c, const WorkItem& item, Value k, OperandT
 }
 
 Scales loadWeightScales(const Context& c, const ScaleGrid& grid, const WorkItem& item, int64_t band, Value k) {
-  return loadWeightScales(c, c.problem.weights, grid, item, band, k);
+  fuse::Builder& b = c.b;
+  const Operand& weights = c.problem.weights;
+  const ScalePlace place = weightPlace(c, item, band, k);
+  if (weights.scales) return loadScales(c, weights, grid, place);
+  const Value ahead = b.mul(b.iota({grid.shape[0]}, 0, b.getI32Type()), grid.rows);
+  OperandTiler tiler(c, weights, item.group, weights.scaleRow(b, b.add(ahead, place.first)), b.less(ahead, place.rows));
+  return evaluateScales(c, weights, tiler, grid, place);
 }
 
-Scales loadWeightScales(const Context& c, const Operand& table, const ScaleGrid& grid, const WorkItem& item,
-                        int64_t band, Value k) {
-  fuse::Builder& b = c.b;
-  const int64_t width = c.problem.bandWidth();
-  const bool hasTail = width % c.plan.weights() != 0 || c.plan.multicast == Multicast::Tokens;
-  const Value rows = hasTail ? b.sub(width, item.column) : b.i32(c.plan.weights());
-  const ScalePlace place = {item.group, b.add(item.column, band * width), rows, k};
-  if (table.scales) return loadScales(c, table, grid, place);
-  const Value ahead = b.mul(b.iota({grid.shape[0]}, 0, b.getI32Type()), grid.rows);
-  OperandTiler tiler(c, table, item.group, table.scaleRow(b, b.add(ahead, place.first)), b.less(ahead, rows));
-  return evaluateScales(c, table, tiler, grid, place);
+FactorTable::FactorTable(const Context& context, const Operand& table)
+    : c_(&context),
+      table_(&table),
+      grid_(ScaleGrid::ofWeights(context.problem, context.plan, table)),
+      width_(vectorWidth(table, grid_)) {}
+
+int64_t FactorTable::registers(const Problem& problem, const Plan& plan, const Operand& table) {
+  const ScaleGrid grid = ScaleGrid::ofWeights(problem, plan, table);
+  const int64_t ofLane = llvm::divideCeilSigned(plan.bands * grid.count(), tile::kLanes);
+  // A short load takes a whole register, and an address.
+  return vectorWidth(table, grid) * fuse::elementBits(table.scales->type) >= 32 ? 2 * ofLane / 3 : ofLane;
+}
+
+Value FactorTable::takesVectors() const {
+  return width_ == 1 ? c_->b.truth(true) : c_->b.equal(wordFault(c_->host, *table_->scales, width_), 0);
+}
+
+Value FactorTable::loadVectors(const WorkItem& item, int64_t band, Value k, int64_t leastRun) const {
+  ScalePlace place = weightPlace(*c_, item, band, k);
+  place.isWanted = takesVectors();
+  return loadRuns(*c_, *table_, grid_, place, std::max(width_, leastRun), width_);
+}
+
+void FactorTable::stageSlowly(const WorkItem& item, int64_t band, Value k, function_ref<Value(Value)> staged,
+                              Value buffer) const {
+  fuse::Builder& b = c_->b;
+  ScaleGrid piece = grid_;
+  piece.shape[0] = std::gcd(grid_.shape[0], std::max<int64_t>(kSlowScales / grid_.shape[1], 1));
+  const ScalePlace whole = weightPlace(*c_, item, band, k);
+  rolledLoop(b, grid_.shape[0] / piece.shape[0], {}, [&](Value index, ValueRange /*carried*/) {
+    const Value down = b.mul(index, piece.shape[0]);
+    ScalePlace place = whole;
+    place.first = b.add(whole.first, b.mul(down, grid_.rows * whole.rowStep));
+    place.rows = b.sub(whole.rows, b.mul(down, grid_.rows));
+    tile::WriteOp::create(b, staged(loadRuns(*c_, *table_, piece, place, 1, 1)), buffer, down, ArrayRef<int64_t>{0, 0});
+    return Values();
+  });
 }
 
 /// A power of two takes three instructions. Byte 0 is a subnormal, and byte 255 makes infinity, which times 0 is NaN.
@@ -164,7 +223,8 @@ Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t width) {
   Value lowBits = host.address(port);
   if (port.storage() != fuse::Storage::Strided) return host.bitAnd(lowBits, width - 1);
   for (int64_t axis = 0; axis < last; ++axis) lowBits = host.bitOr(lowBits, host.strideBytes(port, axis));
-  return host.bitOr(host.bitAnd(lowBits, width - 1), host.sub(host.strideBytes(port, last), 1));
+  const int64_t bytes = fuse::elementBits(port.type) / 8;
+  return host.bitOr(host.bitAnd(lowBits, width * bytes - 1), host.sub(host.strideBytes(port, last), bytes));
 }
 
 }  // namespace warpsmith::matmul

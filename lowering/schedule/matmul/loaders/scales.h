@@ -33,13 +33,46 @@ struct Scales {
   Value present;
 };
 
+/// One band's buffers of MXFP4 scales under FP8.
+struct RebiasedScales {
+  static constexpr size_t kBuffers = 3;
+
+  RebiasedScales(const Stage& stage, int64_t band)
+      : bytes(stage.weightScales[band * kBuffers]),
+        fields(stage.weightScales[band * kBuffers + 1]),
+        rest(stage.weightScales[band * kBuffers + 2]) {}
+
+  /// The scales as they are; each as the exponent field of tile.rebias; and the f32 that is left of all those in 128 k.
+  Value bytes, fields, rest;
+};
+
 /// For all stages of a tile. Null if the token scales are an input, or are evaluated with the codes.
 std::shared_ptr<OperandTiler> tilerOfTokenScales(const Context& context, const WorkItem& item);
 
 Scales loadTokenScales(const Context& context, const WorkItem& item, Value k, OperandTiler* tiler);
 Scales loadWeightScales(const Context& context, const ScaleGrid& grid, const WorkItem& item, int64_t band, Value k);
-Scales loadWeightScales(const Context& context, const Operand& table, const ScaleGrid& grid, const WorkItem& item,
-                        int64_t band, Value k);
+
+/// An input with scales or zero points of decoded weights. A stage has many, so they come in vectors where they can.
+class FactorTable {
+ public:
+  FactorTable(const Context& context, const Operand& table);
+
+  /// What a producer's thread needs for a stage's entries of all bands.
+  static int64_t registers(const Problem& problem, const Plan& plan, const Operand& table);
+
+  /// Whether the table's strides and alignment allow `loadVectors`, which otherwise gives zeros.
+  [[nodiscard]] Value takesVectors() const;
+  /// Each lane gets at least `leastRun` neighbours. Those beyond the table are zero bits.
+  [[nodiscard]] Value loadVectors(const WorkItem& item, int64_t band, Value k, int64_t leastRun = 1) const;
+  /// For any strides: fills `buffer` with what `staged` makes of the entries, a few rows at a time.
+  void stageSlowly(const WorkItem& item, int64_t band, Value k, function_ref<Value(Value)> staged, Value buffer) const;
+
+ private:
+  const Context* c_;
+  const Operand* table_;
+  ScaleGrid grid_;
+  int64_t width_;
+};
 
 /// As the promoted mainloop multiplies by them.
 Value scalesAsF32(fuse::Builder& b, Value scales);
@@ -51,7 +84,7 @@ void writeComputedScales(const Context& context, const Operand& operand, Operand
 /// What a producer's thread needs to load so many scales at once.
 int64_t registersForScales(int64_t count);
 
-/// A host number that is 0 if each `width` of a row's scale bytes is one aligned word.
+/// A host number that is 0 if each `width` of a row's scales is one aligned word or vector.
 Value wordFault(ProgramBuilder& host, const fuse::Port& port, int64_t width);
 
 }  // namespace warpsmith::matmul

@@ -18,6 +18,23 @@ Value mapOf(const Context& c, const Operand& operand, tile::MmaSide side, Value 
 
 int64_t weightBoxRows(const Plan& plan) { return plan.weights() / (plan.multicast == Multicast::Weights ? 2 : 1); }
 
+Value weightMap(const Context& c, tile::BufferType buffer) {
+  const Plan& plan = c.plan;
+  const fuse::Port& port = *c.problem.weights.codes;
+  const int64_t columns = stagedColumns(plan, plan.weightSide(), c.problem.k);
+  return c.problem.interleavesBands ? c.bandMap(port, columns, buffer, weightBoxRows(plan))
+                                    : c.tensorMap(port, columns, buffer, weightBoxRows(plan));
+}
+
+/// In `weightMap`, of a column of the product and one of the map.
+Values weightCorner(const Context& c, Value group, int64_t band, Value column, Value along) {
+  const bool hasBandAxis = c.problem.interleavesBands;
+  Values corner = Context::coordinates(fuse::rankOf(c.problem.weights.codeValue), group,
+                                       hasBandAxis ? column : c.problem.weightRow(c.b, band, column), along);
+  if (hasBandAxis) corner.insert(corner.end() - 2, c.b.i32(band));
+  return corner;
+}
+
 /// The blocks that share weights read them at about the same time. But a large output would evict them even sooner.
 Value isWorthStreaming(const Context& c) {
   constexpr int64_t kMostOutputBytes = 24 << 20;
@@ -40,13 +57,12 @@ class TmaWeights : public Loader {
       const Problem& problem = c.problem;
       const bool pairs = c.plan.multicast == Multicast::Weights;
       const Value together = problem.grouping ? b.notEqual(item.together, 0) : b.truth(true);
-      const Value map = mapOf(c, problem.weights, c.plan.weightSide(), stage.weights.front(), weightBoxRows(c.plan));
+      const Value map = weightMap(c, cast<tile::BufferType>(stage.weights.front().getType()));
       const Value streams = c.plan.streaming ? Value() : isWorthStreaming(c);
       for (auto [band, buffer] : llvm::enumerate(stage.weights))
         tile::TmaLoadOp::create(
             b, map,
-            Context::coordinates(fuse::rankOf(problem.weights.codeValue), item.group,
-                                 b.add(item.column, band * problem.bandWidth()), columnOf(c, c.plan.weightSide(), k)),
+            weightCorner(c, item.group, static_cast<int64_t>(band), item.column, columnOf(c, c.plan.weightSide(), k)),
             buffer, pairs ? together : Value(), c.plan.streaming == true, streams, /*count=*/Value(),
             /*parts=*/Value());
     };
@@ -109,14 +125,13 @@ void prefetchWeights(const Context& c, Value group, Value column) {
   const Plan& plan = c.plan;
   const tile::BufferType buffer = codeBuffer(plan, plan.weightSide(), plan.weights());
   const int64_t rows = weightBoxRows(plan);
-  const Value map =
-      c.tensorMap(*c.problem.weights.codes, stagedColumns(plan, plan.weightSide(), c.problem.k), buffer, rows);
+  const Value map = weightMap(c, buffer);
   const Value first = b.mul(c.firstStep(), buffer.columns());
   const Value end = b.add(first, std::min(plan.prefetch, plan.steps) * buffer.columns());
   emitLoop(b, first, end, buffer.panelColumns(), [&](Value k) {
     for (int64_t band = 0; band < plan.bands; ++band)
       for (int64_t row = 0; row < plan.weights(); row += rows)
-        tile::TmaPrefetchOp::create(b, map, Values{group, b.add(column, band * c.problem.bandWidth() + row), k});
+        tile::TmaPrefetchOp::create(b, map, weightCorner(c, group, band, b.add(column, row), k));
   });
 }
 

@@ -42,10 +42,25 @@ RankedTensorType passType(const Context& c) {
                           c.plan.atom.getAccumulatorLayout(c.plan.warpgroups, c.plan.passN));
 }
 
+Value readScales(const Context& c, Value buffer, const ScaleGrid& grid, tile::MmaSide side, const Pass& pass, int64_t k,
+                 Value shift) {
+  const RankedTensorType type = passType(c);
+  const int64_t dim = side == tile::MmaSide::A ? 0 : 1;
+  const Type element = cast<tile::BufferType>(buffer.getType()).getContents().getElementType();
+  const Type line = tile::withLayout(RankedTensorType::get({type.getDimSize(dim)}, element),
+                                     c.plan.atom.getAccumulatorLayout(c.plan.warpgroups, c.plan.passN).keep(dim));
+  const Value scales =
+      tile::ReadOp::create(c.b, line, buffer, shift, /*down=*/Value(), ArrayRef<int64_t>{dim == 0 ? pass.m : pass.n, k},
+                           ArrayRef<int64_t>{grid.rows, grid.depth});
+  const Value typed = element.isInteger() ? c.b.bitcast(scales, c.b.getType<Float8E8M0FNUType>()) : scales;
+  return fuse::BroadcastOp::create(c.b, type, scalesAsF32(c.b, typed), ArrayRef(dim));
+}
+
 Values drainStages(const Context& c, Value cursor, const LoopStyle& style, StepRule rule) {
   fuse::Builder& b = c.b;
   const Value ring = c.rings.stages;
   Values state(style.tiles, b.as(0.0, passType(c)));
+  if (style.carriesFlag) state.push_back(b.truth(false));
   state.append({cursor, b.truth(false)});
   const auto addStage = [&](Value step, ValueRange now) {
     Values next(now);
@@ -59,7 +74,7 @@ Values drainStages(const Context& c, Value cursor, const LoopStyle& style, StepR
     if (style.probes)
       b.setInsertionPointAfter(
           &*llvm::find_if(llvm::reverse(*b.getBlock()), [](Operation& op) { return tile::startsAsyncMma(&op); }));
-    const Value following = advance(b, ring, at, 1);
+    const Value following = advance(b, ring, at, c.plan.slicesK);
     if (style.probes) ready = tile::ProbeOp::create(b, b.getI1Type(), ring, following);
     next.append({following, ready});
     return next;
@@ -67,8 +82,8 @@ Values drainStages(const Context& c, Value cursor, const LoopStyle& style, StepR
   const int64_t first = style.peels ? 1 : 0;
   if (style.peels) state = addStage(b.i32(0), state);
   const auto body = [&](Value step, ValueRange now) { return addStage(b.add(step, first), now); };
-  state =
-      style.isRolled ? rolledLoop(b, c.plan.steps - first, state, body) : loopFor(b, c.plan.steps - first, state, body);
+  const int64_t steps = c.plan.steps / c.plan.slicesK - first;
+  state = style.isRolled ? rolledLoop(b, steps, state, body) : loopFor(b, steps, state, body);
   state.pop_back();
   return state;
 }

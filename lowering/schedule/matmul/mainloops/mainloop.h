@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lowering/schedule/matmul/loaders/loader.h"
+#include "lowering/schedule/matmul/loaders/scales.h"
 
 namespace warpsmith::matmul {
 
@@ -63,6 +64,8 @@ const Mainloop& directMainloop();
 const Mainloop& unscaledMainloop();
 /// The tensor cores sum over one block of k, and the scales multiply that into an f32 total.
 const Mainloop& promotedMainloop();
+/// MXFP4 under FP8: the weights become e4m3 with most of their scales folded in, and 128 k are promoted together.
+const Mainloop& rebiasedMainloop();
 /// Both operands become bf16 with their scales folded in, and the tensor cores keep the total.
 const Mainloop& dequantisedMainloop();
 bool canDequantise(const Problem& problem);
@@ -80,9 +83,16 @@ SmallVector<Pass> passesOf(const Plan& plan);
 /// The f32 tile of one pass.
 RankedTensorType passType(const Context& context);
 
+/// One side's scales for a pass at `k`, as f32 that are repeated along the other side. A buffer of i8 holds ue8m0.
+/// `shift` is as in tile.read.
+Value readScales(const Context& context, Value buffer, const ScaleGrid& grid, tile::MmaSide side, const Pass& pass,
+                 int64_t k, Value shift = {});
+
 struct LoopStyle {
   /// The f32 tiles of a pass that it carries, which start at zero.
   int64_t tiles = 0;
+  /// After them it carries an i1, which starts false.
+  bool carriesFlag = false;
   /// mbarrier.test_wait on the next stage while the last MMA of this one runs.
   bool probes = false;
   /// The first stage has code of its own, so that the totals need not be cleared before it.

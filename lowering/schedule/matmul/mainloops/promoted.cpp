@@ -85,19 +85,6 @@ Value scalesOf(fuse::Builder& b, const Term& term) {
 
 Value add(fuse::Builder& b, const Term& term, Value total) { return b.fma(term.sum, scalesOf(b, term), total); }
 
-/// One side's scales for a pass at `k`, repeated along the other side.
-Value readScales(const Context& c, Value buffer, const ScaleGrid& grid, tile::MmaSide side, const Pass& pass, int64_t k,
-                 Value shift = {}) {
-  const RankedTensorType type = passType(c);
-  const int64_t dim = side == tile::MmaSide::A ? 0 : 1;
-  const Type line = tile::withLayout(RankedTensorType::get({type.getDimSize(dim)}, type.getElementType()),
-                                     c.plan.atom.getAccumulatorLayout(c.plan.warpgroups, c.plan.passN).keep(dim));
-  const Value scales =
-      tile::ReadOp::create(c.b, line, buffer, shift, /*down=*/Value(), ArrayRef<int64_t>{dim == 0 ? pass.m : pass.n, k},
-                           ArrayRef<int64_t>{grid.rows, grid.depth});
-  return fuse::BroadcastOp::create(c.b, type, scales, ArrayRef(dim));
-}
-
 /// Where the weights' scales are those of the whole tile, `column` is the stage's first in them.
 void readTermScales(const Context& c, const Stage& stage, Value column, MutableArrayRef<Term> terms) {
   const SmallVector<Pass> passes = passesOf(c.plan);

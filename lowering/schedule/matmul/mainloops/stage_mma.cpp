@@ -1,15 +1,16 @@
 #include "lowering/schedule/matmul/mainloops/stage_mma.h"
 
-#include "lowering/schedule/matmul/dequantiser.h"
-#include "lowering/schedule/matmul/loaders/scales.h"
-
 namespace warpsmith::matmul {
 
 using tile::MmaMemory;
 using tile::MmaSide;
 
-StageMma::StageMma(const Context& context, const Stage& stage, bool appliesScales)
-    : c_(&context), stage_(&stage), appliesScales_(appliesScales), passes_(passesOf(context.plan)) {}
+StageMma::StageMma(const Context& context, const Stage& stage, bool appliesScales, WeightDecoder::Way way)
+    : c_(&context),
+      stage_(&stage),
+      appliesScales_(appliesScales),
+      passes_(passesOf(context.plan)),
+      decoder_(context, stage, way) {}
 
 SmallVector<size_t> StageMma::passOrder() const {
   SmallVector<size_t> order = llvm::to_vector(llvm::seq(passes_.size()));
@@ -35,11 +36,7 @@ tile::MmaOperand StageMma::operand(MmaSide side, const Pass& pass, int64_t k, in
   const bool isTokens = side == plan.tokenSide();
   const Value buffer = isTokens ? stage_->tokens : stage_->weights[pass.band];
   const int64_t row = side == MmaSide::A ? pass.m : pass.n;
-  if (!isTokens && plan.packedWeights) {
-    Value& decoded = read_[{buffer, row, k}];
-    if (!decoded) decoded = decode(pass, k, depth);
-    return {decoded};
-  }
+  if (!isTokens && plan.packedWeights) return {decoder_.fragment(pass, k, depth)};
   if (plan.atom.getMemory(side) == MmaMemory::Shared) return {buffer, Value(), row, k};
 
   auto [known, isNew] = read_.try_emplace({buffer, row, k});
@@ -49,34 +46,6 @@ tile::MmaOperand StageMma::operand(MmaSide side, const Pass& pass, int64_t k, in
   const Value codes = known->second;
   if (!appliesScales_) return {codes};
   return {codes, scales(isTokens ? stage_->tokenScales : stage_->weightScales[pass.band], codes, row, k)};
-}
-
-Value StageMma::decode(const Pass& pass, int64_t k, int64_t depth) {
-  fuse::Builder& b = c_->b;
-  const Plan& plan = c_->plan;
-  const Problem& problem = c_->problem;
-  const int64_t warps = plan.warpgroups * tile::kWarpgroupWarps;
-  const RankedTensorType fragment =
-      tile::withLayout(RankedTensorType::get({plan.passM(), depth}, plan.packedWeights),
-                       plan.atom.getFragmentLayout(MmaSide::A, warps, plan.passM(), depth));
-  const int64_t words = stagedColumns(plan, MmaSide::A, depth);
-  const Type packed = tile::withLayout(RankedTensorType::get({plan.passM(), words}, stagedElement(plan, MmaSide::A)),
-                                       tile::rowFragmentLayout(b.getI32Type(), warps, words));
-  const Value codes =
-      tile::UnpackOp::create(b, fragment,
-                             tile::ReadOp::create(b, packed, stage_->weights[pass.band],
-                                                  ArrayRef<int64_t>{pass.m, stagedColumns(plan, MmaSide::A, k)}));
-  if (problem.isScaled()) return b.convert(codes, problem.weights.decodedType);
-  return evaluateOnTiles(b, fuse::ProductOp(problem.op).getB(), fragment, [&](Value value) -> Value {
-    for (const auto [index, factor] : llvm::enumerate(problem.factors)) {
-      if (factor.value != value) continue;
-      const ScaleGrid grid = ScaleGrid::ofWeights(problem, plan, factor.table);
-      return tile::ReadOp::create(b, fuse::withElement(fragment, getElementTypeOrSelf(value)),
-                                  stage_->weightScales[pass.band * problem.factors.size() + index],
-                                  ArrayRef<int64_t>{pass.m, k}, ArrayRef<int64_t>{grid.rows, grid.depth});
-    }
-    return value == problem.weights.codeValue ? codes : Value();
-  });
 }
 
 Value StageMma::scales(Value buffer, Value fragment, int64_t row, int64_t k) {

@@ -1,6 +1,6 @@
 // The unscaled mainloop: the tensor cores keep the total of 16-bit products. Weights that are stored in fewer bits are
 // dequantised in registers, one pass while the MMAs of the pass or the warpgroup before run.
-#include <cmath>
+#include <numeric>
 
 #include "lowering/schedule/matmul/mainloops/stage_mma.h"
 
@@ -8,18 +8,75 @@ namespace warpsmith::matmul {
 namespace {
 
 constexpr int64_t kFragmentRegisters = 40;
-/// What dequantising 64 rows of 128 k takes. Its integer and paired instructions issue every other clock.
-constexpr double kDecodeClocks = 420;
 
-void addStage(const Context& c, const Stage& stage, MutableArrayRef<Value> totals) {
+/// For each 8 weights of a thread, as the machine code has them.
+double decodingInstructions(const Problem& problem, const Plan& plan) {
+  if (!problem.folding) return 32;
+  const double natural = plan.packedWeights.isInteger() ? (problem.folding->zeroPoint ? 23 : 19) : 27;
+  return natural - (!plan.permutesK ? 0 : plan.packedWeights.isInteger() ? 5 : 8);
+}
+
+/// The k of the weights that are decoded while the MMAs of the piece before run.
+int64_t pieceDepth(const Plan& plan) {
+  return std::min<int64_t>(plan.tileK, plan.accumulators() > 128 ? 32 : plan.inFlight > 1 ? 128 : 64);
+}
+
+/// Zeros take as long to decode as weights, so a last stage with many of them gets code of its own.
+int64_t depthOfLastStage(const Problem& problem, const Plan& plan) {
+  constexpr int64_t kLeastShare = 32;
+  const int64_t unused = plan.steps * plan.tileK - problem.k;
+  const bool gains = plan.atom.isAsync() && plan.splitK == 1 && unused * kLeastShare >= problem.k;
+  return gains ? plan.tileK - unused : plan.tileK;
+}
+
+/// Up to `end` of the stage's k.
+void addPieces(const Context& c, StageMma& mma, MutableArrayRef<Value> totals, int64_t end) {
+  const SmallVector<Pass> passes = passesOf(c.plan);
+  const int64_t depth = std::gcd(pieceDepth(c.plan), end);
+  SmallVector<std::pair<size_t, int64_t>> pieces;
+  for (int64_t k = 0; k < end; k += depth)
+    for (const size_t pass : mma.passOrder()) pieces.emplace_back(pass, k);
+  const auto finish = [&](size_t pass) { totals[pass] = c.plan.atom.wait(c.b, totals[pass]); };
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    for (const auto [pass, k] : ArrayRef(pieces).drop_front(i).take_front(2))
+      mma.decoder().readAhead(passes[pass], k, depth);
+    const auto [pass, k] = pieces[i];
+    mma.decoder().fragment(passes[pass], k, depth);
+    if (i > 0) finish(pieces[i - 1].first);
+    totals[pass] = mma.issue(pass, k, depth, totals[pass]);
+  }
+  finish(pieces.back().first);
+}
+
+Values addStage(const Context& c, const Stage& stage, Values totals, WeightDecoder::Way way, int64_t end) {
   const tile::MmaAtom atom = c.plan.atom;
-  StageMma mma(c, stage, /*appliesScales=*/false);
+  StageMma mma(c, stage, /*appliesScales=*/false, way);
+  if (atom.isAsync() && c.plan.packedWeights) {
+    addPieces(c, mma, totals, end);
+    return totals;
+  }
   const int64_t depth = atom.isAsync() ? c.plan.tileK : atom.getDepth();
   for (int64_t k = 0; k < c.plan.tileK; k += depth) {
     for (const size_t pass : mma.passOrder()) totals[pass] = mma.issue(pass, k, depth, totals[pass]);
     for (const size_t pass : llvm::to_vector(llvm::reverse(mma.passOrder())))
       totals[pass] = atom.wait(c.b, totals[pass]);
   }
+  return totals;
+}
+
+Values addStage(const Context& c, Value step, const Stage& stage, ArrayRef<Value> totals) {
+  const auto upTo = [&](WeightDecoder::Way way, int64_t end) {
+    return [=, &c, &stage] { return addStage(c, stage, Values(totals), way, end); };
+  };
+  const auto plainly = upTo(WeightDecoder::Way::Plain, c.plan.tileK);
+  if (!stage.extreme) return plainly();
+  const auto folded = [&] {
+    const auto whole = upTo(WeightDecoder::Way::Folded, c.plan.tileK);
+    const int64_t last = depthOfLastStage(c.problem, c.plan);
+    if (last == c.plan.tileK) return whole();
+    return branch(c.b, c.b.less(step, c.plan.steps - 1), whole, upTo(WeightDecoder::Way::Folded, last));
+  };
+  return branch(c.b, c.b.equal(tile::ReadOp::create(c.b, c.b.getI32Type(), stage.extreme), 0), folded, plainly);
 }
 
 class Unscaled : public Mainloop {
@@ -37,7 +94,7 @@ class Unscaled : public Mainloop {
 
   [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& plan) const override {
     if (!plan.atom.isAsync()) return kFragmentRegisters + (plan.packedWeights ? 16 : 0);
-    return plan.packedWeights ? plan.tileM / plan.passM() * plan.tileK / 4 + 16 : 0;
+    return plan.packedWeights ? pieceDepth(plan) / 2 + (plan.permutesK ? 0 : pieceDepth(plan) / 4) : 0;
   }
 
   [[nodiscard]] SmallVector<int64_t, 2> wantedStages(const Problem& /*problem*/, const Plan& plan) const override {
@@ -45,23 +102,23 @@ class Unscaled : public Mainloop {
   }
 
   [[nodiscard]] StepClocks clocks(const Problem& problem, const Plan& plan) const override {
+    if (plan.packedWeights) return decodingClocks(plan, decodingInstructions(problem, plan));
     const Rates& rates = *problem.target.card.rates;
     const double passes = real(plan.passes() * plan.warpgroups);
-    const double reads = 2 * passes * real((plan.packedWeights ? 32 : tile::kWarpgroupRows) + plan.passN);
+    const double reads = 2 * passes * real(tile::kWarpgroupRows + plan.passN);
     const double fills = real(2 * plan.tokens() + plan.weightBytes() / kLongestSum);
     const double multiply = 2 * fp8Clocks(problem, plan);
-    const double decoding = plan.packedWeights ? kDecodeClocks * real(plan.tileM) / tile::kWarpgroupRows : 0;
-    return {.busy = std::max(std::hypot(multiply, decoding), reads * rates.sharedRead + fills * rates.sharedFill),
-            .chain = (std::max(multiply, reads * rates.sharedRead) + decoding) / real(plan.warpgroups) +
+    return {.busy = std::max(multiply, reads * rates.sharedRead + fills * rates.sharedFill),
+            .chain = std::max(multiply, reads * rates.sharedRead) / real(plan.warpgroups) +
                      real(kLongestSum) / real(plan.tileK) * rates.sumLatency};
   }
 
   [[nodiscard]] Values multiply(const Context& c, const WorkItem& /*item*/, Value cursor) const override {
     // Unrolled, the first stage adds to constants, and ptxas then serialises the wgmmas.
     return drainStages(
-        c, cursor, {.tiles = c.plan.passes(), .probes = c.plan.atom.isAsync(), .isRolled = true},
-        [&](Value /*step*/, const Stage& stage, MutableArrayRef<Value> totals, function_ref<void()> release) {
-          addStage(c, stage, totals);
+        c, cursor, {.tiles = c.plan.passes(), .probes = c.plan.atom.isAsync() && !c.problem.folding, .isRolled = true},
+        [&](Value step, const Stage& stage, MutableArrayRef<Value> totals, function_ref<void()> release) {
+          llvm::copy(addStage(c, step, stage, totals), totals.begin());
           release();
         });
   }

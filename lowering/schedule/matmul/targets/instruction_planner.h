@@ -11,7 +11,7 @@ class InstructionPlanner {
   virtual ~InstructionPlanner() = default;
 
   /// The types of codes that it takes, for a message.
-  [[nodiscard]] virtual StringRef codeNames() const = 0;
+  [[nodiscard]] virtual StringRef codeNames(const Target& target) const = 0;
   /// Refuses operands that it cannot multiply, and says what it can. `machine` is how to name the target.
   virtual llvm::Error checkFormats(const Problem& problem, StringRef machine) const = 0;
 

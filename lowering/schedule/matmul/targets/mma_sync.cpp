@@ -11,7 +11,9 @@ const Mainloop& mainloopOf(const Problem& problem) {
 
 class MmaSyncPlanner : public InstructionPlanner {
  public:
-  [[nodiscard]] StringRef codeNames() const override { return "bf16, f16"; }
+  [[nodiscard]] StringRef codeNames(const Target& target) const override {
+    return target.hasFp8Conversions() ? "bf16, f16, e4m3, e5m2" : "bf16, f16";
+  }
 
   llvm::Error checkFormats(const Problem& problem, StringRef machine) const override {
     const bool hasFp8 = problem.target.hasFp8Conversions();

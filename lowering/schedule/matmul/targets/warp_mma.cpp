@@ -41,7 +41,7 @@ const Mainloop& mainloopOf(const Problem& problem) {
 
 class WarpMmaPlanner : public InstructionPlanner {
  public:
-  [[nodiscard]] StringRef codeNames() const override { return "e4m3, e5m2, e3m2, e2m3, e2m1"; }
+  [[nodiscard]] StringRef codeNames(const Target& /*target*/) const override { return "e4m3, e5m2, e3m2, e2m3, e2m1"; }
 
   llvm::Error checkFormats(const Problem& problem, StringRef machine) const override {
     if (!problem.isScaled()) return refuse("the block-scaled mma.sync needs scales");

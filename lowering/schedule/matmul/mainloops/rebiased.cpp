@@ -1,0 +1,134 @@
+// The rebiased mainloop, for MXFP4 weights under FP8. The weights' scales go into the exponents of their e4m3 codes, so
+// 128 k make one sum. If a token has one scale, that waits for the end, and promoting is one FFMA an element.
+//
+// From the first stage on whose scales are too far apart for that, or too far from 1, a tile promotes every 32 k.
+#include "lowering/schedule/matmul/mainloops/stage_mma.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+using Way = WeightDecoder::Way;
+
+/// So few leave registers for the codes of the next sum.
+constexpr int64_t kFewAccumulators = 64;
+
+bool scalesTokensLast(const Problem& problem) { return problem.tokens.blockK == 0; }
+
+int64_t sumsInFlight(const Plan& plan) { return std::min<int64_t>(plan.inFlight, 2); }
+
+Value tokenScales(const Context& c, const Stage& stage, const Pass& pass, int64_t k) {
+  return readScales(c, stage.tokenScales, ScaleGrid::ofTokens(c.problem, c.plan), c.plan.tokenSide(), pass, k);
+}
+
+Value scalesOfSum(const Context& c, const Stage& stage, const Pass& pass, int64_t k, Way way) {
+  const RebiasedScales buffers(stage, pass.band);
+  const bool isFolded = way == Way::Folded;
+  const Value weights =
+      readScales(c, isFolded ? buffers.rest : buffers.bytes, {1, isFolded ? kLongestSum : c.problem.weights.blockK},
+                 c.plan.weightSide(), pass, k);
+  return isFolded && scalesTokensLast(c.problem) ? weights : c.b.mul(tokenScales(c, stage, pass, k), weights);
+}
+
+/// With two sums in flight, one is promoted while the next runs. The next weights are decoded meanwhile, too.
+Values addStage(const Context& c, const Stage& stage, Values totals, Way way) {
+  StageMma mma(c, stage, /*appliesScales=*/false, way);
+  const SmallVector<Pass> passes = passesOf(c.plan);
+  const int64_t depth = way == Way::Folded ? kLongestSum : c.problem.weights.blockK;
+  struct Sum {
+    size_t pass;
+    int64_t k;
+    Value issued;
+  };
+  SmallVector<Sum> sums;
+  for (int64_t k = 0; k < c.plan.tileK; k += depth)
+    for (const size_t pass : mma.passOrder()) sums.push_back({pass, k});
+  const size_t inFlight = way == Way::Folded ? sumsInFlight(c.plan) : 1;
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const MutableArrayRef<Sum> ahead = MutableArrayRef(sums).drop_front(i);
+    if (way == Way::Folded && c.plan.accumulators() <= kFewAccumulators)
+      for (const Sum& sum : ahead.take_front(inFlight + 1)) mma.decoder().readAhead(passes[sum.pass], sum.k, depth);
+    for (Sum& sum : ahead.take_front(inFlight))
+      if (!sum.issued) sum.issued = mma.issue(sum.pass, sum.k, depth, Value());
+    if (way == Way::Folded && inFlight == 1 && ahead.size() > 1)
+      mma.decoder().fragment(passes[ahead[1].pass], ahead[1].k, depth);
+    const auto [pass, k, issued] = sums[i];
+    const Value done = c.plan.atom.wait(c.b, issued);
+    // Unpinned, the multiply-adds sink below the next sum, which then needs registers of its own.
+    totals[pass] =
+        tile::PinOp::create(c.b, passType(c), c.b.fma(done, scalesOfSum(c, stage, passes[pass], k, way), totals[pass]));
+  }
+  return totals;
+}
+
+Values withTokenScalesIf(const Context& c, Value condition, const Stage& stage, const Values& totals) {
+  if (!scalesTokensLast(c.problem)) return totals;
+  return when(c.b, condition, totals, [&] {
+    Values scaled;
+    for (const auto [total, pass] : llvm::zip(totals, passesOf(c.plan)))
+      scaled.push_back(tile::PinOp::create(c.b, passType(c), c.b.mul(total, tokenScales(c, stage, pass, 0))));
+    return scaled;
+  });
+}
+
+/// `state` has the totals, and then whether a stage before was extreme.
+void addStep(const Context& c, Value step, const Stage& stage, MutableArrayRef<Value> state) {
+  fuse::Builder& b = c.b;
+  const Values totals(state.drop_back());
+  const Value wasExtreme = state.back();
+  state.back() = b.bitOr(wasExtreme, b.less(0, tile::ReadOp::create(b, b.getI32Type(), stage.extreme)));
+  const auto folded = [&] {
+    return withTokenScalesIf(c, b.equal(step, c.plan.steps - 1), stage, addStage(c, stage, totals, Way::Folded));
+  };
+  const auto plainly = [&] {
+    return addStage(c, stage, withTokenScalesIf(c, b.bitXor(wasExtreme, 1), stage, totals), Way::Plain);
+  };
+  llvm::copy(branch(b, b.bitXor(state.back(), 1), folded, plainly), state.begin());
+}
+
+class Rebiased : public Mainloop {
+ public:
+  [[nodiscard]] SmallVector<const Loader*, 4> loaders(const Problem& problem) const override {
+    SmallVector<const Loader*, 4> all = codeLoaders(problem);
+    all.append({&tokenFloatScales(), &weightExponents()});
+    return all;
+  }
+
+  [[nodiscard]] int64_t leastTileK(const Problem& /*problem*/, tile::MmaAtom /*atom*/) const override {
+    return kLongestSum;
+  }
+
+  [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
+    const int64_t fragments = plan.tileM / plan.passM() * plan.tileK > kLongestSum ? 32 : 16;
+    const int64_t ahead = plan.accumulators() <= kFewAccumulators ? 16 : 0;
+    // A sum that is promoted frees its registers as it goes, for what the plan would otherwise spare.
+    const int64_t sums = sumsInFlight(plan) == 2 ? 3 * plan.passN / 4 : plan.passN / 2;
+    return sums + fragments + ahead + (scalesTokensLast(problem) ? 0 : plan.passN / 4);
+  }
+
+  [[nodiscard]] SmallVector<int64_t, 2> wantedStages(const Problem& /*problem*/, const Plan& plan) const override {
+    return {plan.steps > 16 ? 4 : 3, 3};
+  }
+
+  [[nodiscard]] StepClocks clocks(const Problem& problem, const Plan& plan) const override {
+    // A thread has 64 weights and half a token's sum for each of a pass's tokens.
+    const double promotion = real(plan.tokens()) / 16 * (scalesTokensLast(problem) ? 1 : 2.5);
+    return decodingClocks(plan, (plan.permutesK ? 15 : 21) + promotion);
+  }
+
+  [[nodiscard]] Values multiply(const Context& c, const WorkItem& /*item*/, Value cursor) const override {
+    Values state =
+        drainStages(c, cursor, {.tiles = c.plan.passes(), .carriesFlag = true, .isRolled = true},
+                    [&](Value step, const Stage& stage, MutableArrayRef<Value> now, function_ref<void()> release) {
+                      addStep(c, step, stage, now);
+                      release();
+                    });
+    state.erase(state.end() - 2);
+    return state;
+  }
+};
+
+}  // namespace
+
+const Mainloop& rebiasedMainloop() { return instanceOf<Rebiased>(); }
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,87 @@
+// What wgmma may do with weights that the consumers decode. Decoding is the limit, so what counts is an even share of
+// the weights for each multiprocessor, two or three warpgroups on it, and one tile for all tokens of a group.
+#include "lowering/schedule/matmul/targets/wgmma/candidates.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+/// The producers cannot permute more in the time of a stage.
+constexpr int64_t kMostPermutedTokens = 32;
+
+class DecodingCandidates : public CandidateList {
+ public:
+  explicit DecodingCandidates(const Problem& problem) : CandidateList(problem) {
+    for (const int64_t tokens : {8, 16, 32, 48, 64, 80, 96, 128, 160, 192, 256})
+      for (int64_t weights = narrowest(); weights <= std::max<int64_t>(narrowest(), 256); weights += narrowest()) {
+        // A group's tile narrows to its tokens anyway. With two bands, 160 is the most that the registers hold.
+        if (problem.grouping && !llvm::isPowerOf2_64(tokens) && (tokens != 160 || weights < 256)) continue;
+        Choices tile = swapped(weights, tokens);
+        if (weights == 192 * problem.bands) tile["warpgroups"] = 3;
+        // Two sums in flight take no more registers than one of twice the width.
+        if (problem.isScaled() && tokens == 256) tile = tile.over({{"pass_n", 64}, {"in_flight", 2}});
+        addTile(tile, tokens, weights);
+      }
+    if (problem.layout == GroupLayout::Offsets) fitToGroups();
+  }
+
+ private:
+  /// A group's second tile decodes all weights again, so each width serves the groups that mostly fit it.
+  void fitToGroups() {
+    std::map<int64_t, int64_t> leastRows;
+    for (const Candidate& each : all()) leastRows[each.choices.at("tile_n")] = 0;
+    for (int64_t served = 0; auto& [tokens, least] : leastRows)
+      least = std::exchange(served, tokens * (tokens < 160 ? 3 : 4) / 4) + 1;
+    for (Candidate& each : all()) {
+      const int64_t tokens = each.choices.at("tile_n");
+      if (tokens <= kMostPermutedTokens) continue;
+      each.leastRows = leastRows[tokens];
+      if (tokens < std::min<int64_t>(leastRows.rbegin()->first, 160)) each.mostRows = tokens * 3 / 4;
+      each.choices["raster"] = 1;
+    }
+  }
+
+  void addTile(const Choices& tile, int64_t tokens, int64_t weights) {
+    const int64_t leastRows = problem().grouping ? std::max<int64_t>(tokens / 8, tokens > 16 ? 12 : 1) : tokens / 2 - 3;
+    const int64_t mostRows = tokens < 64 ? 4 * tokens : kAnyRows;
+    const auto addFastest = [&](const Choices& choices) {
+      for (const Choices& way : waysToLoad(choices, tokens))
+        if (!llvm::errorToBool(Plan::make(problem(), choices.over(way)).takeError()))
+          return add(choices.over(way), leastRows, mostRows);
+    };
+    addFastest(tile.over(fittingGroups(tokens)));
+    if (problem().grouping && tokens > 16) return;
+    const bool isOneWarpgroup = weights == tile::kWarpgroupRows * problem().bands;
+    if (isOneWarpgroup && tokens <= kMostPermutedTokens) addFastest(tile.over({{"blocks_per_sm", 2}}));
+    for (int64_t split = 2; split <= 8 && problem().k >= 512 * split; split *= 2) {
+      const bool slices = isOneWarpgroup && !problem().isScaled() && tokens >= 2 * split;
+      if (split < 8 || slices) addFastest(tile.over({{"split_k", split}, {"slice_k", slices ? 2 : 1}}));
+    }
+  }
+
+  /// The fastest first.
+  [[nodiscard]] SmallVector<Choices> waysToLoad(const Choices& tile, int64_t tokens) const {
+    SmallVector<Choices> ways;
+    const auto addDepths = [&](const Choices& way) {
+      for (const int64_t tileK : {256, 128, 64})
+        if (tileK < 2 * problem().k && (tileK > 64 || way.empty()) &&
+            (tileK < 256 || tokens <= (problem().grouping ? kMostPermutedTokens : 64)))
+          ways.push_back(way.over({{"tile_k", tileK}}));
+    };
+    // Groups come and go, so their scales and tokens take longer to find, and a layer's weights can start early.
+    if (tokens <= kMostPermutedTokens && problem().grouping && !tile.contains("split_k") &&
+        !tile.contains("blocks_per_sm"))
+      addDepths({{"permute_k", 1}, {"loaders", 7}, {"scale_loaders", 3}, {"weight_loader", 1}});
+    if (tokens <= kMostPermutedTokens) addDepths({{"permute_k", 1}, {"weight_loader", 0}});
+    // Two consumers need an even number of stages for each producer's turn.
+    if (tile.get("slice_k", 1) > 1 && tokens > kMostPermutedTokens) addDepths({{"loaders", 2}, {"weight_loader", 0}});
+    if (problem().isScaled() && tokens > 64) addDepths({{"scale_loaders", 2}});
+    addDepths({});
+    return ways;
+  }
+};
+
+}  // namespace
+
+SmallVector<Candidate, 0> decodingCandidates(const Problem& problem) { return DecodingCandidates(problem).take(); }
+
+}  // namespace warpsmith::matmul

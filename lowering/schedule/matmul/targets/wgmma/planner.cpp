@@ -1,0 +1,56 @@
+// Hopper's wgmma: its formats and mainloops. It applies no scales.
+#include "lowering/schedule/matmul/targets/instruction_planner.h"
+#include "lowering/schedule/matmul/targets/wgmma/candidates.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+class WgmmaPlanner : public InstructionPlanner {
+ public:
+  [[nodiscard]] StringRef codeNames(const Target& /*target*/) const override { return "bf16, f16, e4m3, e5m2"; }
+
+  llvm::Error checkFormats(const Problem& problem, StringRef machine) const override {
+    if (!problem.isScaled()) return llvm::Error::success();
+    for (const Operand* operand : {&problem.tokens, &problem.weights}) {
+      const StringRef name = operand->name;
+      if (fuse::elementBits(operand->codeType()) != 8 && (operand != &problem.weights || !decodedWeights(problem)))
+        return refuse(
+            "{0}: {1} multiplies e4m3 and e5m2, not {2}, and takes e2m1 only as weights; FP6 and FP4 activations need "
+            "sm_120a or sm_121a",
+            name, machine, fuse::codeName(operand->codeType()));
+      if (!operand->hasOrdinaryBlock())
+        return refuse("{0}: a scale covers 32, 64, a multiple of 128 or all of k, not {1}", name, operand->blockK);
+    }
+    return llvm::Error::success();
+  }
+
+  /// e4m3 holds every e2m1 exactly.
+  [[nodiscard]] Type decodedWeights(const Problem& problem) const override {
+    const Type type = problem.weights.codeType();
+    const bool converts = problem.isScaled() && problem.weights.codes && isa<Float4E2M1FNType>(type);
+    return converts ? Float8E4M3FNType::get(type.getContext()) : Type();
+  }
+
+  [[nodiscard]] llvm::Expected<const Mainloop*> mainloop(const Problem& problem,
+                                                         const Choices& choices) const override {
+    if (choices.isOn("widen")) return &dequantisedMainloop();
+    if (problem.canRebiasWeights()) return &rebiasedMainloop();
+    return problem.isScaled() ? &promotedMainloop() : &unscaledMainloop();
+  }
+
+  [[nodiscard]] tile::MmaAtom atom(Type a, Type b, Type /*scale*/) const override {
+    return tile::WgmmaAttr::get(a.getContext(), a, b);
+  }
+
+  [[nodiscard]] SmallVector<Candidate, 0> candidates(const Problem& problem, const Choices& pins) const override {
+    if (pins.contains("swap_ab") || pins.contains("tile_m") || pins.contains("tile_n")) return {};
+    if (problem.weights.decodedType) return decodingCandidates(problem);
+    return problem.isScaled() ? fp8Candidates(problem) : sixteenBitCandidates(problem);
+  }
+};
+
+}  // namespace
+
+const InstructionPlanner& wgmmaPlanner() { return instanceOf<WgmmaPlanner>(); }
+
+}  // namespace warpsmith::matmul

@@ -1,0 +1,100 @@
+"""The ways in which consumers decode 4-bit weights, and the scales that make them leave the fast one."""
+
+import numpy as np
+import pytest
+
+from tests.cli.tool import warpsmith, write_spec
+from tests.kernels.arrays import DTYPES, assert_same_bits, blank, place
+from tests.kernels.format_oracle import E2M1, draw, pack_nibbles, relative_error
+from tests.kernels.test_formats import PRODUCT_ERROR, SMALL_TILE, product
+
+FOUR_BIT = ["mxfp4", "nvfp4", "int4", "awq", "mxfp4_fp8"]
+PERMUTED = {"permute_k": True, "tile_k": 256}
+OWN_PRODUCERS = {"loaders": 7, "scale_loaders": 3, "weight_loader": True}
+
+
+def run(kernel, a, b, rows, n):
+    out = blank((rows, n), "f32")
+    kernel(**a, **b, out=out)
+    return out
+
+
+@pytest.mark.parametrize("formats", FOUR_BIT)
+@pytest.mark.parametrize("schedule", [PERMUTED | {"tile_n": 32}, PERMUTED | OWN_PRODUCERS | {"tile_m": 128}])
+def test_permuted_k_with_tails(device, formats, schedule):
+    spec, random = product(formats, 136, 608, out="f32", schedule=SMALL_TILE | schedule), np.random.default_rng(0)
+    (a, x), (b, w) = draw(random, "a", spec["a"], 37, 608), draw(random, "b", spec["b"], 136, 608)
+    assert relative_error(run(device.compile(spec), a, b, 37, 136), x @ w.T) < PRODUCT_ERROR
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        {"split_k": 2, "slice_k": 2, "permute_k": True},
+        {"split_k": 4, "slice_k": 2, "loaders": 2, "stages": 2},
+        {"split_k": 2, "slice_k": 4, "loaders": 1},
+    ],
+)
+def test_sliced_k_over_several_tiles(device, schedule):
+    spec = product("int4", 200, 1184, out="f32", schedule=SMALL_TILE | {"tile_k": 64} | schedule)
+    random = np.random.default_rng(1)
+    (a, x), (b, w) = draw(random, "a", spec["a"], 41, 1184), draw(random, "b", spec["b"], 200, 1184)
+    assert relative_error(run(device.compile(spec), a, b, 41, 200), x @ w.T) < PRODUCT_ERROR
+
+
+@pytest.mark.parametrize(("arch", "schedule"), [("sm_90a", {}), ("sm_90a", {"permute_k": True}), ("sm_80", {})])
+@pytest.mark.parametrize("half", ["bf16", "f16"])
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_every_integer_under_scales_of_every_binade(device, arch, schedule, half, has_zeros):
+    """The scales rise with the rows, so the first tiles are folded and the last are not. Each token picks one code."""
+    dtype, random = DTYPES[half], np.random.default_rng(2)
+    exponents = np.linspace(*{"bf16": (-125, 119), "f16": (-24, 7)}[half], 256).round()
+    scales = (np.exp2(exponents) * random.uniform(1, 2, 256) * random.choice([-1, 1], 256)).astype(dtype)[:, None]
+    zeros = random.integers(0, 256, (256, 1), np.uint8) if has_zeros else np.full((256, 1), 8)
+    weights = {"type": "u4", "block": [1, 32], "scale": half, "zero_point": has_zeros}
+    spec = {"op": "gemm", "n": 256, "k": 32, "a": {"type": half}, "b": weights, "out": "f32"}
+    codes = np.tile(np.arange(32) % 16, (256, 1))
+    b = {"b": place(pack_nibbles(codes)), "b_scale": place(scales)} | ({"b_zero": place(zeros)} if has_zeros else {})
+    kernel = device.compile(spec | {"schedule": SMALL_TILE | schedule}, arch)
+    want = ((codes - zeros.astype(np.int64)) * scales.astype(np.float64)).astype(dtype).astype(np.float32)
+    np.testing.assert_array_equal(run(kernel, {"a": place(np.eye(32), half)}, b, 32, 256), want.T)
+
+
+@pytest.mark.parametrize("formats", ["mxfp4", "nvfp4", "int4", "awq"])
+def test_strided_scales_give_the_same_bits(device, formats):
+    """They also take the unfolded formula."""
+    spec, random = product(formats, 72, 512, out="f32", schedule=SMALL_TILE | PERMUTED), np.random.default_rng(3)
+    kernel = device.compile(spec)
+    (a, _), (b, _) = draw(random, "a", spec["a"], 5, 512), draw(random, "b", spec["b"], 72, 512)
+    transposed = b | {"b_scale": place(np.array(b["b_scale"].T, order="C")).T}
+    assert_same_bits(run(kernel, a, transposed, 5, 72), run(kernel, a, b, 5, 72))
+
+
+@pytest.mark.parametrize("schedule", [{}, {"permute_k": True}, {"split_k": 2}])
+@pytest.mark.parametrize("span", [11, 12, 40])
+def test_scales_far_apart_under_fp8(device, schedule, span):
+    """Only the third of four stages has the span, which e4m3 holds up to 11. Each token picks one code."""
+    spec = product("mxfp4_fp8", 64, 512, out="f32", schedule=SMALL_TILE | schedule)
+    random = np.random.default_rng(4)
+    codes, exponents = random.integers(0, 16, (64, 512)), random.integers(-3, 3, (64, 16))
+    exponents[5, 8:12] = 2, 2 - span, 2, 1
+    picked, sizes = np.arange(3, 512, 11), np.exp2(random.integers(-9, 9, (47, 1)))
+    codes[5, picked] = np.arange(47) % 7 + 1
+    a = {"a": place(np.eye(512)[picked], "e4m3"), "a_scale": place(np.float32(sizes))}
+    b = {"b": place(pack_nibbles(codes)), "b_scale": place(np.uint8(exponents + 127))}
+    want = sizes * (E2M1[codes] * np.exp2(exponents).repeat(32, 1))[:, picked].T
+    np.testing.assert_array_equal(run(device.compile(spec), a, b, 47, 64), want)
+
+
+@pytest.mark.parametrize(
+    ("formats", "keys", "message"),
+    [
+        ("bf16", {"schedule": SMALL_TILE | {"permute_k": True}}, "permute_k is for wgmma on 4-bit weights"),
+        ("int4", {"schedule": SMALL_TILE | {"permute_k": True}, "batch_invariant": True}, "not for batch_invariant"),
+        ("int4", {"schedule": SMALL_TILE | {"slice_k": 2}}, "needs 16-bit tokens and split_k"),
+        ("int4", {"schedule": SMALL_TILE | {"scale_loaders": 3}}, "must leave a loader for the tokens"),
+    ],
+)
+def test_refusals(tmp_path, formats, keys, message):
+    source = write_spec(tmp_path, {"name": "k", **product(formats, 64, 512, **keys)})
+    assert message in warpsmith("compile", source, "--arch", "sm_90a", "-o", tmp_path / "k.wsb", status=1).stderr
