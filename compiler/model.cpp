@@ -8,7 +8,7 @@ namespace warpsmith {
 namespace {
 
 /// Scheduling is where a target refuses a kernel, and is quick beside what follows it.
-std::string obstacleTo(const Json& entry, StringAttr file, ArrayRef<Target> targets) {
+std::string obstacleTo(const Json& entry, StringAttr file, const Target& target) {
   std::string obstacle;
   const ScopedDiagnosticHandler handler(file.getContext(), [&](Diagnostic& diagnostic) {
     if (!obstacle.empty() || diagnostic.getSeverity() != DiagnosticSeverity::Error) return;
@@ -16,21 +16,21 @@ std::string obstacleTo(const Json& entry, StringAttr file, ArrayRef<Target> targ
     const StringRef key = path ? path.getName().getValue().split('.').second : "";
     obstacle = (key.empty() ? "" : key.str() + ": ") + diagnostic.str();
   });
-  OwningOpRef<ModuleOp> kernels = kernelsFromSpec(Json::object({{"kernels", Json::list({entry})}}), file);
-  for (const Target& target : targets) {
-    if (!obstacle.empty()) break;
-    const OwningOpRef<ModuleOp> copy = kernels->clone();
-    std::ignore = lower(*copy, target, Level::Tile);
-  }
+  const OwningOpRef<ModuleOp> kernels = kernelsFromSpec(Json::object({{"kernels", Json::list({entry})}}), file);
+  if (kernels) std::ignore = lower(*kernels, target, Level::Tile);
   return obstacle;
 }
 
 }  // namespace
 
 FailureOr<Plan> planFor(StringAttr path, Parallelism parallelism, ArrayRef<Target> targets) {
-  const FailureOr<ModelConfig> model = readModelConfig(path);
-  if (failed(model)) return failure();
-  return planModel(*model, parallelism, [&](const Json& entry) { return obstacleTo(entry, model->file, targets); });
+  const FailureOr<Checkpoint> checkpoint = readCheckpoint(path);
+  if (failed(checkpoint)) return failure();
+  std::vector<Architecture> architectures;
+  for (const Target& target : targets) architectures.push_back({target.name.str(), target.hasFp4AndFp6Conversions()});
+  return planModel(*checkpoint, parallelism, architectures, [&](const Json& entry, StringRef arch) {
+    return obstacleTo(entry, checkpoint->file, *llvm::find_if(targets, [&](const Target& each) { return each.name == arch; }));
+  });
 }
 
 }  // namespace warpsmith

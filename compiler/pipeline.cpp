@@ -4,6 +4,7 @@
 #include "compiler/bundle/code_table.h"
 #include "compiler/bundle/kernel_writer.h"
 #include "compiler/progress.h"
+#include "kernels_spec/spec.h"
 #include "llvm/ADT/StringExtras.h"
 #include "lowering/pipeline.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -16,6 +17,17 @@ namespace {
 
 /// What `warpsmith-opt --split-input-file` splits at.
 constexpr StringLiteral kSeparator = "// -----\n";
+
+ArrayAttr archsOf(fuse::KernelOp kernel) { return kernel->getAttrOfType<ArrayAttr>(kArchAttribute); }
+
+bool isFor(fuse::KernelOp kernel, const Target& target) {
+  return !archsOf(kernel) || llvm::is_contained(archsOf(kernel), StringAttr::get(kernel.getContext(), target.name));
+}
+
+void eraseKernelsOfOthers(ModuleOp module, ArrayRef<Target> targets) {
+  for (fuse::KernelOp kernel : llvm::make_early_inc_range(module.getOps<fuse::KernelOp>()))
+    if (llvm::none_of(targets, [&](const Target& target) { return isFor(kernel, target); })) kernel.erase();
+}
 
 bool isAlwaysZero(Value value) {
   if (auto choice = value.getDefiningOp<arith::SelectOp>())
@@ -46,15 +58,16 @@ LogicalResult lowerKernel(fuse::KernelOp kernel, const Target& target, ArchProgr
   return success();
 }
 
-/// One program for each kernel and target, kernel by kernel.
+/// One program for each kernel and target, kernel by kernel. It is null where the kernel is not for that target.
 FailureOr<std::vector<ArchProgram>> lowerKernels(ArrayRef<fuse::KernelOp> kernels, ArrayRef<Target> targets,
                                                  CodeTable& code) {
   std::vector<ArchProgram> programs(kernels.size() * targets.size());
   std::vector<llvm::StringMap<std::string>> bitcode(programs.size());
   Progress progress("lowering kernels", programs.size());
   const auto lowerOne = [&](size_t i) {
-    const LogicalResult lowered =
-        lowerKernel(kernels[i / targets.size()], targets[i % targets.size()], programs[i], bitcode[i]);
+    const fuse::KernelOp kernel = kernels[i / targets.size()];
+    const Target& target = targets[i % targets.size()];
+    const LogicalResult lowered = isFor(kernel, target) ? lowerKernel(kernel, target, programs[i], bitcode[i]) : success();
     progress.advance();
     return lowered;
   };
@@ -62,6 +75,7 @@ FailureOr<std::vector<ArchProgram>> lowerKernels(ArrayRef<fuse::KernelOp> kernel
   if (failed(failableParallelForEachN(first.getContext(), 0, programs.size(), lowerOne))) return failure();
   for (size_t i = 0; i < programs.size(); ++i) {
     ArchProgram& each = programs[i];
+    if (!each.program) continue;
     each.program->walk([&](host::LaunchOp launch) {
       const auto [index, isNew] = each.code.try_emplace(launch.getEntry());
       if (isNew) index->second = code.add(launch, each.arch, std::move(bitcode[i][launch.getEntry()]));
@@ -73,13 +87,16 @@ FailureOr<std::vector<ArchProgram>> lowerKernels(ArrayRef<fuse::KernelOp> kernel
 FailureOr<fb::BundleT> buildBundle(ModuleOp module, const CompileOptions& options) {
   const auto kernels = llvm::to_vector(module.getOps<fuse::KernelOp>());
   CodeTable code;
-  const FailureOr<std::vector<ArchProgram>> programs = lowerKernels(kernels, options.targets, code);
+  FailureOr<std::vector<ArchProgram>> programs = lowerKernels(kernels, options.targets, code);
   if (failed(programs)) return failure();
   fb::BundleT bundle;
   bundle.compiler_version = WARPSMITH_COMPILER_VERSION;
   const size_t targets = options.targets.size();
   for (const auto [index, kernel] : llvm::enumerate(kernels)) {
-    bundle.kernels.push_back(writeKernel(kernel, ArrayRef(*programs).slice(index * targets, targets)));
+    std::vector<ArchProgram> own;
+    for (ArchProgram& each : MutableArrayRef(*programs).slice(index * targets, targets))
+      if (each.program) own.push_back(std::move(each));
+    bundle.kernels.push_back(writeKernel(kernel, own));
     if (bundle.kernels.back() == nullptr) return failure();
   }
   auto compiled = code.compile(module.getContext(), options.ptxas ? &*options.ptxas : nullptr, options.strict);
@@ -116,12 +133,24 @@ LogicalResult lower(ModuleOp module, const Target& target, Level level) {
   return passes.run(module);
 }
 
+LogicalResult keepKernelsFor(ModuleOp kernels, ArrayRef<Target> targets) {
+  for (fuse::KernelOp kernel : kernels.getOps<fuse::KernelOp>())
+    for (const Attribute arch : archsOf(kernel) ? archsOf(kernel).getValue() : ArrayRef<Attribute>())
+      if (const auto name = dyn_cast<StringAttr>(arch); !name || !Target::find(name))
+        return emitError(kernel.getLoc()) << "arch: there is no architecture " << arch;
+  if (targets.empty()) return success();
+  eraseKernelsOfOthers(kernels, targets);
+  if (!kernels.getOps<fuse::KernelOp>().empty()) return success();
+  return emitError(kernels.getLoc()) << "every kernel's `arch` leaves out the architectures of --arch";
+}
+
 FailureOr<std::string> compile(ModuleOp kernels, const CompileOptions& options) {
   if (options.level == Level::Fuse) return print(kernels);
   std::vector<std::string> parts;
   if (options.level < Level::Ptx) {
     for (const Target& target : options.targets) {
       const OwningOpRef<ModuleOp> copy = kernels.clone();
+      eraseKernelsOfOthers(*copy, target);
       if (failed(lower(*copy, target, options.level))) return failure();
       parts.push_back(print(*copy));
     }

@@ -27,4 +27,7 @@ FailureOr<std::string> compile(ModuleOp kernels, const CompileOptions& options);
 /// Lowers `module` in place, to the tile or the LLVM level.
 LogicalResult lower(ModuleOp module, const Target& target, Level level);
 
+/// Erases the kernels whose `arch` has none of the targets.
+LogicalResult keepKernelsFor(ModuleOp kernels, ArrayRef<Target> targets);
+
 }  // namespace warpsmith

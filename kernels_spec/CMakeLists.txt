@@ -14,12 +14,16 @@ file(READ keys/type_names.txt text)
 file(CONFIGURE OUTPUT ${WARPSMITH_GENERATED_DIR}/kernels_spec/type_names.inc CONTENT "R\"(@text@)\"\n" @ONLY)
 
 # Recipes register themselves and nothing refers to them, so all of the archive is linked.
-warpsmith_sources(sources . json keys models recipes)
+warpsmith_sources(sources . json keys models models/quantization recipes)
 add_library(warpsmith_spec_objects STATIC ${sources})
 warpsmith_use_mlir(warpsmith_spec_objects)
 target_link_libraries(warpsmith_spec_objects PUBLIC warpsmith_dialects)
-# These run for each byte of a file, or each layer of a model. The precompiled header serves only unoptimised code.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
+target_link_libraries(warpsmith_spec_objects PRIVATE PkgConfig::PCRE2)
+# These run for each byte of a file, or each module of a model. The precompiled header serves only unoptimised code.
 set_source_files_properties(ir_limits.cpp json/json.cpp json/parser.cpp text_file.cpp models/formula.cpp
+                            models/matrix.cpp models/quantization/module_list.cpp
                             PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(warpsmith_spec INTERFACE)

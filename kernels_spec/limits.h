@@ -14,5 +14,7 @@ inline constexpr size_t kMaxOpsInKernel = 4096;
 inline constexpr size_t kMaxKernelsInFile = 4096;
 inline constexpr size_t kMaxNameBytes = 256;
 inline constexpr size_t kMaxLayers = 1024;
+inline constexpr size_t kMaxModulePatterns = 1024;
+inline constexpr size_t kMaxTensorHeaderBytes = 100'000'000;
 
 }  // namespace warpsmith

@@ -1,5 +1,6 @@
 #include "kernels_spec/spec.h"
 
+#include "kernels_spec/keys/spelling.h"
 #include "kernels_spec/limits.h"
 #include "kernels_spec/recipe.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -44,6 +45,7 @@ bool listDefaults(const Json& object, llvm::ArrayRef<Key> keys, const std::strin
 
 /// Names the keys that have their default, so that a host with no compiler can match a spec that leaves them out.
 std::string storedSpec(Json entry, const Recipe& recipe) {
+  std::erase_if(entry.members, [](const JsonMember& member) { return member.key == "arch"; });
   Json paths = Json::list();
   listDefaults(entry, recipe.allKeys(), "", paths);
   entry.set("$defaults", paths);
@@ -65,6 +67,10 @@ class SpecBuilder {
     mlir::Operation& kernel = module_.getBody()->back();
     kernel.setAttr(kSpecAttribute, builder.getStringAttr(storedSpec(entry->json(), *recipe)));
     if (entry->boolean("batch_invariant")) kernel.setAttr("batch_invariant", builder.getUnitAttr());
+    if (const Json* archs = entry->json().find("arch"))
+      kernel.setAttr(kArchAttribute, builder.getArrayAttr(llvm::map_to_vector(archs->items, [&](const Json& arch) -> mlir::Attribute {
+        return builder.getStringAttr(canonicalArchName(arch.text));
+      })));
     if (const Json& pins = *entry->json().find("schedule"); !pins.members.empty()) {
       kernel.setAttr("schedule", toAttribute(pins, Key::object("", recipe->scheduleKeys, ""), builder));
     }

@@ -162,7 +162,7 @@ absl::Status run(const CommandArguments& arguments) {
   } else {
     kernels = kernelsFromFile(session, source);
   }
-  if (!kernels) return alreadyReported();
+  if (!kernels || failed(keepKernelsFor(*kernels, options.targets))) return alreadyReported();
   WARPSMITH_TRY(addTuning(arguments, options, session, *kernels));
   if (options.level == Level::Bundle && !arguments.has("--no-cubin")) WARPSMITH_TRY(findPtxas(options));
   const FailureOr<std::string> bytes = compile(*kernels, options);

@@ -28,7 +28,7 @@ llvm::ArrayRef<Json> listAt(const Json& object, llvm::StringRef key) {
   return list != nullptr ? llvm::ArrayRef(list->items) : llvm::ArrayRef<Json>();
 }
 
-/// `kernels` and `linears` add up. Any other definition replaces an earlier one.
+/// Four lists add up. Any other definition replaces an earlier one.
 void merge(const Json& file, Json& family, mlir::MLIRContext* context) {
   for (const Json& name : listAt(file, "include")) {
     const auto* part = llvm::find_if(familyFiles(), [&](const EmbeddedFile& other) { return other.name == name.text; });
@@ -38,7 +38,7 @@ void merge(const Json& file, Json& family, mlir::MLIRContext* context) {
   }
   for (const JsonMember& member : file.members) {
     Json value = member.value;
-    if (member.key == "kernels" || member.key == "linears") {
+    if (llvm::is_contained({"kernels", "linears", "expects", "irrelevant_fields"}, member.key)) {
       const llvm::ArrayRef<Json> earlier = listAt(family, member.key);
       value.items.insert(value.items.begin(), earlier.begin(), earlier.end());
     }

@@ -62,7 +62,7 @@ class Formulas::Evaluator {
       if (!definition->text.starts_with('=')) return {formulas_.expand(*definition)};
       return Evaluator(formulas_, llvm::StringRef(definition->text).drop_front()).evaluate();
     }
-    for (const Json* config : formulas_.configs_) {
+    for (const Json* config : llvm::concat<const Json* const>(llvm::ArrayRef(formulas_.layerConfig_), formulas_.configs_)) {
       for (const llvm::StringRef key : llvm::split(name, '.')) config = config != nullptr ? config->find(key) : nullptr;
       if (config != nullptr) return {*config, name.str()};
     }
@@ -191,6 +191,7 @@ class Formulas::Evaluator {
     const Term second = take(",") ? conditional() : Term();
     expect(")");
     if (function == "count") {
+      if (first.value.is(Json::Kind::List)) first.value = first.value.items.size();
       count(first);
       return first;
     }
@@ -213,8 +214,9 @@ class Formulas::Evaluator {
   }
 
   Term perLayer(const Term& term) {
-    if (!term.value.is(Json::Kind::List)) return term;
+    if (!term.value.is(Json::Kind::List) && !term.value.is(Json::Kind::Text)) return term;
     const auto layer = static_cast<size_t>(lookUp("layer").value.number);
+    if (layer < term.value.text.size()) return {term.value.text.substr(layer, 1), term.field};
     if (layer < term.value.items.size()) return {term.value.items[layer], term.field};
     mismatch(term, "one value for each layer");
     return {};
@@ -257,6 +259,19 @@ bool Formulas::applies(const Json& object) {
   if (condition == nullptr) return true;
   Evaluator evaluator(*this, llvm::StringRef(condition->text).ltrim('='));
   return evaluator.truth(evaluator.evaluate());
+}
+
+void Formulas::bindRanks(int64_t tensor, int64_t expert) {
+  bind("tp", tensor);
+  bind("ep", expert);
+}
+
+void Formulas::bindLayer(int64_t layer) {
+  bind("layer", layer);
+  layerConfig_ = nullptr;
+  if (const Json* overrides = configs_.front()->find("per_layer_config"))
+    for (const JsonMember& each : overrides->members)
+      if (int64_t number = 0; llvm::to_integer(each.key, number, 10) && number == layer) layerConfig_ = &each.value;
 }
 
 Json Formulas::get(llvm::StringRef name) { return expand("=" + name.str()); }

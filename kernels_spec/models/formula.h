@@ -17,11 +17,14 @@ struct ConfigFault {
 /// Evaluates formulas, and keeps the first fault. After one, values are null and mean nothing.
 class Formulas {
  public:
-  /// A name is looked up among the bound values, then `definitions`, and then the fields of `configs`, in order.
+  /// A name is looked up among the bound values, then `definitions`, the layer's own fields, and those of `configs`.
   Formulas(const Json& definitions, std::vector<const Json*> configs)
       : definitions_(definitions), configs_(std::move(configs)) {}
 
   void bind(llvm::StringRef name, Json value) { bound_.set(name, std::move(value)); }
+  void bindRanks(int64_t tensor, int64_t expert);
+  /// Its own fields are its entry of the config's `per_layer_config`.
+  void bindLayer(int64_t layer);
 
   /// Replaces each string that starts with '=' by its value. An object whose "when" is false is dropped from its list,
   /// a list within a list is spliced in, and so is the object at the key "...".
@@ -39,6 +42,7 @@ class Formulas {
 
   const Json& definitions_;
   std::vector<const Json*> configs_;
+  const Json* layerConfig_ = nullptr;
   Json bound_ = Json::object();
   std::optional<ConfigFault> fault_;
 };

@@ -17,6 +17,11 @@ Value opening(fuse::Builder& b, Value gate, const Entry& entry) {
   return b.sigmoid(b.mul(gate, b.fma(b.mul(gate, gate), kSlope * kCubic, kSlope)));
 }
 
+Value softcapped(fuse::Builder& b, Value x, const Entry& entry, StringRef key) {
+  const double cap = entry.has(key) ? entry.number(key) : 0;
+  return cap == 0 ? x : b.mul(b.tanh(b.div(x, cap)), cap);
+}
+
 }  // namespace
 
 std::vector<Key> activationKeys() {
@@ -24,7 +29,9 @@ std::vector<Key> activationKeys() {
       Key::choice("activation", {"silu", "gelu", "gelu_tanh", "relu2"}, "What the gate goes through.").orElse("silu"),
       Key::number("limit", "Clamps the gate from above, and up from both sides; 0 is off.").atLeast(0).orElse(0),
       Key::number("alpha", "SiLU becomes gate * sigmoid(alpha * gate).").orElse(1),
-      Key::number("up_offset", "Added to up, after the clamp.").orElse(0)};
+      Key::number("up_offset", "Added to up, after the clamp.").orElse(0),
+      Key::number("gate_softcap", "The gate that passes becomes c tanh(gate / c); what opens it stays.").atLeast(0).optional(),
+      Key::number("up_softcap", "Up becomes c tanh(up / c).").atLeast(0).optional()};
 }
 
 FailureOr<Value> gatedActivation(fuse::Builder& builder, Value gate, Value up, const Entry& entry) {
@@ -34,11 +41,14 @@ FailureOr<Value> gatedActivation(fuse::Builder& builder, Value gate, Value up, c
     gate = builder.combine(fuse::Combiner::Min, gate, limit);
     if (up) up = builder.maximum(builder.combine(fuse::Combiner::Min, up, limit), -limit);
   }
+  if (!up && entry.has("up_softcap")) return entry.error("up_softcap") << "needs a gate and an up";
   if (!up && entry.number("up_offset") != 0) return entry.error("up_offset") << "needs a gate and an up";
   if (entry.text("activation") == "relu2") gate = builder.maximum(gate, 0.0);
-  if (!up) return builder.mul(gate, opening(builder, gate, entry));
+  const Value passing = softcapped(builder, gate, entry, "gate_softcap");
+  if (!up) return builder.mul(passing, opening(builder, gate, entry));
+  up = softcapped(builder, up, entry, "up_softcap");
   if (entry.number("up_offset") != 0) up = builder.add(up, entry.number("up_offset"));
-  return builder.mul(builder.mul(gate, opening(builder, gate, entry)), up);
+  return builder.mul(builder.mul(passing, opening(builder, gate, entry)), up);
 }
 
 Value gateOrUp(fuse::Builder& builder, Value x, int64_t which, bool interleaved) {

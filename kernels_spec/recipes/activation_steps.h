@@ -6,7 +6,7 @@
 
 namespace warpsmith {
 
-/// `activation`, `limit`, `alpha` and `up_offset`.
+/// `activation`, and the keys that clamp, cap or shift the gate and up.
 std::vector<Key> activationKeys();
 
 /// Of two f32 tensors.

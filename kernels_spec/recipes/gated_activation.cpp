@@ -6,9 +6,13 @@
 namespace warpsmith {
 namespace {
 
+bool isGated(const Entry& entry) { return !entry.has("gated") || entry.boolean("gated"); }
+
 FailureOr<Value> activate(fuse::Builder& builder, Value x, const Entry& entry) {
   const int64_t width = entry.integer("width");
   const bool interleaved = entry.boolean("interleaved");
+  if (interleaved && !isGated(entry)) return entry.error("interleaved") << "needs a gate";
+  if (!isGated(entry)) return gatedActivation(builder, builder.toF32(x), Value(), entry);
   if (!interleaved || !entry.has("quantize")) return gatedActivation(builder, x, entry, interleaved);
   if (failed(verifyBlocksFitRow(entry.object("quantize"), width, /*inputs=*/2))) return failure();
   // A row that must be cut is padded to whole blocks first, so that its pairs fall into the same pieces.
@@ -21,7 +25,7 @@ FailureOr<Value> activate(fuse::Builder& builder, Value x, const Entry& entry) {
 
 LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
   fuse::KernelBuilder kernel(builder, builder.getLoc(), entry.text("name"));
-  const Value x = kernel.input("x", {kRows, 2 * entry.integer("width")}, entry.type("dtype"));
+  const Value x = kernel.input("x", {kRows, (isGated(entry) ? 2 : 1) * entry.integer("width")}, entry.type("dtype"));
   const FailureOr<Value> activated = activate(kernel, x, entry);
   if (failed(activated)) return failure();
   const Value out = kernel.convert(*activated, entry.type("dtype"));
@@ -40,6 +44,7 @@ const RecipeRegistration kRegistration([] {
                            Key::type("dtype", {"bf16", "f16", "f32"}, "The type of `x` and `out`.")};
   llvm::append_range(keys, activationKeys());
   keys.push_back(Key::boolean("interleaved", "Gates and ups alternate. Otherwise all gates come first.").orElse(false));
+  keys.push_back(Key::boolean("gated", "Without a gate, `x` is as wide as the result, and is only activated.").optional());
   keys.push_back(operandKey("quantize", "Also write `out` quantised, as `q` and `q_scale`.").optional());
   return Recipe{.op = "gated_activation",
                 .doc = "Multiplies an activation of half of each row by the other half, and can quantise the result.",

@@ -16,9 +16,6 @@ int64_t groupsOf(fuse::ProductOp product) {
   return ShapedType::getNumElements(fuse::shapeOf(product.getB()).drop_back(2));
 }
 
-/// A block of so many rows covers any batch.
-constexpr int64_t kWholeBatch = 65536;
-
 LogicalResult verifyFormat(const Entry& description) {
   const Operand operand(description);
   const bool isHalf = fuse::elementBits(operand.type) == 16;
@@ -85,7 +82,7 @@ LogicalResult verifyFactorKeys(const Entry& entry) {
   if (failed(verifyFormat(tokens)) || failed(verifyFormat(entry.object("b")))) return failure();
   const Operand a(tokens);
   if (!a.scale) return verifyUnderHalves(entry);
-  if (a.blockRows != 1 && (a.blockRows < kWholeBatch || a.blockK < kWholeBatch || !a.scale.isF32()))
+  if (a.blockRows != 1 && !a.hasStaticScale())
     return tokens.error("block") << "each token has its own scales, so a block has 1 row, not " << a.blockRows
                                  << "; or one f32 scale covers all, in a block of [65536, 65536]";
   for (const StringRef key : {"a", "b"}) {

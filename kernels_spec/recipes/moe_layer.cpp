@@ -110,11 +110,7 @@ class Layer : public fuse::KernelBuilder {
   /// Declares the input scale of a product, if its format has one.
   void addInputScale(StringRef name, Trailing place) {
     rowsScale_ = addGlobalScale(*this, a_, name, place);
-    if (a_.isPerTensor())
-      rowsScale_ = reshape(
-          input(name, {1}, getF32Type(),
-                {{"sample", getDictionaryAttr({{"low", getF64FloatAttr(0.25)}, {"high", getF64FloatAttr(2)}})}}),
-          {});
+    if (a_.isPerTensor()) rowsScale_ = addStaticScale(*this, name);
   }
 
   /// In the format `a`. A static scale is applied after the product, so the rows then have none.

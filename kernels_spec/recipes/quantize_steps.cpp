@@ -71,6 +71,11 @@ Value addGlobalScale(fuse::KernelBuilder& kernel, const Operand& format, StringR
   return kernel.reshape(given, {});
 }
 
+Value addStaticScale(fuse::KernelBuilder& kernel, StringRef name) {
+  const Attribute range = kernel.getDictionaryAttr({{"low", kernel.getF64FloatAttr(0.25)}, {"high", kernel.getF64FloatAttr(2)}});
+  return kernel.reshape(kernel.input(name, {1}, kernel.getF32Type(), {{"sample", range}}), {});
+}
+
 FailureOr<Quantized> quantize(const fuse::Builder& outer, Value x, Value globalScale, const Entry& entry,
                               StringRef key) {
   const int64_t width = fuse::shapeOf(x).back();
@@ -95,6 +100,10 @@ FailureOr<Quantized> quantize(const fuse::Builder& outer, Value x, Value globalS
 LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key,
                                   ArrayRef<NamedAttribute> attrs) {
   const Operand to(entry.object(key));
+  if (to.hasStaticScale() && to.scaleLayout == "strided" && fuse::elementBits(to.type) == 8) {
+    kernel.output("q", kernel.convert(kernel.div(kernel.toF32(x), addStaticScale(kernel, "input_scale")), to.type), attrs);
+    return success();
+  }
   const FailureOr<Quantized> quantized = quantize(kernel, x, addGlobalScale(kernel, to), entry, key);
   if (failed(quantized)) return failure();
   kernel.output("q", quantized->values, attrs);

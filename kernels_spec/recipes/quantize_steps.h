@@ -33,6 +33,9 @@ NamedAttribute trailing(fuse::KernelBuilder& kernel, Trailing place);
 Value addGlobalScale(fuse::KernelBuilder& kernel, const Operand& format, StringRef name = "global_scale",
                      Trailing place = Trailing::InputScale);
 
+/// Declares the input `name`[1], a checkpoint's `input_scale`, and returns it as a tensor of rank 0.
+Value addStaticScale(fuse::KernelBuilder& kernel, StringRef name);
+
 /// Quantises the last dimension of `x` as the operand description at `key` says. `globalScale` may be null.
 struct Quantized {
   Value values, scales;
@@ -40,7 +43,8 @@ struct Quantized {
 FailureOr<Quantized> quantize(const fuse::Builder& outer, Value x, Value globalScale, const Entry& entry,
                               StringRef key);
 
-/// The same, with the input `global_scale`, into the outputs `q` and `q_scale`.
+/// The same, with the input `global_scale`, into the outputs `q` and `q_scale`. A static scale is the input
+/// `input_scale` instead.
 LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const Entry& entry, StringRef key,
                                   ArrayRef<NamedAttribute> attrs = {});
 
