@@ -1,13 +1,12 @@
 #include "compiler/model.h"
 
-#include "compiler/pipeline.h"
 #include "compiler/source.h"
+#include "lowering/pipeline.h"
 #include "mlir/IR/Diagnostics.h"
 
 namespace warpsmith {
 namespace {
 
-/// Scheduling is where a target refuses a kernel, and is quick beside what follows it.
 std::string obstacleTo(const Json& entry, StringAttr file, const Target& target) {
   std::string obstacle;
   const ScopedDiagnosticHandler handler(file.getContext(), [&](Diagnostic& diagnostic) {
@@ -17,7 +16,10 @@ std::string obstacleTo(const Json& entry, StringAttr file, const Target& target)
     obstacle = (key.empty() ? "" : key.str() + ": ") + diagnostic.str();
   });
   const OwningOpRef<ModuleOp> kernels = kernelsFromSpec(Json::object({{"kernels", Json::list({entry})}}), file);
-  if (kernels) std::ignore = lower(*kernels, target, Level::Tile);
+  PassManager passes(file.getContext());
+  passes.enableVerifier(false);
+  addTrialPasses(passes, target.name);
+  if (kernels) std::ignore = passes.run(*kernels);
   return obstacle;
 }
 
@@ -29,7 +31,8 @@ FailureOr<Plan> planFor(StringAttr path, Parallelism parallelism, ArrayRef<Targe
   std::vector<Architecture> architectures;
   for (const Target& target : targets) architectures.push_back({target.name.str(), target.hasFp4AndFp6Conversions()});
   return planModel(*checkpoint, parallelism, architectures, [&](const Json& entry, StringRef arch) {
-    return obstacleTo(entry, checkpoint->file, *llvm::find_if(targets, [&](const Target& each) { return each.name == arch; }));
+    return obstacleTo(entry, checkpoint->file,
+                      *llvm::find_if(targets, [&](const Target& each) { return each.name == arch; }));
   });
 }
 

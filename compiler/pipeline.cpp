@@ -67,7 +67,8 @@ FailureOr<std::vector<ArchProgram>> lowerKernels(ArrayRef<fuse::KernelOp> kernel
   const auto lowerOne = [&](size_t i) {
     const fuse::KernelOp kernel = kernels[i / targets.size()];
     const Target& target = targets[i % targets.size()];
-    const LogicalResult lowered = isFor(kernel, target) ? lowerKernel(kernel, target, programs[i], bitcode[i]) : success();
+    const LogicalResult lowered =
+        isFor(kernel, target) ? lowerKernel(kernel, target, programs[i], bitcode[i]) : success();
     progress.advance();
     return lowered;
   };

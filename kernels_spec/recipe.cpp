@@ -19,7 +19,8 @@ std::vector<Key> Recipe::allKeys() const {
   std::vector<Key> all = {Key::text("name", "What the kernel is called at launch."), Key::choice("op", {op}, doc)};
   llvm::append_range(all, keys);
   all.push_back(Key::boolean("batch_invariant", "Keeps a row's bits independent of the batch.").orElse(false));
-  all.push_back(Key::list(Key::text("arch", "Only these of the architectures get the kernel."), 1, kMostArchitectures).optional());
+  all.push_back(Key::list(Key::text("arch", "Only these of the architectures get the kernel."), 1, kMostArchitectures)
+                    .optional());
   std::vector<Key> pins = scheduleKeys;
   for (Key& pin : pins) pin.required = false;
   all.push_back(

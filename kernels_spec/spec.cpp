@@ -68,9 +68,10 @@ class SpecBuilder {
     kernel.setAttr(kSpecAttribute, builder.getStringAttr(storedSpec(entry->json(), *recipe)));
     if (entry->boolean("batch_invariant")) kernel.setAttr("batch_invariant", builder.getUnitAttr());
     if (const Json* archs = entry->json().find("arch"))
-      kernel.setAttr(kArchAttribute, builder.getArrayAttr(llvm::map_to_vector(archs->items, [&](const Json& arch) -> mlir::Attribute {
-        return builder.getStringAttr(canonicalArchName(arch.text));
-      })));
+      kernel.setAttr(kArchAttribute,
+                     builder.getArrayAttr(llvm::map_to_vector(archs->items, [&](const Json& arch) -> mlir::Attribute {
+                       return builder.getStringAttr(canonicalArchName(arch.text));
+                     })));
     if (const Json& pins = *entry->json().find("schedule"); !pins.members.empty()) {
       kernel.setAttr("schedule", toAttribute(pins, Key::object("", recipe->scheduleKeys, ""), builder));
     }

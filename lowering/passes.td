@@ -16,7 +16,7 @@ def ChooseSchedules : Pass<"choose-schedules", "::warpsmith::fuse::KernelOp"> {
 
 def TileKernels : Pass<"tile-kernels", "::mlir::ModuleOp"> {
   let summary = "Divide each kernel's work among blocks: a host.program, and a tile.kernel for each launch";
-  let options = [ArchOption];
+  let options = [ArchOption, Option<"trial", "trial", "bool", "false", "Give a product only its first plan">];
   let dependentDialects = ["host::HostDialect", "tile::TileDialect", "scf::SCFDialect"];
 }
 

@@ -20,18 +20,27 @@ void registerPipeline(StringRef name, StringRef description, void (*add)(OpPassM
       name, description, [add](OpPassManager& passes, const PipelineOptions& options) { add(passes, options.arch); });
 }
 
-void addSchedulingPasses(OpPassManager& passes, StringRef arch) {
+void addPreparingPasses(OpPassManager& passes) {
   passes.addNestedPass<fuse::KernelOp>(createCanonicalizeKernels());
   passes.addPass(createOutlineStages());
   // What a stage reads from the one before is now an input, towards which slices move.
   passes.addNestedPass<fuse::KernelOp>(createCanonicalizeKernels());
   passes.addNestedPass<fuse::KernelOp>(createChooseSchedules());
+}
+
+void addSchedulingPasses(OpPassManager& passes, StringRef arch) {
+  addPreparingPasses(passes);
   passes.addPass(createTileKernels({.arch = arch.str()}));
   passes.addPass(createJoinStages());
   passes.addNestedPass<host::ProgramOp>(createFlattenChoices());
 }
 
 }  // namespace
+
+void addTrialPasses(OpPassManager& passes, StringRef arch) {
+  addPreparingPasses(passes);
+  passes.addPass(createTileKernels({.arch = arch.str(), .trial = true}));
+}
 
 void addFuseToTilePasses(OpPassManager& passes, StringRef arch) {
   addSchedulingPasses(passes, arch);

@@ -34,6 +34,7 @@ class Verifier {
       return absl::OkStatus();
     }
     if (device_) WARPSMITH_TRY(report_.begin(stored, device_->device));
+    if (device_ && !report_.canRun()) return absl::OkStatus();
     for (const CaseSpec& spec : specs) {
       FailureOr<CheckCase> check = makeCase(kernel, *analysis, spec, options_);
       if (failed(check)) return alreadyReported();

@@ -28,10 +28,14 @@ bool nestsTooDeeply(llvm::StringRef json) {
   size_t depth = 0;
   bool isInText = false;
   for (size_t i = 0; i < json.size() && depth <= kMaxNesting; ++i) {
-    if (isInText && json[i] == '\\') ++i;
-    else if (json[i] == '"') isInText = !isInText;
-    else if (!isInText && (json[i] == '[' || json[i] == '{')) ++depth;
-    else if (!isInText && (json[i] == ']' || json[i] == '}') && depth > 0) --depth;
+    if (isInText && json[i] == '\\')
+      ++i;
+    else if (json[i] == '"')
+      isInText = !isInText;
+    else if (!isInText && (json[i] == '[' || json[i] == '{'))
+      ++depth;
+    else if (!isInText && (json[i] == ']' || json[i] == '}') && depth > 0)
+      --depth;
   }
   return depth > kMaxNesting;
 }
@@ -41,7 +45,8 @@ llvm::Expected<llvm::json::Value> readHeader(llvm::StringRef path) {
   constexpr uint64_t kLengthBytes = sizeof(uint64_t);
   uint64_t size = 0;
   if (const std::error_code error = fs::file_size(path, size)) return llvm::errorCodeToError(error);
-  if (size < kLengthBytes) return llvm::createStringError("it is truncated: it has only " + llvm::Twine(size) + " bytes");
+  if (size < kLengthBytes)
+    return llvm::createStringError("it is truncated: it has only " + llvm::Twine(size) + " bytes");
   auto start = llvm::MemoryBuffer::getFileSlice(path, kLengthBytes, 0);
   if (!start) return llvm::errorCodeToError(start.getError());
   if ((*start)->getBuffer() == "version ")
@@ -127,7 +132,8 @@ mlir::FailureOr<Checkpoint> readCheckpoint(mlir::StringAttr path) {
   mlir::FailureOr<Json> config = readJsonFile(checkpoint.file);
   if (failed(config)) return mlir::failure();
   checkpoint.config = std::move(*config);
-  if (failed(readQuantConfig(checkpoint)) || (isFolder && failed(readTensors(path, checkpoint)))) return mlir::failure();
+  if (failed(readQuantConfig(checkpoint)) || (isFolder && failed(readTensors(path, checkpoint))))
+    return mlir::failure();
   return checkpoint;
 }
 

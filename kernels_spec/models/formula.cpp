@@ -62,7 +62,8 @@ class Formulas::Evaluator {
       if (!definition->text.starts_with('=')) return {formulas_.expand(*definition)};
       return Evaluator(formulas_, llvm::StringRef(definition->text).drop_front()).evaluate();
     }
-    for (const Json* config : llvm::concat<const Json* const>(llvm::ArrayRef(formulas_.layerConfig_), formulas_.configs_)) {
+    for (const Json* config :
+         llvm::concat<const Json* const>(llvm::ArrayRef(formulas_.layerConfig_), formulas_.configs_)) {
       for (const llvm::StringRef key : llvm::split(name, '.')) config = config != nullptr ? config->find(key) : nullptr;
       if (config != nullptr) return {*config, name.str()};
     }

@@ -17,7 +17,8 @@ Json without(Json entry, std::initializer_list<llvm::StringRef> keys) {
 BlockShape blocksOf(const Linear& linear, bool quantizes) {
   BlockShape block = linear.format.block;
   for (const auto& [argument, matrix] : linear.matrices)
-    block = quantizes && linear.matrices.size() > 1 ? matrix.blocksWithinShares(block) : matrix.blocksWithinParts(block);
+    block =
+        quantizes && linear.matrices.size() > 1 ? matrix.blocksWithinShares(block) : matrix.blocksWithinParts(block);
   return block;
 }
 
@@ -35,7 +36,8 @@ std::string describe(const WeightFormat& format, const Json& a, BlockShape block
   std::string text = format.description;
   if (block != format.block) text += ", whose scales are repeated for smaller blocks";
   if (format.isQuantised()) text += ", under " + a.find("type")->text + " activations";
-  if (const Json* own = a.find("block"); own != nullptr && own->items.front().number > 1) text += " with a static scale";
+  if (const Json* own = a.find("block"); own != nullptr && own->items.front().number > 1)
+    text += " with a static scale";
   if (format.scale == "ue4m3")
     text += format.hasReciprocalGlobalScales ? ". Give the kernels the reciprocals of its global scales"
                                              : ". Its global scales multiply, as the kernels' do";
@@ -121,9 +123,16 @@ std::vector<Json> KernelList::expand(const Linear& linear, const Json& activatio
 
   const Matrix& last = linear.matrices.back().second;
   formulas_->bindLayer(linear.layers.empty() ? 0 : linear.layers.front());
-  for (const JsonMember& each : std::initializer_list<JsonMember>{
-           {"name", name}, {"n", last.rows()}, {"k", last.k.share}, {"a", a}, {"b", b}, {"has_bias", last.hasBias},
-           {"quantizes", quantizes}, {"has_static_scale", quantizes && a.find("block")->items.front().number > 1}})
+  for (const JsonMember& each :
+       std::initializer_list<JsonMember>{{"model_dtype", modelType_},
+                                         {"name", name},
+                                         {"n", last.rows()},
+                                         {"k", last.k.share},
+                                         {"a", a},
+                                         {"b", b},
+                                         {"has_bias", last.hasBias},
+                                         {"quantizes", quantizes},
+                                         {"has_static_scale", quantizes && a.find("block")->items.front().number > 1}})
     formulas_->bind(each.key, each.value);
   return formulas_->expand(*linear.pattern->find("kernels")).items;
 }
@@ -135,7 +144,8 @@ void KernelList::addRecipe(const Linear& linear, const Json& activations, const 
 
   Json matrices = Json::object();
   for (const auto& [argument, matrix] : linear.matrices) matrices.set(argument, matrix.describe(linear.format));
-  Json weights = Json::object({{"layers", Json::list({linear.layers.begin(), linear.layers.end()})}, {"matrices", matrices}});
+  Json weights =
+      Json::object({{"layers", Json::list({linear.layers.begin(), linear.layers.end()})}, {"matrices", matrices}});
   Json tensors = Json::object();
   if (const Json* pattern = linear.pattern->find("tensors"))
     for (const JsonMember& each : formulas_->expand(*pattern).members) {
@@ -144,8 +154,9 @@ void KernelList::addRecipe(const Linear& linear, const Json& activations, const 
     }
   if (!tensors.members.empty()) weights.set("tensors", tensors);
   plan_->weights.set(name, weights);
-  plan_->formats.push_back({name == linear.name || linear.layers.empty() ? name : name + " (layers " + spellLayers(linear.layers) + ")",
-                            describe(linear.format, *entries.front().find("a"), blocksOf(linear, !activations.is(Json::Kind::Null)))});
+  plan_->formats.push_back(
+      {name == linear.name || linear.layers.empty() ? name : name + " (layers " + spellLayers(linear.layers) + ")",
+       describe(linear.format, *entries.front().find("a"), blocksOf(linear, !activations.is(Json::Kind::Null)))});
 }
 
 void KernelList::add(const Linear& linear) {

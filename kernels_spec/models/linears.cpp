@@ -45,7 +45,8 @@ std::vector<Linear> LinearCollector::inLayer(const Json& pattern, const Quantiza
   }
   std::vector<Linear> parts;
   for (const auto [part, format] : llvm::enumerate(formats))
-    parts.push_back({&pattern, linear.name + "_part" + std::to_string(part), {{"b", stack.withPartAlone(part)}}, format});
+    parts.push_back(
+        {&pattern, linear.name + "_part" + std::to_string(part), {{"b", stack.withPartAlone(part)}}, format});
   return parts;
 }
 
@@ -57,7 +58,8 @@ std::vector<Linear> LinearCollector::collect(const Json& pattern, const Quantiza
     if (!formulas_->applies(pattern)) continue;
     for (Linear& linear : inLayer(pattern, quantization, layer)) {
       auto known = llvm::find_if(all, [&](const Linear& other) {
-        return std::tie(other.name, other.matrices, other.format) == std::tie(linear.name, linear.matrices, linear.format);
+        return std::tie(other.name, other.matrices, other.format) ==
+               std::tie(linear.name, linear.matrices, linear.format);
       });
       if (known == all.end()) known = all.insert(known, std::move(linear));
       if (!isOutside) known->layers.push_back(layer);

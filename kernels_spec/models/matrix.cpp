@@ -45,7 +45,8 @@ std::vector<std::string> spellingsOf(llvm::StringRef name) {
 std::string moduleName(llvm::StringRef prefix, llvm::StringRef module, int64_t layer, int64_t expert) {
   std::string name = (prefix + module).str();
   for (const auto& [mark, number] : {std::pair<llvm::StringRef, int64_t>("{layer}", layer), {"{expert}", expert}})
-    if (const size_t at = name.find(mark); at != std::string::npos) name.replace(at, mark.size(), std::to_string(number));
+    if (const size_t at = name.find(mark); at != std::string::npos)
+      name.replace(at, mark.size(), std::to_string(number));
   return name;
 }
 
@@ -61,7 +62,8 @@ Matrix Matrix::of(const Json& share, const Json& whole) {
   for (const auto [module, own, all] : llvm::zip(itemsAt(share, "modules"), itemsAt(share, "n"), itemsAt(whole, "n"))) {
     MatrixPart part{spellingsOf(module.text), extentOf(own, all)};
     if (const int64_t stored = numberAt(share, "stored_rows")) part.rows.whole = stored;
-    if (!matrix.parts.empty() && matrix.parts.back().modules == part.modules) part.firstRow = matrix.parts.back().moduleRows;
+    if (!matrix.parts.empty() && matrix.parts.back().modules == part.modules)
+      part.firstRow = matrix.parts.back().moduleRows;
     matrix.parts.push_back(part);
     for (MatrixPart& each : matrix.parts)
       if (each.modules == part.modules) each.moduleRows = part.firstRow + part.rows.whole;

@@ -56,7 +56,7 @@ struct Matrix {
 /// Replaces "{layer}" and "{expert}".
 std::string moduleName(llvm::StringRef prefix, llvm::StringRef module, int64_t layer, int64_t expert);
 
-/// "a|b.c" is "a.c" and "b.c".
+/// "a|b.c" is "a.c" and "b.c", and "a.b|" is "a.b" and "a".
 std::vector<std::string> spellingsOf(llvm::StringRef name);
 
 }  // namespace warpsmith

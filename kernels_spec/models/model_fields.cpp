@@ -29,7 +29,8 @@ void checkModelFields(Section config, const Json& family) {
         if (llvm::is_contained(allowed.items, value)) continue;
         std::vector<std::string> choices;
         for (const Json& choice : allowed.items) choices.push_back(choice.compact());
-        config.fail(value, key + ": " + value.excerpt() + " is not understood in this family; expected " + listOfChoices(choices));
+        config.fail(value, key + ": " + value.excerpt() + " is not understood in this family; expected " +
+                               listOfChoices(choices));
       }
     }
   acceptWordsOfFormulas(family, config);

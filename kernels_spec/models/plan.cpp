@@ -32,7 +32,8 @@ struct Evaluation {
     formulas.bindRanks(parallelism.tensor, parallelism.expert);
     const Json count = formulas.get("layers");
     if (count.number > kMaxLayers)
-      formulas.fail(llvm::formatv("{0} layers are more than the limit of {1}", count.compact(), kMaxLayers), count.position);
+      formulas.fail(llvm::formatv("{0} layers are more than the limit of {1}", count.compact(), kMaxLayers),
+                    count.position);
     if (formulas.fault()) return;
     const auto layers = static_cast<int64_t>(count.number);
     LinearCollector collector(formulas, parallelism, layers);
@@ -87,7 +88,8 @@ void checkAgainstWeights(const Checkpoint& checkpoint, llvm::ArrayRef<Linear> li
         isFound &= checkWeights(checkpoint, matrix, linear.format, layer, findings);
     }
     if (!isFound)
-      findings.gaps.push_back({"checking " + linear.name, "some of its tensors are in none of the folder's safetensors files"});
+      findings.gaps.push_back(
+          {"checking " + linear.name, "some of its tensors are in none of the folder's safetensors files"});
   }
 }
 
@@ -125,7 +127,9 @@ mlir::FailureOr<Plan> planModel(const Checkpoint& checkpoint, Parallelism parall
   if (const std::optional<ConfigFault>& fault = model.formulas.fault()) {
     Section none(nullptr, checkpoint.file, "", findings);
     const std::unique_ptr<Quantization> plain = readUniform(none, "", {});
-    const auto works = [&](Parallelism other) { return !Evaluation(family, checkpoint.config, *plain, other).formulas.fault(); };
+    const auto works = [&](Parallelism other) {
+      return !Evaluation(family, checkpoint.config, *plain, other).formulas.fault();
+    };
     return fail(fault->position, fault->message + wayOut(parallelism, works));
   }
   if (!checkpoint.tensors.empty()) checkAgainstWeights(checkpoint, model.linears, findings);

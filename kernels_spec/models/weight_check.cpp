@@ -39,7 +39,9 @@ Expected scalesOf(const WeightFormat& format, int64_t n, int64_t k) {
   return scales;
 }
 
-std::string spell(llvm::ArrayRef<int64_t> shape) { return llvm::formatv("[{0}]", llvm::make_range(shape.begin(), shape.end())); }
+std::string spell(llvm::ArrayRef<int64_t> shape) {
+  return llvm::formatv("[{0}]", llvm::make_range(shape.begin(), shape.end()));
+}
 
 /// Tools differ in their axes of size 1, and gpt-oss gives each block of its codes an axis.
 bool fits(const TensorHeader& tensor, Shape wanted, bool isInBlocks, bool mayBeTransposed) {
@@ -74,12 +76,15 @@ class ModuleCheck {
     if (format_->hasZeroPoints && !find(*name, {".qzeros", ".weight_zero_point"}))
       contradict(codes, "has no zero points");
     if (format_->scale == "ue4m3" &&
-        !find(*name, format_->hasReciprocalGlobalScales ? Names{".weight_global_scale"} : Names{".weight_scale_2", "_weight_scale_2"}))
+        !find(*name, format_->hasReciprocalGlobalScales ? Names{".weight_global_scale"}
+                                                        : Names{".weight_scale_2", "_weight_scale_2"}))
       contradict(codes, format_->hasReciprocalGlobalScales ? "has no weight_global_scale" : "has no weight_scale_2");
     // A router's `bias` may be the one that only selects, and AutoGPTQ stores zeros for modules that have none.
     if (!matrix_->isNeverQuantised && (find(*name, {".bias", "_bias"}) != nullptr) != matrix_->hasBias &&
         (matrix_->hasBias || format_->packing == Packing::Rows))
-      findings_->fail(codes.second.file, {}, *name + (matrix_->hasBias ? " has no bias, but the config gives it one" : " has a bias, but the config gives it none"));
+      findings_->fail(codes.second.file, {},
+                      *name + (matrix_->hasBias ? " has no bias, but the config gives it one"
+                                                : " has a bias, but the config gives it none"));
     return true;
   }
 
@@ -100,11 +105,14 @@ class ModuleCheck {
   void expect(const std::string& name, const Tensor& codes, Expected expected, int64_t stacked) {
     if (stacked != 0) expected.shape.insert(expected.shape.begin(), stacked);
     const Tensor* found = find(name, expected.suffixes);
-    if (found == nullptr) return contradict(codes, "is " + codes.second.dtype + " with no " + expected.suffixes.front().drop_front() + " beside it");
+    if (found == nullptr)
+      return contradict(
+          codes, "is " + codes.second.dtype + " with no " + expected.suffixes.front().drop_front() + " beside it");
     const TensorHeader& header = found->second;
     if (!llvm::is_contained(expected.dtypes, header.dtype) ||
         !fits(header, expected.shape, found->first().ends_with("_blocks"), stacked != 0))
-      contradict(*found, "is " + header.dtype + " " + spell(header.shape) + " and not " + expected.dtypes.front() + " " + spell(expected.shape));
+      contradict(*found, "is " + header.dtype + " " + spell(header.shape) + " and not " + expected.dtypes.front() +
+                             " " + spell(expected.shape));
   }
 
   const llvm::StringMap<TensorHeader>* tensors_;

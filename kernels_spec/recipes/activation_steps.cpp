@@ -30,7 +30,9 @@ std::vector<Key> activationKeys() {
       Key::number("limit", "Clamps the gate from above, and up from both sides; 0 is off.").atLeast(0).orElse(0),
       Key::number("alpha", "SiLU becomes gate * sigmoid(alpha * gate).").orElse(1),
       Key::number("up_offset", "Added to up, after the clamp.").orElse(0),
-      Key::number("gate_softcap", "The gate that passes becomes c tanh(gate / c); what opens it stays.").atLeast(0).optional(),
+      Key::number("gate_softcap", "The gate that passes becomes c tanh(gate / c); what opens it stays.")
+          .atLeast(0)
+          .optional(),
       Key::number("up_softcap", "Up becomes c tanh(up / c).").atLeast(0).optional()};
 }
 

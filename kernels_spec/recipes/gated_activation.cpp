@@ -44,7 +44,8 @@ const RecipeRegistration kRegistration([] {
                            Key::type("dtype", {"bf16", "f16", "f32"}, "The type of `x` and `out`.")};
   llvm::append_range(keys, activationKeys());
   keys.push_back(Key::boolean("interleaved", "Gates and ups alternate. Otherwise all gates come first.").orElse(false));
-  keys.push_back(Key::boolean("gated", "Without a gate, `x` is as wide as the result, and is only activated.").optional());
+  keys.push_back(
+      Key::boolean("gated", "Without a gate, `x` is as wide as the result, and is only activated.").optional());
   keys.push_back(operandKey("quantize", "Also write `out` quantised, as `q` and `q_scale`.").optional());
   return Recipe{.op = "gated_activation",
                 .doc = "Multiplies an activation of half of each row by the other half, and can quantise the result.",

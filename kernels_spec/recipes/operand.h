@@ -21,7 +21,9 @@ struct Operand {
   /// One scale, which is given, covers all of a batch.
   [[nodiscard]] bool isPerTensor() const { return blockRows > 1; }
   /// The one spelling of that: an f32 scale for a block that covers any batch and any row.
-  [[nodiscard]] bool hasStaticScale() const { return blockRows >= kWholeBatch && blockK >= kWholeBatch && scale.isF32(); }
+  [[nodiscard]] bool hasStaticScale() const {
+    return blockRows >= kWholeBatch && blockK >= kWholeBatch && scale.isF32();
+  }
 
   static constexpr int64_t kWholeBatch = 65536;
 

@@ -72,7 +72,8 @@ Value addGlobalScale(fuse::KernelBuilder& kernel, const Operand& format, StringR
 }
 
 Value addStaticScale(fuse::KernelBuilder& kernel, StringRef name) {
-  const Attribute range = kernel.getDictionaryAttr({{"low", kernel.getF64FloatAttr(0.25)}, {"high", kernel.getF64FloatAttr(2)}});
+  const Attribute range =
+      kernel.getDictionaryAttr({{"low", kernel.getF64FloatAttr(0.25)}, {"high", kernel.getF64FloatAttr(2)}});
   return kernel.reshape(kernel.input(name, {1}, kernel.getF32Type(), {{"sample", range}}), {});
 }
 
@@ -101,7 +102,8 @@ LogicalResult addQuantizedOutputs(fuse::KernelBuilder& kernel, Value x, const En
                                   ArrayRef<NamedAttribute> attrs) {
   const Operand to(entry.object(key));
   if (to.hasStaticScale() && to.scaleLayout == "strided" && fuse::elementBits(to.type) == 8) {
-    kernel.output("q", kernel.convert(kernel.div(kernel.toF32(x), addStaticScale(kernel, "input_scale")), to.type), attrs);
+    kernel.output("q", kernel.convert(kernel.div(kernel.toF32(x), addStaticScale(kernel, "input_scale")), to.type),
+                  attrs);
     return success();
   }
   const FailureOr<Quantized> quantized = quantize(kernel, x, addGlobalScale(kernel, to), entry, key);

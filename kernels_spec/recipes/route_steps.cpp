@@ -42,7 +42,8 @@ class Router : public fuse::Builder {
     if (scoring_ == "none") weights = select(less(-HUGE_VAL, reduce(Combiner::Max, logits)), weights, 0.0);
     if (entry_.boolean("renormalize")) weights = renormalize(weights);
     if (entry_.has("expert_scale") && entry_.boolean("expert_scale"))
-      weights = mul(weights, fuse::GatherOp::create(*this, weights.getType(), kernel_.input("expert_scale", {experts_}, getF32Type()), ids));
+      weights = mul(weights, fuse::GatherOp::create(*this, weights.getType(),
+                                                    kernel_.input("expert_scale", {experts_}, getF32Type()), ids));
     return complete(mul(weights, scale), ids, reshape(validRows, {}));
   }
 
@@ -162,7 +163,8 @@ std::vector<Key> routeKeys() {
           Key::type("index_type", {"i32", "i64"}, "The type of `ids`.").orElse("i32"),
           Key::integer("vocabulary", 1, 1 << 24, "The experts are those of `expert_table` for each of `token_ids`.")
               .optional(),
-          Key::boolean("expert_scale", "Multiplies each weight by its expert's entry of the input of this name.").optional()};
+          Key::boolean("expert_scale", "Multiplies each weight by its expert's entry of the input of this name.")
+              .optional()};
 }
 
 FailureOr<Routing> addRouting(fuse::KernelBuilder& kernel, const Entry& route, Value logits) {

@@ -25,6 +25,8 @@ LogicalResult scheduleSort(ProgramBuilder& program);
 
 /// For kernels with a fuse.matmul or a fuse.scaled_matmul. The other ops are its epilogue.
 LogicalResult scheduleMatmul(ProgramBuilder& program);
+/// Refuses what that refuses, but is quick: it writes one variant.
+LogicalResult scheduleMatmulOnTrial(ProgramBuilder& program);
 
 /// For kernels that run on several ranks: the rows schedule, with loads and stores that cross between them.
 LogicalResult scheduleCollective(ProgramBuilder& program);

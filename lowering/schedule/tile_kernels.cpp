@@ -11,18 +11,19 @@ namespace warpsmith {
 
 namespace {
 
-LogicalResult schedule(ProgramBuilder& program, ScheduleKind kind) {
+LogicalResult schedule(ProgramBuilder& program, ScheduleKind kind, bool isTrial) {
   switch (kind) {
     case ScheduleKind::Rows: return scheduleWithTuning(program, scheduleRows);
-    case ScheduleKind::Matmul: return scheduleWithTuning(program, scheduleMatmul);
-    case ScheduleKind::Segments: return scheduleWithTuning(program, scheduleSegments);
+    case ScheduleKind::Matmul: return scheduleWithTuning(program, isTrial ? scheduleMatmulOnTrial : scheduleMatmul);
+    // It is slow to write, and no architecture refuses it.
+    case ScheduleKind::Segments: return isTrial ? success() : scheduleWithTuning(program, scheduleSegments);
     case ScheduleKind::Sort: return scheduleSort(program);
     case ScheduleKind::Collective: return scheduleCollective(program);
     case ScheduleKind::Stages: llvm_unreachable("join-stages makes the program of a chain");
   }
 }
 
-LogicalResult addProgram(fuse::KernelOp kernel, const Target& target, SymbolTable& symbols) {
+LogicalResult addProgram(fuse::KernelOp kernel, const Target& target, SymbolTable& symbols, bool isTrial) {
   const FailureOr<ScheduleKind> kind = chosenScheduleOf(kernel);
   FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
   if (failed(kind) || failed(sizes)) return failure();
@@ -32,7 +33,7 @@ LogicalResult addProgram(fuse::KernelOp kernel, const Target& target, SymbolTabl
   ProgramBuilder program(kernel, std::move(*sizes), target, symbols);
   if (const Attribute stage = kernel->getAttr(StageInfo::kAttribute))
     program.op()->setAttr(StageInfo::kAttribute, stage);
-  return schedule(program, *kind);
+  return schedule(program, *kind, isTrial);
 }
 
 struct TileKernels : impl::TileKernelsBase<TileKernels> {
@@ -44,7 +45,7 @@ struct TileKernels : impl::TileKernelsBase<TileKernels> {
     SymbolTable symbols(getOperation());
     for (fuse::KernelOp kernel : llvm::to_vector(getOperation().getOps<fuse::KernelOp>())) {
       if (isChain(kernel)) continue;
-      if (failed(addProgram(kernel, *target, symbols))) return signalPassFailure();
+      if (failed(addProgram(kernel, *target, symbols, trial))) return signalPassFailure();
       symbols.erase(kernel);
     }
   }

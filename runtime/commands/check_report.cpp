@@ -58,6 +58,7 @@ absl::Status CheckReport::begin(const Kernel& kernel, DLDevice device) {
 }
 
 void CheckReport::run(const CheckCase& check) {
+  if (!canRun()) return;
   const absl::StatusOr<CaseResult> result = runCheckCase(*current_.kernel, check, options_, current_.coverage);
   const std::string label = absl::StrFormat("%-12s ", printable(check.label));
   ++cases_;

@@ -20,6 +20,8 @@ class CheckReport {
 
   /// The cases that follow are this kernel's.
   absl::Status begin(const Kernel& kernel, DLDevice device);
+  /// In a bundle for several GPUs, a kernel may be for the others alone.
+  [[nodiscard]] bool canRun() const { return !current_.coverage.cases.empty(); }
   void run(const CheckCase& check);
   /// Names the launches that never started, and the outputs of which nothing was checked.
   void end();

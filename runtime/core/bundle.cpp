@@ -53,11 +53,9 @@ absl::StatusOr<std::string> Bundle::checkFits(DLDevice device) const {
   WARPSMITH_TRY_ASSIGN(const cu::Driver* const driver, contexts_.driverFor(device));
   WARPSMITH_TRY_ASSIGN(const cu::Device handle, deviceAt(*driver, device.device_id));
   WARPSMITH_TRY_ASSIGN(const DeviceFacts facts, DeviceFacts::query(*driver, handle, contexts_.options()));
-  for (const Kernel& kernel : kernels_) {
-    if (facts.variantsFor(kernel.stored()).empty()) {
-      return inContext(facts.misfit(kernel.stored()), "kernel \"", kernel.name(), "\"");
-    }
-  }
+  const auto misfits = [&](const Kernel& kernel) { return facts.variantsFor(kernel.stored()).empty(); };
+  if (!kernels_.empty() && std::ranges::all_of(kernels_, misfits))
+    return inContext(facts.misfit(kernels_.front().stored()), "kernel \"", kernels_.front().name(), "\"");
   return facts.name;
 }
 

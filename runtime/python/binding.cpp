@@ -45,7 +45,7 @@ void check(warpsmith_status status) {
     case WARPSMITH_BAD_BUNDLE:
     case WARPSMITH_NEWER_FORMAT: raise("warpsmith.BundleError", warpsmith_last_error());
     case WARPSMITH_NO_DRIVER: raise("warpsmith.NoGpuError", warpsmith_last_error());
-    case WARPSMITH_UNSUPPORTED_DEVICE:
+    case WARPSMITH_UNSUPPORTED_DEVICE: raise("warpsmith.WrongGpuError", warpsmith_last_error());
     case WARPSMITH_DRIVER_ERROR: raise("warpsmith.DeviceError", warpsmith_last_error());
     case WARPSMITH_GROUP_FAILED: raise("warpsmith.GroupError", warpsmith_last_error());
     default: raise("warpsmith.Error", warpsmith_last_error());

@@ -2,45 +2,13 @@ import json
 
 import pytest
 
-from tests.cli.tool import EXAMPLES, ROOT, compile_to, warpsmith
+from scripts import model_table
+from tests.cli.configs import GROUPED, TINY
+from tests.cli.tool import ROOT, compile_to, warpsmith
 
-TINY = json.loads((EXAMPLES / "tiny_moe.json").read_text())
-FP8 = TINY["quantization_config"]
-GROUPED = {
-    "model_type": "qwen3_moe",
-    "num_hidden_layers": 4,
-    "hidden_size": 512,
-    "hidden_act": "silu",
-    "rms_norm_eps": 1e-5,
-    "num_attention_heads": 8,
-    "num_key_value_heads": 2,
-    "head_dim": 128,
-    "num_experts": 16,
-    "num_experts_per_tok": 4,
-    "intermediate_size": 1024,
-    "moe_intermediate_size": 768,
-    "norm_topk_prob": False,
-    "quantization_config": FP8,
-}
 REAL_CONFIGS = sorted(
     path for path in (ROOT.parent / "shared/model_configs").glob("*.json") if "quant_config" not in path.name
 )
-
-
-@pytest.fixture
-def plan(tmp_path):
-    """Gives the entries by name and the report, or the message."""
-
-    def run(config, *flags, arch="sm_90a", status=0):
-        (tmp_path / "config.json").write_text(json.dumps(config, indent=1))
-        done = warpsmith("compile", "--model", tmp_path, "--arch", arch, "--plan", *flags, status=status)
-        return (
-            done.stderr
-            if status
-            else ({entry["name"]: entry for entry in json.loads(done.stdout)["kernels"]}, done.stderr)
-        )
-
-    return run
 
 
 def gemm_shapes(kernels):
@@ -60,6 +28,7 @@ def test_latent_attention_and_shared_experts(plan):
         "experts_down": (8, 256, 128),
         "shared_gate_up_proj": (1, 256, 256),
         "shared_down_proj": (1, 256, 128),
+        "router_logits": (1, 8, 256),
     }
     assert kernels["allreduce_norm"]["world"] == 2
     assert (kernels["merge_pair_base_e"]["head_dim"], kernels["merge_ragged_base_2"]["head_dim"]) == (64, 128)
@@ -72,6 +41,7 @@ def test_key_value_heads_replicate_and_experts_spread(plan):
         "o_proj": (1, 512, 256),
         "experts_gate_up": (8, 768, 512),
         "experts_down": (8, 512, 384),
+        "router_logits": (1, 16, 512),
     }
     assert (kernels["moe_layer"]["local_experts"], kernels["moe_layer"]["intermediate"]) == (8, 384)
 
@@ -123,6 +93,20 @@ FAMILIES = {
         GROUPED | DELTA_NET,
         {"norm": {"weight_offset": 1}, "qkv_proj": {"n": 2560}, "in_proj_qkvz": {"n": 1024}},
     ),
+    "qwen2": (GROUPED, {"qkv_proj": {"epilogue": {"bias": True}}}),
+    "granitemoe": (GROUPED, {"router": {"scoring": "softmax", "renormalize": True}}),
+    "gemma4_text": (
+        GROUPED
+        | {"layer_types": ["sliding_attention", "full_attention"] * 2, "hidden_activation": "gelu_pytorch_tanh"}
+        | {"enable_moe_block": True, "top_k_experts": 2, "attention_k_eq_v": True, "global_head_dim": 256},
+        {"router": {"expert_scale": True}, "global_qk_proj": {"n": 2560}, "moe_layer": {"activation": "gelu_tanh"}},
+    ),
+    "kimi_linear": (
+        TINY
+        | {"hidden_act": "situ", "activation_situ_beta": 4, "activation_situ_linear_beta": 25}
+        | {"layer_types": ["full_attention"] * 8, "routed_expert_hidden_size": 128},
+        {"moe_layer": {"gate_softcap": 4, "up_softcap": 25, "hidden": 128}, "router": DEEPSEEK},
+    ),
     "qwen3_5_moe_text": (GROUPED | DELTA_NET, {"router": {"renormalize": True}}),
 }
 
@@ -130,9 +114,7 @@ FAMILIES = {
 @pytest.mark.parametrize("family", FAMILIES)
 def test_what_only_the_modelling_code_says(plan, family):
     config, expected = FAMILIES[family]
-    # GEMMs take longest to plan.
-    unquantised = {} if any("proj" in name for name in expected) else {"quantization_config": None}
-    kernels, report = plan({"model_type": "a wrapper", "text_config": config | {"model_type": family} | unquantised})
+    kernels, report = plan({"model_type": "a wrapper", "text_config": config | {"model_type": family}})
     for name, keys in expected.items():
         assert keys.items() <= kernels[name].items(), report
 
@@ -152,58 +134,34 @@ def test_what_only_the_modelling_code_says(plan, family):
         (
             TINY,
             ("--tp", 3),
-            "num_attention_heads: 4 cannot be split evenly over 3 ranks (--tp 3 --ep 1); --tp can be 1 or 2",
+            "num_attention_heads: 4 cannot be split evenly over 3 ranks (--tp 3 --ep 1); --tp can be 1, 2 or 4",
         ),
-        (GROUPED, ("--tp", 4), "share of 768 is 192, which cuts a scale block of 128 (--tp 4 --ep 1); use --ep 2"),
+        (GROUPED | {"moe_intermediate_size": 770}, ("--tp", 4), "over 4 ranks (--tp 4 --ep 1); use --ep 2"),
+        (TINY | {"topk_method": "lottery"}, (), 'topk_method: "lottery" is not understood in this family'),
         (GROUPED, ("--ep", 3), "num_experts: 16 cannot be split evenly over 3 ranks"),
         (TINY | {"routed_scaling_factor": float("nan")}, (), "routed_scaling_factor: expected a finite number"),
         (TINY | {"norm_topk_prob": "yes"}, (), "norm_topk_prob: expected true or false"),
         ([], (), "the field model_type is missing"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_fault_gives_the_numbers_and_the_way_out(plan, config, flags, message):
     assert message in plan(config, *flags, status=1)
 
 
-@pytest.mark.parametrize(
-    ("quantization", "reason"),
-    [
-        (None, "not quantised"),
-        ({"quant_method": "fp8"}, "one scale per tensor"),
-        (FP8 | {"activation_scheme": "static"}, "static activation scales"),
-        ({"quant_method": "awq"}, 'the method "awq"'),
-        (
-            FP8 | {"modules_to_not_convert": ["model.layers.*.self_attn", "re:.*experts\\.\\d+"]},
-            "leaves these weights unquantised",
-        ),
-    ],
-)
-def test_other_weights_get_no_near_match(plan, quantization, reason):
-    kernels, report = plan(GROUPED | {"quantization_config": quantization})
-    assert reason in report
-    assert not gemm_shapes(kernels)
-    assert {"router", "norm"} <= kernels.keys()
-
-
-def test_a_skipped_gate_is_not_a_gate_projection(plan):
-    skipped = ["gate", "model.layers.0.self_attn.q_proj"]
-    kernels, _ = plan(GROUPED | {"quantization_config": FP8 | {"modules_to_not_convert": skipped}})
-    assert {"experts_gate_up", "qkv_proj"} <= kernels.keys()
-
-
-def test_a_quant_config_beside_the_file_is_read(plan, tmp_path):
-    (tmp_path / "hf_quant_config.json").write_text('{"quantization": {"quant_algo": "NVFP4", "group_size": 16}}')
-    kernels, report = plan(GROUPED | {"quantization_config": None})
-    assert "NVFP4" in report
-    assert not gemm_shapes(kernels), "Hopper has no FP4"
+def test_a_field_or_an_activation_that_is_not_understood_is_named(plan):
+    kernels, report = plan(GROUPED | {"clip_qkv": 8, "hidden_act": "xielu"})
+    assert "clip_qkv:\n      not understood" in report
+    assert "no kernel computes xielu" in report
+    assert "moe_layer" not in kernels
+    assert {"experts_down", "qkv_proj"} <= kernels.keys()
 
 
 def test_unused_fields_are_no_obstacle(plan):
     unquantised = TINY | {"quantization_config": None}
-    assert plan(unquantised | {"limit": [0.0, float("inf"), float("nan")], "top_k": 50, "hidden_size": 256.0}) == plan(
-        unquantised
-    )
+    assert plan(
+        unquantised | {"rope_limit": [0.0, float("inf"), float("nan")], "top_k": 50, "hidden_size": 256.0}
+    ) == plan(unquantised)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -237,3 +195,9 @@ def test_real_configs_give_a_valid_plan(path):
 def test_a_hub_name_is_not_a_path(tmp_path):
     done = warpsmith("compile", "--model", "Qwen/Qwen3-8B", "--arch", "sm_90a", "--plan", status=1, cwd=tmp_path)
     assert done.stderr.startswith("Qwen/Qwen3-8B: No such file or directory. A model is not downloaded by its name")
+
+
+def test_the_table_of_families_is_current():
+    page = model_table.PAGE.read_text()
+    assert [name for names in model_table.families() for name in names if f"`{name}`" not in page] == []
+    assert model_table.row(["mixtral"]) in page

@@ -5,9 +5,33 @@
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t maxSize, unsigned seed) {
-  static const std::vector<std::string> words = {
-      "nvfp4",   "mxfp4",      "mxfp8",           "fp8",         "group", "tensor_group", "static", "gelu", "greedy",
-      "softmax", "moe_layers", "mlp_layer_types", "text_config", "*",     "re:(a|.)*", "awq", "gptq", "compressed-tensors", "quant_algo", "MIXED_PRECISION", "quantized_layers", "config_groups", "targets", "weights", "dynamic", "ignore", "[!a"};
+  static const std::vector<std::string> words = {"nvfp4",
+                                                 "mxfp4",
+                                                 "mxfp8",
+                                                 "fp8",
+                                                 "group",
+                                                 "tensor_group",
+                                                 "static",
+                                                 "gelu",
+                                                 "greedy",
+                                                 "softmax",
+                                                 "moe_layers",
+                                                 "mlp_layer_types",
+                                                 "text_config",
+                                                 "*",
+                                                 "re:(a|.)*",
+                                                 "awq",
+                                                 "gptq",
+                                                 "compressed-tensors",
+                                                 "quant_algo",
+                                                 "MIXED_PRECISION",
+                                                 "quantized_layers",
+                                                 "config_groups",
+                                                 "targets",
+                                                 "weights",
+                                                 "dynamic",
+                                                 "ignore",
+                                                 "[!a"};
   return warpsmith::mutateJson(data, size, maxSize, seed, words);
 }
 
@@ -19,9 +43,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {  // NO
     input.value->set("model_type", types[size % types.size()]);
   }
   const warpsmith::Parallelism parallelism{.tensor = size % 3 == 0 ? 2 : 1, .expert = size % 2 == 0 ? 2 : 1};
-  const std::optional<warpsmith::Plan> plan = warpsmith::planModel(
-      {input.file(), *input.value}, parallelism, {{"sm_90a"}, {"sm_120a", true}},
-      [](const warpsmith::Json& /*entry*/, llvm::StringRef /*arch*/) { return std::string(); });
-  if (plan) plan->report();
+  const std::optional<warpsmith::Plan> plan =
+      warpsmith::planModel({input.file(), *input.value}, parallelism, {{"sm_90a"}, {"sm_120a", true}},
+                           [](const warpsmith::Json& /*entry*/, llvm::StringRef /*arch*/) { return std::string(); });
+  if (plan) std::ignore = plan->report();
   return 0;
 }

@@ -1,5 +1,6 @@
 from math import inf, nan
 
+import numpy as np
 import pytest
 
 from tests.kernels.arrays import assert_rounded, assert_same_bits, blank, normal, place
@@ -60,3 +61,22 @@ def test_the_clamp_bounds_infinities_and_keeps_nan(device):
     x = normal(2, (5, 128), "f32")
     x[0, 0], x[1, 64], x[2, 1], x[3, 65], x[4, 2] = inf, -inf, nan, nan, -20
     check(device.compile({"op": "gated_activation", **spec}), spec, x)
+
+
+def test_softcaps(device):
+    kernel = device.compile(
+        {"op": "gated_activation", "width": 72, "dtype": "f32", "gate_softcap": 4, "up_softcap": 25}
+    )
+    x, out = normal(3, (5, 144), "f32", spread=12), blank((5, 72), "f32")
+    kernel(x=x, out=out)
+    gate, up = np.split(x.astype(np.float64), 2, axis=1)
+    np.testing.assert_allclose(out, 4 * np.tanh(gate / 4) / (1 + np.exp(-gate)) * 25 * np.tanh(up / 25), 2e-5, 1e-6)
+
+
+def test_no_gate(device):
+    kernel = device.compile(
+        {"op": "gated_activation", "width": 72, "dtype": "f32", "activation": "relu2", "gated": False}
+    )
+    x, out = normal(4, (5, 72), "f32"), blank((5, 72), "f32")
+    kernel(x=x, out=out)
+    np.testing.assert_array_equal(out, np.maximum(x, 0) ** 2)

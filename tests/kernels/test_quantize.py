@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.kernels.arrays import DTYPES, place
+from tests.kernels.arrays import DTYPES, blank, normal, place
 from tests.kernels.harness import ARCHS, case_id
 from tests.kernels.quantized import assert_quantized, blank_quantized, unpack_elements
 
@@ -113,3 +113,10 @@ def test_known_rows(device, scale, x, q, q_scale):
     compile_quantize(device, spec)(x=place([x], "bf16"), **outputs)
     assert unpack_elements(outputs["q"], spec["to"]).tolist() == [q]
     assert outputs["q_scale"].tolist() == [q_scale]
+
+
+def test_a_static_scale_divides_and_saturates(device):
+    kernel = device.compile({"op": "quantize", "width": 200, "dtype": "bf16", "to": FP8 | {"block": [65536, 65536]}})
+    x, q = normal(0, (5, 200), "bf16", spread=4), blank((5, 200), "e4m3")
+    kernel(x=x, input_scale=place(np.float32([2**-6])), q=q)
+    np.testing.assert_array_equal(q, np.clip(x.astype(np.float32) * 64, -448, 448).astype(q.dtype))

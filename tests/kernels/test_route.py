@@ -184,3 +184,12 @@ def test_known_rows(device, keys, logits, bias, want):
     weights, ids = run(compile_router(device, spec), spec, inputs)
     assert ids[0].tolist() == list(want)
     np.testing.assert_allclose(weights[0], list(want.values()), rtol=1e-4)
+
+
+def test_each_expert_may_scale_its_weight(device):
+    plain, scaled = (compile_router(device, QWEN | keys) for keys in ({}, {"expert_scale": True}))
+    inputs, scales = random_inputs(QWEN, 9), normal(1, (128,), "f32")
+    weights, ids = run(plain, QWEN, inputs)
+    got, same_ids = run(scaled, QWEN, inputs | {"expert_scale": scales})
+    np.testing.assert_array_equal(same_ids, ids)
+    np.testing.assert_allclose(got, weights * scales[ids], 1e-6)

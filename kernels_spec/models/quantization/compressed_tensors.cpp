@@ -50,7 +50,8 @@ WeightFormat weightsOf(const Scheme& weights, llvm::StringRef storage) {
     format.hasReciprocalGlobalScales = true;
     return format;
   }
-  if (weights.isMicroscaled() && weights.bits == 4 && isStoredAs({"mxfp4_pack_quantized"})) return WeightFormat::mxfp4();
+  if (weights.isMicroscaled() && weights.bits == 4 && isStoredAs({"mxfp4_pack_quantized"}))
+    return WeightFormat::mxfp4();
   if (!weights.isFloat || weights.bits != 8 || !isStoredAs({"float_quantized", "naive_quantized", "mxfp8_quantized"}))
     return {};
   const bool hasFloatScales = llvm::is_contained({"f32", "bf16", "f16"}, weights.scaleType);
@@ -61,7 +62,8 @@ WeightFormat weightsOf(const Scheme& weights, llvm::StringRef storage) {
 WeightFormat withActivations(const WeightFormat& format, const Scheme& weights, const Scheme& activations) {
   if (!format.isQuantised() || !activations.isFloat || !activations.isSymmetric || !activations.block) return format;
   if (format.name == "fp8" && activations.bits == 8)
-    return format.under("e4m3", {activations.isDynamic ? 1 : kWholeSide, activations.isDynamic ? format.block.k : kWholeSide}, "f32");
+    return format.under(
+        "e4m3", {activations.isDynamic ? 1 : kWholeSide, activations.isDynamic ? format.block.k : kWholeSide}, "f32");
   if (format.name == "mxfp4" && activations.bits == 8) return format.under("e4m3", format.block, format.scale);
   return weights.isFloat && activations.bits == weights.bits ? format.underItsLike() : format;
 }
@@ -78,9 +80,9 @@ WeightFormat readGroup(Section group, llvm::StringRef storage) {
     return WeightFormat::unserved(stored.quote("actorder") + ", but a scale block must be a run of k");
   const WeightFormat format = weightsOf(weights, own);
   if (format.isServed()) return activations.exists() ? withActivations(format, weights, Scheme(activations)) : format;
-  return WeightFormat::unserved(stored.path() + " are " + (weights.isFloat ? "FP" : "INT") + std::to_string(weights.bits) +
-                                " with one scale per " + weights.strategy + (own.empty() ? "" : " in the format " + own) +
-                                ", which no kernel reads");
+  return WeightFormat::unserved(stored.path() + " are " + (weights.isFloat ? "FP" : "INT") +
+                                std::to_string(weights.bits) + " with one scale per " + weights.strategy +
+                                (own.empty() ? "" : " in the format " + own) + ", which no kernel reads");
 }
 
 /// A rotation of the weights alone was applied before they were saved.
@@ -99,7 +101,8 @@ class CompressedTensors : public Quantization {
     const Section groups = config.section("config_groups");
     for (const auto& [name, value, position] : groups.members()) addGroup(groups, name, value, storage);
     ignored_.add(config, {"ignore"});
-    if (const Json* transforms = config.take("transform_config"); transforms != nullptr && rotatesActivations(*transforms))
+    if (const Json* transforms = config.take("transform_config");
+        transforms != nullptr && rotatesActivations(*transforms))
       obstacle_ = config.path() + ".transform_config rotates activations between the modules, which no kernel does";
     if (Section sparsity = config.section("sparsity_config"); sparsity.word("format", "dense") != "dense")
       obstacle_ = sparsity.quote("format") + ", which no kernel reads";
@@ -144,6 +147,8 @@ class CompressedTensors : public Quantization {
 
 }  // namespace
 
-std::unique_ptr<Quantization> readCompressedTensors(Section& config) { return std::make_unique<CompressedTensors>(config); }
+std::unique_ptr<Quantization> readCompressedTensors(Section& config) {
+  return std::make_unique<CompressedTensors>(config);
+}
 
 }  // namespace warpsmith

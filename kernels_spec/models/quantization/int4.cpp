@@ -33,7 +33,8 @@ class Awq : public Quantization {
 
   [[nodiscard]] WeightFormat formatOf(const ModuleNames& module) const override {
     // AutoAWQ looks for the entries in a module's own name alone, and not in what a server fuses it into.
-    return (module.isHead && !quantisesHead_) || skipped_.contains({module.own}) ? WeightFormat::unquantised() : format_;
+    return (module.isHead && !quantisesHead_) || skipped_.contains({module.own}) ? WeightFormat::unquantised()
+                                                                                 : format_;
   }
   [[nodiscard]] bool tellsExpertsApart() const override { return skipped_.tellsExpertsApart(); }
 
@@ -52,7 +53,8 @@ struct GptqFields {
 
   [[nodiscard]] WeightFormat format(const Section& config, Packing packing) const {
     if (bits != 4) return unserved(config, "bits", "the kernels read integers of 4 bits");
-    if (reorders && group > 0 && !hasStaticGroups) return unserved(config, "desc_act", "a scale block must be a run of k");
+    if (reorders && group > 0 && !hasStaticGroups)
+      return unserved(config, "desc_act", "a scale block must be a run of k");
     return WeightFormat::int4(blockOf(group), !isSymmetric, packing);
   }
 
@@ -68,8 +70,9 @@ class Gptq : public Quantization {
     const GptqFields fields = GptqFields().overriddenBy(config);
     format_ = fields.format(config, packing);
     if ((layout != "gptq" && layout != "gptq_v2") || config.word("pack_dtype", "int32") != "int32") {
-      format_ = WeightFormat::unserved(config.path() + " has the layout " + layout + " in " +
-                                       config.word("pack_dtype", "int32") + ", but only gptq and gptq_v2 in int32 are read");
+      format_ =
+          WeightFormat::unserved(config.path() + " has the layout " + layout + " in " +
+                                 config.word("pack_dtype", "int32") + ", but only gptq and gptq_v2 in int32 are read");
     } else {
       readOverrides(config.section("dynamic"), fields, packing);
     }
@@ -77,10 +80,27 @@ class Gptq : public Quantization {
     listsModules_ = config.has("modules_in_block_to_quantize");
     listed_.add(config, {"modules_in_block_to_quantize"});
     // How it was calibrated, and which of transformers' own kernels to use.
-    config.accept({"damp_percent", "damp_auto_increment", "true_sequential", "act_group_aware", "mse", "dataset",
-                   "tokenizer", "batch_size", "model_seqlen", "pad_token_id", "max_input_length", "cache_block_outputs",
-                   "block_name_to_quantize", "module_name_preceding_first_block", "model_name_or_path",
-                   "model_file_base_name", "meta", "backend", "use_exllama", "exllama_config", "use_cuda_fp16"});
+    config.accept({"damp_percent",
+                   "damp_auto_increment",
+                   "true_sequential",
+                   "act_group_aware",
+                   "mse",
+                   "dataset",
+                   "tokenizer",
+                   "batch_size",
+                   "model_seqlen",
+                   "pad_token_id",
+                   "max_input_length",
+                   "cache_block_outputs",
+                   "block_name_to_quantize",
+                   "module_name_preceding_first_block",
+                   "model_name_or_path",
+                   "model_file_base_name",
+                   "meta",
+                   "backend",
+                   "use_exllama",
+                   "exllama_config",
+                   "use_cuda_fp16"});
   }
 
   [[nodiscard]] WeightFormat formatOf(const ModuleNames& module) const override {

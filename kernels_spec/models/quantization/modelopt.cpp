@@ -33,7 +33,8 @@ bool quantisesWeightsAlone(const Section& groups) {
 
 class ModelOpt : public Quantization {
  public:
-  ModelOpt(Section& config, const Section& groups, std::unique_ptr<Quantization> base) : base_(std::move(base)) {
+  ModelOpt(Section& config, const Section& groups, std::unique_ptr<Quantization> base)
+      : base_(std::move(base)), listsExclusions_(config.has("exclude_modules") || config.has("ignore")) {
     excluded_.add(config, {"exclude_modules", "ignore"});
     const Section layers = config.section("quantized_layers");
     config.accept({"producer", "kv_cache_quant_algo", "kv_cache_scheme", "kv_cache_quantized_layers",
@@ -49,6 +50,7 @@ class ModelOpt : public Quantization {
   }
 
   [[nodiscard]] WeightFormat formatOf(const ModuleNames& module) const override {
+    if (everywhere_ && module.isHead && !listsExclusions_) return WeightFormat::unquantised();
     if (everywhere_) return excluded_.contains(module) ? base_->formatOf(module) : *everywhere_;
     // A layer's experts are mostly listed as one.
     for (const llvm::StringRef name : llvm::concat<const std::string>(module.own, module.fused))
@@ -80,6 +82,8 @@ class ModelOpt : public Quantization {
   std::vector<std::pair<const Json*, WeightFormat>> formats_;
   llvm::StringMap<size_t> formatOf_;
   bool listsExperts_ = false;
+  /// Without the list, ModelOpt's default holds: it leaves out the head.
+  bool listsExclusions_;
 };
 
 }  // namespace

@@ -64,8 +64,8 @@ class ModuleList::Pattern {
   void fail(int error) {
     std::array<PCRE2_UCHAR, 256> text{};
     const int length = pcre2_get_error_message(error, text.data(), text.size());
-    owner_.fail(*entry_, "the pattern " + entry_->excerpt() +
-                             " cannot be read: " + llvm::toStringRef(llvm::ArrayRef(text).take_front(std::max(length, 0))));
+    owner_.fail(*entry_, "the pattern " + entry_->excerpt() + " cannot be read: " +
+                             llvm::toStringRef(llvm::ArrayRef(text).take_front(std::max(length, 0))));
     code_.reset();
   }
 

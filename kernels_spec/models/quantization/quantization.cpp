@@ -28,9 +28,10 @@ std::unique_ptr<Quantization> readWithModelOpt(Section& inConfig, Section& besid
   const std::string method = inConfig.word("quant_method");
   Section& newest = beside.has("quant_algo") ? beside : inConfig;
   const bool isOtherTool = !method.empty() && method != "fp8" && !method.starts_with("modelopt");
-  if (&newest == &beside && (isOtherTool || inConfig.word("quant_algo", beside.word("quant_algo")) != beside.word("quant_algo")))
-    beside.fail(*beside.take("quant_algo"),
-                beside.quote("quant_algo") + ", but the config's " + inConfig.quote(isOtherTool ? "quant_method" : "quant_algo"));
+  if (&newest == &beside &&
+      (isOtherTool || inConfig.word("quant_algo", beside.word("quant_algo")) != beside.word("quant_algo")))
+    beside.fail(*beside.take("quant_algo"), beside.quote("quant_algo") + ", but the config's " +
+                                                inConfig.quote(isOtherTool ? "quant_method" : "quant_algo"));
   const Section groups = inConfig.section("config_groups");
   // The config repeats what the file beside it says.
   inConfig.accept({"group_size", "ignore", "exclude_modules", "quantized_layers", "producer", "moe_quant_algo",
@@ -38,7 +39,8 @@ std::unique_ptr<Quantization> readWithModelOpt(Section& inConfig, Section& besid
   // ModelOpt may have started from an FP8 checkpoint. Its lists are then of what it left in FP8.
   const bool startedFromFp8 = method == "fp8" && inConfig.has("weight_block_size");
   Section none = inConfig.child("", nullptr);
-  std::unique_ptr<Quantization> base = readUniform(startedFromFp8 ? inConfig : none, startedFromFp8 ? "fp8" : "", family);
+  std::unique_ptr<Quantization> base =
+      readUniform(startedFromFp8 ? inConfig : none, startedFromFp8 ? "fp8" : "", family);
   return readModelOpt(newest, groups, std::move(base));
 }
 
@@ -68,7 +70,9 @@ std::unique_ptr<Quantization> readQuantization(Section inConfig, Section beside,
 }
 
 std::optional<BlockShape> blockShapeOf(const Json* list) {
-  const auto isSize = [](const Json& size) { return size.isInteger() && size.number >= 1 && size.number <= kWholeSide; };
+  const auto isSize = [](const Json& size) {
+    return size.isInteger() && size.number >= 1 && size.number <= kWholeSide;
+  };
   if (list == nullptr || list->items.size() != 2 || !llvm::all_of(list->items, isSize)) return std::nullopt;
   return BlockShape{static_cast<int64_t>(list->items[0].number), static_cast<int64_t>(list->items[1].number)};
 }

@@ -11,7 +11,9 @@ WeightFormat readFp8(Section& config, llvm::StringRef weightScale) {
   const std::string scheme = config.word("activation_scheme", "dynamic");
   const std::string scale = canonicalTypeName(config.word("scale_fmt", "f32"));
   const std::optional<BlockShape> block = blockShapeOf(config.take("weight_block_size"));
-  const auto unserved = [&](llvm::StringRef key) { return WeightFormat::unserved(config.quote(key) + ", which no kernel reads"); };
+  const auto unserved = [&](llvm::StringRef key) {
+    return WeightFormat::unserved(config.quote(key) + ", which no kernel reads");
+  };
   if (canonicalTypeName(config.word("fmt", "e4m3")) != "e4m3") return unserved("fmt");
   if (scale != "f32" && scale != "ue8m0") return unserved("scale_fmt");
   if (!block && config.has("weight_block_size")) return unserved("weight_block_size");

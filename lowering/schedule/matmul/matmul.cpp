@@ -67,34 +67,28 @@ Value lookUp(ProgramBuilder& host, const DispatchTable& table, Value tokens) {
   return plan;
 }
 
-}  // namespace
-}  // namespace warpsmith::matmul
-
-namespace warpsmith {
-
-LogicalResult scheduleMatmul(ProgramBuilder& program) {
+LogicalResult schedule(ProgramBuilder& program, decltype(searchPlans) search) {
   auto products = program.kernel().getOps<fuse::ProductOp>();
   if (!llvm::hasSingleElement(products)) return program.kernel().emitOpError() << "can hold only one product";
-  const FailureOr<matmul::Problem> problem = matmul::Problem::find(program, *products.begin());
+  const FailureOr<Problem> problem = Problem::find(program, *products.begin());
   if (failed(problem)) return failure();
-  const FailureOr<matmul::Choices> pins = matmul::pinsOf(program);
+  const FailureOr<Choices> pins = pinsOf(program);
   if (failed(pins)) return failure();
-  llvm::Expected<matmul::DispatchTable> table = matmul::searchPlans(*problem, *pins);
+  llvm::Expected<DispatchTable> table = search(*problem, *pins);
   if (!table) return emitError(program.getLoc()) << "schedule: " << llvm::toString(table.takeError());
 
   for (const fuse::Port* port : {problem->tokens.codes, problem->weights.codes, problem->mainOutput})
-    if (port) matmul::requireTmaCanTake(program, *port);
+    if (port) requireTmaCanTake(program, *port);
   const bool copiesRows = !problem->target.has(CopyEngine::Tma);
   if (problem->tokens.codes && (copiesRows || problem->tokens.gatheredRows))
-    matmul::requireRowsCanBeCopied(program, *problem->tokens.codes, copiesRows ? "copied by rows" : "gathered");
-  if (problem->weights.codes && copiesRows)
-    matmul::requireRowsCanBeCopied(program, *problem->weights.codes, "copied by rows");
-  matmul::requireNoRacingAlias(program, *problem, *table);
-  const Value rows = matmul::rowsOf(program, *problem);
-  program.require(program.lessEqual(rows, matmul::kMostRows),
-                  "{} rows are more than the " + Twine(matmul::kMostRows) + " that a launch takes", rows);
+    requireRowsCanBeCopied(program, *problem->tokens.codes, copiesRows ? "copied by rows" : "gathered");
+  if (problem->weights.codes && copiesRows) requireRowsCanBeCopied(program, *problem->weights.codes, "copied by rows");
+  requireNoRacingAlias(program, *problem, *table);
+  const Value rows = rowsOf(program, *problem);
+  program.require(program.lessEqual(rows, kMostRows),
+                  "{} rows are more than the " + Twine(kMostRows) + " that a launch takes", rows);
 
-  const Value chosen = matmul::lookUp(program, *table, matmul::expectedTokens(program, *problem));
+  const Value chosen = lookUp(program, *table, expectedTokens(program, *problem));
   for (const auto [index, plan] : llvm::enumerate(table->plans)) {
     const Value preferred = &plan == &table->plans.back() ? Value() : program.equal(chosen, index);
     program.addVariant(plan.name(), Value(), preferred, plan.mainloop->workspaceBytes(program, *problem));
@@ -102,5 +96,14 @@ LogicalResult scheduleMatmul(ProgramBuilder& program) {
   }
   return success();
 }
+
+}  // namespace
+}  // namespace warpsmith::matmul
+
+namespace warpsmith {
+
+LogicalResult scheduleMatmul(ProgramBuilder& program) { return matmul::schedule(program, matmul::searchPlans); }
+
+LogicalResult scheduleMatmulOnTrial(ProgramBuilder& program) { return matmul::schedule(program, matmul::firstPlan); }
 
 }  // namespace warpsmith

@@ -28,10 +28,11 @@ struct Entrant {
   Plan plan;
 };
 
-/// The candidates that make a plan. `pins` override their choices, and so can make several of them the same.
-SmallVector<Entrant, 0> entrantsOf(const Problem& problem, const Choices& pins) {
+/// The candidates that make a plan, up to `most`. `pins` override their choices, and so can make several the same.
+SmallVector<Entrant, 0> entrantsOf(const Problem& problem, const Choices& pins, size_t most = SIZE_MAX) {
   SmallVector<Entrant, 0> entrants;
   for (Candidate& candidate : problem.instruction->candidates(problem, pins)) {
+    if (entrants.size() == most) break;
     Choices& choices = candidate.choices;
     // Whoever pins split_k decides how a sum is split.
     if (pins.contains("split_k")) choices.erase("stream_k");
@@ -244,6 +245,14 @@ llvm::Expected<DispatchTable> searchPlans(const Problem& problem, const Choices&
   llvm::Expected<Plan> plan = Plan::make(problem, pins);
   if (!plan) return plan.takeError();
   addRange(table, problem.target.card.sms, 0, *plan);
+  return table;
+}
+
+llvm::Expected<DispatchTable> firstPlan(const Problem& problem, const Choices& pins) {
+  const SmallVector<Entrant, 0> entrants = entrantsOf(problem, pins, 1);
+  if (entrants.empty()) return searchPlans(problem, pins);
+  DispatchTable table;
+  addRange(table, problem.target.card.sms, 0, entrants.front().plan);
   return table;
 }
 

@@ -46,6 +46,8 @@ struct DispatchTable {
 
 /// Within what `pins` decide.
 llvm::Expected<DispatchTable> searchPlans(const Problem& problem, const Choices& pins);
+/// One plan for every call, however slow.
+llvm::Expected<DispatchTable> firstPlan(const Problem& problem, const Choices& pins);
 
 /// The numbers of tokens at which the search tells plans apart, rising.
 SmallVector<int64_t> searchedSizes(const Problem& problem);

@@ -12,6 +12,7 @@ from warpsmith._errors import (
     MissingKernelError,
     NoGpuError,
     PicklingError,
+    WrongGpuError,
 )
 from warpsmith._int4 import from_awq, from_gptq
 from warpsmith._kernel import Argument, Kernel, Launch, Plan, Variant
@@ -38,6 +39,7 @@ __all__ = [
     "Plan",
     "Variant",
     "Workspace",
+    "WrongGpuError",
     "compile",
     "find",
     "from_awq",

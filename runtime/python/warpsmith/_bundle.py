@@ -3,7 +3,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from warpsmith import _native
-from warpsmith._errors import ArgumentError, MissingKernelError
+from warpsmith._errors import ArgumentError, MissingKernelError, WrongGpuError
 from warpsmith._handle import ProcessLocal, owned, part_of
 from warpsmith._kernel import Kernel
 
@@ -52,9 +52,15 @@ class Bundle(ProcessLocal, Mapping[str, Kernel]):
         self.close()
 
     def prepare(self, device: object = "cuda") -> None:
-        """Loads every kernel's code now, so that no call has to."""
+        """Loads the code of every kernel that is for this GPU now, so that no call has to."""
+        misfits = []
         for kernel in self.values():
-            kernel.prepare(device)
+            try:
+                kernel.prepare(device)
+            except WrongGpuError as error:
+                misfits.append(error)
+        if misfits and len(misfits) == len(self):
+            raise misfits[0]
 
     def close(self) -> None:
         """Unloads the code. Its launches must have finished, and no graph that captured one may be replayed.

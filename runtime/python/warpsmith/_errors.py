@@ -22,6 +22,10 @@ class NoGpuError(DeviceError):
     """No usable CUDA driver, or no such GPU."""
 
 
+class WrongGpuError(DeviceError):
+    """A kernel has no code that this GPU and its driver can run."""
+
+
 class PicklingError(Error, TypeError):
     """A bundle, kernel or workspace was pickled."""
 

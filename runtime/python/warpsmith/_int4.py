@@ -36,6 +36,11 @@ def from_gptq(
     return arguments
 
 
+def zero_points_of_compressed_tensors(words: Any, rows: int) -> Any:
+    """`b_zero`, from words that each hold the zero points of eight rows."""
+    return _compact(_unpack(words.swapaxes(-1, -2), _GPTQ_ORDER).swapaxes(-1, -2)[:rows])
+
+
 def _check_words(function: str, qweight: Any, qzeros: Any) -> None:
     for name, words in ("qweight", qweight), ("qzeros", qzeros):
         if spec_type(words.dtype) != "i32" or words.ndim < 2:

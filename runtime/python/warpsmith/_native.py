@@ -6,9 +6,9 @@ from typing import Any
 
 import tvm_ffi
 
-from warpsmith._errors import ArgumentError, BundleError, DeviceError, Error, GroupError, NoGpuError
+from warpsmith._errors import ArgumentError, BundleError, DeviceError, Error, GroupError, NoGpuError, WrongGpuError
 
-for _error in (Error, ArgumentError, BundleError, DeviceError, GroupError, NoGpuError):
+for _error in (Error, ArgumentError, BundleError, DeviceError, GroupError, NoGpuError, WrongGpuError):
     tvm_ffi.register_error(f"warpsmith.{_error.__name__}", _error)
 
 _library = tvm_ffi.load_module(str(Path(__file__).parent / "lib" / "libwarpsmith_ffi.so"))
