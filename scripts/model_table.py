@@ -61,7 +61,7 @@ def families() -> list[list[str]]:
 def cell(model_type: str, quantization: Any) -> str:
     """For each target, the bits of the activations in the family's MoE layer, or else in its MLP."""
     config = json.dumps(CONFIG | {"model_type": model_type, "quantization_config": quantization})
-    command = [ROOT / "build/bin/warpsmith", "compile", "--model", "-", "--plan", "--arch", ",".join(TARGETS)]
+    command = [str(ROOT / "build/bin/warpsmith"), "compile", "--model", "-", "--plan", "--arch", ",".join(TARGETS)]
     done = subprocess.run(command, input=config, text=True, capture_output=True, check=False)
     if done.returncode != 0:
         raise SystemExit(f"{model_type}: {done.stderr}")

@@ -35,7 +35,11 @@ std::vector<Linear> LinearCollector::inLayer(const Json& pattern, const Quantiza
 
   std::vector<WeightFormat> formats;
   for (const auto& [argument, matrix] : linear.matrices)
-    for (const MatrixPart& part : matrix.parts) formats.push_back(formatOf(quantization, matrix, part, layer));
+    for (const MatrixPart& part : matrix.parts) {
+      const auto [known, isNew] = formats_.try_emplace({part.modules, layer});
+      if (isNew) known->second = formatOf(quantization, matrix, part, layer);
+      formats.push_back(known->second);
+    }
   linear.format = formats.front();
   if (llvm::all_equal(formats)) return {linear};
   const Matrix stack = linear.matrices.front().second;

@@ -1,6 +1,8 @@
 // Goes through a family's `linears` layer by layer, and collects the different ways in which each is stored.
 #pragma once
 
+#include <map>
+
 #include "kernels_spec/models/checkpoint.h"
 #include "kernels_spec/models/formula.h"
 #include "kernels_spec/models/matrix.h"
@@ -38,6 +40,8 @@ class LinearCollector {
   Formulas* formulas_;
   Parallelism parallelism_;
   int64_t layers_;
+  /// By modules and layer. Several kernels read the same experts, and there may be a thousand of them.
+  std::map<std::pair<std::vector<std::string>, int64_t>, WeightFormat> formats_;
 };
 
 }  // namespace warpsmith

@@ -1,4 +1,4 @@
-"""Small checkpoints, each written by its format's own library. A writer returns the weights that its files stand for."""
+"""Small checkpoints, written by the formats' own libraries. A writer returns the values that its files stand for."""
 
 import importlib.util
 import json

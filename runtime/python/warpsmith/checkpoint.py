@@ -132,9 +132,9 @@ class _Loader:
             arguments["expert_map"] = torch.tensor(places, dtype=torch.int32, device=arguments["down"].device)
         for argument, modules in self._weights.get("tensors", {}).items():
             names = self._names(matrix, modules)
-            if (name := next((name for name in names if name in self._tensors), None)) is None:
+            if (found := next((each for each in names if each in self._tensors), None)) is None:
                 raise ArgumentError(f"the checkpoint has no {names[0]}, which the plan needs")
-            tensor = self._tensors[name]
+            tensor = self._tensors[found]
             arguments[argument] = tensor.float() if tensor.is_floating_point() else tensor.int()
         return arguments
 
