@@ -1,6 +1,7 @@
 #include "kernels_spec/models/model_fields.h"
 
 #include "kernels_spec/keys/spelling.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/GlobPattern.h"
 
@@ -27,8 +28,7 @@ void checkModelFields(Section config, const Json& family) {
       if (given == nullptr) continue;
       for (const Json& value : given->is(Json::Kind::List) ? llvm::ArrayRef(given->items) : llvm::ArrayRef(*given)) {
         if (llvm::is_contained(allowed.items, value)) continue;
-        std::vector<std::string> choices;
-        for (const Json& choice : allowed.items) choices.push_back(choice.compact());
+        const auto choices = llvm::map_to_vector(allowed.items, [](const Json& choice) { return choice.compact(); });
         config.fail(value, key + ": " + value.excerpt() + " is not understood in this family; expected " +
                                listOfChoices(choices));
       }

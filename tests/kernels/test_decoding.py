@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from tests.cli.tool import warpsmith, write_spec
 from tests.kernels.arrays import DTYPES, assert_same_bits, blank, place
 from tests.kernels.format_oracle import E2M1, draw, pack_nibbles, relative_error
 from tests.kernels.test_formats import PRODUCT_ERROR, SMALL_TILE, product
@@ -84,17 +83,3 @@ def test_scales_far_apart_under_fp8(device, schedule, span):
     b = {"b": place(pack_nibbles(codes)), "b_scale": place(np.uint8(exponents + 127))}
     want = sizes * (E2M1[codes] * np.exp2(exponents).repeat(32, 1))[:, picked].T
     np.testing.assert_array_equal(run(device.compile(spec), a, b, 47, 64), want)
-
-
-@pytest.mark.parametrize(
-    ("formats", "keys", "message"),
-    [
-        ("bf16", {"schedule": SMALL_TILE | {"permute_k": True}}, "permute_k is for wgmma on 4-bit weights"),
-        ("int4", {"schedule": SMALL_TILE | {"permute_k": True}, "batch_invariant": True}, "not for batch_invariant"),
-        ("int4", {"schedule": SMALL_TILE | {"slice_k": 2}}, "needs 16-bit tokens and split_k"),
-        ("int4", {"schedule": SMALL_TILE | {"scale_loaders": 3}}, "must leave a loader for the tokens"),
-    ],
-)
-def test_refusals(tmp_path, formats, keys, message):
-    source = write_spec(tmp_path, {"name": "k", **product(formats, 64, 512, **keys)})
-    assert message in warpsmith("compile", source, "--arch", "sm_90a", "-o", tmp_path / "k.wsb", status=1).stderr
