@@ -20,7 +20,7 @@ class Bundle {
   const std::deque<Kernel>& kernels() const { return kernels_; }
   absl::StatusOr<const Kernel*> find(std::string_view name) const;
 
-  /// The name of the device, if it can run every kernel. Makes no context.
+  /// The name of the device, if it can run any of the kernels. Makes no context.
   absl::StatusOr<std::string> checkFits(DLDevice device) const;
 
  private:

@@ -32,7 +32,7 @@ def test_every_case_is_in_one_band(suite):
 def test_the_seed_alone_chooses_the_fresh_cases():
     assert names(fresh.draw_cases(1)) == names(fresh.draw_cases(1)) != names(fresh.draw_cases(2))
     ops = Counter(spec["op"] for spec in {str(case.spec): case.spec for case in fresh.draw_cases(1)}.values())
-    assert ops == {"scaled_gemm": 6, "moe_layer": 3}
+    assert ops == {"scaled_gemm": 6, "gemm": 8, "moe_layer": 3}
 
 
 @pytest.mark.parametrize("model", moe.MODELS)

@@ -142,3 +142,30 @@ def test_tensors_that_do_not_fit_the_plan_are_named(device, tmp_path):
     ]:
         with pytest.raises(warpsmith.ArgumentError, match=message):
             rank_arguments(model.plan, model.tensors, *arguments)
+
+
+FUSED_EXPERTS = {
+    "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "gpt_oss in MXFP4": {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "qwen3_5_moe_text": {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64},
+    "gemma4_text": {"enable_moe_block": True, "num_experts": 4, "top_k_experts": 2, "moe_intermediate_size": 64},
+    "nemotron_h": {
+        "layers_block_type": ["moe"],
+        "n_routed_experts": 4,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 64,
+    },
+}
+
+
+@pytest.mark.parametrize("family", FUSED_EXPERTS)
+def test_experts_in_one_tensor_compute_what_transformers_does(device, tmp_path, family):
+    sizes = {"num_hidden_layers": 1, "hidden_size": 128, "intermediate_size": 128, "vocab_size": 128}
+    experts = writers.fused_experts(tmp_path, family.split()[0], sizes | FUSED_EXPERTS[family], mxfp4="MXFP4" in family)
+    model, x = Model(device, tmp_path, {}), torch.randn(3, 128).bfloat16()
+    weights, ids = torch.rand(3, 4).topk(2)
+    arguments = (rank_arguments(model.plan, model.tensors, "moe_layer_routed", 0, rank) for rank in model.ranks)
+    total = sum(
+        model.run("moe_layer_routed", x=x, ids=ids.int(), weights=weights, **each)["out"].float() for each in arguments
+    )
+    assert relative(total, experts(x.float(), ids, weights)) < ERRORS["bf16"]

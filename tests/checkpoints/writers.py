@@ -181,3 +181,26 @@ def block_fp8(folder):
         values[name + ".weight"] = codes.float() * each
     save(folder, tensors, {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]})
     return values
+
+
+def fused_experts(folder, family, fields, *, mxfp4):
+    """A model as transformers holds it. Returns the module of its experts, in f32."""
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **fields, experts_implementation="eager")
+    model = transformers.AutoModel.from_config(config).requires_grad_(False)
+    path, experts = next(each for each in model.named_modules(prefix="model") if each[0].endswith(".experts"))
+    for parameter in experts.parameters():
+        parameter.copy_((torch.randn_like(parameter) / 8).bfloat16())
+    tensors = {name: tensor.bfloat16() for name, tensor in model.state_dict(prefix="model.").items()}
+    for name in ("gate_up_proj", "down_proj") if mxfp4 else ():
+        count, k, n = tensors.pop(f"{path}.{name}").shape
+        blocks = torch.randint(256, (count, n, k // 32, 16), dtype=torch.uint8)
+        scales = torch.randint(121, 124, blocks.shape[:-1], dtype=torch.uint8)
+        tensors |= {f"{path}.{name}_blocks": blocks, f"{path}.{name}_scales": scales}
+        getattr(experts, name).copy_(convert_moe_packed_tensors(blocks, scales))
+    save_file(tensors, folder / "model.safetensors")
+    quantization = {"quantization_config": {"quant_method": "mxfp4"} if mxfp4 else None}
+    (folder / "config.json").write_text(json.dumps(json.loads(config.to_json_string()) | quantization))
+    return experts

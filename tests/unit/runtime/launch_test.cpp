@@ -105,8 +105,11 @@ TEST_F(Launching, TheNewestArchitectureThatRunsIsChosen) {
   const char* const misfit = "built for sm_89, sm_90a, which Fake GPU (sm_86) cannot run";
   EXPECT_FAILS(kernel().launch(axpyCall(1), {}), kUnsupportedDevice, misfit);
   EXPECT_FAILS(kernel().prepare({kDLCUDA, 0}), kUnsupportedDevice, misfit);
-  EXPECT_FAILS(bundle->checkFits({kDLCUDA, 0}), kUnsupportedDevice, misfit);
   EXPECT_FAILS(kernel().prepare({kDLCUDA, 2}), kNoDriver, "there is no device 2; the driver sees 2");
+  EXPECT_TRUE(bundle->checkFits({kDLCUDA, 0}).ok()) << "its other kernels run here";
+  capability = 75;
+  buildFor("sm_89", "sm_90a");
+  EXPECT_FAILS(bundle->checkFits({kDLCUDA, 0}), kUnsupportedDevice, "which Fake GPU (sm_75) cannot run");
 }
 
 TEST_F(Launching, TheAdvisedArchitectureExistsAndRuns) {
