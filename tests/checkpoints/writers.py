@@ -126,23 +126,27 @@ def modelopt(folder, recipe):
 
 
 def int4_groups(root, length=32):
-    """Rounds each weight to 4 bits in place, and gives its codes, scales and zero points."""
+    """Rounds each weight to 4 bits in place, and gives its scales and zero points."""
     for name, module in modules_of(root, skipped=SKIPPED).items():
         blocks = module.weight.float().unflatten(1, (-1, length))
         scales = ((blocks.amax(2) - blocks.amin(2)) / 15).half().bfloat16().float()
         zeros = (-blocks.amin(2) / scales).round().clamp(1, 15)
         codes = (blocks / scales[..., None] + zeros[..., None]).round().clamp(0, 15)
         module.float().weight.copy_(((codes - zeros[..., None]) * scales[..., None]).flatten(1))
-        yield name, module, codes.flatten(1).long(), scales, zeros.long()
+        yield name, module, scales, zeros.long()
+
+
+def skip_top_module(package):
+    """That of AutoAWQ or AutoGPTQ needs an older transformers, and their packing does not."""
+    sys.modules[package] = importlib.util.module_from_spec(importlib.util.find_spec(package))
 
 
 def awq(folder):
-    # AutoAWQ's top module needs an older transformers, and its packing does not.
-    sys.modules["awq"] = importlib.util.module_from_spec(importlib.util.find_spec("awq"))
+    skip_top_module("awq")
     from awq.modules.linear.gemm import WQLinear_GEMM
 
     root, packed = linears(), {}
-    for name, module, _, scales, zeros in int4_groups(root):
+    for name, module, scales, zeros in int4_groups(root):
         packed |= WQLinear_GEMM.from_linear(module, 4, 32, scales=scales.T, zeros=zeros.T).state_dict(prefix=name + ".")
     rest = {name + ".weight": modules_of(root)[name].weight for name in SKIPPED}
     fields = {"quant_method": "awq", "bits": 4, "group_size": 32, "zero_point": True, "version": "gemm"}
@@ -151,19 +155,16 @@ def awq(folder):
 
 
 def gptq(folder):
-    """GPTQ's libraries need a compiler for CUDA to install, so this packs by their description."""
+    skip_top_module("auto_gptq")
+    skip_top_module("auto_gptq.nn_modules")
+    from auto_gptq.nn_modules.qlinear.qlinear_cuda_old import QuantLinear
 
-    def words(nibbles):
-        return (nibbles.unflatten(1, (-1, 8)) << 4 * torch.arange(8)).sum(2).to(torch.int32)
-
-    root = linears()
-    tensors = dict(root.state_dict())
-    for name, _, codes, scales, zeros in int4_groups(root):
-        del tensors[name + ".weight"]
-        own = {"qweight": words(codes).T, "qzeros": words(zeros.T - 1), "scales": scales.T.half()}
-        tensors |= {
-            f"{name}.{key}": value for key, value in (own | {"g_idx": torch.arange(codes.shape[1]) // 32}).items()
-        }
+    root, tensors = linears(), {}
+    for name, module, scales, zeros in int4_groups(root):
+        packed = QuantLinear(4, 32, module.in_features, module.out_features, module.bias is not None)
+        packed.pack(module, scales, zeros.float(), None)
+        tensors |= packed.state_dict(prefix=name + ".")
+    tensors |= {name + ".weight": modules_of(root)[name].weight for name in SKIPPED}
     save(folder, tensors, {"quant_method": "gptq", "bits": 4, "group_size": 32, "sym": False, "desc_act": False})
     return values_of(root)
 
