@@ -10,6 +10,9 @@
 namespace warpsmith {
 namespace {
 
+/// A layer has exactly one of these.
+constexpr std::array<llvm::StringLiteral, 3> kRoutingKeys = {"route", "routed", "masked"};
+
 /// One of a layer's two products, with what is still to be applied to it.
 struct ExpertProduct {
   fuse::ProductOp op;
@@ -23,7 +26,7 @@ class Layer : public fuse::KernelBuilder {
   Layer(const Entry& entry, ImplicitLocOpBuilder& builder)
       : KernelBuilder(builder, builder.getLoc(), entry.text("name")),
         entry_(entry),
-        route_(entry.object(entry.has("route") ? "route" : "routed")),
+        route_(entry.object(*llvm::find_if(kRoutingKeys, [&](StringRef key) { return entry.has(key); }))),
         a_(entry.object("a")),
         b_(entry.object("b")),
         hidden_(entry.integer("hidden")),
@@ -31,10 +34,13 @@ class Layer : public fuse::KernelBuilder {
         dtype_(entry.type("dtype")) {}
 
   LogicalResult build() {
-    if (failed(check()) || failed(permute()) || failed(expand())) return failure();
-    const Value y = contract();
+    if (failed(check())) return failure();
+    if (entry_.has("masked")) return buildMasked();
+    if (failed(permute()) || failed(expand())) return failure();
+    const Value y = addStage(*this, "down", contract()).front();
     const Value weights = isOn("weight_inputs") ? as(1.0, routing_.weights.getType()) : routing_.weights;
-    output("out", addCombination(*this, y, places_, weights, dtype_), mayAlias({"x", "shared"}));
+    output("out", addCombination(*this, y, places_, weights, dtype_),
+           isOn("quantized") ? mayAlias({"shared"}) : mayAlias({"x", "shared"}));
     if (entry_.has("route")) {
       output("ids", routing_.ids, flag("optional"));
       output("weights", routing_.weights, flag("optional"));
@@ -58,17 +64,48 @@ class Layer : public fuse::KernelBuilder {
              << "unscaled activations have the layer's `dtype`, " << entry_.text("dtype");
     if (isOn("interleaved") && !isGated()) return entry_.error("interleaved") << "needs experts with a gate";
     if (isOn("router") && !entry_.has("route")) return entry_.error("router") << "needs `route`";
+    if (isOn("quantized") && !a_.scale) return entry_.error("quantized") << "`a` is unscaled";
+    for (const StringRef key : {"router", "weight_inputs"})
+      if (isOn(key) && isOn("quantized")) return entry_.error(key) << "needs the tokens before they are quantised";
+    if (!entry_.has("masked")) return success();
+    for (const StringRef key : {"local_experts", "weight_inputs"})
+      if (entry_.has(key)) return entry_.error(key) << "with `masked`, the caller has sent each token to its experts";
     return success();
+  }
+
+  /// The tokens have been dispatched, and the caller combines the results.
+  LogicalResult buildMasked() {
+    groups_ = route_.integer("experts");
+    rows_ = givenRows({groups_, kRows});
+    addInputScale("gate_up_input_scale", Trailing::InputScale);
+    layout_ = fuse::GroupLayout::Masked;
+    grouping_ = input("counts", {groups_}, getI32Type(), sampleRange(*this, 0, "T"));
+    expectedRows_ = input("expected_m", getI32Type(), {{"default", getI64IntegerAttr(0)}});
+    if (failed(expand())) return failure();
+    output("out", contract());
+    finish();
+    return success();
+  }
+
+  /// Declares `x` in the format `a`, and `x_scale` unless it has none or a static one.
+  Quantized givenRows(ArrayRef<int64_t> rows) {
+    if (a_.isPerTensor())
+      return {input("x", llvm::to_vector(llvm::concat<const int64_t>(rows, ArrayRef(hidden_))), a_.type)};
+    const ScaledInput given = addScaledInput(*this, "x", a_, rows, hidden_);
+    return {given.codes, given.scales};
   }
 
   /// The rows at hand times their experts' matrices, which it declares as the input `name`.
   ExpertProduct multiply(StringRef name, int64_t n, int64_t stacked = 1) {
     const int64_t k = fuse::shapeOf(rows_.values).back();
-    const ScaledInput rows =
-        a_.isPerTensor() ? ScaledInput{rows_.values, as(1.0, RankedTensorType::get({kRows, 1}, getF32Type())), 1, k}
-                         : ScaledInput{rows_.values, rows_.scales, 1, a_.blockK};
-    const Product product = addProduct(*this, fuse::GroupLayout::Offsets, rows,
-                                       addScaledInput(*this, name, b_, {groups_, n}, k, {}, stacked), offsets_);
+    ScaledInput rows = {rows_.values, rows_.scales, 1, a_.blockK};
+    if (a_.isPerTensor()) {
+      SmallVector<int64_t> oneForEachRow(fuse::shapeOf(rows.codes));
+      oneForEachRow.back() = 1;
+      rows = {rows.codes, as(1.0, RankedTensorType::get(oneForEachRow, getF32Type())), 1, k};
+    }
+    const Product product = addProduct(
+        *this, layout_, rows, addScaledInput(*this, name, b_, {groups_, n}, k, {}, stacked), grouping_, expectedRows_);
     // A target that lacks a format must name the spec's key, and not a tensor between the stages.
     product.op->setAttr("names", getDictionaryAttr({{"a", getStringAttr("a")}, {"b", getStringAttr("b")}}));
     if (!isOn("expert_bias")) return {product.op, product.factor};
@@ -123,7 +160,7 @@ class Layer : public fuse::KernelBuilder {
   /// Ends a stage with these rows, and any other values, which it returns.
   SmallVector<Value> keepRows(StringRef stage, const Quantized& rows, ValueRange others = {}) {
     SmallVector<Value> kept = {rows.values, rows.scales};
-    llvm::erase_if(kept, [&](Value value) { return !value || value == x_; });
+    llvm::erase_if(kept, [](Value value) { return !value || isa<BlockArgument>(value); });
     const size_t own = kept.size();
     llvm::append_range(kept, others);
     SmallVector<Value> stored = addStage(*this, stage, kept);
@@ -136,6 +173,12 @@ class Layer : public fuse::KernelBuilder {
     return table ? fuse::GatherOp::create(*this, table.getType(), table, indices) : Value();
   }
 
+  /// One row for each token, in the format `a`.
+  FailureOr<Quantized> tokenRows(const Routing& routing) {
+    if (isOn("quantized")) return givenRows({kRows});
+    return asActivations(isOn("weight_inputs") ? mul(toF32(tokens()), reshape(routing.weights, {kRows})) : tokens());
+  }
+
   /// Routes the tokens, quantises them and groups them by expert.
   LogicalResult permute() {
     const FailureOr<Routing> routing = addOrTakeRouting();
@@ -143,9 +186,7 @@ class Layer : public fuse::KernelBuilder {
     addInputScale("gate_up_input_scale", Trailing::InputScale);
     const bool hasOneExpert = fuse::shapeOf(routing->ids).back() == 1;
     const bool weighsLater = isOn("weight_inputs") && !hasOneExpert;
-    const Value x =
-        isOn("weight_inputs") && hasOneExpert ? mul(toF32(tokens()), reshape(routing->weights, {kRows})) : tokens();
-    const FailureOr<Quantized> rows = weighsLater ? Quantized{x} : asActivations(x);
+    const FailureOr<Quantized> rows = weighsLater ? Quantized{tokens()} : tokenRows(*routing);
     if (failed(rows)) return failure();
     const int64_t experts = route_.integer("experts") + (entry_.has("route") ? route_.integer("shared_experts") : 0);
     const FailureOr<ExpertOrder> order = ExpertOrder::add(*this, routing->ids, experts, /*align=*/1, entry_);
@@ -160,7 +201,7 @@ class Layer : public fuse::KernelBuilder {
                                  convert(routing->ids, route_.type("index_type"))};
     if (gathers) others.push_back(order->scatter(*this, iota({kRows}, 0, getI32Type())));
     const SmallVector<Value> stored = keepRows("permute", kept, others);
-    offsets_ = stored[0];
+    grouping_ = stored[0];
     places_ = stored[1];
     routing_ = {stored[2], stored[3]};
     groups_ = order->groups;
@@ -211,7 +252,7 @@ class Layer : public fuse::KernelBuilder {
   /// The second product.
   Value contract() {
     const ExpertProduct product = multiply("down", hidden_);
-    return addStage(*this, "down", convert(columns(product, alphaOf(product.op, "down_alpha")), dtype_)).front();
+    return convert(columns(product, alphaOf(product.op, "down_alpha")), dtype_);
   }
 
   const Entry& entry_;
@@ -222,15 +263,17 @@ class Layer : public fuse::KernelBuilder {
   // What the stages so far have left in the workspace.
   Routing routing_;
   Quantized rows_;
-  Value offsets_, places_;
+  fuse::GroupLayout layout_ = fuse::GroupLayout::Offsets;
+  Value grouping_, expectedRows_, places_;
   /// The global scale of `rows_`, if they have one.
   Value rowsScale_;
   Value x_;
 };
 
 LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
-  if (entry.has("route") && entry.has("routed")) return entry.error("routed") << "cannot go with `route`";
-  if (!entry.has("route") && !entry.has("routed"))
+  const auto given = llvm::filter_to_vector(kRoutingKeys, [&](StringRef key) { return entry.has(key); });
+  if (given.size() > 1) return entry.error(given[1]) << "cannot go with `" << given[0] << "`";
+  if (given.empty())
     return emitError(entry.location()) << "moe_layer needs `route`, or `routed` if the caller chooses the experts";
   return Layer(entry, builder).build();
 }
@@ -239,6 +282,10 @@ std::vector<Key> keys() {
   std::vector<Key> keys = {
       Key::object("route", routeKeys(), "How experts are chosen: the keys of moe_route.").optional(),
       Key::object("routed", expertIdKeys(), "In place of `route`: the inputs `ids` and `weights` are given.")
+          .optional(),
+      Key::object(
+          "masked", {Key::integer("experts", 1, kMostExperts, "The experts of this rank.")},
+          "In place of `route`: each expert has its own tokens in `x`, in the format `a`, and `counts` of them.")
           .optional(),
       Key::integer("hidden", 32, 32768, "The width of a token.").multipleOf(32),
       Key::integer("intermediate", 32, 1 << 19, "The width of an expert on this rank.").multipleOf(32),
@@ -251,7 +298,8 @@ std::vector<Key> keys() {
       Key::boolean("interleaved", "The rows of gate and up alternate.").optional(),
       Key::boolean("weight_inputs", "A routing weight scales an expert's input, and not its output.").optional(),
       Key::boolean("gated", "Without a gate, `gate_up` has only up's rows, and the activation takes those.").optional(),
-      Key::boolean("router", "Computes the logits, in f32, from `x` and the input `router`.").optional()};
+      Key::boolean("router", "Computes the logits, in f32, from `x` and the input `router`.").optional(),
+      Key::boolean("quantized", "`x` is in the format `a` already, and comes with `x_scale`.").optional()};
   llvm::append_range(keys, activationKeys());
   return keys;
 }

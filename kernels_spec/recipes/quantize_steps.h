@@ -25,7 +25,7 @@ inline constexpr int64_t kLongestRow = 65536;
 LogicalResult verifyBlocksFitRow(const Entry& description, int64_t width, int64_t inputs = 1);
 
 /// Optional inputs that are younger than their ops come after the outputs, in this order, so that no argument moves.
-enum class Trailing : uint8_t { InputScale = 1, DownInputScale, UpAlpha };
+enum class Trailing : uint8_t { InputScale = 1, DownInputScale, UpAlpha, IsPadding };
 NamedAttribute trailing(fuse::KernelBuilder& kernel, Trailing place);
 
 /// Declares the optional input `name`[1], the scale of a whole tensor, and returns it as a tensor of rank 0. Null if

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels_spec/recipes/quantize_steps.h"
 #include "kernels_spec/recipes/row_steps.h"
 
 namespace warpsmith {
@@ -113,7 +114,10 @@ class Router : public fuse::Builder {
       weights = select(isRouted, pad(weights, columns), 1.0);
       ids = select(isRouted, pad(ids, columns), add(column, experts_ - k_));
     }
-    const Value isValid = less(iota({kRows}, 0, getI32Type()), validRows);
+    const Value isPadding = kernel_.input(
+        "is_padding", {kRows}, getI8Type(),
+        {{"default", getI8IntegerAttr(0)}, trailing(kernel_, Trailing::IsPadding), sampleRange(*this, 0, 1)});
+    const Value isValid = both(less(iota({kRows}, 0, getI32Type()), validRows), equal(isPadding, 0));
     return {select(isValid, weights, 0.0), select(isValid, ids, -1)};
   }
 
