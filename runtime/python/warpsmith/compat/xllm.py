@@ -22,5 +22,5 @@ def moe_fused_topk(
         raise ArgumentError(f'scoring_func is "{scoring_func}", expected softmax or sigmoid')
     weights, ids = new_routes(gating_output, topk)
     bias = correction_bias if scoring_func == "sigmoid" else None
-    route_into(weights, ids, gating_output, bias, scoring_func, renormalize)
+    route_into(weights, ids, gating_output, {"bias": bias}, scoring=scoring_func, renormalize=renormalize)
     return weights, ids

@@ -1,0 +1,1 @@
+from warpsmith.compat.deep_gemm.utils.layout import *  # noqa: F403
