@@ -3,7 +3,7 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-.PHONY: build test test-torch test-sanitizers fuzz test-wheels demo lint
+.PHONY: build test test-torch test-servers test-sanitizers fuzz test-wheels demo lint
 
 build:
 	@scripts/install
@@ -40,7 +40,13 @@ test-wheels: build
 test-torch: build
 	@test -x .venv-torch/bin/pip || python3 -m venv .venv-torch
 	.venv-torch/bin/pip install -q --disable-pip-version-check --no-compile -r requirements-dev.txt -r requirements-torch.txt
-	.venv-torch/bin/pytest -q --numprocesses auto $$(grep -rlE 'importorskip\("(torch|transformers)"|def test.*[( ]torch[,)]' tests --include 'test_*.py')
+	.venv-torch/bin/pytest -q --numprocesses auto $$(grep -rlE 'importorskip\("(torch|transformers)"|def test.*[( ]torch[,)]' tests --include 'test_*.py' --exclude-dir servers)
+
+test-servers: build
+	@test -x .venv-servers/bin/pip || python3 -m venv .venv-servers
+	.venv-servers/bin/pip install -q --disable-pip-version-check --no-compile -r requirements-dev.txt -r requirements-servers.txt
+	.venv-servers/bin/pip install -q --disable-pip-version-check --no-compile --no-deps -r requirements-servers-bare.txt
+	.venv-servers/bin/pytest -q --numprocesses auto tests/servers
 
 demo: build
 	build/bin/warpsmith compile --model kernels_spec/examples/tiny_moe.json --arch sm_90a -o build/tiny_moe.wsb

@@ -39,15 +39,26 @@ add_custom_command(
   DEPENDS warpsmith_runtime warpsmith_simulator)
 set(type_names ${PROJECT_SOURCE_DIR}/kernels_spec/keys/type_names.txt)
 configure_file(${type_names} ${package}/type_names.txt COPYONLY)
-file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/warpsmith warpsmith/*.py
-     warpsmith/py.typed)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} warpsmith/*.py warpsmith_plugins/*.py
+     py.typed)
 foreach(module ${modules})
   add_custom_command(
-    OUTPUT ${package}/${module}
-    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/warpsmith/${module} ${package}/${module}
-    DEPENDS warpsmith/${module})
-  list(APPEND copies ${package}/${module})
+    OUTPUT ${PROJECT_BINARY_DIR}/python/${module}
+    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${PROJECT_BINARY_DIR}/python/${module}
+    DEPENDS ${module})
+  list(APPEND copies ${PROJECT_BINARY_DIR}/python/${module})
 endforeach()
+
+# Servers find their plug-ins in a package's metadata, so the folder has that of the wheel.
+set(metadata ${PROJECT_BINARY_DIR}/python/warpsmith-${PROJECT_VERSION}.dist-info)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pyproject.toml)
+file(READ ${PROJECT_SOURCE_DIR}/pyproject.toml entry_points)
+string(REGEX MATCHALL "entry-points[.][^\n]+\n[^\n]+\n" entry_points "${entry_points}")
+string(REGEX REPLACE ";?entry-points[.]" "[" entry_points "${entry_points}")
+string(REPLACE "\"" "" entry_points "${entry_points}")
+file(WRITE ${metadata}/entry_points.txt "${entry_points}")
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: warpsmith\nVersion: ${PROJECT_VERSION}\n")
+
 add_custom_target(warpsmith_python ALL DEPENDS ${copies} warpsmith_ffi warpsmith_direct_call)
 
 # In a wheel, the package's folder is the installation prefix.
@@ -55,6 +66,7 @@ if(SKBUILD)
   install(TARGETS warpsmith_ffi DESTINATION lib)
   install(TARGETS warpsmith_direct_call DESTINATION .)
   install(DIRECTORY warpsmith/ DESTINATION . PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY warpsmith_plugins DESTINATION ${SKBUILD_PLATLIB_DIR} PATTERN __pycache__ EXCLUDE)
   install(FILES ${type_names} DESTINATION .)
   install(FILES _warpsmith_programs.py DESTINATION ${SKBUILD_PLATLIB_DIR})
 endif()

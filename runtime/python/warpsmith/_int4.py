@@ -38,7 +38,7 @@ def from_gptq(
 
 def zero_points_of_compressed_tensors(words: Any, rows: int) -> Any:
     """`b_zero`, from words that each hold the zero points of eight rows."""
-    return _compact(_unpack(words.swapaxes(-1, -2), _GPTQ_ORDER).swapaxes(-1, -2)[:rows])
+    return _compact(_unpack(words.swapaxes(-1, -2), _GPTQ_ORDER).swapaxes(-1, -2)[..., :rows, :])
 
 
 def _check_words(function: str, qweight: Any, qzeros: Any) -> None:

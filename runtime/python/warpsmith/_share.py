@@ -13,7 +13,7 @@ from warpsmith._stored import StoredMatrix
 
 TYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 # In a plan, a block of so many covers a whole side.
-_WHOLE_SIDE = 65536
+WHOLE_SIDE = 65536
 
 
 class Span(NamedTuple):
@@ -37,7 +37,7 @@ def cut(stored: StoredMatrix, rows: Span, k: Span, block: Sequence[int], weights
     if stored.scale is None:
         return share
 
-    shape = [1 if size >= _WHOLE_SIDE else -(-side.whole // size) for size, side in zip(block, (rows, k), strict=True)]
+    shape = [1 if size >= WHOLE_SIDE else -(-side.whole // size) for size, side in zip(block, (rows, k), strict=True)]
     _expect_shape(stored, "scales", stored.scale, shape)
     down, along = (_source_blocks(stored, *each) for each in zip((rows, k), block, weights["block"], strict=True))
     share.scale = _scales(stored, weights["scale"]).reshape(shape)[down][:, along]
@@ -59,7 +59,7 @@ def _padded_rows(tensor: torch.Tensor, rows: Span) -> torch.Tensor:
 def _source_blocks(stored: StoredMatrix, span: Span, theirs: int, ours: int) -> torch.Tensor:
     """For each of the kernel's blocks, the checkpoint's that holds it."""
     firsts = torch.arange(span.first, span.first + span.size, ours)
-    if theirs >= _WHOLE_SIDE:
+    if theirs >= WHOLE_SIDE:
         return torch.zeros_like(firsts)
     lasts = (firsts + ours).clamp(max=span.first + span.size) - 1
     if (firsts // theirs != lasts // theirs).any():

@@ -1,0 +1,88 @@
+"""Takes a model's layers one by one, and says in one table which it took."""
+
+import hashlib
+import re
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import torch
+import warpsmith
+
+from warpsmith_plugins import self_check
+from warpsmith_plugins.experts import Experts
+from warpsmith_plugins.linear import Linear
+from warpsmith_plugins.settings import Settings
+from warpsmith_plugins.store import Store, UnservedError, kernels
+
+
+class Described(Protocol):
+    description: str
+
+
+Served = TypeVar("Served", bound=Described)
+#: Their PTX has passed the kernel suite on a card of their own.
+_RUN_ON_HARDWARE = ("sm_90a",)
+
+
+class Takeover:
+    def __init__(self, server: str, settings: Settings, device: torch.device, *, batch_invariant: bool = False) -> None:
+        self._server, self._skip, self._start = server, settings.skip, time.perf_counter()
+        self.store = Store(settings, device, batch_invariant=batch_invariant)
+        is_untried = device.type == "cuda" and self.store.arch not in _RUN_ON_HARDWARE
+        self._checks = device.type != "meta" and (settings.self_check or is_untried)
+        self._verdicts: dict[str, str | None] = {}
+        self._outcomes: list[tuple[str, str, str]] = []
+
+    def take(self, name: str, build: Callable[[Store], Served]) -> Served | None:
+        """What `build` makes. None if the layer stays, so `build` must not change it."""
+        try:
+            if self._skip and self._skip.search(name):
+                raise UnservedError("WARPSMITH_SKIP")
+            served = build(self.store)
+            if isinstance(served, Linear | Experts):
+                self._check(served)
+        except (UnservedError, warpsmith.ArgumentError) as reason:
+            self.leave(name, str(reason))
+            return None
+        self._outcomes.append((name, "warpsmith", served.description))
+        return served
+
+    def leave(self, name: str, reason: str) -> None:
+        self._outcomes.append((name, self._server, reason))
+
+    def fingerprint(self) -> str:
+        """Differs whenever a graph that was traced through the layers would."""
+        taken = [outcome for outcome in self._outcomes if outcome[1] == "warpsmith"]
+        names = sorted((key, kernel.name) for key, kernel in kernels.items())
+        sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+        return hashlib.sha256(repr((warpsmith.__version__, sources, taken, names)).encode()).hexdigest()
+
+    def table(self) -> str:
+        counts = Counter((re.sub(r"(?<![^.])\d+(?![^.])", "*", name), *rest) for name, *rest in self._outcomes)
+        rows = [("layer", "count", "run by", "as, or why")]
+        rows += [(name, str(count), owner, detail) for (name, owner, detail), count in counts.items()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        origins = ", ".join(f"{count} {origin}" for origin, count in self.store.origins.items()) or "none"
+        where = f"{self.store.arch}{', simulated' if self.store.device.type == 'cpu' else ''}"
+        checked = f"; {len(self._verdicts)} checked against torch" if self._checks else ""
+        seconds = time.perf_counter() - self._start
+        return "\n  ".join(
+            [f"warpsmith {warpsmith.__version__} ({where}): kernels {origins}{checked}; {seconds:.1f} s", *lines]
+        )
+
+    def _check(self, layer: Linear | Experts) -> None:
+        """Once for each kernel."""
+        if self.store.device.type != "meta" and layer.kernel not in self._verdicts:
+            try:
+                self_check.check_arguments(layer)
+                if self._checks:
+                    self_check.check_results(layer)
+                self._verdicts[layer.kernel] = None
+            except (UnservedError, warpsmith.ArgumentError) as reason:
+                self._verdicts[layer.kernel] = str(reason)
+        if fault := self._verdicts.get(layer.kernel):
+            raise UnservedError(fault)
