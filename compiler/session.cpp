@@ -26,8 +26,11 @@ Session::Session(unsigned jobs)
   context_.loadAllAvailableDialects();
   context_.printOpOnDiagnostic(false);
   context_.getDiagEngine().registerHandler([this](Diagnostic& diagnostic) {
+    const std::string message = formatMessage(diagnostic, sources_);
+    // Each architecture makes the same remarks.
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Remark && !remarks_.insert(message).second) return;
     Progress::erase();
-    llvm::errs() << printableLines(formatMessage(diagnostic, sources_));
+    llvm::errs() << printableLines(message);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "dialects/mlir.h"
 #include "kernels_spec/message.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/ThreadPool.h"
 
 namespace warpsmith {
@@ -22,6 +23,7 @@ class Session {
 
  private:
   SourceTexts sources_;
+  llvm::StringSet<> remarks_;
   llvm::DefaultThreadPool threads_;
   MLIRContext context_;
 };

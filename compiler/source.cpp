@@ -14,8 +14,8 @@ namespace {
 
 /// MLIR lets an op carry any attribute, so a misspelt one would do nothing without a word.
 void warnOfUnknownAttributes(fuse::KernelOp kernel) {
-  const std::vector<std::string> known = {"batch_invariant", fuse::Collective::kAttribute.str(), "schedule",
-                                          "schedule_kind"};
+  const std::vector<std::string> known = {"auto_stages", "batch_invariant", fuse::Collective::kAttribute.str(),
+                                          "schedule", "schedule_kind"};
   for (const NamedAttribute attribute : kernel->getDiscardableAttrs()) {
     const StringRef name = attribute.getName();
     if (name == kSpecAttribute || name == "tuned" || name == Card::kAttribute || llvm::is_contained(known, name))

@@ -37,6 +37,7 @@ std::string excerpt(mlir::Location location, const SourceTexts& sources) {
 
 std::string severity(const mlir::Diagnostic& diagnostic) {
   if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error) return "";
+  if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Remark) return "remark: ";
   return diagnostic.getSeverity() == mlir::DiagnosticSeverity::Warning ? "warning: " : "note: ";
 }
 
@@ -47,7 +48,9 @@ std::string formatMessage(const mlir::Diagnostic& diagnostic, const SourceTexts&
   std::string text = place(location) + severity(diagnostic);
   if (const auto named = location->findInstanceOf<mlir::NameLoc>()) text += named.getName().str() + ": ";
   text += diagnostic.str() + "\n";
-  if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Warning) text += excerpt(location, sources);
+  if (diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error ||
+      diagnostic.getSeverity() == mlir::DiagnosticSeverity::Note)
+    text += excerpt(location, sources);
   for (const mlir::Diagnostic& note : diagnostic.getNotes()) text += formatMessage(note, sources);
   return text;
 }

@@ -10,6 +10,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "lowering/default_layout.h"
 #include "lowering/passes.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace warpsmith {
 
@@ -37,6 +38,9 @@ std::optional<int64_t> offsetDim(Operation* op) {
   return moved && moved->use.kind == fuse::DimUse::Offset ? std::optional(moved->dim) : std::nullopt;
 }
 
+/// Then it only renames the layout's dimensions. Any other goes through shared memory, so that both sides coalesce.
+bool keepsVectors(fuse::TransposeOp op) { return op.getDims().back() == rankOf(op) - 1; }
+
 /// Every thread of a line learns all winners. Unless they are few, the lanes then share out the work on them.
 Layout winnersLayout(const Layout& keys, int64_t dim, int64_t k) {
   auto lanesWanted = static_cast<int64_t>(k <= 2 ? 1 : llvm::PowerOf2Ceil(k));
@@ -63,9 +67,35 @@ bool holdsWholeBytes(Value tile, const Layout& layout) {
   return rankOf(tile) == 0 || layout.run(rankOf(tile) - 1) % elementsInWholeBytes(tile) == 0;
 }
 
+/// The lines that a kernel takes apart and joins again, as RoPE does with a head's halves. If the threads of a line
+/// span only one piece, each holds the same places of all pieces, and no element crosses threads.
+struct JoinedLines {
+  explicit JoinedLines(tile::KernelOp kernel) {
+    // Narrower pieces lie within a thread's vector, or would be accesses of less than a sector.
+    constexpr int64_t kShortestPiece = 16;
+    const auto addPieces = [&](Operation* op, Value whole, int64_t start) {
+      SmallVector<int64_t> sizes = {shapeOf(op->getResult(0)).back()};
+      for (const Value part : op->getOperands()) sizes.push_back(shapeOf(part).back());
+      const int64_t common =
+          std::reduce(sizes.begin(), sizes.end(), std::gcd(piece, start), std::gcd<int64_t, int64_t>);
+      if (offsetDim(op) != rankOf(whole) - 1 || common % kShortestPiece != 0) return;
+      piece = common;
+      lengths.insert_range(sizes);
+    };
+    kernel.walk([&](fuse::ConcatOp concat) { addPieces(concat, concat, 0); });
+    kernel.walk([&](fuse::SliceOp slice) {
+      if (lengths.contains(shapeOf(slice.getSource()).back()))
+        addPieces(slice, slice.getSource(), slice.getOffsetAttr().getInt());
+    });
+  }
+
+  DenseSet<int64_t> lengths;
+  int64_t piece = 0;
+};
+
 class LayoutAssignment {
  public:
-  explicit LayoutAssignment(tile::KernelOp kernel) : kernel_(kernel) {}
+  explicit LayoutAssignment(tile::KernelOp kernel) : kernel_(kernel), joined_(kernel) {}
 
   void run() {
     SmallVector<Operation*> rebuilt;
@@ -107,7 +137,14 @@ class LayoutAssignment {
     // A lone dimension is otherwise spread as rows are, which have no runs.
     if (rankOf(value) == 1 && elementsInWholeBytes(value) > 1)
       return defaultLayout({1, shapeOf(value).front()}, spread).keep({1});
-    return defaultLayout(shapeOf(value), spread);
+    const Layout plain = defaultLayout(shapeOf(value), spread);
+    if (rankOf(value) < 2 || !joined_.lengths.contains(shapeOf(value).back()) || joined_.piece % spread.run != 0)
+      return plain;
+    SmallVector<int64_t> piece(shapeOf(value));
+    piece.back() = joined_.piece;
+    const Layout byPieces = defaultLayout(piece, spread).resized(rankOf(value) - 1, shapeOf(value).back());
+    constexpr int64_t kFewRegisters = 32;
+    return byPieces.count(Axis::Register) <= std::max(kFewRegisters, plain.count(Axis::Register)) ? byPieces : plain;
   }
 
   std::optional<Layout> homeOf(Value value) {
@@ -135,6 +172,10 @@ class LayoutAssignment {
         .Case([&](fuse::ReshapeOp reshape) -> Result {
           if (!source) return std::nullopt;
           return source->reshaped(shapeOf(reshape.getSource()), shapeOf(result)).value_or(fallback(result));
+        })
+        .Case([&](fuse::TransposeOp transpose) -> Result {
+          if (!keepsVectors(transpose)) return fallback(result);
+          return source ? Result(source->keep(transpose.getDims())) : std::nullopt;
         })
         .Case([&](fuse::ReduceOp reduce) {
           return homeOrFallback(reduce.getSource()).without(reduce.getDimAttr().getInt(), rankOf(reduce.getSource()));
@@ -166,6 +207,10 @@ class LayoutAssignment {
         .Case([&](fuse::BroadcastOp broadcast) { return layout.keep(broadcast.getDims()); })
         .Case([&](fuse::ReshapeOp reshape) {
           return homeOf(value).value_or(layout.reshaped(shapeOf(reshape), shapeOf(value)).value_or(fallback(value)));
+        })
+        .Case([&](fuse::TransposeOp transpose) {
+          return keepsVectors(transpose) ? layout.keep(invertPermutationVector(transpose.getDims()))
+                                         : homeOrFallback(value);
         })
         .Case<fuse::ReduceOp, fuse::TopKOp>([&](auto) { return homeOrFallback(op->getOperand(0)); })
         .Case([&](fuse::TakeOp) { return operand.getOperandNumber() == 0 ? homeOrFallback(value) : layout; })
@@ -232,6 +277,7 @@ class LayoutAssignment {
   }
 
   tile::KernelOp kernel_;
+  JoinedLines joined_;
   DenseMap<Value, Layout> homes_;
   SmallVector<std::pair<Value, Layout>> settled_;
   DenseMap<std::pair<Value, Type>, Value> made_;

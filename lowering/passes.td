@@ -3,7 +3,12 @@ include "mlir/Pass/PassBase.td"
 def ArchOption : Option<"arch", "arch", "std::string", "\"sm_90a\"", "The architecture, such as sm_90a">;
 
 def CanonicalizeKernels : Pass<"canonicalize-kernels", "::warpsmith::fuse::KernelOp"> {
-  let summary = "Fold fuse ops, move slices towards what they cut, and erase dead ops";
+  let summary = "Unroll loops, fold fuse ops, move slices towards what they cut, and erase dead ops";
+}
+
+def CutStages : Pass<"cut-stages", "::mlir::ModuleOp"> {
+  let summary = "Add the fuse.stage ops that a kernel with `auto_stages` needs, and say why in remarks";
+  let options = [ArchOption];
 }
 
 def OutlineStages : Pass<"outline-stages", "::mlir::ModuleOp"> {

@@ -20,16 +20,30 @@ void registerPipeline(StringRef name, StringRef description, void (*add)(OpPassM
       name, description, [add](OpPassManager& passes, const PipelineOptions& options) { add(passes, options.arch); });
 }
 
-void addPreparingPasses(OpPassManager& passes) {
-  passes.addNestedPass<fuse::KernelOp>(createCanonicalizeKernels());
+/// For a kernel whose stages are cut.
+void addOutliningPasses(OpPassManager& passes) {
   passes.addPass(createOutlineStages());
   // What a stage reads from the one before is now an input, towards which slices move.
   passes.addNestedPass<fuse::KernelOp>(createCanonicalizeKernels());
   passes.addNestedPass<fuse::KernelOp>(createChooseSchedules());
 }
 
+void addPreparingPasses(OpPassManager& passes, StringRef arch) {
+  passes.addNestedPass<fuse::KernelOp>(createCanonicalizeKernels());
+  passes.addPass(createCutStages({.arch = arch.str()}));
+  addOutliningPasses(passes);
+}
+
+void addLayoutPasses(OpPassManager& passes) {
+  OpPassManager& kernels = passes.nest<tile::KernelOp>();
+  kernels.addPass(createCSEPass());
+  kernels.addPass(createSinkWaits());
+  kernels.addPass(createAssignLayouts());
+  kernels.addPass(createCSEPass());
+}
+
 void addSchedulingPasses(OpPassManager& passes, StringRef arch) {
-  addPreparingPasses(passes);
+  addPreparingPasses(passes, arch);
   passes.addPass(createTileKernels({.arch = arch.str()}));
   passes.addPass(createJoinStages());
   passes.addNestedPass<host::ProgramOp>(createFlattenChoices());
@@ -38,18 +52,21 @@ void addSchedulingPasses(OpPassManager& passes, StringRef arch) {
 }  // namespace
 
 void addTrialPasses(OpPassManager& passes, StringRef arch) {
-  addPreparingPasses(passes);
+  addPreparingPasses(passes, arch);
   passes.addPass(createTileKernels({.arch = arch.str(), .trial = true}));
+}
+
+void addStageTrialPasses(OpPassManager& passes, StringRef arch) {
+  addOutliningPasses(passes);
+  passes.addPass(createTileKernels({.arch = arch.str(), .trial = true}));
+  addLayoutPasses(passes);
+  passes.addPass(createDistributeTiles({.arch = arch.str()}));
 }
 
 void addFuseToTilePasses(OpPassManager& passes, StringRef arch) {
   addSchedulingPasses(passes, arch);
   passes.addNestedPass<host::ProgramOp>(createCSEPass());
-  OpPassManager& kernels = passes.nest<tile::KernelOp>();
-  kernels.addPass(createCSEPass());
-  kernels.addPass(createSinkWaits());
-  kernels.addPass(createAssignLayouts());
-  kernels.addPass(createCSEPass());
+  addLayoutPasses(passes);
 }
 
 void addTileToLlvmPasses(OpPassManager& passes, StringRef arch) {

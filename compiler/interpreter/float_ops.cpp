@@ -1,9 +1,11 @@
 // Elementwise ops on floats, and how accurate a kernel must be in each.
 #include <cmath>
+#include <numbers>
 
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/interpreter/numeric/elementwise.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 namespace warpsmith::reference {
 namespace {
@@ -51,6 +53,8 @@ const llvm::StringMap<FloatOp>& floatOps() {
       {"math.log2", {[](double a, double, double) { return std::log2(a); }, kSeries}},
       {"math.log1p", {[](double a, double, double) { return std::log1p(a); }, kSeries}},
       {"math.tanh", {[](double a, double, double) { return std::tanh(a); }, kSeries}},
+      {"math.sin", {[](double a, double, double) { return std::sin(a); }, kClose}},
+      {"math.cos", {[](double a, double, double) { return std::cos(a); }, kClose}},
       {"math.erf", {[](double a, double, double) { return std::erf(a); }, kSeries}},
   };
   // NOLINTEND(readability-named-parameter)
@@ -89,6 +93,16 @@ void forgetQuotientsOfHugeDivisors(const Tensor& divisors, Tensor& result) {
   }
 }
 
+/// A sine or a cosine also has extremes inside its operand's range, where its slope changes sign.
+void admitPeaks(const Tensor& angles, bool isSine, Tensor& result) {
+  const auto rises = [&](double angle) { return (isSine ? std::cos(angle) : -std::sin(angle)) > 0; };
+  for (auto [angle, element] : llvm::zip(angles.elements, result.elements)) {
+    const bool isWide = angle.high - angle.low >= std::numbers::pi;
+    if (isWide || (rises(angle.low) && !rises(angle.high))) element.admit(1);
+    if (isWide || (!rises(angle.low) && rises(angle.high))) element.admit(-1);
+  }
+}
+
 }  // namespace
 
 bool evaluateFloatOp(Operation* op, Evaluation& values) {
@@ -104,6 +118,7 @@ bool evaluateFloatOp(Operation* op, Evaluation& values) {
   const Accuracy accuracy = accuracyOf(op, meaning->second);
   Tensor result = mapFloats(meaning->second.function, operands, formatOf(op->getResult(0).getType()), accuracy);
   if (meaning->first() == "math.copysign") forgetSignsOfNans(*operands.back(), result);
+  if (isa<math::SinOp, math::CosOp>(op)) admitPeaks(*operands.front(), isa<math::SinOp>(op), result);
   if (isa<arith::DivFOp>(op) && accuracy.flushes) forgetQuotientsOfHugeDivisors(*operands.back(), result);
   values.define(op->getResult(0), std::move(result));
   return true;

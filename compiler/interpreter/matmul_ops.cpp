@@ -33,7 +33,8 @@ std::vector<int64_t> groupsOfRows(GroupLayout layout, const Tensor& grouping, in
 /// The product that decides which rows a kernel writes. The outputs of a chain have rows of their own.
 fuse::ProductOp productOf(fuse::KernelOp kernel) {
   auto products = kernel.getOps<fuse::ProductOp>();
-  return products.empty() || !kernel.getOps<fuse::StageOp>().empty() ? nullptr : *products.begin();
+  return products.empty() || kernel.getAutoStages() || !kernel.getOps<fuse::StageOp>().empty() ? nullptr
+                                                                                               : *products.begin();
 }
 
 void fillRowsWithoutGroup(const Tensor& groups, Tensor& rows, const Number& filler) {
@@ -50,6 +51,13 @@ void skipRowsWithoutGroup(fuse::KernelOp kernel, Evaluation& values) {
   for (const Value output : kernel.getBody()->getTerminator()->getOperands())
     if (product && !output.getDefiningOp<fuse::ScatterOp>())
       fillRowsWithoutGroup(values[product.getGroups()], values[output], Number::unwritten());
+  if (!kernel.getAutoStages()) return;
+  // Whether they are written depends on where the kernel is cut.
+  for (fuse::ProductOp each : kernel.getOps<fuse::ProductOp>())
+    for (const Value output : kernel.getBody()->getTerminator()->getOperands())
+      if (const Tensor& groups = values[each.getGroups()];
+          ArrayRef(values[output].shape).take_front(groups.shape.size()) == ArrayRef(groups.shape))
+        fillRowsWithoutGroup(groups, values[output], Number::undecided());
 }
 
 Tensor placesOfRowsInGroups(fuse::ScatterOp scatter, Evaluation& values) {

@@ -23,8 +23,11 @@ bool evaluateSortOp(Operation* op, Evaluation& values) {
     values.define(sort.getOffsets(), std::move(sorted.offsets));
     values.define(sort.getCounts(), std::move(sorted.counts));
   } else if (auto scatter = dyn_cast<fuse::ScatterOp>(op)) {
-    values.define(scatter, scatterRows(values[scatter.getSource()], placesOfRowsInGroups(scatter, values),
-                                       values.shapeOf(scatter).front()));
+    const Shape shape = values.shapeOf(scatter);
+    Tensor rows = scatterRows(values[scatter.getSource()], placesOfRowsInGroups(scatter, values),
+                              elementCount(std::span(shape).first(scatter.getPlaceRank())));
+    rows.shape = shape;
+    values.define(scatter, std::move(rows));
   } else if (auto stage = dyn_cast<fuse::StageOp>(op)) {
     for (auto [value, stored] : llvm::zip(stage.getValues(), stage.getStored()))
       values.define(stored, asLaterOpsSeeIt(values[value], stored));

@@ -39,6 +39,21 @@ Tensor evaluate(fuse::SliceOp op, const Evaluation& values) {
                        strides);
 }
 
+Tensor evaluate(fuse::StridedSliceOp op, const Evaluation& values) {
+  const Tensor& source = values[op.getSource()];
+  Shape strides = rowMajorStrides(source.shape);
+  const int64_t start = op.getOffsetAttr().getInt() * strides[op.getDim()];
+  strides[op.getDim()] *= std::min(op.getStepAttr().getInt(), source.shape[op.getDim()]);
+  return gatherStrided(source, values.shapeOf(op), start, strides);
+}
+
+Tensor evaluate(fuse::TransposeOp op, const Evaluation& values) {
+  const Tensor& source = values[op.getSource()];
+  Shape strides;
+  for (const int64_t dim : op.getDims()) strides.push_back(rowMajorStrides(source.shape)[dim]);
+  return gatherStrided(source, values.shapeOf(op), 0, strides);
+}
+
 Tensor evaluate(fuse::PadOp op, const Evaluation& values) {
   return concat({&values[op.getSource()]}, values.shapeOf(op), op.getDim());
 }
@@ -78,10 +93,11 @@ Reduction reductionOf(fuse::Combiner combiner) {
 bool evaluateTensorOp(Operation* op, Evaluation& values) {
   return llvm::TypeSwitch<Operation*, bool>(op)
       .Case<arith::ConstantOp, fuse::IotaOp, fuse::BroadcastOp, fuse::ReshapeOp, fuse::SliceOp, fuse::PadOp,
-            fuse::ConcatOp, fuse::TakeOp, fuse::ReduceOp, fuse::TopKMaskOp>([&](auto known) {
-        values.define(known.getResult(), evaluate(known, values));
-        return true;
-      })
+            fuse::StridedSliceOp, fuse::TransposeOp, fuse::ConcatOp, fuse::TakeOp, fuse::ReduceOp, fuse::TopKMaskOp>(
+          [&](auto known) {
+            values.define(known.getResult(), evaluate(known, values));
+            return true;
+          })
       .Case([&](fuse::TopKOp known) {
         evaluateTopK(known, values);
         return true;

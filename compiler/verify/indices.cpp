@@ -48,7 +48,8 @@ Found forUse(OpOperand& use, const Evaluation& shapes) {
       .Case([&](fuse::GatherOp gather) { return forGather(gather, use, shapes); })
       .Case([&](fuse::TakeOp take) { return ifSecond(mostlyBelow(shapes.shapeOf(take.getSource()).back())); })
       .Case([&](fuse::ScatterOp scatter) {
-        return ifSecond({.range = below(rowsOf(scatter)), .distinct = true, .rare = {-1}});
+        const int64_t rows = llvm::product_of(ArrayRef(shapes.shapeOf(scatter)).take_front(scatter.getPlaceRank()));
+        return ifSecond({.range = below(rows), .distinct = true, .rare = {-1}});
       })
       .Case<fuse::SegmentReduceOp, fuse::SegmentLengthOp>(
           [&](Operation* op) { return ifSecond(offsetsInto(rowsOf(op->getOperand(0)))); })
@@ -58,8 +59,10 @@ Found forUse(OpOperand& use, const Evaluation& shapes) {
         return use.get() == product.getGrouping() ? forGroups(product, shapes) : Found();
       })
       .Case([&](fuse::StageOp stage) { return indicesFor(stage->getResult(position), shapes); })
-      .Case<fuse::ReshapeOp, fuse::BroadcastOp, fuse::SliceOp, arith::ExtSIOp, arith::TruncIOp>(
+      .Case<fuse::ReshapeOp, fuse::BroadcastOp, fuse::SliceOp, fuse::StridedSliceOp, fuse::TransposeOp, arith::ExtSIOp,
+            arith::TruncIOp, arith::AddIOp, arith::SubIOp, arith::MaxSIOp, arith::MinSIOp>(
           [&](Operation* op) { return indicesFor(op->getResult(0), shapes); })
+      .Case([&](arith::SelectOp select) { return position == 0 ? Found() : indicesFor(select, shapes); })
       .Default(Found());
 }
 

@@ -51,7 +51,7 @@ class Footprint {
   Footprint(fuse::KernelOp kernel, const fuse::SizeAnalysis& analysis) : names_(sizeNames(kernel)) {
     const std::optional<fuse::Collective> collective = fuse::Collective::of(kernel);
     SmallVector<Value> values(kernel.getBody()->getArguments());
-    for (Operation& op : *kernel.getBody()) llvm::append_range(values, op.getResults());
+    kernel.walk([&](Operation* op) { llvm::append_range(values, op->getResults()); });
     for (const Value value : values) {
       Term term{.factor = static_cast<double>(collective ? collective->world : 1)};
       for (const auto [dim, size] : llvm::enumerate(fuse::shapeOf(value))) {

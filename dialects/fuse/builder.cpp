@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace warpsmith::fuse {
 namespace {
@@ -199,6 +200,20 @@ Value Builder::broadcastTrailing(Value x, Value like) {
 
 Value Builder::reshape(Value x, ArrayRef<int64_t> shape) {
   return shape == shapeOf(x) ? x : ReshapeOp::create(*this, withTail(x, rankOf(x), shape), x);
+}
+
+Value Builder::transpose(Value x, ArrayRef<int64_t> dims) {
+  if (isIdentityPermutation(dims)) return x;
+  return TransposeOp::create(*this, RankedTensorType::get(applyPermutation(shapeOf(x), dims), getElementTypeOrSelf(x)),
+                             x, dims);
+}
+
+Value Builder::concat(ValueRange parts) {
+  if (parts.size() == 1) return parts.front();
+  SmallVector<int64_t> shape(shapeOf(parts.front()));
+  for (const Value part : parts.drop_front()) shape.back() += shapeOf(part).back();
+  return ConcatOp::create(*this, RankedTensorType::get(shape, getElementTypeOrSelf(parts.front())), parts,
+                          shape.size() - 1);
 }
 
 Value Builder::split(Value x, int64_t inner) {

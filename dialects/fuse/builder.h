@@ -103,11 +103,13 @@ class Builder : public ImplicitLocOpBuilder {
   /// Repeats `x` as the trailing dimensions of `like`.
   Value broadcastTrailing(Value x, Value like);
   Value reshape(Value x, ArrayRef<int64_t> shape);
+  Value transpose(Value x, ArrayRef<int64_t> dims);
   /// The rest work on the last dimension.
   Value split(Value x, int64_t inner);
   Value flatten(Value x);
   Value slice(Value x, int64_t offset, int64_t size);
   Value pad(Value x, int64_t size);
+  Value concat(ValueRange parts);
   Value reduce(Combiner combiner, Value x);
   TopKOp topK(Value keys, int64_t k, Value eligible = {});
   Value take(Value x, Value indices);

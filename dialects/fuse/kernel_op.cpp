@@ -10,6 +10,7 @@ namespace {
 
 // Keeps every element count and byte offset of a static shape far from overflow.
 constexpr double kMostStaticElements = 0x1p48;
+constexpr int64_t kMostUnrolledOps = 4096;
 
 LogicalResult verifySizes(Operation* op, Type type) {
   double elements = 1;
@@ -47,6 +48,16 @@ LogicalResult verifyBodyOp(Operation* op) {
        !isa<arith::ExtUIOp, arith::ExtSIOp, arith::UIToFPOp, arith::SIToFPOp>(op)))
     return op->emitOpError() << "cannot compute in i4; extend it, or make a float of it";
   return success();
+}
+
+/// How many ops `block` has once its loops are unrolled.
+double unrolledOps(Block& block) {
+  double count = 0;
+  for (Operation& op : block) {
+    auto loop = dyn_cast<RepeatOp>(op);
+    count += loop ? static_cast<double>(loop.getCount()) * unrolledOps(*loop.getBody()) : 1;
+  }
+  return count;
 }
 
 }  // namespace
@@ -127,8 +138,10 @@ LogicalResult KernelOp::verify() {
 }
 
 LogicalResult KernelOp::verifyRegions() {
-  for (Operation& op : *getBody())
-    if (failed(verifyBodyOp(&op))) return failure();
+  const auto verifyOp = [](Operation* op) { return WalkResult(verifyBodyOp(op)); };
+  if (getBody()->walk<WalkOrder::PreOrder>(verifyOp).wasInterrupted()) return failure();
+  if (auto loops = getOps<RepeatOp>(); !loops.empty() && unrolledOps(*getBody()) > kMostUnrolledOps)
+    return (*loops.begin()).emitOpError() << "unrolls the kernel to more than " << kMostUnrolledOps << " ops";
   return failure(failed(SizeAnalysis::run(*this)) || failed(Collective::verify(*this)));
 }
 

@@ -20,10 +20,11 @@ def Fuse_KernelOp : Fuse_Op<"kernel", [IsolatedFromAbove, Symbol, SingleBlock,
     ```
 
     `schedule` pins choices that the schedule otherwise makes. With `batch_invariant`, a row's bits do not depend on the
-    other rows of the batch or their number.
+    other rows of the batch or their number. With `auto_stages`, the compiler adds the `fuse.stage` ops that it needs.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<FunctionType>:$signature, StrArrayAttr:$port_names,
-                       DictArrayAttr:$port_attrs, OptionalAttr<DictionaryAttr>:$schedule, UnitAttr:$batch_invariant);
+                       DictArrayAttr:$port_attrs, OptionalAttr<DictionaryAttr>:$schedule, UnitAttr:$batch_invariant,
+                       UnitAttr:$auto_stages);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;
@@ -165,6 +166,8 @@ def Fuse_TakeOp : Fuse_Op<"take", [Pure, Fuse_Indexed, Fuse_RunsOnTiles, AllElem
   let hasVerifier = 1;
 }
 
+include "dialects/fuse/rearranging_ops.td"
+include "dialects/fuse/repeat_op.td"
 include "dialects/fuse/segment_ops.td"
 include "dialects/fuse/collective_ops.td"
 include "dialects/fuse/sort_ops.td"

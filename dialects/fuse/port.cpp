@@ -126,6 +126,16 @@ bool Port::has(StringRef attribute) const {
   return flag && attribute != "default" ? flag.getValue() : attrs.contains(attribute);
 }
 
+bool Port::givesSizes() const {
+  if (isOptional() || storage() == Storage::Swizzled128x4) return false;
+  if (!isOutput) return true;
+  Value written = value;
+  if (auto stage = value.getDefiningOp<StageOp>()) written = stage.getValues()[cast<OpResult>(value).getResultNumber()];
+  return written.getDefiningOp<ScatterOp>() && llvm::all_of(llvm::seq(rankOf(value)), [&](int64_t dim) {
+           return ShapedType::isStatic(shapeOf(type)[dim]) || sizeName(dim) == NamedSize{sizeName(dim).symbol};
+         });
+}
+
 std::optional<double> Port::defaultValue() const {
   if (auto truth = attrs.getAs<BoolAttr>("default")) return truth.getValue() ? 1 : 0;
   if (auto real = attrs.getAs<FloatAttr>("default")) return real.getValueAsDouble();

@@ -53,7 +53,7 @@ struct Port {
   [[nodiscard]] bool has(StringRef attribute) const;
   [[nodiscard]] bool isOptional() const { return has("optional") || has("default"); }
   /// The runtime can learn the dynamic sizes from this port's shape.
-  [[nodiscard]] bool givesSizes() const { return !isOutput && !isOptional() && storage() != Storage::Swizzled128x4; }
+  [[nodiscard]] bool givesSizes() const;
   [[nodiscard]] std::optional<double> defaultValue() const;
   [[nodiscard]] Storage storage() const;
   [[nodiscard]] SmallVector<StringRef> mayAlias() const;

@@ -5,14 +5,18 @@
 namespace warpsmith::fuse {
 namespace {
 
-/// The runtime learns each size from a required input.
-LogicalResult verifySizesAreGiven(KernelOp kernel) {
-  const SmallVector<Port> ports = portsOf(kernel);
+/// The runtime learns each size from a required input, or from an output that is scattered into.
+llvm::StringSet<> givenSizes(KernelOp kernel) {
   llvm::StringSet<> given;
-  for (const Port& port : ports)
+  for (const Port& port : portsOf(kernel))
     if (port.givesSizes())
       for (const int64_t dim : dynamicDims(port.value)) given.insert(port.sizeName(dim).symbol);
-  for (const Port& port : ports)
+  return given;
+}
+
+LogicalResult verifySizesAreGiven(KernelOp kernel) {
+  const llvm::StringSet<> given = givenSizes(kernel);
+  for (const Port& port : portsOf(kernel))
     for (const int64_t dim : dynamicDims(port.value))
       if (!given.contains(port.sizeName(dim).symbol))
         return kernel.emitOpError() << "port " << port.name << " has the size " << port.sizeName(dim).symbol
@@ -64,24 +68,35 @@ LogicalResult SizeAnalysis::nameSegments(Operation* op) {
 }
 
 LogicalResult SizeAnalysis::joinScatter(ScatterOp op) {
-  const NamedSize rows = NamedSize::parse(op.getRows()).value_or(NamedSize());
-  if (llvm::none_of(names_, [&](const auto& known) { return known.second.symbol == rows.symbol; }))
+  if (op.getSource().getType().isDynamicDim(0) && failed(join(op, {op.getSource(), 0}, {op.getPlaces(), 0})))
+    return failure();
+  if (!op.getRows()) return success();
+  const NamedSize rows = NamedSize::parse(*op.getRows()).value_or(NamedSize());
+  if (!givenSizes(op->getParentOfType<KernelOp>()).contains(rows.symbol))
     return op.emitOpError() << "has the size " << rows.symbol << ", which no required input has";
-  if (failed(join(op, {op.getSource(), 0}, {op.getPlaces(), 0}))) return failure();
   return name(op, {op, 0}, rows);
 }
 
-LogicalResult SizeAnalysis::joinStage(StageOp op) {
-  for (auto [value, stored] : llvm::zip(op.getValues(), op.getStored()))
-    for (const int64_t dim : dynamicDims(value))
-      if (failed(join(op, {value, dim}, {stored, dim}))) return failure();
+LogicalResult SizeAnalysis::joinPairs(Operation* op, ValueRange a, ValueRange b) {
+  for (auto [first, second] : llvm::zip(a, b))
+    for (const int64_t dim : dynamicDims(first))
+      if (failed(join(op, {first, dim}, {second, dim}))) return failure();
   return success();
+}
+
+LogicalResult SizeAnalysis::joinRepeat(RepeatOp op) {
+  if (failed(joinPairs(op, op.getStarts(), op.getCarried()))) return failure();
+  for (Operation& inner : *op.getBody())
+    if (failed(joinAcross(&inner))) return failure();
+  if (failed(joinPairs(&op.getBody()->back(), op.getCarried(), op.getYielded()))) return failure();
+  return joinPairs(op, op.getCarried(), op.getEnds());
 }
 
 LogicalResult SizeAnalysis::joinAcross(Operation* op) {
   if (op->getNumResults() == 0) return success();
   if (auto scatter = dyn_cast<ScatterOp>(op)) return joinScatter(scatter);
-  if (auto stage = dyn_cast<StageOp>(op)) return joinStage(stage);
+  if (auto stage = dyn_cast<StageOp>(op)) return joinPairs(op, stage.getValues(), stage.getStored());
+  if (auto loop = dyn_cast<RepeatOp>(op)) return joinRepeat(loop);
   const Value result = op->getResult(0);
   for (OpOperand& operand : op->getOpOperands()) {
     const Indexing indexing = indexingOf(operand);
@@ -112,11 +127,14 @@ FailureOr<SizeAnalysis> SizeAnalysis::run(KernelOp kernel) {
     if (failed(sizes.joinAcross(&op))) return failure();
   if (failed(sizes.namePorts(kernel, /*outputs=*/true))) return failure();
 
-  for (Operation& op : *kernel.getBody())
-    for (const Value result : op.getResults())
+  const auto verifyNamed = [&](Operation* op) -> WalkResult {
+    for (const Value result : op->getResults())
       for (const int64_t dim : dynamicDims(result))
         if (!sizes.names_.contains(sizes.root({result, dim})))
-          return op.emitOpError() << "has a dynamic dimension " << dim << " whose size no port determines";
+          return op->emitOpError() << "has a dynamic dimension " << dim << " whose size no port determines";
+    return success();
+  };
+  if (kernel.walk(verifyNamed).wasInterrupted()) return failure();
   return sizes;
 }
 

@@ -24,7 +24,8 @@ class SizeAnalysis {
   LogicalResult joinAcross(Operation* op);
   LogicalResult nameSegments(Operation* op);
   LogicalResult joinScatter(ScatterOp op);
-  LogicalResult joinStage(StageOp op);
+  LogicalResult joinPairs(Operation* op, ValueRange a, ValueRange b);
+  LogicalResult joinRepeat(RepeatOp op);
   LogicalResult namePorts(KernelOp kernel, bool outputs);
 
   DenseMap<Dim, Dim> parents_;

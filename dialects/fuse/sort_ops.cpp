@@ -29,15 +29,27 @@ LogicalResult CountingSortOp::verify() {
 Indexing CountingSortOp::getIndexing(unsigned /*operand*/) { return {{DimUse::Whole, 0}, {DimUse::Whole, 1}}; }
 
 LogicalResult ScatterOp::verify() {
-  if (failed(verifyOneRowSize(*this, getSource())) || failed(verifyOneRowSize(*this, getPlaces()))) return failure();
-  if (!NamedSize::parse(getRows()))
+  if (failed(verifyDim(*this, getSource(), 0))) return failure();
+  const ArrayRef<int64_t> row = shapeOf(getSource()).drop_front();
+  if (ShapedType::isDynamicShape(row) || ShapedType::isDynamic(shapeOf(getPlaces()).back()))
+    return emitOpError() << "needs all but the first dimension of " << getSource().getType() << " and "
+                         << getPlaces().getType() << " to be static";
+  if (shapeOf(getPlaces()).front() != shapeOf(getSource()).front())
+    return emitOpError() << "needs a row of " << getPlaces().getType() << " for each row of " << getSource().getType();
+  if (getPlaceRank() < 1 || getType().getShape().take_back(row.size()) != row)
+    return emitOpError() << "needs the rows of " << getType() << " to be like those of " << getSource().getType();
+  if (getRows() && !NamedSize::parse(*getRows()))
     return emitOpError() << "has the rows " << getRowsAttr() << R"(, which is not like "M" or "T*8+1")";
+  if (getRows() && !getType().isDynamicDim(0))
+    return emitOpError() << "names the rows of " << getType() << ", which are static";
   return verifyIsOnlyStored(*this);
 }
 
 Indexing ScatterOp::getIndexing(unsigned operand) {
-  if (operand == 0) return sameDimsBut(getSource(), 0, {DimUse::Indirect});
-  return {{DimUse::Whole}, {DimUse::Whole}};
+  if (operand == 1) return {{DimUse::Whole}, {DimUse::Whole}};
+  Indexing indexing = {{DimUse::Indirect}};
+  llvm::append_range(indexing, llvm::drop_begin(sameDims(getResult()), getPlaceRank()));
+  return indexing;
 }
 
 }  // namespace warpsmith::fuse

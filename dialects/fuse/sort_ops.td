@@ -16,16 +16,30 @@ def Fuse_CountingSortOp : Fuse_Op<"counting_sort", [Pure, Fuse_Indexed, AllTypes
   let hasVerifier = 1;
 }
 
-def Fuse_ScatterOp : Fuse_Op<"scatter", [Pure, Fuse_Indexed, AllTypesMatch<["source", "result"]>]> {
+def Fuse_ScatterOp : Fuse_Op<"scatter", [Pure, Fuse_Indexed, AllElementTypesMatch<["source", "result"]>]> {
   let summary = "Copies row t to each of the rows `places[t]` of an output; the other rows keep what they held";
   let description = [{
-    `rows` names the size of the result. A place out of range is skipped, and a row that two different rows go to has
-    no defined value. Only `fuse.return` and `fuse.stage` may use the result.
+    A place out of range is skipped, and a row that two different rows go to has no defined value. Only `fuse.return`
+    and `fuse.stage` may use the result.
 
-    `%sorted = fuse.scatter %x[%places] rows "T*8" : tensor<?x64xbf16>, tensor<?x8xi32>`
+    The result has the source's type, unless another follows `->`. Where that has several dimensions in place of the
+    source's first, as a paged cache has, a place counts through them in row-major order. `rows` names the result's
+    first size, where no output does.
+
+    ```mlir
+    %sorted = fuse.scatter %x[%places] rows "T*8" : tensor<?x64xbf16>, tensor<?x8xi32>
+    %pages = fuse.scatter %x[%slots] : tensor<?x64xbf16>, tensor<?x1xi32> -> tensor<?x16x64xbf16>
+    ```
   }];
-  let arguments = (ins Fuse_Tensor:$source, 2DTensorOf<[I32]>:$places, StrAttr:$rows);
+  let arguments = (ins Fuse_Tensor:$source, 2DTensorOf<[I32]>:$places, OptionalAttr<StrAttr>:$rows);
   let results = (outs Fuse_Tensor:$result);
-  let assemblyFormat = "$source `[` $places `]` `rows` $rows attr-dict `:` type($source) `,` type($places)";
+  let assemblyFormat = [{
+    $source `[` $places `]` (`rows` $rows^)? attr-dict `:` type($source) `,` type($places) ``
+    custom<ArrowUnlessSame>(ref(type($source)), type($result))
+  }];
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// How many of the result's dimensions a place counts through.
+    int64_t getPlaceRank() { return getType().getRank() - getSource().getType().getRank() + 1; }
+  }];
 }

@@ -8,17 +8,6 @@ namespace {
 constexpr int64_t kMostChosen = 64;
 constexpr int64_t kMostKeys = 32768;
 
-/// The result is the source with another static size along `dim`.
-LogicalResult verifyResized(Operation* op, Value source, Value result, int64_t dim) {
-  if (failed(verifyDim(op, source, dim)) || failed(verifyDim(op, result, dim))) return failure();
-  if (ShapedType::isDynamic(shapeOf(source)[dim]) || ShapedType::isDynamic(shapeOf(result)[dim]))
-    return op->emitOpError() << "needs dimension " << dim << " to be static, but has " << source.getType() << " and "
-                             << result.getType();
-  SmallVector<int64_t> expected(shapeOf(source));
-  expected[dim] = shapeOf(result)[dim];
-  return verifyShape(op, result, expected);
-}
-
 LogicalResult verifyChoice(Operation* op, Value keys, int64_t k, int64_t most) {
   if (rankOf(keys) == 0 || ShapedType::isDynamic(shapeOf(keys).back()))
     return op->emitOpError() << "needs a static last dimension, but has " << keys.getType();

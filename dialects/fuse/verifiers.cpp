@@ -14,8 +14,19 @@ LogicalResult verifyShape(Operation* op, Value result, ArrayRef<int64_t> expecte
                            << result.getType();
 }
 
+LogicalResult verifyResized(Operation* op, Value source, Value result, int64_t dim) {
+  if (failed(verifyDim(op, source, dim)) || failed(verifyDim(op, result, dim))) return failure();
+  if (ShapedType::isDynamic(shapeOf(source)[dim]) || ShapedType::isDynamic(shapeOf(result)[dim]))
+    return op->emitOpError() << "needs dimension " << dim << " to be static, but has " << source.getType() << " and "
+                             << result.getType();
+  SmallVector<int64_t> expected(shapeOf(source));
+  expected[dim] = shapeOf(result)[dim];
+  return verifyShape(op, result, expected);
+}
+
 LogicalResult verifyIsInput(Operation* op, Value value, StringRef name) {
-  if (isa<BlockArgument>(value) || value.getDefiningOp<StageOp>()) return success();
+  const bool isInput = isa<BlockArgument>(value) && !isa<RepeatOp>(value.getParentBlock()->getParentOp());
+  if (isInput || value.getDefiningOp<StageOp>()) return success();
   return op->emitOpError() << "needs its " << name << " to be an input of the kernel, or a result of fuse.stage";
 }
 

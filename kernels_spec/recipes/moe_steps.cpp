@@ -43,7 +43,7 @@ FailureOr<ExpertOrder> ExpertOrder::add(fuse::KernelBuilder& kernel, Value ids, 
 }
 
 Value ExpertOrder::scatter(fuse::Builder& builder, Value x) const {
-  return fuse::ScatterOp::create(builder, x.getType(), x, places, rows_);
+  return fuse::ScatterOp::create(builder, x.getType(), x, places, builder.getStringAttr(rows_));
 }
 
 NamedAttribute ExpertOrder::dims(fuse::KernelBuilder& kernel) const { return kernel.dims({rows_}); }

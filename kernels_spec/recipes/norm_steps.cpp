@@ -17,19 +17,19 @@ Value addResidual(fuse::KernelBuilder& kernel, Value sum, ArrayRef<NamedAttribut
   return kernel.convert(kernel.add(kernel.toF32(sum), kernel.toF32(residual)), getElementTypeOrSelf(sum));
 }
 
-Value normalize(fuse::KernelBuilder& kernel, Value residualOut, const Entry& entry, ArrayRef<NamedAttribute> attrs) {
-  const int64_t hidden = entry.integer("hidden");
-  const Type dtype = entry.type("dtype");
-  Value weight = kernel.toF32(kernel.input("weight", {hidden}, dtype, attrs));
-  const Value eps = kernel.scalar("eps", entry.number("eps"));
+Value rmsNorm(fuse::Builder& b, Value x, Value weight, Value eps, double weightOffset) {
+  const auto width = static_cast<double>(fuse::shapeOf(x).back());
+  const Value meanSquare = b.mul(b.reduce(fuse::Combiner::Add, b.mul(x, x)), 1.0 / width);
+  weight = b.toF32(weight);
+  if (weightOffset != 0) weight = b.add(weight, weightOffset);
+  return b.mul(b.mul(x, b.rsqrt(b.add(meanSquare, eps))), b.broadcastTrailing(weight, x));
+}
 
-  const Value x = kernel.toF32(residualOut);
-  const Value meanSquare =
-      kernel.mul(kernel.reduce(fuse::Combiner::Add, kernel.mul(x, x)), 1.0 / static_cast<double>(hidden));
-  if (entry.number("weight_offset") != 0) weight = kernel.add(weight, entry.number("weight_offset"));
-  const Value out =
-      kernel.mul(kernel.mul(x, kernel.rsqrt(kernel.add(meanSquare, eps))), kernel.broadcastTrailing(weight, x));
-  return kernel.convert(out, dtype);
+Value normalize(fuse::KernelBuilder& kernel, Value residualOut, const Entry& entry, ArrayRef<NamedAttribute> attrs) {
+  const Type dtype = entry.type("dtype");
+  const Value weight = kernel.toF32(kernel.input("weight", {entry.integer("hidden")}, dtype, attrs));
+  const Value eps = kernel.scalar("eps", entry.number("eps"));
+  return kernel.convert(rmsNorm(kernel, kernel.toF32(residualOut), weight, eps, entry.number("weight_offset")), dtype);
 }
 
 LogicalResult addNormOutputs(fuse::KernelBuilder& kernel, Value out, Value residualOut, const Entry& entry) {

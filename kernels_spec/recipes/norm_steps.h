@@ -11,6 +11,8 @@ std::vector<Key> normKeys();
 
 /// Declares `residual` with these attributes, and adds it to `sum`.
 Value addResidual(fuse::KernelBuilder& kernel, Value sum, ArrayRef<NamedAttribute> attrs = {});
+/// Along the last dimension of the f32 `x`.
+Value rmsNorm(fuse::Builder& b, Value x, Value weight, Value eps, double weightOffset);
 /// Declares `weight` with these attributes, and `eps`.
 Value normalize(fuse::KernelBuilder& kernel, Value residualOut, const Entry& entry,
                 ArrayRef<NamedAttribute> attrs = {});

@@ -16,7 +16,8 @@ Operation* anchorOf(Value made) {
   return op;
 }
 
-/// Such as "the product at line 6".
+}  // namespace
+
 std::string describe(Operation* anchor) {
   const std::string noun = isa<fuse::ProductOp>(anchor)        ? "the product"
                            : isa<fuse::CountingSortOp>(anchor) ? "the sort"
@@ -24,8 +25,6 @@ std::string describe(Operation* anchor) {
   const auto place = anchor->getLoc()->findInstanceOf<FileLineColLoc>();
   return place ? noun + " at line " + std::to_string(place.getLine()) : noun;
 }
-
-}  // namespace
 
 LogicalResult refuseBeside(Operation* user, const Twine& need, Value made) {
   Operation* anchor = anchorOf(made);

@@ -7,6 +7,9 @@
 
 namespace warpsmith {
 
+/// Such as "the product at line 6".
+std::string describe(Operation* anchor);
+
 /// Reports the second of two ops that each need the launch to themselves.
 LogicalResult verifyOneAnchor(ArrayRef<Value> values);
 

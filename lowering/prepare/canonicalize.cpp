@@ -2,13 +2,15 @@
 // a dynamic shape cannot have.
 //
 // A slice of a tile crosses threads, and keeps a row from being cut into strips. A slice of an input is only another
-// address, and one of a product a band of its tile. So slices move up through the elementwise ops where they reach
-// those: (alpha x + bias)[half] becomes alpha x[half] + bias[half].
+// address, and one of a product a band of its tile. So slices move up through elementwise ops and reshapes where they
+// reach those: (alpha x + bias)[half] becomes alpha x[half] + bias[half].
 #include "lowering/prepare/canonicalize.h"
 
 #include "dialects/fuse/size_analysis.h"
 #include "lowering/analysis/loop_axes.h"
+#include "lowering/analysis/tiling_rules.h"
 #include "lowering/passes.h"
+#include "lowering/prepare/expand_shorthands.h"
 
 namespace warpsmith {
 
@@ -22,10 +24,33 @@ using fuse::shapeOf;
 /// A value that is reached along many paths is copied for each, so the work is bounded.
 constexpr int64_t kMostCopies = 4096;
 
-bool isPointwise(Operation* op) { return op && (fuse::isElementwise(op) || isa<fuse::BroadcastOp>(op)); }
+bool isPointwise(Operation* op) {
+  return op && (fuse::isElementwise(op) || isa<fuse::BroadcastOp, fuse::TransposeOp>(op));
+}
+
+int64_t elementsInside(Value value, int64_t dim) {
+  return ShapedType::getNumElements(shapeOf(value).drop_front(dim + 1));
+}
+
+/// The dimension of a reshape's source of which each range along `dim` of the result is a range too, if any.
+std::optional<int64_t> regroupedDim(fuse::ReshapeOp reshape, int64_t dim) {
+  const Value source = reshape.getSource();
+  if (dim < rowRank(reshape)) return std::nullopt;
+  for (const int64_t from : llvm::reverse(llvm::seq(rowRank(source), fuse::rankOf(source))))
+    if (elementsInside(source, from - 1) == elementsInside(reshape, dim - 1))
+      return elementsInside(reshape, dim) % elementsInside(source, from) == 0 ? std::optional(from) : std::nullopt;
+  return std::nullopt;
+}
+
+/// Whether a slice along `dim` of its result can be taken of its operands instead.
+bool passesSlices(Operation* op, int64_t dim) {
+  auto reshape = dyn_cast_if_present<fuse::ReshapeOp>(op);
+  return reshape ? regroupedDim(reshape, dim).has_value() : isPointwise(op);
+}
 
 /// The dimension of an operand that becomes `dim` of the result, if it has one.
 std::optional<int64_t> sourceDim(OpOperand& operand, int64_t dim) {
+  if (auto reshape = dyn_cast<fuse::ReshapeOp>(operand.getOwner())) return regroupedDim(reshape, dim);
   const fuse::Indexing indexing = fuse::indexingOf(operand);
   const auto* use = llvm::find_if(indexing, [&](const fuse::DimUse& each) { return each.resultDim == dim; });
   return use == indexing.end() ? std::nullopt : std::optional(use - indexing.begin());
@@ -38,12 +63,13 @@ bool isPointwiseOnMemory(Value value, int64_t dim) {
     const auto [next, along] = pending.pop_back_val();
     if (!seen.insert({next, along}).second) continue;
     Operation* op = next.getDefiningOp();
+    if (isa_and_present<fuse::SliceOp>(op) && isReadInPlace(op)) continue;
     if (auto gather = dyn_cast_if_present<fuse::GatherOp>(op); gather && along >= fuse::rankOf(gather.getIndices()))
       op = gather.getTable().getDefiningOp();
-    else if (isPointwise(op))
+    else if (passesSlices(op, along))
       for (OpOperand& operand : op->getOpOperands())
         if (const std::optional<int64_t> from = sourceDim(operand, along)) pending.emplace_back(operand.get(), *from);
-    if (op ? !isPointwise(next.getDefiningOp()) : fuse::elementBits(next.getType()) < 8) return false;
+    if (op ? !passesSlices(next.getDefiningOp(), along) : fuse::elementBits(next.getType()) < 8) return false;
   }
   return true;
 }
@@ -59,16 +85,19 @@ bool isWorthHoisting(fuse::SliceOp slice) {
 
 void hoist(fuse::SliceOp slice, SmallVectorImpl<fuse::SliceOp>& pending) {
   Operation* source = slice.getSource().getDefiningOp();
-  if (!isPointwise(source)) return;
+  if (!passesSlices(source, slice.getDimAttr().getInt())) return;
+  const bool regroups = isa<fuse::ReshapeOp>(source);
+  if (regroups && !isPointwiseOnMemory(slice.getSource(), slice.getDimAttr().getInt())) return;
   ImplicitLocOpBuilder b(source->getLoc(), slice);
   Operation* copy = b.clone(*source);
   b.setInsertionPoint(copy);
   for (OpOperand& operand : copy->getOpOperands())
     if (const std::optional<int64_t> dim = sourceDim(operand, slice.getDimAttr().getInt())) {
       SmallVector<int64_t> shape(shapeOf(operand.get()));
-      shape[*dim] = shapeOf(slice)[slice.getDim()];
+      const int64_t scale = regroups ? shape[*dim] / shapeOf(slice.getSource())[slice.getDim()] : 1;
+      shape[*dim] = shapeOf(slice)[slice.getDim()] * scale;
       const auto type = RankedTensorType::get(shape, getElementTypeOrSelf(operand.get()));
-      operand.set(pending.emplace_back(fuse::SliceOp::create(b, type, operand.get(), *dim, slice.getOffset())));
+      operand.set(pending.emplace_back(fuse::SliceOp::create(b, type, operand.get(), *dim, slice.getOffset() * scale)));
     }
   copy->getResult(0).setType(slice.getType());
   slice.replaceAllUsesWith(copy);
@@ -106,7 +135,12 @@ struct CanonicalizeKernels : impl::CanonicalizeKernelsBase<CanonicalizeKernels> 
 
 }  // namespace
 
+void eraseDeadOps(fuse::KernelOp kernel) {
+  eraseDeadOps(kernel, [](Operation&) { return true; });
+}
+
 void canonicalize(fuse::KernelOp kernel) {
+  expandShorthands(kernel);
   fold(kernel);
   eraseDeadOps(kernel, saysNothingOfKernel);
   DenseSet<Operation*> deadBefore;

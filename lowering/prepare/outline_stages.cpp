@@ -38,6 +38,7 @@ class Outliner {
     for (const Port& port : outputs_) addOutput(port);
     fuse::KernelOp kernel = builder_.finish();
     kernel.setBatchInvariant(chain_.getBatchInvariant());
+    kernel.setAutoStages(chain_.getAutoStages());
     if (schedule && !schedule.empty()) kernel.setScheduleAttr(schedule);
     if (const Attribute card = chain_->getAttr(Card::kAttribute)) kernel->setAttr(Card::kAttribute, card);
     if (const ArrayAttr ranges = ownTunedRanges(); !ranges.empty()) kernel->setAttr("tuned", ranges);

@@ -3,6 +3,7 @@
 #include "dialects/fuse/collective.h"
 #include "lowering/analysis/legality.h"
 #include "lowering/passes.h"
+#include "lowering/prepare/expand_shorthands.h"
 #include "lowering/prepare/stage_info.h"
 #include "lowering/schedule/schedules.h"
 #include "lowering/schedule/segments/segment_plan.h"
@@ -46,6 +47,8 @@ ScheduleKind scheduleKindOf(fuse::KernelOp kernel) {
 }
 
 FailureOr<ScheduleKind> chosenScheduleOf(fuse::KernelOp kernel) {
+  for (Operation& op : *kernel.getBody())
+    if (isShorthand(&op)) return op.emitOpError() << "has no schedule; run canonicalize-kernels first";
   if (!isChain(kernel) && failed(verifyOneAnchor(liveValues(kernel)))) return failure();
   const ScheduleKind kind = scheduleKindOf(kernel);
   const Attribute given = kernel->getAttr(kAttribute);

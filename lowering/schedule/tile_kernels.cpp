@@ -1,5 +1,6 @@
 // tile-kernels: each fuse.kernel but a chain becomes a host.program, and a tile.kernel for each of its launches.
 #include "lowering/passes.h"
+#include "lowering/prepare/canonicalize.h"
 #include "lowering/prepare/stage_info.h"
 #include "lowering/schedule/schedules.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -28,8 +29,7 @@ LogicalResult addProgram(fuse::KernelOp kernel, const Target& target, SymbolTabl
   FailureOr<fuse::SizeAnalysis> sizes = fuse::SizeAnalysis::run(kernel);
   if (failed(kind) || failed(sizes)) return failure();
   // Now that the sizes are known, the dead ops that were kept for their sake can go.
-  for (Operation& op : llvm::make_early_inc_range(llvm::reverse(*kernel.getBody())))
-    if (isOpTriviallyDead(&op)) op.erase();
+  eraseDeadOps(kernel);
   ProgramBuilder program(kernel, std::move(*sizes), target, symbols);
   if (const Attribute stage = kernel->getAttr(StageInfo::kAttribute))
     program.op()->setAttr(StageInfo::kAttribute, stage);

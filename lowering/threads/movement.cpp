@@ -14,6 +14,8 @@ bool sameThreads(const Layout& a, const Layout& b) { return a.threadDigits() == 
 
 /// Each warp has the same rows, and all of each, in both layouts.
 bool staysInWarp(Value source, Value result) {
+  if (auto transpose = result.getDefiningOp<fuse::TransposeOp>(); transpose && transpose.getDims().front() != 0)
+    return false;
   auto rowOwners = [](Value tile) {
     return llvm::filter_to_vector(tile::layoutOf(tile).threadDigits(),
                                   [](const tile::Digit& digit) { return digit.axis == tile::Axis::Warp; });
@@ -194,6 +196,18 @@ LogicalResult emitReshape(ThreadEmitter& emitter, fuse::ReshapeOp op) {
   return success();
 }
 
+LogicalResult emitTranspose(ThreadEmitter& emitter, fuse::TransposeOp op) {
+  const Value source = op.getSource();
+  std::optional<Registers> values =
+      pickRegisters(emitter, source, tile::layoutOf(source).keep(op.getDims()), op, 0, 0, kNoLimit);
+  if (!values)
+    values = moveThroughShared(emitter, op, source,
+                               applyPermutation(computeSuffixProduct(fuse::shapeOf(source)), op.getDims()), 0,
+                               emitter.elementPredicates(op));
+  emitter.bind(op, *values);
+  return success();
+}
+
 LogicalResult emitTake(ThreadEmitter& emitter, fuse::TakeOp op) {
   SharedCopy copy(emitter, op, op.getSource(), !staysInWarp(op.getSource(), op));
   SmallVector<int64_t> strides = computeSuffixProduct(fuse::shapeOf(op.getSource()));
@@ -239,6 +253,7 @@ void addMovementRules(ThreadEmitter& emitter) {
   emitter.addRule(emitParts<fuse::PadOp>);
   emitter.addRule(emitParts<fuse::ConcatOp>);
   emitter.addRule(emitReshape);
+  emitter.addRule(emitTranspose);
   emitter.addRule(emitTake);
   emitter.addRule(emitBroadcast);
   emitter.addRule(emitIota);

@@ -8,6 +8,9 @@ namespace {
 using fuse::DimUse;
 using fuse::shapeOf;
 
+/// It may pass through shared memory.
+constexpr int64_t kLargestTransposedTile = 16384;
+
 /// Whether the last `count` ranges have the last tile dimensions, one each, and no other range varies along those.
 bool ownsLastDims(const Placement& at, int64_t count) {
   const int64_t first = std::ssize(at.shape) - count;
@@ -49,9 +52,35 @@ std::optional<Placement> regrouped(Operation* op, int64_t first, const Placement
   return source;
 }
 
+SmallVector<int64_t> permutedDims(fuse::TransposeOp op) {
+  return llvm::filter_to_vector(llvm::seq(fuse::rankOf(op)), [&](int64_t dim) { return op.getDims()[dim] != dim; });
+}
+
+/// Then its source is a tile in row-major order too, which reshapes and loads need to stay cheap.
+bool transposesOnTile(fuse::TransposeOp op, const Placement& at) {
+  return ShapedType::getNumElements(at.shape) <= kLargestTransposedTile &&
+         llvm::all_of(permutedDims(op), [&](int64_t dim) {
+           const auto sharesTileDim = [&](const DimRange& range) { return range.variesAlong(*at.ranges[dim].tileDim); };
+           return at.holdsWhole(dim, shapeOf(op)[dim]) && llvm::count_if(at.ranges, sharesTileDim) == 1;
+         });
+}
+
+Placement untransposed(fuse::TransposeOp op, Placement at) {
+  for (const int64_t dim : permutedDims(op)) at.shape[*at.ranges[dim].tileDim] = shapeOf(op.getSource())[dim];
+  return at;
+}
+
 }  // namespace
 
+Dims tilePermutation(fuse::TransposeOp op, const Placement& at) {
+  Dims dims = at.allDims();
+  for (const int64_t dim : permutedDims(op)) dims[*at.ranges[dim].tileDim] = *at.ranges[op.getDims()[dim]].tileDim;
+  return dims;
+}
+
 Evaluation evaluationOf(Operation* op, const Placement& at) {
+  if (auto transpose = dyn_cast<fuse::TransposeOp>(op); transpose && transposesOnTile(transpose, at))
+    return Evaluation::OnTile;
   const std::optional<fuse::MovedDim> moved = fuse::movedDimOf(op);
   if (!moved) return Evaluation::Pointwise;
   const auto holdsWhole = [&] { return at.holdsWhole(moved->dim, shapeOf(op->getResult(0))[moved->dim]); };
@@ -71,6 +100,7 @@ Evaluation evaluationOf(Operation* op, const Placement& at) {
 Placement operandPlacement(OpOperand& operand, const Placement& at) {
   Operation* op = operand.getOwner();
   const bool isOnTile = evaluationOf(op, at) == Evaluation::OnTile;
+  if (auto transpose = dyn_cast<fuse::TransposeOp>(op); transpose && isOnTile) return untransposed(transpose, at);
   const fuse::Indexing indexing = fuse::indexingOf(operand);
   Placement from = at.withRanges(llvm::map_to_vector(indexing, [&](const DimUse& use) {
     return use.kind == DimUse::Same || use.kind == DimUse::Offset ? at.ranges[*use.resultDim] : DimRange();

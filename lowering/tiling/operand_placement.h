@@ -26,6 +26,9 @@ Evaluation evaluationOf(Operation* op, const Placement& at);
 /// The dimensions that a lookup, a loop or a delinearisation decides are left at coordinate 0.
 Placement operandPlacement(OpOperand& operand, const Placement& at);
 
+/// The `dims` of a transpose that runs on the tile at `at`.
+Dims tilePermutation(fuse::TransposeOp op, const Placement& at);
+
 /// The same lines of `value` as at `at`, but whole. They lie on the last tile dimension, which is a new one unless the
 /// old one was theirs alone.
 Placement wholeLines(Value value, Placement at);

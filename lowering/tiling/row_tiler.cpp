@@ -9,6 +9,7 @@ Tile asTile(Value value) { return {value, value ? llvm::to_vector<4>(llvm::seq(f
 }  // namespace
 
 Placement RowTiler::placementOf(Value value) const {
+  value = Destination::of(value).value;
   Placement at{.shape = {share_.rows}, .keptDim = 0};
   for (const int64_t dim : llvm::seq(rowRank(value)))
     at.ranges.push_back({.index = asTile(share_.indices[dim]), .mask = asTile(share_.mask)});

@@ -161,6 +161,8 @@ Tile Tiler::evaluateOnTile(OpResult result, const Placement& at) {
     const DimRange moved = operandPlacement(op->getOpOperand(0), at).ranges[dim.getInt()];
     copy->setAttr("dim", device_->getI64IntegerAttr(*moved.tileDim));
   }
+  if (auto transpose = dyn_cast<fuse::TransposeOp>(copy))
+    transpose.setDims(tilePermutation(cast<fuse::TransposeOp>(op), at));
   for (auto [value, made] : llvm::zip(op->getResults(), copy->getResults())) {
     made.setType(RankedTensorType::get(at.shape, getElementTypeOrSelf(value)));
     bind(value, at, {made, at.allDims()});
@@ -247,10 +249,23 @@ void Tiler::store(const fuse::Port& port, const Placement& at, Tile source) {
   Dims dims = placesAt.usedDims();
   const Value places = TileBuilder(b, placesAt.shape).expand(get(destination.scatter.getPlaces(), placesAt), dims);
   dims.pop_back();
+  const int64_t placeRank = destination.scatter.getPlaceRank();
+  Tile hasRow = at.ranges.front().mask;
+  if (const int64_t rows = shapeOf(destination.value).front(); ShapedType::isStatic(rows))
+    hasRow = tiles.both(hasRow, tiles.inside(at.ranges.front(), rows));
+  Value rows = program_->size(port.value, 0);
+  for (const int64_t dim : llvm::seq<int64_t>(1, placeRank))
+    rows = program_->mul(rows, program_->size(port.value, dim));
+  to.ranges.insert(to.ranges.begin(), placeRank - 1, DimRange());
   for (const int64_t copy : llvm::seq(shapeOf(places).back())) {
-    const Value place = b.convert(b.reshape(b.slice(places, copy, 1), shapeOf(places).drop_back()), b.getI64Type());
-    const Tile exists{b.lessUnsigned(place, program_->size(port.value, 0)), dims};
-    to.ranges.front() = {.index = {place, dims}, .mask = tiles.both(at.ranges.front().mask, exists)};
+    Value place = b.reshape(b.slice(places, copy, 1), shapeOf(places).drop_back());
+    const Tile exists = tiles.both(hasRow, {b.lessUnsigned(b.convert(place, b.getI64Type()), rows), dims});
+    for (int64_t dim = placeRank - 1; dim > 0; --dim) {
+      const Value size = b.max(program_->tripCount(port.value, dim), 1);
+      to.ranges[dim] = {.index = {b.zeroExtend(b.remUnsigned(place, size), b.getI64Type()), dims}, .mask = exists};
+      place = b.divUnsigned(place, size);
+    }
+    to.ranges.front() = {.index = {b.convert(place, b.getI64Type()), dims}, .mask = exists};
     write(port, to, source);
   }
 }

@@ -181,6 +181,10 @@ Signature::Signature(const fb::Kernel& kernel, ExpressionSet& known) : constants
     if (stored->role() == fb::Role::Output) outputs_.push_back(arguments_.size());
     Argument& argument = arguments_.emplace_back(decode(kernel, *stored));
     for (const std::string& label : argument.axisLabels) argument.axisLabelPointers.push_back(label.c_str());
+    argument.hasOwnSize = std::ranges::any_of(argument.sizeExprs, [&](int32_t index) {
+      const fb::Expr& size = *kernel.exprs()->Get(index);
+      return size.op() == fb::ExprOp::Size && std::cmp_equal(size.a(), arguments_.size() - 1);
+    });
     sizeExprs.insert(sizeExprs.end(), argument.sizeExprs.begin(), argument.sizeExprs.end());
   }
   shapes_ = Stage(kernel, sizeExprs, known);
@@ -208,7 +212,8 @@ absl::Status Signature::bindShapes(Values values, Outputs outputs, Frame& frame)
     warpsmith_value value = i < values.size() ? values[i] : warpsmith_value{};
     if (value.kind == WARPSMITH_TENSOR && value.as.tensor == nullptr) value.kind = WARPSMITH_ABSENT;
     const bool present = frame.arguments[i].present = value.kind != WARPSMITH_ABSENT;
-    if (!present && !argument.optional && (outputs == Outputs::Required || argument.role != fb::Role::Output)) {
+    const bool isInferred = outputs == Outputs::Optional && argument.role == fb::Role::Output && !argument.hasOwnSize;
+    if (!present && !argument.optional && !isInferred) {
       return invalidArgument(argument.name, " is missing");
     }
     WARPSMITH_TRY(bindArgument(argument, value, frame.arguments[i]));

@@ -24,6 +24,8 @@ struct Argument {
   DlpackTypes acceptedTypes;
   /// A bit for each input that may be the very same view.
   uint64_t mayAlias = 0;
+  /// One of its sizes is read off this very tensor, so no other argument tells it.
+  bool hasOwnSize = false;
   std::vector<int32_t> sizeExprs;
   /// Each axis as a name or a number, and the same as C strings.
   std::vector<std::string> axisLabels;

@@ -18,15 +18,15 @@ from random import Random
 
 from tests.cli.tool import warpsmith
 from tests.generated.choices import EMULATED
-from tests.generated.mixed import mixed
+from tests.generated.mixed import mixed, uncut
 from tests.generated.programs import BY_SCHEDULE
 from tests.generated.specs import OPS, random_entry
 from tests.generated.tally import Tally
 
-PROGRAMS = BY_SCHEDULE | {"mixed": mixed}
+PROGRAMS = BY_SCHEDULE | {"mixed": mixed, "uncut": uncut}
 ARCHS = ("sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a")
 MATMUL_ARCHS = ("sm_90a", "sm_120a")
-MATMULS = ("scaled_gemm", "moe_layer", "matmul", "wild")
+MATMULS = ("scaled_gemm", "moe_layer", "matmul", "wild", "uncut")
 # Seeds take these in turn.
 GENERATORS = (
     *OPS,
@@ -85,6 +85,8 @@ class Trial:
         verifier of a later level trips."""
         is_free = source.suffix == ".json" and '"schedule": {}' in source.read_text()
         if is_free and (self.generator not in MATMULS or self.arch in MATMUL_ARCHS):
+            return False
+        if self.generator == "uncut" and "stage" in message.partition("\n")[0]:
             return False
         is_placed = re.match(rf"{re.escape(str(source))}:\d+:\d+: ", message)
         return is_placed and not re.search(r"'(tile|llvm|nvvm|host|scf)\.|ptxas", message)

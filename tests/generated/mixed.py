@@ -1,5 +1,7 @@
 """Random `fuse` programs whose ops belong to different schedules."""
 
+from dataclasses import replace
+
 from tests.generated import choices
 from tests.generated.program import FLOATS, WIDTHS, Program
 from tests.generated.programs import (
@@ -12,6 +14,7 @@ from tests.generated.programs import (
     scatter,
     segment_steps,
     typed,
+    wild,
     write_if,
 )
 
@@ -24,10 +27,20 @@ def _places(program, count):
     return program.emit(typed("fuse.gather", f"{table.name}[{pages.name}]", table, pages), (count,), "i32")
 
 
+def _into_pages(program, x):
+    """Into an output whose sizes are static or its own."""
+    places, name = program.argument((1,), "i32"), f"P{len(program.lines)}"
+    pages = replace(x, rows=program.random.choice(((300,), (name,), (name, 16), (name, name + "S"), (5, name))))
+    text = typed("fuse.scatter", f"{x.name}[{places.name}]", x, places, result=False) + f" -> {pages.type}"
+    return replace(pages, name=program.emit(text, x.shape).name)
+
+
 def _finish(program):
     """Returns the latest value and some others, each as it is, masked or scattered."""
     for x in program.outputs(1):
-        kind = program.random.choice(("plain", "plain", "write_if", "scatter"))
+        kind = program.random.choice(("plain", "plain", "write_if", "scatter", "pages"))
+        if kind == "pages" and len(x.rows) == 1 and x.element[:2] not in ("f4", "f6"):
+            x = _into_pages(program, x)
         if kind == "scatter" and len(x.rows) == 1 and x.shape:
             count = program.random.choice((1, 1, 2))
             x = scatter(program, x, _places(program, count), grown(x.rows[0], count, program.random.choice((0, 5))))
@@ -129,4 +142,42 @@ def mixed(random, arch):
         else (_with_product if kind == "product" else _with_collective)(random, arch)
     )
     program.alias_share = 0
+    return program
+
+
+def _linear(program, x):
+    """A product with weights that are stored either way round."""
+    k, n = x.shape[0], program.random.choice((32, 64, 96, 320, 512))
+    a = program.convert(program.apply("math.tanh", x) if program.chance(0.7) else x, "bf16")
+    if program.chance(0.3):
+        stored = program.argument((k, n), "bf16", rows=())
+        b = replace(stored, shape=(n, k))
+        b = replace(b, name=program.emit(f"fuse.transpose {stored.name} dims [1, 0] : {stored.type} -> {b.type}", ()).name)
+    else:
+        b = program.argument((n, k), "bf16", rows=())
+    y = program.emit(typed("fuse.matmul dense", f"{a.name}, {b.name}", a, b), (n,))
+    program.lines[-1] = program.lines[-1].replace(" = ", f", {y.name}_groups = ", 1)
+    return y
+
+
+def _layers(random):
+    program = Program(random, ("T",))
+    program.restart(program.convert(program.argument((random.choice((32, 64, 320)),), "bf16"), "f32"))
+    for _ in range(random.randint(2, 4)):
+        x = random.choice([x for x in program.values if len(x.shape) == 1 and x.shape[0] % 32 == 0][-3:])
+        kind = random.choice(("linear", "linear", "linear", "norm", "across", "steps"))
+        program.latest = _linear(program, x) if kind == "linear" else _norm(program, x) if kind == "norm" else x
+        if kind == "across":
+            reduce_and_broadcast(program)
+        program.values.append(program.latest)
+        program.steps(0, 2, elementwise=kind != "steps")
+    program.alias_share = 1
+    _finish(program)
+    return program
+
+
+def uncut(random, arch):
+    """Programs that need several launches, and leave the cuts to the compiler. None may be refused for want of one."""
+    program = _layers(random) if random.random() < 0.6 else wild(random, arch)
+    program.auto_stages = True
     return program

@@ -18,6 +18,8 @@ UNARY = (
     "math.exp2",
     "math.tanh",
     "math.erf",
+    "math.sin",
+    "math.cos",
 )
 OF_POSITIVES = ("math.sqrt", "math.rsqrt", "math.log", "math.log2", "math.log1p")
 BINARY = ("addf", "subf", "mulf", "divf", "maximumf", "minimumf", "maxnumf", "minnumf")
@@ -61,6 +63,7 @@ class Program:
         self.random, self.rows, self.inputs, self.lines = random, rows, [], []
         self.latest, self.values, self.results, self.attributes = None, [], [], {}
         self.input_attributes, self.tensors, self.alias_share = (), [], 0.7
+        self.auto_stages = False
 
     def restart(self, x):
         """Goes on from `x` alone."""
@@ -319,6 +322,37 @@ class Program:
         text = f"fuse.concat {names} dim {dim + len(self.rows)} : {types} -> {{out}}"
         return self.convert(self.emit(text, sized(x.shape, sum(part.shape[dim] for part in parts)), element), "f32")
 
+    def transpose(self, x):
+        first, order = len(self.rows), self.random.sample(range(len(x.shape)), len(x.shape))
+        dims = [*range(first), *(first + d for d in order)]
+        return self.move("fuse.transpose", x, [x.shape[d] for d in order], f" dims {dims}")
+
+    def stride(self, x):
+        dim, step = self.random.randrange(len(x.shape)), self.random.choice((1, 2, 2, 3, 8))
+        start = self.random.randrange(min(x.shape[dim], step + 2))
+        shape = (*x.shape[:dim], len(range(start, x.shape[dim], step)), *x.shape[dim + 1 :])
+        return self.move("fuse.strided_slice", x, shape, f" dim {dim + len(self.rows)} from {start} step {step}")
+
+    def rotate(self, x):
+        """Swaps the halves of each line, as RoPE does."""
+        dim, half = len(self.rows) + len(x.shape) - 1, (*x.shape[:-1], x.shape[-1] // 2)
+        low, high = (self.cast("fuse.slice", x, half, details=f" dim {dim} from {at}") for at in (0, half[-1]))
+        names = f"{self.apply('arith.subf', high, self.partner(high)).name}, {low.name}"
+        return self.emit(f"fuse.concat {names} dim {dim} : {low.type}, {low.type} -> {{out}}", x.shape)
+
+    def loop(self, x):
+        """Carries two values, which trade places."""
+        at, outer, other = len(self.lines), self.values, self.partner(x)
+        a, b = (replace(x, name=f"%carried{at}_{i}") for i in range(2))
+        starts, types = f"({a.name} = {x.name}, {b.name} = {other.name})", f"{x.type}, {x.type}"
+        self.lines.append(f"%loop{at}:2 = fuse.repeat {self.random.randint(0, 4)} as %trip{at} {starts} : {types} {{")
+        trip = self.convert(self.emit(f"fuse.broadcast %trip{at} : i32 -> {{out}}", x.shape, "i32"), "f32")
+        self.values = [*outer, b, trip]
+        result = self.random.choice((self.binary, self.select))(self.apply("arith.addf", a, trip))
+        self.lines += [f"fuse.yield {b.name}, {result.name} : {types}", "}"]
+        self.values = outer
+        return replace(x, name=f"%loop{at}#1")
+
     def take(self, x):
         at = self.indices((*x.shape[:-1], self.random.choice((1, 2, 5, 8, x.shape[-1]))), -1, x.shape[-1])
         return self.move("fuse.take", x, at.shape, f"[{at.name}]")
@@ -344,6 +378,8 @@ class Program:
             if not elementwise:
                 steps += [self.reduce, self.reduce, self.reshape, self.reshape, self.resize] * bool(x.shape)
                 steps += [self.rank, self.take, self.concat] * (bool(x.shape) and math.prod(x.shape) <= 3000)
+                steps += [self.stride] * bool(x.shape) + [self.transpose] * 3 * (len(x.shape) > 1) + [self.loop]
+                steps += [self.rotate] * (bool(x.shape) and x.shape[-1] % 2 == 0)
                 steps += [self.repeat] * (len(x.shape) < 3 and math.prod(x.shape) <= 256)
             self.latest = self.random.choice(steps)(x)
             self.values.append(self.latest)
@@ -381,6 +417,7 @@ class Program:
         last = f"fuse.return {', '.join(x.name for x in self.results)} : {', '.join(x.type for x in self.results)}"
         body = "".join(f"  {line}\n" for line in (*self.lines, last))
         attributes = ["batch_invariant"] * self.chance(0.1)
+        attributes += ["auto_stages"] * self.auto_stages
         attributes += [f"{key} = {attribute(value)}" for key, value in self.attributes.items() if value]
         signature = f"@{name}({', '.join(self.inputs)}) -> ({outputs})"
         return f"fuse.kernel {signature} attributes {{{', '.join(attributes)}}} {{\n{body}}}\n"

@@ -140,6 +140,31 @@ def _moe_layer(random, arch):
     return routing | sizes | keys | _activation(random) | choices.factors(random, arch, 128)
 
 
+def _rope_keys(random):
+    return {
+        "heads": random.choice((1, 3, 4, 14, 32)),
+        "style": random.choice(("neox", "interleaved")),
+        "dtype": random.choice(("bf16", "f16")),
+        "cos_sin_dtype": random.choice(("bf16", "f32")),
+    } | ({"cache_dtype": random.choice(("bf16", "f16", "e4m3", "e5m2"))} if random.random() < 0.8 else {})
+
+
+def _rope_and_cache(random):
+    size = random.choice((8, 40, 64, 96, 128, 256))
+    return _rope_keys(random) | {
+        "kv_heads": random.choice((1, 2, 7, 8)),
+        "head_dim": size,
+        "rotary_dim": random.choice((size, size, size // 2, 2 * random.randint(1, size // 2))),
+        "qk_norm": random.random() < 0.6,
+        "weight_offset": random.choice((0, 1)),
+    }
+
+
+def _mla_rope_and_cache(random):
+    sizes = {"latent_dim": random.choice((8, 136, 512)), "rotary_dim": random.choice((8, 32, 64))}
+    return _rope_keys(random) | sizes | {"latent_norm": random.random() < 0.5}
+
+
 _ANYWHERE = (
     _moe_route,
     _add_rmsnorm,
@@ -149,6 +174,8 @@ _ANYWHERE = (
     _merge_states,
     _moe_permute,
     _moe_combine,
+    _rope_and_cache,
+    _mla_rope_and_cache,
 )
 _BY_ARCH = (_allreduce_rmsnorm, _scaled_gemm, _moe_layer, _gemm)
 OPS = {keys.__name__.lstrip("_"): keys for keys in _ANYWHERE + _BY_ARCH}

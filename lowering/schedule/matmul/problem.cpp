@@ -209,7 +209,7 @@ std::pair<Value, bool> movedBy(Operation* op) {
     return fuse::rankOf(value) > 0 && llvm::is_contained({1, 2}, shapeOf(value).back());
   };
   if (isa<fuse::ConcatOp>(op)) return {op->getResult(0), llvm::all_of(op->getOperands(), isAligned)};
-  if (isa<fuse::TakeOp>(op)) return {op->getOperand(0), false};
+  if (isa<fuse::TakeOp, fuse::TransposeOp>(op)) return {op->getOperand(0), false};
   if (auto broadcast = dyn_cast<fuse::BroadcastOp>(op); broadcast && rowRank(broadcast.getSource()) > 0)
     return {broadcast.getSource(), false};
   if (auto reshape = dyn_cast<fuse::ReshapeOp>(op);
@@ -254,7 +254,8 @@ LogicalResult verifyTileHoldsStrip(const ProgramBuilder& program, const LoopAxes
         op && !axes.isGiven(value) && (needsWholeLine(op) || isa<fuse::ConcatOp>(op)))
       return refuseBeside(op, need, product);
   for (const Value output : program.outputValues())
-    if (Operation* op = output.getDefiningOp(); op && rowShape(output) != ArrayRef(problem.bandWidth()))
+    if (Operation* op = output.getDefiningOp();
+        op && rowShape(Destination::of(output).value) != ArrayRef(problem.bandWidth()))
       return refuseBeside(op, "has rows of another width, which cannot be cut into the tiles of", product);
   return success();
 }
@@ -271,7 +272,9 @@ LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
   SmallVector<Value> given = bands;
   given.push_back(problem.op.getGroups());
   const auto axesWith = [&](LoopAxis columns) {
-    const auto rootOf = [&](Value value) { return LoopAxes::Root{value, rowUse(value, columns)}; };
+    const auto rootOf = [&](Value value) {
+      return LoopAxes::Root{value, rowUse(Destination::of(value).value, columns)};
+    };
     // A tile has strips of the product even if no output uses it.
     SmallVector<LoopAxes::Root> roots = llvm::map_to_vector(program.outputValues(), rootOf);
     roots.push_back(rootOf(bands.front()));
@@ -290,20 +293,23 @@ LogicalResult analyseEpilogue(ProgramBuilder& program, Problem& problem) {
                      program.ports(), axes, [&](Value value) { return rowUse(value, columns); },
                      problem.split ? ArrayRef(columns) : ArrayRef<LoopAxis>()),
                  problem);
+  // A cut can make every call in place safe.
+  if (program.kernel().getAutoStages() && failed(verifyOverwrites(program.kernel(), problem.aliasesAcrossTiles)))
+    return failure();
 
   for (const fuse::Port& port : program.ports()) {
     if (!port.isOutput) continue;
     if (failed(verifyHasRowsOf(program.sizes(), port, problem.op.getProduct()))) return failure();
-    if (problem.split && !rowShape(port.value).empty()) {
-      const int64_t strips =
-          llvm::divideCeilSigned(rowShape(port.value).front(), problem.split->columnsPerStrip(port.value));
+    const Value stored = Destination::of(port.value).value;
+    if (problem.split && !rowShape(stored).empty()) {
+      const int64_t strips = llvm::divideCeilSigned(rowShape(stored).front(), problem.split->columnsPerStrip(stored));
       problem.outputWidth = std::max(problem.outputWidth, strips * problem.stripWidth);
     }
     const int64_t bits = fuse::elementBits(port.type);
-    problem.outputRowBytes += ShapedType::getNumElements(rowShape(port.value)) * bits / 8;
-    if (!problem.mainOutput && Destination::of(port.value).value == port.value &&
-        shapeOf(port.type) == shapeOf(given.front()) && !port.isOptional() && !port.has("any_strides") &&
-        port.storage() == fuse::Storage::Strided && bits >= 8 && bits <= 32 && problem.bandWidth() * bits % 128 == 0)
+    problem.outputRowBytes += ShapedType::getNumElements(rowShape(stored)) * bits / 8;
+    if (!problem.mainOutput && stored == port.value && shapeOf(port.type) == shapeOf(given.front()) &&
+        !port.isOptional() && !port.has("any_strides") && port.storage() == fuse::Storage::Strided && bits >= 8 &&
+        bits <= 32 && problem.bandWidth() * bits % 128 == 0)
       problem.mainOutput = &port;
   }
   return success();

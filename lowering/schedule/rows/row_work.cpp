@@ -40,7 +40,7 @@ RowWork::RowWork(const ProgramBuilder& program, const Scope& scope) : loopsOverR
   split = ColumnSplit::find(axes, scope.inStrips);
   // Every strip would write a result that has no columns, and one may read what another overwrites.
   if (!split || split->repeatedElements() > kMostRepeatedElements || worstHazard(overwrites) >= Hazard::OtherColumns ||
-      llvm::any_of(scope.results, [](Value result) { return rowShape(result).empty(); })) {
+      llvm::any_of(scope.results, [](Value result) { return rowShape(Destination::of(result).value).empty(); })) {
     split.reset();
     analyse(program, scope);
   }

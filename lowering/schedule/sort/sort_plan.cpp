@@ -51,7 +51,7 @@ FailureOr<SortPlan> SortPlan::make(ProgramBuilder& program) {
 
   for (const fuse::Port& port : program.ports()) {
     if (!port.isOutput || port.value == sort.getPlaces()) continue;
-    if (rowRank(port.value) == 0) {
+    if (rowRank(Destination::of(port.value).value) == 0) {
       plan.bucketOutputs.push_back(&port);
       continue;
     }

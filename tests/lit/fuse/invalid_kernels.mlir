@@ -75,7 +75,7 @@ fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) {
 
 fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) {
   // expected-error @below {{cannot be part of a fuse.kernel}}
-  %0 = math.sin %x : tensor<?x8xf32>
+  %0 = math.tan %x : tensor<?x8xf32>
   fuse.return %x : tensor<?x8xf32>
 }
 
