@@ -59,6 +59,7 @@ class Cache:
                 location, _, reason = str(error).partition("\n")[0].partition(": ")
                 if not location.startswith(f"{source.absolute()}:"):
                     raise
+                reason = reason.removeprefix("kernels[0].")
                 source.with_suffix(".refused").write_text(reason)
                 raise warpsmith.CompileError(reason) from error
 

@@ -38,7 +38,8 @@ def main() -> None:
             from warpsmith_plugins.vllm.rehearsal import rehearse
 
             print(rehearse(options.vllm, settings))
-        _fill_requests(Cache(settings.cache, options.arch))
+        else:
+            _fill_requests(Cache(settings.cache, options.arch))
     except (ImportError, OSError, ValueError, warpsmith.Error) as error:
         sys.exit(f"warpsmith-cache: {error}")
 

@@ -1,5 +1,7 @@
 """A linear layer on our kernels."""
 
+from typing import Any
+
 import torch
 from warpsmith._arrays import spec_type
 
@@ -44,9 +46,11 @@ class Linear:
         self.matrices, self.dtype, self.out = (matrix,), dtype, out or dtype
         self.quantizer = Quantizer(store, matrix, dtype)
         self.description = describe(self.quantizer.format, matrix.format)
-        spec = {"op": "scaled_gemm", "n": matrix.n, "k": matrix.k, "a": self.quantizer.format, "b": matrix.format}
-        spec |= {"out": spec_type(self.out), "constant_weights": True}
-        self.kernel = store.get({**spec, "epilogue": {"bias": True}} if has_bias else spec)
+        self.spec: dict[str, Any] = {"op": "scaled_gemm", "n": matrix.n, "k": matrix.k, "out": spec_type(self.out)}
+        self.spec |= {"a": self.quantizer.format, "b": matrix.format, "constant_weights": True}
+        if has_bias:
+            self.spec["epilogue"] = {"bias": True}
+        self.kernel = store.get(self.spec)
         self._no_bias = matrix.codes.new_zeros(matrix.n, dtype=self.out) if has_bias else None
         self._alpha = self._global_scale()
 

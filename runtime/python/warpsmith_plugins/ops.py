@@ -57,7 +57,7 @@ quantize = define_op(
 
 def _empty_product(a: Tensor, *rest: Any) -> Tensor:
     spec: Any = kernels[rest[-1]].spec
-    return empty_beside(a, (a.shape[0], spec["n"]), spec["out"])
+    return empty_beside(a, (a.shape[0], spec["n"] // (2 if "gate" in spec["epilogue"] else 1)), spec["out"])
 
 
 def _gemm(a: Tensor, *rest: Any) -> Tensor:
@@ -77,12 +77,12 @@ gemm = define_op(
 )
 
 
-def _empty_norm(x: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+def empty_norm(x: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     return x.new_empty(x.shape), x.new_empty(x.shape)
 
 
 def _add_rmsnorm(x: Tensor, residual: Tensor, weight: Tensor, eps: float, kernel: str) -> tuple[Tensor, Tensor]:
-    out, residual_out = _empty_norm(x)
+    out, residual_out = empty_norm(x)
     kernels[kernel](x=x, residual=residual, weight=weight, eps=eps, out=out, residual_out=residual_out)
     return out, residual_out
 
@@ -92,7 +92,7 @@ add_rmsnorm = define_op(
     "add_rmsnorm",
     "(Tensor x, Tensor residual, Tensor weight, float eps, str kernel) -> (Tensor, Tensor)",
     _add_rmsnorm,
-    _empty_norm,
+    empty_norm,
 )
 
 

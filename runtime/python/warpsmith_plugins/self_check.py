@@ -1,5 +1,7 @@
 """Runs a layer on the card beside plain torch, on its own weights, before a server relies on it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -145,6 +147,19 @@ def _check_experts(layer: Experts, batches: tuple[int, ...]) -> None:
         _compare(layer(x, **arguments), want, layer.activations, 2)
 
 
+@contextmanager
+def _in_f32() -> Iterator[None]:
+    """Servers load a model with its type as the default."""
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        torch.set_default_dtype(default)
+
+
+@_in_f32()
 def check_arguments(layer: Linear | Experts) -> None:
     """A call with no rows, in which the runtime holds the weights against the kernel's signature."""
     matrix = layer.matrices[0]
@@ -157,11 +172,11 @@ def check_arguments(layer: Linear | Experts) -> None:
         layer(x, **_routing(layer, 0, x.device)[0])
 
 
+@_in_f32()
 def check_results(layer: Linear | Experts) -> None:
     """Raises `UnservedError` if the results differ."""
     batches = _ROWS if layer.matrices[0].codes.is_cuda else _FEW_ROWS
-    with torch.no_grad():
-        if isinstance(layer, Linear):
-            _check_linear(layer, batches)
-        else:
-            _check_experts(layer, batches)
+    if isinstance(layer, Linear):
+        _check_linear(layer, batches)
+    else:
+        _check_experts(layer, batches)

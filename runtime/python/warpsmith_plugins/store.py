@@ -22,7 +22,8 @@ class Store:
     """The kernels of one device. On the CPU they run on the simulator, and on `meta` they are only compiled."""
 
     def __init__(self, settings: Settings, device: torch.device, *, batch_invariant: bool = False) -> None:
-        self.device, self.batch_invariant, self._strict = device, batch_invariant, settings.strict
+        self.device, self._strict = device, settings.strict
+        self._common_keys = {"batch_invariant": True} if batch_invariant else {}
         on_gpu = device.type == "cuda"
         self.arch = settings.arch or (best_arch(*torch.cuda.get_device_capability(device)) if on_gpu else "sm_90a")
         self._cache = Cache(settings.cache, self.arch)
@@ -31,11 +32,12 @@ class Store:
         #: How many kernels came from where.
         self.origins = Counter[str]()
 
+    def key(self, spec: Spec) -> str:
+        return kernel_name({**spec, **self._common_keys})
+
     def get(self, spec: Spec) -> str:
         """Makes the kernel ready to launch, and returns its key in `kernels`."""
-        if self.batch_invariant:
-            spec = {**spec, "batch_invariant": True}
-        name = kernel_name(spec)
+        name, spec = self.key(spec), {**spec, **self._common_keys}
         if name not in self._obtained:
             try:
                 kernels[name] = self._obtain(name, spec)

@@ -29,7 +29,7 @@ _RUN_ON_HARDWARE = ("sm_90a",)
 
 class Takeover:
     def __init__(self, server: str, settings: Settings, device: torch.device, *, batch_invariant: bool = False) -> None:
-        self._server, self._skip, self._start = server, settings.skip, time.perf_counter()
+        self._server, self.settings, self._start = server, settings, time.perf_counter()
         self.store = Store(settings, device, batch_invariant=batch_invariant)
         is_untried = device.type == "cuda" and self.store.arch not in _RUN_ON_HARDWARE
         self._checks = device.type != "meta" and (settings.self_check or is_untried)
@@ -39,7 +39,7 @@ class Takeover:
     def take(self, name: str, build: Callable[[Store], Served]) -> Served | None:
         """What `build` makes. None if the layer stays, so `build` must not change it."""
         try:
-            if self._skip and self._skip.search(name):
+            if self.settings.skip and self.settings.skip.search(name):
                 raise UnservedError("WARPSMITH_SKIP")
             served = build(self.store)
             if isinstance(served, Linear | Experts):

@@ -1,0 +1,103 @@
+"""Reading and editing a graph of Dynamo's, whose nodes are Python-level calls with an `example_value`."""
+
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+
+
+class Fusion(Protocol):
+    def rewrite(self, graph: Graph) -> None: ...
+
+
+@dataclass
+class Prepared:
+    """A kernel that a rewrite may use, and its row of the start-up table."""
+
+    kernel: str
+    description: str
+
+
+def value(node: Node) -> Any:
+    return node.meta.get("example_value")
+
+
+def is_call(node: Any, *targets: Any) -> bool:
+    """A method's target is its name."""
+    return isinstance(node, Node) and node.op in ("call_function", "call_method") and node.target in targets
+
+
+def calls(graph: Graph, *targets: Any) -> list[Node]:
+    return [node for node in graph.nodes if is_call(node, *targets)]
+
+
+def _is_view(node: Node) -> bool:
+    """Whether it has all its operand's elements, in their order."""
+    if not is_call(node, "view", "reshape", "to", "contiguous", operator.getitem):
+        return False
+    before, after = value(node.args[0]), value(node)
+    if not isinstance(before, torch.Tensor) or not isinstance(after, torch.Tensor) or before.dtype != after.dtype:
+        return False
+    if is_call(node, operator.getitem) and len(node.all_input_nodes) > 1:
+        return False
+    return bool(statically_known_true(before.numel() == after.numel()))
+
+
+def views_up(node: Node) -> list[Node]:
+    """From a node through views to the one that computes its elements."""
+    return [node, *views_up(node.args[0])] if _is_view(node) else [node]
+
+
+def source(node: Node) -> Node:
+    return views_up(node)[-1]
+
+
+def has_shape_of(left: Node, right: Node) -> bool:
+    return bool(statically_known_true(sym_eq(tuple(value(left).shape), tuple(value(right).shape))))
+
+
+def result(node: Node, index: int) -> Node | None:
+    return next((user for user in node.users if is_call(user, operator.getitem) and user.args[1] == index), None)
+
+
+def only_feed(nodes: Iterable[Node], *readers: Node) -> bool:
+    """Whether nothing else reads or overwrites what these nodes hold."""
+    inside = set(nodes)
+    users = {user for node in inside for user in node.users} - inside - set(readers)
+    return all(is_call(user, "size", torch.ops.aten.sym_size.int) for user in users)
+
+
+def insert(before: Node, target: Any, *arguments: Any) -> Any:
+    """Adds a call. Returns its node, or a node for each of its results."""
+    graph = before.graph
+    examples = torch.fx.map_arg(arguments, value)
+    with graph.inserting_before(before), examples[0].fake_mode:
+        node = graph.call_function(target, arguments)
+        node.meta["example_value"] = results = target(*examples)
+        if not isinstance(results, tuple):
+            return node
+        parts = [graph.call_function(operator.getitem, (node, index)) for index in range(len(results))]
+    for part, example in zip(parts, results, strict=True):
+        part.meta["example_value"] = example
+    return parts
+
+
+def erase(nodes: Iterable[Node | None]) -> None:
+    """Those of them that nothing uses any more."""
+    doomed = {node for node in nodes if node is not None}
+    while unused := [node for node in doomed if not node.users]:
+        for node in unused:
+            node.graph.erase_node(node)
+        doomed.difference_update(unused)
+
+
+def replace_results(node: Node, results: Iterable[Node]) -> None:
+    """Of a call that gives a tuple."""
+    by_index, old = list(results), list(node.users)
+    for user in old:
+        user.replace_all_uses_with(by_index[user.args[1]])
+    erase([node, *old])
