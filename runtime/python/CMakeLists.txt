@@ -41,7 +41,7 @@ set(type_names ${PROJECT_SOURCE_DIR}/kernels_spec/keys/type_names.txt)
 configure_file(${type_names} ${package}/type_names.txt COPYONLY)
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} warpsmith/*.py warpsmith_plugins/*.py
      py.typed)
-foreach(module ${modules})
+foreach(module ${modules} _warpsmith_transformers.py)
   add_custom_command(
     OUTPUT ${PROJECT_BINARY_DIR}/python/${module}
     COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${PROJECT_BINARY_DIR}/python/${module}
@@ -68,5 +68,5 @@ if(SKBUILD)
   install(DIRECTORY warpsmith/ DESTINATION . PATTERN __pycache__ EXCLUDE)
   install(DIRECTORY warpsmith_plugins DESTINATION ${SKBUILD_PLATLIB_DIR} PATTERN __pycache__ EXCLUDE)
   install(FILES ${type_names} DESTINATION .)
-  install(FILES _warpsmith_programs.py DESTINATION ${SKBUILD_PLATLIB_DIR})
+  install(FILES _warpsmith_programs.py _warpsmith_transformers.py warpsmith.pth DESTINATION ${SKBUILD_PLATLIB_DIR})
 endif()

@@ -38,5 +38,6 @@ def test_one_host_compiles_and_another_runs(tmp_path):
     assert wheel.stat().st_size < 5_000_000
     server = environment_with(tmp_path, "server", wheel)
     assert run(tmp_path, server / "python", "-c", CALL) == "[[7, 6]]\n"
+    assert "_warpsmith_transformers" in run(tmp_path, server / "python", "-c", "import sys; print(*sys.modules)")
     assert "FAILED" not in run(tmp_path, server / "warpsmith-run", "check", "k.wsb", "cases")
     assert "only the runtime" in run(tmp_path, server / "warpsmith", "--help", status=1)

@@ -1,5 +1,7 @@
 """Loads bundles of kernels that were compiled ahead of time, and calls them on torch or NumPy tensors."""
 
+from contextlib import suppress as _suppress
+
 from warpsmith._bundle import Bundle, load
 from warpsmith._compile import compile
 from warpsmith._errors import (
@@ -20,6 +22,10 @@ from warpsmith._lookup import find, supports
 from warpsmith._native import VERSION
 from warpsmith._prepack import prepack
 from warpsmith._workspace import Workspace
+
+# An installed package has done this already, through its .pth file. A copy of this folder alone has no plug-ins.
+with _suppress(ImportError):
+    import _warpsmith_transformers  # noqa: F401
 
 __version__ = VERSION
 __all__ = [

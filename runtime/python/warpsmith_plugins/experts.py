@@ -11,6 +11,20 @@ from warpsmith_plugins.ops import aligned, given
 from warpsmith_plugins.store import Store, UnservedError, kernels
 
 
+def weight_arguments(kernel: str, gate_up: Matrix, down: Matrix) -> dict[str, torch.Tensor]:
+    """Those that the kernel takes. They are views, so that they follow a refill."""
+    arguments: dict[str, torch.Tensor | None] = {}
+    for name, matrix in ("gate_up", gate_up), ("down", down):
+        by_suffix = {"": matrix.codes, "_scale": matrix.scale, "_zero": matrix.zero, "_bias": matrix.bias}
+        by_suffix["_input_scale"] = matrix.input_scale
+        if matrix.global_scale is not None:
+            by_suffix["_alpha"] = matrix.global_scale[:, 0]
+        arguments |= {name + suffix: tensor for suffix, tensor in by_suffix.items()}
+    if gate_up.global_scale is not None:
+        arguments["up_alpha"] = gate_up.global_scale[:, -1]
+    return given(**{each.name: arguments.get(each.name) for each in kernels[kernel].arguments})
+
+
 class Experts:
     """`keys` are those of the op that the weights do not give: `route`, `routed` or `masked`, and any others."""
 
@@ -28,7 +42,7 @@ class Experts:
             self.spec["expert_bias"] = True
         self.kernel = store.get(self.spec)
         self._takes = {argument.name for argument in kernels[self.kernel].arguments}
-        self._weights = {name: tensor for name, tensor in self._arguments().items() if name in self._takes}
+        self._weights = weight_arguments(self.kernel, gate_up, down)
         #: For a layer that takes its tokens in the format `a`, where the caller has them in 16 bits.
         self.quantizer = Quantizer(store, gate_up, dtype) if "masked" in keys or keys.get("quantized") else None
 
@@ -55,16 +69,3 @@ class Experts:
     def refill(self, gate_up: Matrix, down: Matrix) -> None:
         for held, new in zip(self.matrices, (gate_up, down), strict=True):
             held.refill(new)
-
-    def _arguments(self) -> dict[str, torch.Tensor]:
-        """Views, so that they follow a refill."""
-        arguments: dict[str, torch.Tensor | None] = {}
-        for name, matrix in zip(("gate_up", "down"), self.matrices, strict=True):
-            by_suffix = {"": matrix.codes, "_scale": matrix.scale, "_zero": matrix.zero, "_bias": matrix.bias}
-            by_suffix["_input_scale"] = matrix.input_scale
-            if matrix.global_scale is not None:
-                by_suffix["_alpha"] = matrix.global_scale[:, 0]
-            arguments |= {name + suffix: tensor for suffix, tensor in by_suffix.items()}
-        if (stacked := self.matrices[0].global_scale) is not None:
-            arguments["up_alpha"] = stacked[:, -1]
-        return given(**arguments)

@@ -90,8 +90,10 @@ def mxfp8(held: Parameters) -> Matrix:
 
 
 def mxfp4(held: Parameters) -> Matrix:
+    """Some servers hold the ue8m0 scales of DeepSeek-V4's experts as f32."""
     codes = held.need("weight_packed", "weight", into="codes").view(torch.uint8)
-    return held.matrix(scaled("e2m1", 1, 32, "ue8m0"), codes, held.need("weight_scale", into="scale"))
+    scale = held.need("weight_scale", "weight_scale_inv", into="scale")
+    return held.matrix(scaled("e2m1", 1, 32, "f32" if scale.dtype == torch.float32 else "ue8m0"), codes, scale)
 
 
 def nvfp4(held: Parameters, *, quantizes_input: bool = True) -> Matrix:
@@ -115,7 +117,7 @@ def nvfp4(held: Parameters, *, quantizes_input: bool = True) -> Matrix:
     )
 
 
-def _int4(held: Parameters, codes: torch.Tensor, scale: torch.Tensor, zero: torch.Tensor | None) -> Matrix:
+def int4_matrix(held: Parameters, codes: torch.Tensor, scale: torch.Tensor, zero: torch.Tensor | None) -> Matrix:
     blocks = scale.shape[-1]
     format_ = scaled("u4", 1, WHOLE_SIDE if blocks == 1 else 2 * codes.shape[-1] // blocks, spec_type(scale.dtype))
     return held.matrix(format_ if zero is None else {**format_, "zero_point": True}, codes, scale, zero=zero)
@@ -133,7 +135,7 @@ def int4(held: Parameters) -> Matrix:
     codes = held.need("weight_packed", into="codes").view(torch.uint8)
     words = held.find("weight_zero_point", into="zero")
     zero = None if words is None else zero_points_of_compressed_tensors(words, codes.shape[-2])
-    return _int4(held, codes, held.need("weight_scale", into="scale"), zero)
+    return int4_matrix(held, codes, held.need("weight_scale", into="scale"), zero)
 
 
 def _transposed(held: Parameters) -> tuple[torch.Tensor, ...]:
@@ -141,10 +143,10 @@ def _transposed(held: Parameters) -> tuple[torch.Tensor, ...]:
 
 
 def awq(held: Parameters) -> Matrix:
-    return _int4(held, *warpsmith.from_awq(*_transposed(held)))
+    return int4_matrix(held, *warpsmith.from_awq(*_transposed(held)))
 
 
 def symmetric_gptq(held: Parameters) -> Matrix:
     _check_order(held, "g_idx")
     codes, scale, _ = warpsmith.from_gptq(*_transposed(held))
-    return _int4(held, codes, scale, None)
+    return int4_matrix(held, codes, scale, None)

@@ -72,7 +72,9 @@ def _check_linear(layer: Linear, batches: tuple[int, ...]) -> None:
         _compare(layer(x), x.float() @ weights.T, layer.quantizer.format, 1)
 
 
-def _activate(product: Tensor, spec: dict[str, Any]) -> Tensor:
+def activate(product: Tensor, spec: dict[str, Any]) -> Tensor:
+    """What a `moe_layer` with these keys does between its two products."""
+
     def capped(x: Tensor, key: str) -> Tensor:
         return spec[key] * (x / spec[key]).tanh() if key in spec else x
 
@@ -97,7 +99,7 @@ def _expert(layer: Experts, expert: int, x: Tensor) -> Tensor:
         if matrix.bias is not None:
             x = x + matrix.bias[expert]
         if matrix is layer.matrices[0]:
-            x = _activate(x, layer.spec)
+            x = activate(x, layer.spec)
     return x
 
 

@@ -4,7 +4,8 @@ import hashlib
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -27,6 +28,18 @@ Served = TypeVar("Served", bound=Described)
 _RUN_ON_HARDWARE = ("sm_90a",)
 
 
+@contextmanager
+def _usual_defaults() -> Iterator[None]:
+    """Loaders and scripts make the model's type and device torch's default ones."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.device("cpu"):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+
+
 class Takeover:
     def __init__(self, server: str, settings: Settings, device: torch.device, *, batch_invariant: bool = False) -> None:
         self._server, self.settings, self._start = server, settings, time.perf_counter()
@@ -34,7 +47,8 @@ class Takeover:
         is_untried = device.type == "cuda" and self.store.arch not in _RUN_ON_HARDWARE
         self._checks = device.type != "meta" and (settings.self_check or is_untried)
         self._verdicts: dict[str, str | None] = {}
-        self._outcomes: list[tuple[str, str, str]] = []
+        #: Each layer's name, who runs it, and as what or why.
+        self.outcomes: list[tuple[str, str, str]] = []
 
     def take(self, name: str, build: Callable[[Store], Served]) -> Served | None:
         """What `build` makes. None if the layer stays, so `build` must not change it."""
@@ -43,25 +57,25 @@ class Takeover:
                 raise UnservedError("WARPSMITH_SKIP")
             served = build(self.store)
             if isinstance(served, Linear | Experts):
-                self._check(served)
+                self.check(served)
         except (UnservedError, warpsmith.ArgumentError) as reason:
             self.leave(name, str(reason))
             return None
-        self._outcomes.append((name, "warpsmith", served.description))
+        self.outcomes.append((name, "warpsmith", served.description))
         return served
 
     def leave(self, name: str, reason: str) -> None:
-        self._outcomes.append((name, self._server, reason))
+        self.outcomes.append((name, self._server, reason))
 
     def fingerprint(self) -> str:
         """Differs whenever a graph that was traced through the layers would."""
-        taken = [outcome for outcome in self._outcomes if outcome[1] == "warpsmith"]
+        taken = [outcome for outcome in self.outcomes if outcome[1] == "warpsmith"]
         names = sorted((key, kernel.name) for key, kernel in kernels.items())
         sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
         return hashlib.sha256(repr((warpsmith.__version__, sources, taken, names)).encode()).hexdigest()
 
     def table(self) -> str:
-        counts = Counter((re.sub(r"(?<![^.])\d+(?![^.])", "*", name), *rest) for name, *rest in self._outcomes)
+        counts = Counter((re.sub(r"(?<![^.])\d+(?![^.])", "*", name), *rest) for name, *rest in self.outcomes)
         rows = [("layer", "count", "run by", "as, or why")]
         rows += [(name, str(count), owner, detail) for (name, owner, detail), count in counts.items()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -74,13 +88,14 @@ class Takeover:
             [f"warpsmith {warpsmith.__version__} ({where}): kernels {origins}{checked}; {seconds:.1f} s", *lines]
         )
 
-    def _check(self, layer: Linear | Experts) -> None:
-        """Once for each kernel."""
+    def check(self, layer: Linear | Experts) -> None:
+        """Raises `UnservedError` if it fails, which is found out once for each kernel."""
         if self.store.device.type != "meta" and layer.kernel not in self._verdicts:
             try:
-                self_check.check_arguments(layer)
-                if self._checks:
-                    self_check.check_results(layer)
+                with _usual_defaults():
+                    self_check.check_arguments(layer)
+                    if self._checks:
+                        self_check.check_results(layer)
                 self._verdicts[layer.kernel] = None
             except (UnservedError, warpsmith.ArgumentError) as reason:
                 self._verdicts[layer.kernel] = str(reason)
