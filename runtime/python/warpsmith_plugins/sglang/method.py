@@ -1,0 +1,38 @@
+"""What our methods for linears and for experts have in common."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from warpsmith_plugins.matrix import Matrix
+
+_STALE = "warpsmith has converted some weights, and an update would not reach its copies; restart without it"
+
+
+class StandIn:
+    """Replaces one layer's quantisation method. Models read the settings of that one, so they show through."""
+
+    def __init__(self, layer: Any) -> None:
+        self._stock = layer.quant_method
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_stock"), name)
+
+    def process_weights_after_loading(self, layer: Any) -> None:
+        """Our kernels read the checkpoint's layout."""
+
+    def restore_weights_before_loading(self, layer: Any) -> None:
+        """Nothing was repacked."""
+
+    def _take_over(self, layer: Any, matrices: Iterable[Matrix]) -> None:
+        storages = {parameter.untyped_storage().data_ptr() for parameter in layer.parameters()}
+        for matrix in matrices:
+            # SGLang writes new weights into the parameters, and refuses to where it finds this attribute.
+            if any(tensor.untyped_storage().data_ptr() not in storages for tensor in matrix.tensors().values()):
+                layer._derived_weight_cache_error = _STALE
+            matrix.move_into(layer)
+        # The stock method may be a module, and torch lets nothing else replace one.
+        if isinstance(self._stock, torch.nn.Module):
+            del layer.quant_method
+        layer.quant_method = self
