@@ -9,6 +9,7 @@
 #include "dialects/tile/ops.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "lowering/default_layout.h"
+#include "lowering/joined_lines.h"
 #include "lowering/passes.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -67,32 +68,6 @@ bool holdsWholeBytes(Value tile, const Layout& layout) {
   return rankOf(tile) == 0 || layout.run(rankOf(tile) - 1) % elementsInWholeBytes(tile) == 0;
 }
 
-/// The lines that a kernel takes apart and joins again, as RoPE does with a head's halves. If the threads of a line
-/// span only one piece, each holds the same places of all pieces, and no element crosses threads.
-struct JoinedLines {
-  explicit JoinedLines(tile::KernelOp kernel) {
-    // Narrower pieces lie within a thread's vector, or would be accesses of less than a sector.
-    constexpr int64_t kShortestPiece = 16;
-    const auto addPieces = [&](Operation* op, Value whole, int64_t start) {
-      SmallVector<int64_t> sizes = {shapeOf(op->getResult(0)).back()};
-      for (const Value part : op->getOperands()) sizes.push_back(shapeOf(part).back());
-      const int64_t common =
-          std::reduce(sizes.begin(), sizes.end(), std::gcd(piece, start), std::gcd<int64_t, int64_t>);
-      if (offsetDim(op) != rankOf(whole) - 1 || common % kShortestPiece != 0) return;
-      piece = common;
-      lengths.insert_range(sizes);
-    };
-    kernel.walk([&](fuse::ConcatOp concat) { addPieces(concat, concat, 0); });
-    kernel.walk([&](fuse::SliceOp slice) {
-      if (lengths.contains(shapeOf(slice.getSource()).back()))
-        addPieces(slice, slice.getSource(), slice.getOffsetAttr().getInt());
-    });
-  }
-
-  DenseSet<int64_t> lengths;
-  int64_t piece = 0;
-};
-
 class LayoutAssignment {
  public:
   explicit LayoutAssignment(tile::KernelOp kernel) : kernel_(kernel), joined_(kernel) {}
@@ -137,14 +112,7 @@ class LayoutAssignment {
     // A lone dimension is otherwise spread as rows are, which have no runs.
     if (rankOf(value) == 1 && elementsInWholeBytes(value) > 1)
       return defaultLayout({1, shapeOf(value).front()}, spread).keep({1});
-    const Layout plain = defaultLayout(shapeOf(value), spread);
-    if (rankOf(value) < 2 || !joined_.lengths.contains(shapeOf(value).back()) || joined_.piece % spread.run != 0)
-      return plain;
-    SmallVector<int64_t> piece(shapeOf(value));
-    piece.back() = joined_.piece;
-    const Layout byPieces = defaultLayout(piece, spread).resized(rankOf(value) - 1, shapeOf(value).back());
-    constexpr int64_t kFewRegisters = 32;
-    return byPieces.count(Axis::Register) <= std::max(kFewRegisters, plain.count(Axis::Register)) ? byPieces : plain;
+    return joined_.layoutOf(shapeOf(value), spread);
   }
 
   std::optional<Layout> homeOf(Value value) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "lowering/threads/division.h"
 #include "lowering/threads/rules.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -63,6 +64,7 @@ LogicalResult ThreadEmitter::emit(Block& block) {
 
 LogicalResult ThreadEmitter::emit(Operation* op) {
   if (fuse::isElementwise(op) && emitPacked(*this, op)) return success();
+  if (auto division = dyn_cast<arith::DivFOp>(op); division && emitSharedDivision(*this, division)) return success();
   if (auto rule = rules_.find(op->getName().getTypeID()); rule != rules_.end()) return rule->second(*this, op);
   if (!fuse::isElementwise(op)) return op->emitOpError() << "cannot run on the device";
   if (auto select = dyn_cast<arith::SelectOp>(op); !select || !emitSelectOfPairs(*this, select))

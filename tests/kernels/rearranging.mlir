@@ -26,6 +26,13 @@ fuse.kernel @sine_and_cosine(%x: tensor<?x64xf32>) -> (sin: tensor<?x64xf32>, co
   fuse.return %sin, %cos : tensor<?x64xf32>, tensor<?x64xf32>
 }
 
+fuse.kernel @divide_rows(%x: tensor<?x256xf32>, %by: tensor<?xf32>) -> (out: tensor<?x256xf32>)
+    attributes {schedule = {row_threads = 32}} {
+  %each = fuse.broadcast %by dims [0] : tensor<?xf32> -> tensor<?x256xf32>
+  %out = arith.divf %x, %each : tensor<?x256xf32>
+  fuse.return %out : tensor<?x256xf32>
+}
+
 fuse.kernel @static_scatter(%x: tensor<6x700xf32>, %places: tensor<6x1xi32>) -> (out: tensor<9x700xf32>) {
   %out = fuse.scatter %x[%places] : tensor<6x700xf32>, tensor<6x1xi32> -> tensor<9x700xf32>
   fuse.return %out : tensor<9x700xf32>

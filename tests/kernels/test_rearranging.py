@@ -54,6 +54,19 @@ def test_sine_and_cosine_of_any_angle(device):
     assert_same_bits(sin[x == 0], x[x == 0])
 
 
+def test_a_division_by_one_number_a_row_is_exact(device):
+    random = np.random.default_rng(0)
+    exponents = random.choice([0] * 8 + [-140, -120, -62, -58, 58, 62, 120], (2, 300))
+    x = place(random.standard_normal((300, 256)) * 2.0 ** exponents[0, :, None], "f32")
+    by = place(random.uniform(-0.3, 2, 300) * 2.0 ** exponents[1], "f32")
+    x[:, 5], x[:, 70], x[::3, 9], x[::7, 200], by[:4] = 0, -0.0, np.inf, np.nan, (0, np.inf, np.nan, 2 - 2.0**-23)
+    with np.errstate(all="ignore"):
+        want = x / by[:, None]
+    out = next(each_variant(device.compile_mlir(SOURCE, "divide_rows"), {"x": x, "by": by}, out=x))[0]
+    np.testing.assert_array_equal(np.isnan(out), np.isnan(want))
+    assert_same_bits(out[~np.isnan(want)], want[~np.isnan(want)])
+
+
 def test_a_scatter_of_static_rows(device):
     x, places = normal(0, (6, 700), "f32"), place([[8], [-1], [3], [9], [1], [2]], "i32")
     kernel = device.compile_mlir(SOURCE, "static_scatter")
