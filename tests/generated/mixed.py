@@ -152,7 +152,9 @@ def _linear(program, x):
     if program.chance(0.3):
         stored = program.argument((k, n), "bf16", rows=())
         b = replace(stored, shape=(n, k))
-        b = replace(b, name=program.emit(f"fuse.transpose {stored.name} dims [1, 0] : {stored.type} -> {b.type}", ()).name)
+        b = replace(
+            b, name=program.emit(f"fuse.transpose {stored.name} dims [1, 0] : {stored.type} -> {b.type}", ()).name
+        )
     else:
         b = program.argument((n, k), "bf16", rows=())
     y = program.emit(typed("fuse.matmul dense", f"{a.name}, {b.name}", a, b), (n,))

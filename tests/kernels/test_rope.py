@@ -78,7 +78,9 @@ def test_every_variant_is_one_launch_that_fills_the_cache(device, spec, order):
     for variant in kernel.variants:
         q, k = blank(want_q[0].shape, spec["dtype"]), blank(v.shape, spec["dtype"])
         if order == "heads_first":
-            pages = blank((BLOCKS, spec["kv_heads"], BLOCK_SIZE, 2 * spec["head_dim"]), spec["cache_dtype"]).swapaxes(1, 2)
+            pages = blank((BLOCKS, spec["kv_heads"], BLOCK_SIZE, 2 * spec["head_dim"]), spec["cache_dtype"]).swapaxes(
+                1, 2
+            )
         else:
             pages = blank((BLOCKS, BLOCK_SIZE, spec["kv_heads"], 2 * spec["head_dim"]), spec["cache_dtype"])
         k_cache, v_cache = np.split(pages, 2, -1)
@@ -118,10 +120,16 @@ def test_the_latent_form_works_in_place_on_views(device, spec):
         want_latent, nope, scale = given["latent"].astype(np.float64), q[..., :128].copy(), 1
         if spec.get("latent_norm"):
             scale = np.float32(0.3)
-            given |= {"weight": normal(2, (width,), spec["dtype"]), "latent_out": given["latent"], "scale": place([scale])}
+            given |= {
+                "weight": normal(2, (width,), spec["dtype"]),
+                "latent_out": given["latent"],
+                "scale": place([scale]),
+            }
             want_latent = normed(want_latent, given["weight"])
         cache = blank((BLOCKS, BLOCK_SIZE, width + size), spec.get("cache_dtype", spec["dtype"]))
-        kernel(**given, slots=place(SLOTS, "i64"), q_out=given["q_pe"], k_out=given["k_pe"], cache=cache, variant=variant)
+        kernel(
+            **given, slots=place(SLOTS, "i64"), q_out=given["q_pe"], k_out=given["k_pe"], cache=cache, variant=variant
+        )
         assert_rounded(q[..., 128:], *want_q)
         assert_same_bits(q[..., :128], nope)
         assert_rounded(kv[:, None, width:], *want_k)
