@@ -250,3 +250,11 @@ def test_inductor_gives_what_eager_calls_give(torch):
         want = step(*arguments)
         assert want[-1] == [True, False]
         torch.testing.assert_close(compiled(*arguments), want, rtol=0, atol=0)
+
+
+def test_supports_is_traced_with_symbolic_sizes_and_numbers(torch):
+    @torch.compile(fullgraph=True, dynamic=True, backend="aot_eager")
+    def ask(logits, topk):
+        return supports(xllm.moe_fused_topk, logits + torch.zeros(len(logits), 1), topk, False)
+
+    assert [ask(torch.randn(tokens, 24), topk) for tokens, topk in [(4, 3), (5, 23), (6, 3)]] == [True, False, True]

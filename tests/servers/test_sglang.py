@@ -28,14 +28,10 @@ def forks(count):
     return ProcessPoolExecutor(count, context, max_tasks_per_child=1)
 
 
-@pytest.fixture(scope="session")
-def cache(tmp_path_factory):
-    return os.environ.get("WARPSMITH_CACHE") or str(tmp_path_factory.mktemp("cache"))
-
-
 @pytest.fixture
-def sglang(cache, tmp_path):
+def sglang(tmp_path, tmp_path_factory):
     """Calls a function of the harness on each rank, for the checkpoint in `tmp_path`, and gives the first's result."""
+    cache = os.environ.get("WARPSMITH_CACHE") or str(tmp_path_factory.getbasetemp() / "kernels")
 
     def call(function, flags=None, environment=None, **keywords):
         with socket.create_server(("127.0.0.1", 0)) as unused:

@@ -95,7 +95,12 @@ def supports(call: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> b
     """Whether a loaded kernel would take this call, on its device. Nothing is launched, written or raised."""
     if not torch.compiler.is_compiling():
         return _takes(call, arguments, keywords)
+    # It imports SymPy, which an eager caller should not wait for.
+    from torch.fx.experimental.symbolic_shapes import guard_scalar
+
     values = (*arguments, *keywords.values())
     lengths = tuple(len(value) if isinstance(value, (tuple, list)) else -1 for value in values)
     flat = [item for value, length in zip(values, lengths, strict=True) for item in (value if length >= 0 else [value])]
+    # The answer may depend on a number's value, so the graph is specialised for it.
+    flat = [guard_scalar(item) if isinstance(item, (int, float)) else item for item in flat]
     return bool(_takes_when_traced(call, tuple(keywords), lengths, *flat))
