@@ -6,15 +6,17 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import launch, results
+from benchmarks import engine, launch, results
 from benchmarks.suite import all_suites
 
 
 def main() -> None:
     suites = all_suites()
+    # These time more than kernels, in ways of their own. `engine` needs vLLM, so it runs only when it is named.
+    others = {"launch": launch, "engine": engine}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("command", choices=("compile", "run", "page"))
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(suites)}, launch [all]")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join([*suites, *others])}")
     parser.add_argument("--arch", default="sm_90a")
     parser.add_argument("--bundles", type=Path, default=Path("build/benchmarks"), help="from compile, for run")
     parser.add_argument("--baseline", type=Path, metavar="FOLDER", help="earlier bundles, to time beside the others")
@@ -24,7 +26,7 @@ def main() -> None:
     parser.add_argument("--extra", type=Path, metavar="FILE", help='more specs: [{"cases": REGEX, "keys": {...}}]')
     parser.add_argument("--peers", type=Path, action="append", default=[], metavar="FILE", help="a peer plug-in")
     options = parser.parse_args()
-    if unknown := set(options.suites) - {*suites, "launch"}:
+    if unknown := set(options.suites) - {*suites, *others}:
         parser.error(f"no suite is called {', '.join(unknown)}")
 
     if options.command == "page":
@@ -35,9 +37,9 @@ def main() -> None:
 
     from benchmarks.runner import Runner
 
-    if not options.suites or "launch" in options.suites:
-        (launch.compile_kernels if options.command == "compile" else launch.run)(options)
-    runner, chosen = Runner(options), [name for name in options.suites or suites if name != "launch"]
+    for name in others.keys() & (options.suites or ["launch"]):
+        (others[name].compile_kernels if options.command == "compile" else others[name].run)(options)
+    runner, chosen = Runner(options), [name for name in options.suites or suites if name not in others]
     if options.command == "compile":
         for name in chosen:
             runner.compile(suites[name])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
-from benchmarks import launch
+from benchmarks import engine, launch
 from benchmarks.curves import largest_fall, plot_curves, series_of
 from benchmarks.results import RECORDED, Row, peer_times, read_rows
 from benchmarks.suite import Comparison, Curves, Suite
@@ -135,8 +136,8 @@ def case_sections(tables: list[Table], folded: bool) -> list[str]:
     return sections
 
 
-def tables_of(suite: Suite, rows: list[Row]) -> list[Table]:
-    tables = [Table(c, [row for row in rows if re.fullmatch(c.pattern, row["case"])]) for c in suite.comparisons]
+def tables_of(comparisons: Sequence[Comparison], rows: list[Row]) -> list[Table]:
+    tables = [Table(c, [row for row in rows if re.fullmatch(c.pattern, row["case"])]) for c in comparisons]
     return [table for table in tables if table.rows]
 
 
@@ -154,8 +155,11 @@ def write_page(suites: dict[str, Suite], results: Path, docs: Path) -> None:
         sections += [f"## {suite.title}\n", f"{suite.description}\n" if rows else "Not measured.\n"]
         if suite.curves:
             sections += curves_section(suite.curves, rows, docs / f"performance-{name}.svg")
-        own = tables_of(suite, rows)
+        own = tables_of(suite.comparisons, rows)
         sections += case_sections(own, suite.folded)
+        tables += own
+    if own := tables_of(engine.COMPARISONS, list(read_rows(results / "engine.json").values())):
+        sections += ["## Inside vLLM\n", f"{engine.DESCRIPTION}\n", *case_sections(own, folded=False)]
         tables += own
     sections += accuracy_section(results / "accuracy/transformers.json")
     compared = [table for table in tables if table.ratios]

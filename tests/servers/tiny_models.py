@@ -22,8 +22,8 @@ FAMILIES = {
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 
-def random_model(family):
-    torch.manual_seed(0)
+def random_model(family, seed=0):
+    torch.manual_seed(seed)
     config = transformers.AutoConfig.for_model(family, **COMMON | FAMILIES[family], experts_implementation="eager")
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
     for name, tensor in model.requires_grad_(False).state_dict().items():
@@ -63,9 +63,9 @@ def matrices(model):
     return tensors
 
 
-def save(folder, family, quantize=None, quantization=None):
+def save(folder, family, quantize=None, quantization=None, seed=0):
     """`quantize` gives a matrix's tensors by their suffixes, and the values that they stand for."""
-    model, stored = random_model(family), {}
+    model, stored = random_model(family, seed), {}
     for name, tensor in matrices(model).items():
         if quantize and name.endswith("_proj.weight") and family != "gpt_oss":
             tensors, values = quantize(tensor)
@@ -228,5 +228,5 @@ FORMATS = {
 }
 
 
-def write(folder, family, format_):
-    return save(folder, family, *FORMATS[format_])
+def write(folder, family, format_, seed=0):
+    return save(folder, family, *FORMATS[format_], seed)

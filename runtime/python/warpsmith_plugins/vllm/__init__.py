@@ -10,6 +10,7 @@ _fingerprints: list[str] = []
 
 def install() -> None:
     from vllm import envs
+    from vllm.distributed import get_tensor_model_parallel_rank
     from vllm.logger import init_logger
     from vllm.model_executor.model_loader import base_loader
 
@@ -32,7 +33,8 @@ def install() -> None:
 
         takeover = take_layers(model, loading.pop(), Settings.from_environment(), device)
         _fingerprints.append(takeover.fingerprint())
-        init_logger("vllm.warpsmith").info_once(takeover.table().replace("%", "%%"))
+        if get_tensor_model_parallel_rank() == 0:
+            init_logger("vllm.warpsmith").info("%s", takeover.table())
         process_weights(model, model_config, device)
 
     base_loader.BaseModelLoader.create_model = create

@@ -18,7 +18,7 @@ from warpsmith_plugins import ops
 from warpsmith_plugins.store import Store, UnservedError, kernels
 from warpsmith_plugins.takeover import Takeover
 from warpsmith_plugins.vllm.fusions import graph as edit
-from warpsmith_plugins.vllm.fusions.norm import norms
+from warpsmith_plugins.vllm.fusions.norm import AddNorm
 
 _TRIAL_ROWS = (1, 300)
 #: By kernel.
@@ -97,13 +97,14 @@ class AllReduceNorm:
     def rewrite(self, graph: Graph) -> None:
         if self._prepared is None:
             return
-        for norm in norms(graph, self._hidden, self._dtype):
-            views = edit.views_up(norm.args[0])
+        for found in AddNorm.find(graph, self._hidden, self._dtype):
+            if (addend := found.produced_by(torch.ops.vllm.all_reduce)) is None:
+                continue
+            views = edit.views_up(addend)
             total = views[-1]
-            is_ours = edit.is_call(total, torch.ops.vllm.all_reduce) and total.kwargs == {
-                "group_name": get_tp_group().unique_name
-            }
-            if is_ours and edit.has_shape_of(total, views[0]) and edit.only_feed(views, norm):
-                arguments = (total.args[0], *norm.args[1:4], self._prepared.kernel)
-                edit.replace_results(norm, edit.insert(norm, allreduce_rmsnorm, *arguments))
+            if total.kwargs == {"group_name": get_tp_group().unique_name} and edit.only_feed(
+                views, found.norm, found.total
+            ):
+                found.addends = [total.args[0], *(each for each in found.addends if each is not addend)]
+                found.finish(*found.call(allreduce_rmsnorm, self._prepared.kernel))
                 edit.erase(views)

@@ -13,7 +13,7 @@ from warpsmith_plugins import ops
 from warpsmith_plugins.linear import Linear
 from warpsmith_plugins.store import Store
 from warpsmith_plugins.takeover import Takeover
-from warpsmith_plugins.vllm.fusions.graph import Prepared, calls, erase, insert, is_call, only_feed, value
+from warpsmith_plugins.vllm.fusions.graph import Prepared, calls, erase, insert, is_call, only_feed, value, views_up
 
 
 def _with_gate(linear: Linear, store: Store) -> Prepared:
@@ -47,10 +47,15 @@ class GatedLinear:
         gate, up, width = silu.args[0], product.args[1], value(silu).shape[-1]
         if not (_is_columns(gate, slice(None, width)) and _is_columns(up, slice(width, None))):
             return
-        gemm = gate.args[0]
-        matched = [gemm, gate, up, silu]
-        if up.args[0] is gemm and is_call(gemm, ops.gemm) and only_feed(matched, product):
-            kernel = self._gated.get(gemm.args[-1])
-            if kernel and value(gemm).shape[-1] == 2 * width:
-                product.replace_all_uses_with(insert(gemm, ops.gemm, *gemm.args[:-1], kernel))
-                erase([*matched, product])
+        *views, gemm = views_up(gate.args[0])
+        matched = [gemm, *views, gate, up, silu]
+        if up.args[0] is not gate.args[0] or not is_call(gemm, ops.gemm) or not only_feed(matched, product):
+            return
+        # At most one view, which gives the rows their leading dimensions back.
+        keeps_columns = len(views) <= 1 and all(is_call(view, "view") and len(view.args) > 2 for view in views)
+        if (kernel := self._gated.get(gemm.args[-1])) and keeps_columns and value(gemm).shape[-1] == 2 * width:
+            gated = insert(gemm, ops.gemm, *gemm.args[:-1], kernel)
+            product.replace_all_uses_with(
+                insert(product, "view", gated, *views[0].args[1:-1], width) if views else gated
+            )
+            erase([*matched, product])

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -37,7 +38,7 @@ def calls(graph: Graph, *targets: Any) -> list[Node]:
 
 def _is_view(node: Node) -> bool:
     """Whether it has all its operand's elements, in their order."""
-    if not is_call(node, "view", "reshape", "to", "contiguous", operator.getitem):
+    if not is_call(node, "view", "view_as", "reshape", "flatten", "to", "contiguous", operator.getitem):
         return False
     before, after = value(node.args[0]), value(node)
     if not isinstance(before, torch.Tensor) or not isinstance(after, torch.Tensor) or before.dtype != after.dtype:
@@ -72,18 +73,26 @@ def only_feed(nodes: Iterable[Node], *readers: Node) -> bool:
 
 
 def insert(before: Node, target: Any, *arguments: Any) -> Any:
-    """Adds a call. Returns its node, or a node for each of its results."""
-    graph = before.graph
-    examples = torch.fx.map_arg(arguments, value)
-    with graph.inserting_before(before), examples[0].fake_mode:
-        node = graph.call_function(target, arguments)
-        node.meta["example_value"] = results = target(*examples)
-        if not isinstance(results, tuple):
-            return node
-        parts = [graph.call_function(operator.getitem, (node, index)) for index in range(len(results))]
-    for part, example in zip(parts, results, strict=True):
-        part.meta["example_value"] = example
-    return parts
+    """Adds a call of a function or method. Returns its node, or a node for each of its results."""
+    graph, examples = before.graph, torch.fx.map_arg(arguments, value)
+    is_method = isinstance(target, str)
+    with examples[0].fake_mode if isinstance(examples[0], torch.Tensor) else nullcontext():
+        example = (getattr(torch.Tensor, target) if is_method else target)(*examples)
+    with graph.inserting_before(before):
+        # vLLM compiles equal pieces once. An input called getitem_7 would renumber its piece's nodes, and set it apart.
+        node = graph.create_node("call_method" if is_method else "call_function", target, arguments, name="fused")
+    node.meta["example_value"] = example
+    if not isinstance(example, tuple):
+        return node
+    return [insert(before, operator.getitem, node, index) for index in range(len(example))]
+
+
+def rows(before: Node, node: Node) -> Node:
+    return node if value(node).ndim == 2 else insert(before, "flatten", node, 0, -2)
+
+
+def shaped_like(before: Node, node: Node, example: Node) -> Node:
+    return node if has_shape_of(node, example) else insert(before, "view_as", node, example)
 
 
 def erase(nodes: Iterable[Node | None]) -> None:

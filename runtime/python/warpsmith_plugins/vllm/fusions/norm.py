@@ -4,6 +4,9 @@ Ours starts while the GEMM before it drains. But Inductor fuses its own with the
 that follows one of those is taken only if that saves the quantising's launch.
 """
 
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -17,18 +20,60 @@ from warpsmith_plugins.takeover import Takeover
 from warpsmith_plugins.vllm.fusions import graph as edit
 
 
-def norms(graph: Graph, hidden: int, dtype: torch.dtype) -> list[Node]:
-    """The calls of (x, residual, weight, eps) on whole rows of this type."""
-    op = torch.ops.vllm_ir.fused_add_rms_norm
+@dataclass
+class AddNorm:
+    """One in the graph: vLLM's fused op, or as models of its transformers backend have it, a sum and then a norm."""
 
-    def fits(node: Node) -> bool:
-        x, residual, weight, eps, variance_size = node.args
-        if weight is None or variance_size is not None or not isinstance(eps, float):
+    norm: Node
+    addends: list[Node]
+    out: Node | None
+    total: Node | None
+
+    @classmethod
+    def find(cls, graph: Graph, hidden: int, dtype: torch.dtype) -> Iterator["AddNorm"]:
+        fused, plain = torch.ops.vllm_ir.fused_add_rms_norm, torch.ops.vllm_ir.rms_norm.default
+        for norm in edit.calls(graph, fused.default, fused.maybe_inplace, plain):
+            total = norm.args[0]
+            if norm.target is not plain:
+                found = cls(norm, list(norm.args[:2]), edit.result(norm, 0), edit.result(norm, 1))
+            elif edit.is_call(total, operator.add) and min(total.users) is norm:
+                found = cls(norm, list(total.args), norm, total)
+            else:
+                continue
+            if found._fits(hidden, dtype):
+                yield found
+
+    def _fits(self, hidden: int, dtype: torch.dtype) -> bool:
+        weight, eps, variance_size = self.norm.args[-3:]
+        tensors = [*self.addends, weight]
+        if (
+            variance_size is not None
+            or not isinstance(eps, float)
+            or not all(isinstance(each, Node) for each in tensors)
+        ):
             return False
-        is_rows = edit.value(x).shape[1:] == (hidden,) and edit.has_shape_of(x, residual)
-        return is_rows and all(edit.value(each).dtype == dtype for each in (x, residual, weight))
+        examples = [edit.value(each) for each in tensors]
+        is_whole = all(isinstance(each, torch.Tensor) and each.shape[-1:] == (hidden,) for each in examples)
+        return is_whole and all(each.dtype == dtype for each in examples) and edit.has_shape_of(*self.addends)
 
-    return [node for node in edit.calls(graph, op.default, op.maybe_inplace) if len(node.args) == 5 and fits(node)]
+    def produced_by(self, *targets: Any) -> Node | None:
+        """The addend that one of these ops has computed."""
+        return next((each for each in self.addends if edit.is_call(edit.source(each), *targets)), None)
+
+    def call(self, op: Any, *others: Any) -> list[Node]:
+        """Adds an op of (x, residual, weight, eps, others...) whose last result is the sum, and uses that."""
+        rows = [edit.rows(self.norm, each) for each in self.addends]
+        *results, total = edit.insert(self.norm, op, *rows, *self.norm.args[-3:-1], *others)
+        self._replace(self.total, total)
+        return results
+
+    def finish(self, out: Node) -> None:
+        self._replace(self.out, out)
+        edit.erase([self.norm, self.out, self.total])
+
+    def _replace(self, old: Node | None, rows: Node) -> None:
+        if old is not None:
+            old.replace_all_uses_with(edit.shaped_like(self.norm, rows, self.addends[-1]))
 
 
 class Norm:
@@ -51,31 +96,27 @@ class Norm:
         }
 
     def rewrite(self, graph: Graph) -> None:
-        opaque = (ops.gemm, torch.ops.vllm.moe_forward, torch.ops.vllm.all_reduce)
-        for norm in norms(graph, self._hidden, self._dtype):
-            producer = edit.source(norm.args[0])
-            if edit.is_call(producer, torch.ops.vllm.all_reduce) and self._vllm_fuses_all_reduce:
+        all_reduce = torch.ops.vllm.all_reduce
+        for found in AddNorm.find(graph, self._hidden, self._dtype):
+            if (self._vllm_fuses_all_reduce and found.produced_by(all_reduce)) or self._fuse_quantize(found):
                 continue
-            if not self._fuse_quantize(norm) and self._plain and edit.is_call(producer, *opaque):
-                edit.replace_results(norm, edit.insert(norm, ops.add_rmsnorm, *norm.args[:4], self._plain))
+            if self._plain and found.produced_by(ops.gemm, torch.ops.vllm.moe_forward, all_reduce):
+                found.finish(*found.call(ops.add_rmsnorm, self._plain))
 
-    def _fuse_quantize(self, norm: Node) -> bool:
-        out, residual = edit.result(norm, 0), edit.result(norm, 1)
-        readers = [user for user in edit.calls(norm.graph, ops.quantize) if edit.source(user.args[0]) is out]
+    def _fuse_quantize(self, found: AddNorm) -> bool:
+        readers = [
+            each for each in edit.calls(found.norm.graph, ops.quantize) if edit.source(each.args[0]) is found.out
+        ]
         if len(readers) != 1:
             return False
         (quantize,) = readers
         x, input_scale, kernel = quantize.args
         views = edit.views_up(x)
-        if not (self._quantizing.get(kernel) and edit.has_shape_of(x, views[-1]) and edit.only_feed(views, quantize)):
+        if not (self._quantizing.get(kernel) and edit.only_feed(views, quantize)):
             return False
-        arguments = (*norm.args[:4], input_scale, self._quantizing[kernel])
-        q, scale, new_residual = edit.insert(norm, ops.add_rmsnorm_quantize, *arguments)
+        q, scale = found.call(ops.add_rmsnorm_quantize, input_scale, self._quantizing[kernel])
         edit.replace_results(quantize, (q, scale))
-        if residual is not None:
-            residual.replace_all_uses_with(new_residual)
-        # What is left asks for its shape, which the residual shares.
         edit.erase(views[:-1])
-        views[-1].replace_all_uses_with(new_residual)
-        edit.erase([norm, out, residual])
+        # Whatever is left asks only for its shape.
+        found.finish(q)
         return True

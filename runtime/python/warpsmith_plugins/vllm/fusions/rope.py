@@ -15,7 +15,6 @@ from vllm.utils.torch_utils import LayerNameType, _resolve_layer_name, direct_re
 from warpsmith._arrays import spec_type
 
 from warpsmith_plugins.cache import Spec
-from warpsmith_plugins.ops import given
 from warpsmith_plugins.store import Store, UnservedError, kernels
 from warpsmith_plugins.takeover import Takeover
 from warpsmith_plugins.vllm.fusions import graph as edit
@@ -52,7 +51,11 @@ def _rope_and_cache(
         slots, caches = positions[:0], [k.new_empty((1, 1, *k.shape[1:])) for _ in range(2)]
     else:
         caches = _CACHES[type(layer.impl).__name__](cache)
-    norms = given(q_weight=q_weight, k_weight=k_weight, eps=eps)
+    norms = (
+        {}
+        if q_weight is None or k_weight is None
+        else {"q_weight": q_weight.data, "k_weight": k_weight.data, "eps": eps}
+    )
     written = {"q": q, "k": k, "k_cache": caches[0], "v_cache": caches[1]}
     kernels[kernel](qkv=qkv, positions=positions, cos_sin=cos_sin, slots=slots[: len(qkv)], **norms, **written)
     return q, k
@@ -113,13 +116,20 @@ class _Path:
         return self.whole is whole and self.nodes[-1].args[1] == index
 
 
+def _parameter(node: Node) -> Node:
+    """In place of its `.data`, which would have to pass through the compiled piece before."""
+    return node.args[0] if edit.is_call(node, torch._C._autograd._get_data_attr) else node
+
+
 def _norm_arguments(q: Node | None, k: Node | None, head: tuple[int], dtype: torch.dtype) -> tuple[Any, ...] | None:
     """The weights and eps. None if the kernel has no such norms."""
     if q is None or k is None:
         return (None, None, None) if q is k else None
     weights = [edit.value(norm.args[1]) if norm.args[1] else None for norm in (q, k)]
     fits = all(each is not None and each.shape == head and each.dtype == dtype for each in weights)
-    return (q.args[1], k.args[1], q.args[2]) if fits and q.args[2:] == k.args[2:] == (q.args[2], None) else None
+    if not fits or not q.args[2:] == k.args[2:] == (q.args[2], None):
+        return None
+    return _parameter(q.args[1]), _parameter(k.args[1]), q.args[2]
 
 
 class RopeAndCache:
