@@ -68,9 +68,18 @@ bool holdsWholeBytes(Value tile, const Layout& layout) {
   return rankOf(tile) == 0 || layout.run(rankOf(tile) - 1) % elementsInWholeBytes(tile) == 0;
 }
 
+/// A radix select has threads for many more keys than it chooses. Long runs would leave its results to a few of them.
+Spread forSelection(Value tile, Spread spread) {
+  const auto share = llvm::divideCeilSigned(ShapedType::getNumElements(shapeOf(tile)), spread.threads);
+  spread.run = std::min(spread.run, static_cast<int64_t>(llvm::PowerOf2Ceil(share)));
+  return spread;
+}
+
 class LayoutAssignment {
  public:
-  explicit LayoutAssignment(tile::KernelOp kernel) : kernel_(kernel), joined_(kernel) {}
+  explicit LayoutAssignment(tile::KernelOp kernel) : kernel_(kernel), joined_(kernel) {
+    kernel.walk([&](tile::RadixSelectOp) { selectsByRadix_ = true; });
+  }
 
   void run() {
     SmallVector<Operation*> rebuilt;
@@ -108,11 +117,20 @@ class LayoutAssignment {
 
   Layout fallback(Value value) {
     Spread spread = spreadAt(value);
+    if (selectsByRadix_) spread = forSelection(value, spread);
     spread.run = std::lcm(spread.run, elementsInWholeBytes(value));
     // A lone dimension is otherwise spread as rows are, which have no runs.
     if (rankOf(value) == 1 && elementsInWholeBytes(value) > 1)
       return defaultLayout({1, shapeOf(value).front()}, spread).keep({1});
     return joined_.layoutOf(shapeOf(value), spread);
+  }
+
+  /// The layout of an operand or a result of an op that stays, if nothing else decides it.
+  Layout defaultFor(Operation* op, Value value) {
+    if (!isa<tile::RadixSelectOp>(op)) return fallback(value);
+    Spread spread = spreadAt(op->getResult(0));
+    spread.rowThreads = spread.threads;
+    return defaultLayout(shapeOf(value), forSelection(value, spread));
   }
 
   std::optional<Layout> homeOf(Value value) {
@@ -152,6 +170,7 @@ class LayoutAssignment {
           return winnersLayout(homeOrFallback(topK.getKeys()), rankOf(result) - 1, shapeOf(result).back());
         })
         .Case([&](fuse::TopKMaskOp mask) { return homeOrFallback(mask.getKeys()); })
+        .Case([&](fuse::ScanOp) { return fallback(result); })
         .Case([&](fuse::TakeOp take) { return homeOrFallback(take.getIndices()); })
         .Default([&](Operation*) -> Result {
           auto load = dyn_cast<tile::LoadOp>(op);
@@ -227,7 +246,7 @@ class LayoutAssignment {
     SmallVector<Value> values(op->getResults());
     for (Region& region : op->getRegions()) llvm::append_range(values, region.getArguments());
     for (const Value value : llvm::make_filter_range(values, needsLayout)) {
-      homes_[value] = fallback(value);
+      homes_[value] = defaultFor(op, value);
       settled_.emplace_back(value, homes_[value]);
     }
   }
@@ -241,10 +260,11 @@ class LayoutAssignment {
     if (auto demand = dyn_cast<tile::RelayoutOp>(op))
       wanted = homeOf(demand.getSource()).value_or(tile::layoutOf(demand));
     for (OpOperand& operand : op->getOpOperands())
-      if (needsLayout(operand.get())) operand.set(get(operand.get(), wanted.value_or(fallback(operand.get()))));
+      if (needsLayout(operand.get())) operand.set(get(operand.get(), wanted.value_or(defaultFor(op, operand.get()))));
   }
 
   tile::KernelOp kernel_;
+  bool selectsByRadix_ = false;
   JoinedLines joined_;
   DenseMap<Value, Layout> homes_;
   SmallVector<std::pair<Value, Layout>> settled_;

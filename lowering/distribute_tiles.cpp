@@ -63,6 +63,7 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   addPackedRules(emitter);
   addPeerRules(emitter);
   addPrefixSumRules(emitter);
+  addRadixSelectRules(emitter);
   addReductionRules(emitter);
   addRegisterRules(emitter);
   addRingRules(emitter);

@@ -11,6 +11,14 @@ def CutStages : Pass<"cut-stages", "::mlir::ModuleOp"> {
   let options = [ArchOption];
 }
 
+def ChunkScans : Pass<"chunk-scans", "::warpsmith::fuse::KernelOp"> {
+  let summary = "Make stages of each scan along a long or dynamic dimension";
+}
+
+def SplitLongRows : Pass<"split-long-rows", "::mlir::ModuleOp"> {
+  let summary = "Give the chunks of a long row to many blocks, in a stage that reduces or ranks each";
+}
+
 def OutlineStages : Pass<"outline-stages", "::mlir::ModuleOp"> {
   let summary = "Make each fuse.stage of a kernel a kernel of its own";
 }

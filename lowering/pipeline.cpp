@@ -22,6 +22,7 @@ void registerPipeline(StringRef name, StringRef description, void (*add)(OpPassM
 
 /// For a kernel whose stages are cut.
 void addOutliningPasses(OpPassManager& passes) {
+  passes.addPass(createSplitLongRows());
   passes.addPass(createOutlineStages());
   // What a stage reads from the one before is now an input, towards which slices move.
   passes.addNestedPass<fuse::KernelOp>(createCanonicalizeKernels());
@@ -30,6 +31,7 @@ void addOutliningPasses(OpPassManager& passes) {
 
 void addPreparingPasses(OpPassManager& passes, StringRef arch) {
   passes.addNestedPass<fuse::KernelOp>(createCanonicalizeKernels());
+  passes.addNestedPass<fuse::KernelOp>(createChunkScans());
   passes.addPass(createCutStages({.arch = arch.str()}));
   addOutliningPasses(passes);
 }

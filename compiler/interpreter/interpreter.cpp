@@ -5,7 +5,7 @@
 namespace warpsmith::reference {
 namespace {
 
-constexpr std::array kFamilies = {evaluateFloatOp,   evaluateIntegerOp, evaluateMatmulOp,
+constexpr std::array kFamilies = {evaluateFloatOp,   evaluateIntegerOp, evaluateLineOp,  evaluateMatmulOp,
                                   evaluateSegmentOp, evaluateSortOp,    evaluateTensorOp};
 
 LogicalResult interpretBlock(Block& block, MutableArrayRef<Evaluation> ranks);
@@ -72,7 +72,7 @@ Shape Evaluation::shapeOf(Value value) const {
   Shape shape = fuse::shapeOf(value).vec();
   for (const int64_t dim : fuse::dynamicDims(value)) {
     const fuse::NamedSize name = analysis_.nameOf(value, dim);
-    shape[dim] = sizes_.at(name.symbol) * name.times + name.plus;
+    shape[dim] = name.at(sizes_.at(name.symbol));
   }
   return shape;
 }

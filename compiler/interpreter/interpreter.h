@@ -35,6 +35,7 @@ class Evaluation {
 // A family of ops is one file. It defines the op's results, or returns false if the op is not its own.
 bool evaluateFloatOp(Operation* op, Evaluation& values);
 bool evaluateIntegerOp(Operation* op, Evaluation& values);
+bool evaluateLineOp(Operation* op, Evaluation& values);
 bool evaluateMatmulOp(Operation* op, Evaluation& values);
 bool evaluateSegmentOp(Operation* op, Evaluation& values);
 bool evaluateSortOp(Operation* op, Evaluation& values);

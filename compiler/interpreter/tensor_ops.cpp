@@ -76,13 +76,6 @@ Tensor evaluate(fuse::TopKMaskOp op, const Evaluation& values) {
   return topK(values[op.getKeys()], nullptr, static_cast<int64_t>(op.getK())).chosen;
 }
 
-void evaluateTopK(fuse::TopKOp op, Evaluation& values) {
-  const Tensor* eligible = op.getEligible() ? &values[op.getEligible()] : nullptr;
-  Ranking ranking = topK(values[op.getKeys()], eligible, fuse::shapeOf(op.getValues()).back());
-  values.define(op.getValues(), std::move(ranking.values));
-  values.define(op.getIndices(), std::move(ranking.indices));
-}
-
 }  // namespace
 
 Reduction reductionOf(fuse::Combiner combiner) {
@@ -98,10 +91,6 @@ bool evaluateTensorOp(Operation* op, Evaluation& values) {
             values.define(known.getResult(), evaluate(known, values));
             return true;
           })
-      .Case([&](fuse::TopKOp known) {
-        evaluateTopK(known, values);
-        return true;
-      })
       .Default(false);
 }
 

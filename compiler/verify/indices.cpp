@@ -40,6 +40,18 @@ Found forGroups(fuse::ProductOp product, const Evaluation& shapes) {
   return Distribution{.range = below(shapes.shapeOf(product.getB()).front()), .run = kGroupRun, .rare = {-1}};
 }
 
+/// Lengths, counts, budgets and picks. Weights keep the usual small numbers.
+Found forLines(OpOperand& use, const Evaluation& shapes) {
+  Operation* op = use.getOwner();
+  const int64_t length = shapes.shapeOf(op->getOperand(0)).back();
+  const auto upTo = [](int64_t most) { return mostlyBelow(most + 1); };
+  if (auto chunk = dyn_cast<fuse::ChunkOp>(op); chunk && use.get() == chunk.getPicks())
+    return mostlyBelow(llvm::divideCeilSigned(length, fuse::shapeOf(chunk).back()));
+  if (auto topK = dyn_cast<fuse::TopKOp>(op); topK && use.get() == topK.getCount())
+    return upTo(fuse::shapeOf(topK.getValues()).back());
+  return fuse::rankOf(use.get()) < fuse::rankOf(op->getOperand(0)) ? Found(upTo(length)) : Found();
+}
+
 Found forUse(OpOperand& use, const Evaluation& shapes) {
   const unsigned position = use.getOperandNumber();
   const auto rowsOf = [&](Value value) { return shapes.shapeOf(value).front(); };
@@ -47,6 +59,7 @@ Found forUse(OpOperand& use, const Evaluation& shapes) {
   return llvm::TypeSwitch<Operation*, Found>(use.getOwner())
       .Case([&](fuse::GatherOp gather) { return forGather(gather, use, shapes); })
       .Case([&](fuse::TakeOp take) { return ifSecond(mostlyBelow(shapes.shapeOf(take.getSource()).back())); })
+      .Case<fuse::TopKOp, fuse::CutoffOp, fuse::ChunkOp>([&](Operation*) { return forLines(use, shapes); })
       .Case([&](fuse::ScatterOp scatter) {
         const int64_t rows = llvm::product_of(ArrayRef(shapes.shapeOf(scatter)).take_front(scatter.getPlaceRank()));
         return ifSecond({.range = below(rows), .distinct = true, .rare = {-1}});

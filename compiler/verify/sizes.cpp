@@ -76,8 +76,7 @@ class Footprint {
     double largest = 0;
     for (const Term& term : terms_) {
       double count = term.factor;
-      for (const fuse::NamedSize& size : term.sizes)
-        count *= static_cast<double>((sizes.at(size.symbol) * size.times) + size.plus);
+      for (const fuse::NamedSize& size : term.sizes) count *= static_cast<double>(size.at(sizes.at(size.symbol)));
       largest = std::max(largest, count);
     }
     return largest;

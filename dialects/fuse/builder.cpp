@@ -237,8 +237,29 @@ Value Builder::reduce(Combiner combiner, Value x) {
 }
 
 TopKOp Builder::topK(Value keys, int64_t k, Value eligible) {
+  return topK(keys, k, eligible, /*length=*/{}, /*count=*/{}, /*unordered=*/false);
+}
+
+TopKOp Builder::topK(Value keys, int64_t k, Value eligible, Value length, Value count, bool unordered) {
   const Type values = withTail(keys, 1, {k});
-  return TopKOp::create(*this, values, withElement(values, getI32Type()), keys, eligible);
+  return TopKOp::create(*this, values, withElement(values, getI32Type()), keys, eligible, length, count, unordered);
+}
+
+CutoffOp Builder::cutoff(Value keys, Value weights, Value budget, Value length) {
+  return CutoffOp::create(*this, withTail(keys, 1, {}), budget.getType(), keys, weights, budget, length);
+}
+
+Value Builder::scan(Value x) { return ScanOp::create(*this, x.getType(), Combiner::Add, x); }
+
+Value Builder::chunk(Value x, int64_t size, Operand fill, Value length, Value picks) {
+  int64_t chunks = shapeOf(picks ? picks : x).back();
+  if (!picks && ShapedType::isStatic(chunks)) chunks = llvm::divideCeilSigned(chunks, size);
+  return ChunkOp::create(*this, withTail(x, 1, {chunks, size}), x, picks, as(fill, getElementTypeOrSelf(x)), length);
+}
+
+Value Builder::unchunk(Value chunks) {
+  if (ShapedType::isStatic(shapeOf(chunks).end()[-2])) return flatten(chunks);
+  return UnchunkOp::create(*this, withTail(chunks, 2, {ShapedType::kDynamic}), chunks);
 }
 
 Value Builder::take(Value x, Value indices) {

@@ -112,7 +112,14 @@ class Builder : public ImplicitLocOpBuilder {
   Value concat(ValueRange parts);
   Value reduce(Combiner combiner, Value x);
   TopKOp topK(Value keys, int64_t k, Value eligible = {});
+  /// `length` and `count` may be null too.
+  TopKOp topK(Value keys, int64_t k, Value eligible, Value length, Value count, bool unordered);
+  CutoffOp cutoff(Value keys, Value weights, Value budget, Value length);
   Value take(Value x, Value indices);
+  Value scan(Value x);
+  Value chunk(Value x, int64_t size, Operand fill, Value length = {}, Value picks = {});
+  /// Static chunks keep their fill.
+  Value unchunk(Value chunks);
 
  private:
   SmallVector<Value, 3> unify(ArrayRef<Operand> operands, Value shaped = {});

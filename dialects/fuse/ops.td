@@ -131,21 +131,6 @@ def Fuse_ReduceOp : Fuse_UnaryOp<"reduce"> {
 
 def Fuse_Keys : RankedTensorOf<[F32, F16, BF16]>;
 
-def Fuse_TopKOp : Fuse_Op<"topk", [Pure, Fuse_Indexed, Fuse_RunsOnTiles, AllElementTypesMatch<["keys", "values"]>,
-    Fuse_IntegersLike<"keys", "eligible", 1>, Fuse_IntegersLike<"values", "indices", 32>]> {
-  let summary = "The largest keys along the last dimension, best first, and where they were";
-  let description = [{
-    NaN counts as -inf and -0 as +0, in `values` too. Ties go to the lowest index. A key that is not `eligible` ranks
-    below every one that is, and its value is -inf.
-
-    `%values, %indices = fuse.topk %keys where %eligible : tensor<?x128xf32> -> tensor<?x8xf32>`
-  }];
-  let arguments = (ins Fuse_Keys:$keys, Optional<Fuse_Mask>:$eligible);
-  let results = (outs Fuse_Keys:$values, RankedTensorOf<[I32]>:$indices);
-  let assemblyFormat = "$keys (`where` $eligible^)? attr-dict `:` type($keys) `->` type($values)";
-  let hasVerifier = 1;
-}
-
 def Fuse_TopKMaskOp : Fuse_Op<"topk_mask", [Pure, Fuse_Indexed, Fuse_RunsOnTiles,
     Fuse_IntegersLike<"keys", "result", 1>]> {
   let summary = "True where `fuse.topk` would choose";
@@ -166,6 +151,7 @@ def Fuse_TakeOp : Fuse_Op<"take", [Pure, Fuse_Indexed, Fuse_RunsOnTiles, AllElem
   let hasVerifier = 1;
 }
 
+include "dialects/fuse/line_ops.td"
 include "dialects/fuse/rearranging_ops.td"
 include "dialects/fuse/repeat_op.td"
 include "dialects/fuse/segment_ops.td"

@@ -103,6 +103,15 @@ Fault attributeFault(const Port& port, NamedAttribute attribute, ArrayRef<Port> 
 }  // namespace
 
 std::optional<NamedSize> NamedSize::parse(StringRef text) {
+  if (auto [whole, divisor] = text.rsplit('/'); text.contains('/')) {
+    whole = whole.trim();
+    const bool isGrouped = whole.consume_front("(") && whole.consume_back(")");
+    std::optional<NamedSize> size = whole.contains('/') ? std::nullopt : parse(whole);
+    const bool isClear = size && (isGrouped || !text.contains('+'));
+    return isClear && !divisor.trim().getAsInteger(10, size->per) && size->per > 0 && llvm::isUInt<31>(size->per)
+               ? size
+               : std::nullopt;
+  }
   auto [product, plus] = text.split('+');
   auto [symbol, times] = product.split('*');
   NamedSize size{symbol.trim()};
@@ -115,8 +124,10 @@ std::optional<NamedSize> NamedSize::parse(StringRef text) {
 }
 
 std::string NamedSize::str() const {
-  return symbol.str() + (times == 1 ? "" : " * " + std::to_string(times)) +
-         (plus == 0 ? "" : " + " + std::to_string(plus));
+  std::string whole = symbol.str() + (times == 1 ? "" : " * " + std::to_string(times)) +
+                      (plus == 0 ? "" : " + " + std::to_string(plus));
+  if (per == 1) return whole;
+  return (plus == 0 ? whole : "(" + whole + ")") + " / " + std::to_string(per);
 }
 
 StringRef portTypeFault(Type type, bool isOutput) { return typeFault({.type = type, .isOutput = isOutput}); }

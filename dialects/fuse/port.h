@@ -15,15 +15,18 @@ enum class Storage : uint8_t {
   Swizzled128x4,
 };
 
-/// A size given at launch, written "T", "T+1" or "T*8+1".
+/// A size given at launch, written "T", "T+1" or "T*8+1". "N/512" and "(T*8+1)/512" count chunks, and round up.
 struct NamedSize {
   StringRef symbol;
   int64_t plus = 0;
   int64_t times = 1;
+  int64_t per = 1;
 
   static std::optional<NamedSize> parse(StringRef text);
   bool operator==(const NamedSize&) const = default;
   [[nodiscard]] std::string str() const;
+  /// The size when its symbol has this value.
+  [[nodiscard]] int64_t at(int64_t value) const { return llvm::divideCeilSigned(value * times + plus, per); }
 };
 
 /// An input or output of a kernel. Its attributes are:
@@ -54,6 +57,8 @@ struct Port {
   [[nodiscard]] bool isOptional() const { return has("optional") || has("default"); }
   /// The runtime can learn the dynamic sizes from this port's shape.
   [[nodiscard]] bool givesSizes() const;
+  /// A number of chunks is rounded, and so tells nothing.
+  [[nodiscard]] bool givesSize(int64_t dim) const { return givesSizes() && sizeName(dim).per == 1; }
   [[nodiscard]] std::optional<double> defaultValue() const;
   [[nodiscard]] Storage storage() const;
   [[nodiscard]] SmallVector<StringRef> mayAlias() const;

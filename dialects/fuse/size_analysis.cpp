@@ -9,8 +9,8 @@ namespace {
 llvm::StringSet<> givenSizes(KernelOp kernel) {
   llvm::StringSet<> given;
   for (const Port& port : portsOf(kernel))
-    if (port.givesSizes())
-      for (const int64_t dim : dynamicDims(port.value)) given.insert(port.sizeName(dim).symbol);
+    for (const int64_t dim : dynamicDims(port.value))
+      if (port.givesSize(dim)) given.insert(port.sizeName(dim).symbol);
   return given;
 }
 
@@ -60,7 +60,7 @@ LogicalResult SizeAnalysis::nameSegments(Operation* op) {
   const Value indptr = op->getOperand(1);
   if (dynamicDims(indptr).empty()) return success();
   const NamedSize bounds = nameOf(indptr, 0);
-  if (bounds.plus < 1)
+  if (bounds.plus < 1 || bounds.per != 1)
     return op->emitOpError() << "needs an indptr with one element more than there are segments: dims = [\""
                              << bounds.symbol << "+1\"]";
   const Value perSegment = isa<SegmentBroadcastOp>(op) ? op->getOperand(0) : op->getResult(0);
@@ -75,6 +75,23 @@ LogicalResult SizeAnalysis::joinScatter(ScatterOp op) {
   if (!givenSizes(op->getParentOfType<KernelOp>()).contains(rows.symbol))
     return op.emitOpError() << "has the size " << rows.symbol << ", which no required input has";
   return name(op, {op, 0}, rows);
+}
+
+LogicalResult SizeAnalysis::nameChunks(Operation* op) {
+  auto chunk = dyn_cast<ChunkOp>(op);
+  if (chunk ? static_cast<bool>(chunk.getPicks()) : !isa<UnchunkOp>(op)) return success();
+  const Value chunks = chunk ? op->getResult(0) : op->getOperand(0);
+  const int64_t dim = rankOf(chunks) - 2;
+  const auto known = names_.find(root({op->getOperand(0), dim}));
+  if (known == names_.end()) return success();
+  NamedSize size = known->second;
+  const int64_t each = shapeOf(chunks).back();
+  if (!chunk && size.per % each != 0)
+    return op->emitOpError() << "needs as many chunks as fuse.chunk makes, such as " << size.symbol << " / " << each
+                             << ", but has " << size.str();
+  size.per = chunk ? size.per * each : size.per / each;
+  if (!llvm::isUInt<31>(size.per)) return op->emitOpError() << "makes chunks of 2^31 elements or more";
+  return name(op, {op->getResult(0), dim}, size);
 }
 
 LogicalResult SizeAnalysis::joinPairs(Operation* op, ValueRange a, ValueRange b) {
@@ -106,6 +123,9 @@ LogicalResult SizeAnalysis::joinAcross(Operation* op) {
       if (keepsSize && failed(join(op, {operand.get(), dim}, {result, *use.resultDim}))) return failure();
     }
   }
+  if (auto cutoff = dyn_cast<CutoffOp>(op); cutoff && cutoff.getWeights())
+    for (const int64_t dim : dynamicDims(cutoff.getKeys()))
+      if (failed(join(op, {cutoff.getKeys(), dim}, {cutoff.getWeights(), dim}))) return failure();
   for (const Value other : op->getResults().drop_front())
     for (const int64_t dim : dynamicDims(other))
       if (failed(join(op, {other, dim}, {result, dim}))) return failure();
@@ -126,6 +146,8 @@ FailureOr<SizeAnalysis> SizeAnalysis::run(KernelOp kernel) {
   for (Operation& op : *kernel.getBody())
     if (failed(sizes.joinAcross(&op))) return failure();
   if (failed(sizes.namePorts(kernel, /*outputs=*/true))) return failure();
+  for (Operation& op : *kernel.getBody())
+    if (failed(sizes.nameChunks(&op))) return failure();
 
   const auto verifyNamed = [&](Operation* op) -> WalkResult {
     for (const Value result : op->getResults())

@@ -26,6 +26,7 @@ class SizeAnalysis {
   LogicalResult joinScatter(ScatterOp op);
   LogicalResult joinPairs(Operation* op, ValueRange a, ValueRange b);
   LogicalResult joinRepeat(RepeatOp op);
+  LogicalResult nameChunks(Operation* op);
   LogicalResult namePorts(KernelOp kernel, bool outputs);
 
   DenseMap<Dim, Dim> parents_;

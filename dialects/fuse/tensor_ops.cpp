@@ -4,20 +4,6 @@
 namespace warpsmith::fuse {
 namespace {
 
-// A top-k is unrolled, and its index shares a register with a 16-bit key.
-constexpr int64_t kMostChosen = 64;
-constexpr int64_t kMostKeys = 32768;
-
-LogicalResult verifyChoice(Operation* op, Value keys, int64_t k, int64_t most) {
-  if (rankOf(keys) == 0 || ShapedType::isDynamic(shapeOf(keys).back()))
-    return op->emitOpError() << "needs a static last dimension, but has " << keys.getType();
-  const int64_t count = shapeOf(keys).back();
-  if (count > kMostKeys) return op->emitOpError() << "ranks at most " << kMostKeys << " keys, not " << count;
-  if (k < 1 || k > std::min(count, most))
-    return op->emitOpError() << "can choose 1 to " << std::min(count, most) << " of " << count << " keys, not " << k;
-  return success();
-}
-
 /// The dimensions up to and including the last dynamic one.
 ArrayRef<int64_t> dynamicPrefix(ArrayRef<int64_t> shape) {
   while (!shape.empty() && ShapedType::isStatic(shape.back())) shape = shape.drop_back();
@@ -26,11 +12,6 @@ ArrayRef<int64_t> dynamicPrefix(ArrayRef<int64_t> shape) {
 
 Indexing offsetAlong(Value operand, int64_t dim, int64_t offset) {
   return sameDimsBut(operand, dim, {DimUse::Offset, dim, offset});
-}
-
-Indexing wholeLines(Value operand) {
-  const int64_t last = rankOf(operand) - 1;
-  return sameDimsBut(operand, last, {DimUse::Whole, last});
 }
 
 }  // namespace
@@ -143,26 +124,6 @@ Indexing ReduceOp::getIndexing(unsigned /*operand*/) {
   Indexing indexing = sameDims(getResult());
   indexing.insert(indexing.begin() + getDim(), {DimUse::Whole});
   return indexing;
-}
-
-LogicalResult TopKOp::verify() {
-  if (failed(verifyResized(*this, getKeys(), getValues(), std::max<int64_t>(rankOf(getKeys()) - 1, 0))))
-    return failure();
-  return verifyChoice(*this, getKeys(), shapeOf(getValues()).back(), kMostChosen);
-}
-
-Indexing TopKOp::getIndexing(unsigned /*operand*/) { return wholeLines(getKeys()); }
-
-LogicalResult TopKMaskOp::verify() { return verifyChoice(*this, getKeys(), getKAttr().getInt(), kMostKeys); }
-
-Indexing TopKMaskOp::getIndexing(unsigned /*operand*/) { return wholeLines(getKeys()); }
-
-LogicalResult TakeOp::verify() {
-  return verifyResized(*this, getSource(), getResult(), std::max<int64_t>(rankOf(getSource()) - 1, 0));
-}
-
-Indexing TakeOp::getIndexing(unsigned operand) {
-  return operand == 0 ? sameDimsBut(getSource(), rankOf(getSource()) - 1, {DimUse::Indirect}) : sameDims(getIndices());
 }
 
 }  // namespace warpsmith::fuse

@@ -12,6 +12,11 @@ ArrayRef<int64_t> shapeOf(Type type) {
   return tensor ? tensor.getShape() : ArrayRef<int64_t>();
 }
 
+Type perLine(Type tensor, Type element) {
+  const ArrayRef<int64_t> shape = shapeOf(tensor);
+  return RankedTensorType::get(shape.empty() ? shape : shape.drop_back(), element);
+}
+
 Type groupsType(Type product) {
   const ArrayRef<int64_t> shape = shapeOf(product);
   return RankedTensorType::get(shape.drop_back(shape.empty() ? 0 : 1), IntegerType::get(product.getContext(), 32));

@@ -14,6 +14,9 @@ ArrayRef<int64_t> shapeOf(Type type);
 inline ArrayRef<int64_t> shapeOf(Value value) { return shapeOf(value.getType()); }
 inline int64_t rankOf(Value value) { return std::ssize(shapeOf(value)); }
 
+/// One `element` for each line along the last dimension.
+Type perLine(Type tensor, Type element);
+
 /// An i32 for each row of a product.
 Type groupsType(Type product);
 

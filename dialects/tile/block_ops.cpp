@@ -70,6 +70,19 @@ LogicalResult EachWarpOp::verify() {
   return success();
 }
 
+LogicalResult RadixSelectOp::verify() {
+  // Places are counted in 16 bits.
+  constexpr int64_t kLongestRow = 65535;
+  const ArrayRef<int64_t> rows = fuse::shapeOf(getCount());
+  const auto hasRows = [&](Value tile) { return fuse::rankOf(tile) == 2 && fuse::shapeOf(tile).drop_back() == rows; };
+  if (getRanks().empty() || !llvm::all_of(getRanks(), hasRows) || !hasRows(getBestRanks()))
+    return emitOpError() << "needs tiles of two dimensions, with a row for each count";
+  int64_t length = 0;
+  for (const Value part : getRanks()) length += fuse::shapeOf(part).back();
+  if (length > kLongestRow) return emitOpError() << "takes rows of at most " << kLongestRow << " ranks, not " << length;
+  return success();
+}
+
 LogicalResult LoadOp::verify() { return verifyAccess(*this); }
 
 LogicalResult PollOp::verify() { return verifyAccess(*this); }

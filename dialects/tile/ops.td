@@ -88,11 +88,35 @@ def Tile_PrefixSumOp : Tile_Op<"prefix_sum", [Pure, AllTypesMatch<["source", "re
   let assemblyFormat = "(`inclusive` $inclusive^)? $source attr-dict `:` type($source)";
 }
 
-def Tile_HistogramOp : Tile_Op<"histogram", [Pure]> {
-  let summary = "Element i of the result, in row-major order, is how many of the keys are i";
-  let arguments = (ins StaticShapeTensorOf<[I32]>:$keys);
+def Tile_HistogramOp : Tile_Op<"histogram", [Pure, Fuse_IntegersLike<"keys", "weights", 32>]> {
+  let summary = "Element i of the result, in row-major order, is how many of the keys are i, or what those weigh";
+  let arguments = (ins StaticShapeTensorOf<[I32]>:$keys, Optional<StaticShapeTensorOf<[I32]>>:$weights);
   let results = (outs StaticShapeTensorOf<[I32]>:$counts);
-  let assemblyFormat = "$keys attr-dict `:` type($keys) `->` type($counts)";
+  let assemblyFormat = "$keys (`weights` $weights^)? attr-dict `:` type($keys) `->` type($counts)";
+}
+
+def Tile_RadixSelectOp : Tile_Op<"radix_select", [Pure, SameVariadicOperandSize,
+    AllTypesMatch<["best_ranks", "best_tags"]>,
+    RangedTypesMatchWith<"each rank has a tag", "ranks", "tags", "::llvm::to_vector_of<::mlir::Type>($_self)">]> {
+  let summary = "The `count` highest ranks of each row, with their tags. All threads work on one row after another";
+  let description = [{
+    Ranks are unsigned and have `bits` bits. A row is that of all the operands, one after another. Of equal ranks the
+    earlier wins. The winners keep their order, or with `sorted` come highest first. `count` must not exceed a row's
+    ranks above 0, nor the places of the result. Those that are left get the rank 0 and the tag -1.
+
+    ```mlir
+    %best, %at = tile.radix_select %count of %ranks with %indices {bits = 32}
+        : tensor<1xi32>, tensor<1x16384xi32> -> tensor<1x2048xi32>
+    ```
+  }];
+  let arguments = (ins StaticShapeTensorOf<[I32]>:$count, Variadic<StaticShapeTensorOf<[I32]>>:$ranks,
+                       Variadic<StaticShapeTensorOf<[I32]>>:$tags,
+                       ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<32>]>:$bits, UnitAttr:$sorted);
+  let results = (outs StaticShapeTensorOf<[I32]>:$best_ranks, StaticShapeTensorOf<[I32]>:$best_tags);
+  let assemblyFormat = [{
+    (`sorted` $sorted^)? $count `of` $ranks `with` $tags attr-dict `:` type($count) `,` type($ranks) `->` type($best_ranks)
+  }];
+  let hasVerifier = 1;
 }
 
 def Tile_BarrierOp : Tile_Op<"barrier"> {

@@ -60,7 +60,9 @@ LogicalResult verifyTileable(const LoopAxes& axes, ArrayRef<Value> made) {
   for (const Value value : made)
     for (const Use& use : axes.usesOf(value))
       for (const DimAxis& dim : ArrayRef(use).drop_front(rowRank(value)))
-        if (dim.cause && dim.axis != LoopAxis::Whole && dim.axis != LoopAxis::Column)
+        if (selectsByRadix(dim.cause))
+          return refuseBeside(dim.cause, "takes a whole block for each row, so it cannot share a launch with", value);
+        else if (dim.cause && dim.axis != LoopAxis::Whole && dim.axis != LoopAxis::Column)
           return refuseBeside(dim.cause, "needs single columns, one after another, of", value);
   return success();
 }

@@ -56,7 +56,9 @@ DimAxis lookedUp(OpOperand& operand, int64_t dim, const Use& result) {
   Use ofIndices = result;
   for (const DimUse& use : fuse::indexingOf(operand))
     if (use.resultDim) ofIndices[*use.resultDim].extent = 1;
-  if (!picksFromTile(op)) return {.axis = Other, .extent = elementsOf(ofIndices), .cause = op};
+  // Of several dimensions that are looked up together, the last stands for all.
+  const bool sharesIndices = isa<fuse::UnchunkOp>(op) && dim + 1 < fuse::rankOf(operand.get());
+  if (!picksFromTile(op)) return {.axis = Other, .extent = sharesIndices ? 1 : elementsOf(ofIndices), .cause = op};
   DimAxis all = whole(operand.get(), dim, op);
   if (result.back().axis == Other) all.extent *= result.back().extent;
   return all;
@@ -158,6 +160,10 @@ DimAxis LoopAxes::axisOf(OpOperand& operand, int64_t dim, const Use& result) con
               .cause = op};
     case DimUse::Whole:
     case DimUse::Unread: break;
+  }
+  if (selectsByRadix(op)) {
+    const int64_t step = selectionStep(op);
+    return {.axis = step == shapeOf(operand.get())[dim] ? Whole : itemsOf(result), .extent = step, .cause = op};
   }
   if (!use.resultDim && (reductions_ == Reductions::AlwaysLoop || reducesInLoop(operand.get(), dim)))
     return {.axis = itemsOf(result), .cause = op};

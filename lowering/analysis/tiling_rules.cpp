@@ -10,6 +10,13 @@ constexpr int64_t kWidestStack = 8192;
 constexpr int64_t kLeastLine = 128;
 constexpr int64_t kVectorBits = 128;
 
+/// A sorting network is unrolled, and its index shares a register with a 16-bit key.
+constexpr int64_t kMostChosenInRegisters = 64;
+constexpr int64_t kMostKeysInRegisters = 32768;
+/// 512 threads have 128 registers each. In a loop the winners so far take some of them.
+constexpr int64_t kMostKeysInOneStep = 20480;
+constexpr int64_t kMostKeysInEachStep = 16384;
+
 }  // namespace
 
 bool needsOwnSchedule(Operation* op) { return isa_and_present<fuse::ProductOp, fuse::CountingSortOp>(op); }
@@ -17,12 +24,31 @@ bool needsOwnSchedule(Operation* op) { return isa_and_present<fuse::ProductOp, f
 bool isTooWide(Value value) { return ShapedType::getNumElements(rowShape(value)) > kWidestRow; }
 
 bool reducesInLoop(Value source, int64_t dim) {
-  if (dim != rowRank(source)) return dim < rowRank(source);
+  if (dim != rowRank(source)) return dim < rowRank(source) || fuse::shapeOf(source)[dim] > kWidestRow;
   const ArrayRef<int64_t> shape = rowShape(source);
   const auto isGathered = [](Value value) { return isa_and_present<fuse::GatherOp>(value.getDefiningOp()); };
   return isTooWide(source) || (ShapedType::getNumElements(shape) > kWidestStack &&
                                ShapedType::getNumElements(shape.drop_front()) >= kLeastLine &&
                                llvm::any_of(valuesBehind(source), isGathered));
+}
+
+bool selectsByRadix(Operation* op) {
+  auto topK = dyn_cast_if_present<fuse::TopKOp>(op);
+  if (!topK) return isa_and_present<fuse::CutoffOp>(op);
+  const int64_t keys = fuse::shapeOf(topK.getKeys()).back();
+  const int64_t k = fuse::shapeOf(topK.getValues()).back();
+  return ShapedType::isDynamic(keys) || keys > kMostKeysInRegisters || k > kMostChosenInRegisters || topK.getLength() ||
+         topK.getCount() || (topK.getUnordered() && k > 1);
+}
+
+int64_t selectionStep(Operation* op) {
+  const int64_t keys = fuse::shapeOf(op->getOperand(0)).back();
+  const bool isTopK = isa<fuse::TopKOp>(op);
+  // A cutoff holds weights too.
+  const int64_t most = isTopK ? kMostKeysInEachStep : kMostKeysInEachStep / 2;
+  if (ShapedType::isDynamic(keys)) return isTopK && fuse::shapeOf(op->getResult(0)).back() <= 1024 ? most / 2 : most;
+  if (keys <= (isTopK ? kMostKeysInOneStep : most)) return keys;
+  return static_cast<int64_t>(llvm::alignTo(llvm::divideCeil(keys, llvm::divideCeil(keys, most)), 1024));
 }
 
 bool isReadInPlace(Operation* op) {
@@ -47,6 +73,9 @@ bool shiftsOperands(Operation* op) {
          });
 }
 
-bool picksFromTile(Operation* op) { return fuse::runsOnTiles(op) && !isTooWide(op->getOperand(0)); }
+bool picksFromTile(Operation* op) {
+  const Value source = op->getOperand(0);
+  return fuse::runsOnTiles(op) && !isTooWide(source) && !rowShape(source).empty();
+}
 
 }  // namespace warpsmith

@@ -16,6 +16,11 @@ bool isTooWide(Value value);
 /// Whether a reduction along `dim` of `source` is a loop, rather than an op on one tile.
 bool reducesInLoop(Value source, int64_t dim);
 
+/// Whether an op finds its keys by radix, with a whole block for each line. A few of few keys are sorted in registers.
+bool selectsByRadix(Operation* op);
+/// How many keys of a line such an op takes at a time.
+int64_t selectionStep(Operation* op);
+
 /// A slice that is read straight from an input, or from rows gathered from one.
 bool isReadInPlace(Operation* op);
 

@@ -4,6 +4,7 @@
 // holds a host.choose for each stage instead.
 #include "llvm/ADT/TypeSwitch.h"
 #include "lowering/passes.h"
+#include "lowering/prepare/long_row_form.h"
 #include "lowering/prepare/stage_info.h"
 #include "lowering/tiling/program_builder.h"
 #include "mlir/IR/IRMapping.h"
@@ -171,6 +172,33 @@ class Chain {
   Value bufferBytes_, scratchBytes_;
 };
 
+/// Makes the program's one variant the first of the kernel that it is a form of.
+LogicalResult addAsVariant(ProgramBuilder& host, const LongRowForm& form) {
+  host::ProgramOp program = host.op();
+  const auto programs = program->getBlock()->getOps<host::ProgramOp>();
+  const auto owner = llvm::find_if(programs, [&](host::ProgramOp each) { return each.getNameAttr() == form.kernel; });
+  if (owner == programs.end() || *owner == program || (*owner).getOps<host::VariantOp>().empty())
+    return host.kernel().emitOpError() << "is a form of " << form.kernel << ", which has no program before it";
+  host::VariantOp variant = *program.getOps<host::VariantOp>().begin();
+  Value guard = variant.getGuard();
+  for (const NamedAttribute least : form.least) {
+    const std::optional<fuse::NamedSize> size = fuse::NamedSize::parse(least.getName());
+    const auto number = dyn_cast<IntegerAttr>(least.getValue());
+    if (!size || !number) return host.kernel().emitOpError() << "needs a size and a number in each entry of `least`";
+    guard = host.both(guard, host.lessEqual(number.getInt(), host.size(*size)));
+  }
+  // The other variants may still take a call that this one cannot.
+  for (host::RequireOp check : program.getOps<host::RequireOp>()) guard = host.both(guard, check.getCondition());
+  variant.getGuardMutable().set(guard);
+  variant.setName("long_rows");
+
+  Operation* first = *(*owner).getOps<host::VariantOp>().begin();
+  for (Operation& op : llvm::make_early_inc_range(*program.getBody()))
+    if (!isa<host::ArgumentOp, host::RequireOp>(op)) op.moveBefore(first);
+  program.erase();
+  return success();
+}
+
 LogicalResult join(fuse::KernelOp kernel, SymbolTable& symbols) {
   const auto stages = llvm::filter_to_vector(kernel->getBlock()->getOps<host::ProgramOp>(), [&](host::ProgramOp each) {
     const std::optional<StageInfo> stage = StageInfo::of(each);
@@ -190,6 +218,8 @@ LogicalResult join(fuse::KernelOp kernel, SymbolTable& symbols) {
     stage.erase();
   }
   chain.finish();
+  if (const std::optional<LongRowForm> form = LongRowForm::of(kernel); form && failed(addAsVariant(program, *form)))
+    return failure();
   symbols.erase(kernel);
   return success();
 }

@@ -113,8 +113,8 @@ class Outliner {
   void addInput(const Port& port, Value original) {
     copies_.map(original, builder_.input(port.name, port.type, port.attrs.getValue()));
     inputs_.insert(port.name);
-    if (!port.givesSizes()) return;
-    for (const int64_t dim : fuse::dynamicDims(original)) givenSizes_.insert(port.sizeName(dim).symbol);
+    for (const int64_t dim : fuse::dynamicDims(original))
+      if (port.givesSize(dim)) givenSizes_.insert(port.sizeName(dim).symbol);
   }
 
   void addInputs() {
@@ -125,6 +125,8 @@ class Outliner {
         if (needed_.contains(stored)) addInput(storedPort(stored), stored);
     for (const Port& port : ports_)
       if (!port.isOutput && needed_.contains(port.value)) addSizesOf(port.value);
+    for (const Value stored : storedValues(chain_))
+      if (needed_.contains(stored)) addSizesOf(stored);
     for (const Port& port : outputs_) addSizesOf(port.value);
   }
 

@@ -201,4 +201,12 @@ Value ThreadEmitter::scratch(Operation* op, int64_t bytes, bool acrossWarps) {
   return sharedMemory(allocator_.allocate(bytes));
 }
 
+Value ThreadEmitter::sharedScratch(Operation* op, int64_t bytes) {
+  if (op->getParentOfType<tile::EachWarpOp>() || op->getParentOfType<tile::RoleOp>())
+    return scratch(op, bytes, /*acrossWarps=*/true);
+  if (sharedScratch_ || op->getParentOfType<LoopLikeOpInterface>()) synchronize(/*acrossWarps=*/true);
+  if (!sharedScratch_) sharedScratch_ = allocator_.allocate(bytes);
+  return sharedMemory(*sharedScratch_);
+}
+
 }  // namespace warpsmith

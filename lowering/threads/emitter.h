@@ -77,6 +77,9 @@ class ThreadEmitter : public PtxBuilder {
   tile::SharedMemory& allocator() { return allocator_; }
   /// Shared memory for `op` to pass values between threads. In a loop, first waits until its last use is over.
   Value scratch(Operation* op, int64_t bytes, bool acrossWarps);
+  /// The same for large needs of the whole team. All ops that ask this way share one piece, of the size that the first
+  /// asks for, and each waits for the one before.
+  Value sharedScratch(Operation* op, int64_t bytes);
 
  private:
   LogicalResult emit(Operation* op);
@@ -86,6 +89,7 @@ class ThreadEmitter : public PtxBuilder {
   Target target_;
   Team team_;
   tile::SharedMemory allocator_;
+  std::optional<int64_t> sharedScratch_;
   DenseMap<Value, Registers> registers_;
   DenseMap<TypeID, std::function<LogicalResult(ThreadEmitter&, Operation*)>> rules_;
   SmallVector<std::function<std::optional<SmallVector<Type>>(Type)>> typeRules_;

@@ -17,9 +17,10 @@ LogicalResult emitHistogram(ThreadEmitter& b, tile::HistogramOp op) {
   b.synchronize(acrossWarps);
 
   const Value firstCopy = b.holdsFirstCopy(tile::layoutOf(op.getKeys()));
-  for (auto [key, isElement] : llvm::zip(b.registersOf(op.getKeys()), b.elementPredicates(op.getKeys())))
-    b.ptx("@$1 red.shared.add.u32 [$0], 1;", {},
-          {at(key), b.both(b.lessUnsigned(key, bins), b.both(isElement, firstCopy))}, Effects::Memory);
+  const Registers keys = b.registersOf(op.getKeys());
+  const Registers weights = op.getWeights() ? b.registersOf(op.getWeights()) : Registers(keys.size());
+  for (auto [key, weight, isElement] : llvm::zip(keys, weights, b.elementPredicates(op.getKeys())))
+    addToShared(b, at(key), b.both(b.lessUnsigned(key, bins), b.both(isElement, firstCopy)), weight);
   b.synchronize(acrossWarps);
 
   const tile::Layout layout = tile::layoutOf(op);
@@ -35,6 +36,15 @@ LogicalResult emitHistogram(ThreadEmitter& b, tile::HistogramOp op) {
 }
 
 }  // namespace
+
+void addToShared(PtxBuilder& builder, Value pointer, Value predicate, Value amount) {
+  Registers operands = {pointer, predicate, amount};
+  llvm::erase(operands, Value());
+  // A literal 1 becomes ATOMS.POPC.INC, which takes the lanes that hit one word together.
+  builder.ptx(Twine(predicate ? "@$1 " : "") + "red.shared.add.u32 [$0], " +
+                  (amount ? "$" + std::to_string(operands.size() - 1) : "1") + ";",
+              {}, operands, Effects::Memory);
+}
 
 void addHistogramRules(ThreadEmitter& emitter) { emitter.addRule(emitHistogram); }
 

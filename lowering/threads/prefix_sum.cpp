@@ -11,14 +11,15 @@ using tile::Digit;
 
 class PrefixSum {
  public:
-  PrefixSum(ThreadEmitter& emitter, tile::PrefixSumOp op)
+  PrefixSum(ThreadEmitter& emitter, Value source, Value result, bool inclusive)
       : emitter_(&emitter),
-        op_(op),
-        layout_(tile::layoutOf(op)),
-        offsets_(layout_.registerOffsets(fuse::rankOf(op))),
-        totals_(emitter.registersOf(op.getSource())),
-        sums_(op.getInclusive() ? totals_ : Registers(totals_.size(), emitter.i32(0))) {
-    for (auto [total, isElement] : llvm::zip(totals_, emitter.elementPredicates(op.getSource())))
+        op_(result.getDefiningOp()),
+        layout_(tile::layoutOf(result)),
+        offsets_(layout_.registerOffsets(fuse::rankOf(result))),
+        zero_(emitter.as(0, getElementTypeOrSelf(result))),
+        totals_(emitter.registersOf(source)),
+        sums_(inclusive ? totals_ : Registers(totals_.size(), zero_)) {
+    for (auto [total, isElement] : llvm::zip(totals_, emitter.elementPredicates(source)))
       if (isElement) total = emitter.select(isElement, total, 0);
   }
 
@@ -26,7 +27,7 @@ class PrefixSum {
     // A register leads the elements that the lower digits span, and alone holds their total.
     const auto leaders = llvm::filter_to_vector(llvm::seq(std::ssize(totals_)),
                                                 [&](int64_t i) { return offsets_[i].back() % digit.dimStride == 0; });
-    earlier_.assign(totals_.size(), emitter_->i32(0));
+    earlier_.assign(totals_.size(), zero_);
     if (digit.axis == Axis::Register) overRegisters(digit, leaders);
     if (digit.axis == Axis::Lane) overLanes(digit, leaders);
     if (digit.axis == Axis::Warp) overWarps(digit, leaders);
@@ -66,7 +67,7 @@ class PrefixSum {
 
   void overWarps(const Digit& digit, ArrayRef<int64_t> leaders) {
     ThreadEmitter& b = *emitter_;
-    const Registers own = llvm::map_to_vector(leaders, [&](int64_t i) { return std::exchange(totals_[i], b.i32(0)); });
+    const Registers own = llvm::map_to_vector(leaders, [&](int64_t i) { return std::exchange(totals_[i], zero_); });
     for (auto [warp, theirs] : llvm::enumerate(gatherAcrossWarps(b, op_, layout_, digit.dim, own)))
       for (auto [i, other] : llvm::zip(leaders, theirs)) {
         earlier_[i] = b.add(earlier_[i], b.select(b.less(warp, b.digitValue(digit)), other, 0));
@@ -75,9 +76,10 @@ class PrefixSum {
   }
 
   ThreadEmitter* emitter_;
-  tile::PrefixSumOp op_;
+  Operation* op_;
   tile::Layout layout_;
   SmallVector<tile::Coordinates> offsets_;
+  Value zero_;
   Registers totals_, sums_, earlier_;
 };
 
@@ -94,12 +96,7 @@ Registers sumsThrough(ThreadEmitter& e, Registers sums) {
       count && sums.size() == 1 && count.getIn().getType().isInteger(1))
     return {countThroughLane(e, count.getIn())};
   for (size_t i = 1; i < sums.size(); ++i) sums[i] = e.add(sums[i - 1], sums[i]);
-  Value throughLane = sums.back();
-  for (int64_t distance = 1; distance < tile::kLanes; distance *= 2) {
-    const Value below = e.shuffleFrom(throughLane, e.bitAnd(e.sub(e.lane(), distance), tile::kLanes - 1));
-    throughLane = e.add(throughLane, e.select(e.less(e.lane(), distance), 0, below));
-  }
-  const Value beforeLane = e.sub(throughLane, sums.back());
+  const Value beforeLane = e.sub(sumThroughLane(e, sums.back()), sums.back());
   for (Value& sum : sums) sum = e.add(sum, beforeLane);
   return sums;
 }
@@ -110,26 +107,49 @@ bool isRunInEachLane(Value tile) {
          tile::layoutOf(tile) == tile::Layout({{Axis::Register, run, 0}, {Axis::Lane, tile::kLanes, 0}});
 }
 
-LogicalResult emitPrefixSum(ThreadEmitter& emitter, tile::PrefixSumOp op) {
-  if (op.getInclusive() && isRunInEachLane(op)) {
-    emitter.bind(op, sumsThrough(emitter, emitter.registersOf(op.getSource())));
+LogicalResult emitSums(ThreadEmitter& emitter, Value source, Value result, bool inclusive) {
+  // That way subtracts, which floats do not survive.
+  if (inclusive && getElementTypeOrSelf(result).isInteger() && isRunInEachLane(result)) {
+    emitter.bind(result, sumsThrough(emitter, emitter.registersOf(source)));
     return success();
   }
-  PrefixSum sum(emitter, op);
+  PrefixSum sum(emitter, source, result, inclusive);
   bool afterWarps = false;
-  for (const Digit& digit : tile::layoutOf(op).digits()) {
-    if (digit.dim != fuse::rankOf(op) - 1 || digit.dim == tile::Factor::kCopy) continue;
+  for (const Digit& digit : tile::layoutOf(result).digits()) {
+    if (digit.dim != fuse::rankOf(result) - 1 || digit.dim == tile::Factor::kCopy) continue;
     if (afterWarps && digit.axis != Axis::Register)
-      return op.emitOpError() << "needs a layout in which only registers come after the warps of its last dimension";
+      return result.getDefiningOp()->emitOpError()
+             << "needs a layout in which only registers come after the warps of its last dimension";
     afterWarps |= digit.axis == Axis::Warp;
     sum.add(digit);
   }
-  emitter.bind(op, sum.sums());
+  emitter.bind(result, sum.sums());
   return success();
+}
+
+LogicalResult emitPrefixSum(ThreadEmitter& emitter, tile::PrefixSumOp op) {
+  return emitSums(emitter, op.getSource(), op, op.getInclusive());
+}
+
+LogicalResult emitScan(ThreadEmitter& emitter, fuse::ScanOp op) {
+  return emitSums(emitter, op.getSource(), op, /*inclusive=*/true);
 }
 
 }  // namespace
 
-void addPrefixSumRules(ThreadEmitter& emitter) { emitter.addRule(emitPrefixSum); }
+Value sumThroughLane(ThreadEmitter& emitter, Value own) {
+  for (int64_t distance = 1; distance < tile::kLanes; distance *= 2)
+    own = emitter
+              .ptx("{ .reg .pred p; .reg .b32 t; shfl.sync.up.b32 t|p, $0, " + Twine(distance) +
+                       ", 0, 0xffffffff; @p add.s32 $0, $0, t; }",
+                   own.getType(), own, Effects::Ordered, /*tied=*/1)
+              .front();
+  return own;
+}
+
+void addPrefixSumRules(ThreadEmitter& emitter) {
+  emitter.addRule(emitPrefixSum);
+  emitter.addRule(emitScan);
+}
 
 }  // namespace warpsmith

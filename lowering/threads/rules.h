@@ -15,6 +15,7 @@ void addMovementRules(ThreadEmitter& emitter);
 void addPackedRules(ThreadEmitter& emitter);
 void addPeerRules(ThreadEmitter& emitter);
 void addPrefixSumRules(ThreadEmitter& emitter);
+void addRadixSelectRules(ThreadEmitter& emitter);
 void addReductionRules(ThreadEmitter& emitter);
 void addRegisterRules(ThreadEmitter& emitter);
 void addRingRules(ThreadEmitter& emitter);
@@ -27,6 +28,12 @@ bool emitPacked(ThreadEmitter& emitter, Operation* op);
 
 /// Converts between floating-point types as fuse.convert does, two at a time where the target can.
 Registers convertFloats(PtxBuilder& builder, const Target& target, ArrayRef<Value> values, Type from, Type to);
+
+/// Adds to an i32 of shared memory atomically. A null `predicate` always holds, and a null `amount` is 1.
+void addToShared(PtxBuilder& builder, Value pointer, Value predicate, Value amount = {});
+
+/// The sum of an i32 over this lane and those below it.
+Value sumThroughLane(ThreadEmitter& emitter, Value own);
 
 using Combine = function_ref<Value(Value, Value)>;
 

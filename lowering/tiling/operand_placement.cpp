@@ -11,17 +11,6 @@ using fuse::shapeOf;
 /// It may pass through shared memory.
 constexpr int64_t kLargestTransposedTile = 16384;
 
-/// Whether the last `count` ranges have the last tile dimensions, one each, and no other range varies along those.
-bool ownsLastDims(const Placement& at, int64_t count) {
-  const int64_t first = std::ssize(at.shape) - count;
-  for (const int64_t i : llvm::seq(count)) {
-    const auto variesAlong = [&](const DimRange& range) { return range.variesAlong(first + i); };
-    if (ArrayRef(at.ranges).take_back(count)[i].tileDim != first + i || llvm::count_if(at.ranges, variesAlong) != 1)
-      return false;
-  }
-  return true;
-}
-
 /// Where the source of a reshape has the same elements as the result's tile, in the same order, if anywhere.
 std::optional<Placement> regrouped(Operation* op, int64_t first, const Placement& at) {
   const ArrayRef<int64_t> from = shapeOf(op->getOperand(0)).drop_front(first);
@@ -88,7 +77,9 @@ Evaluation evaluationOf(Operation* op, const Placement& at) {
     case DimUse::Offset: return holdsWhole() && !shiftsOperands(op) ? Evaluation::OnTile : Evaluation::Shifted;
     case DimUse::Regrouped: return regrouped(op, moved->dim, at) ? Evaluation::OnTile : Evaluation::Delinearized;
     case DimUse::Whole:
-      if (moved->use.resultDim) return holdsWhole() && ownsLastDims(at, 1) ? Evaluation::OnTile : Evaluation::Picked;
+      if (moved->use.resultDim && !(holdsWhole() && ownsLastDims(at, 1))) return Evaluation::Picked;
+      if (selectsByRadix(op)) return Evaluation::Selection;
+      if (moved->use.resultDim) return Evaluation::OnTile;
       return reducesInLoop(op->getOperand(0), moved->dim) ? Evaluation::Loop : Evaluation::OnTile;
     case DimUse::Ragged: return Evaluation::Loop;
     case DimUse::Same:
@@ -124,6 +115,16 @@ Placement operandPlacement(OpOperand& operand, const Placement& at) {
     }
   }
   return from;
+}
+
+bool ownsLastDims(const Placement& at, int64_t count) {
+  const int64_t first = std::ssize(at.shape) - count;
+  for (const int64_t i : llvm::seq(count)) {
+    const auto variesAlong = [&](const DimRange& range) { return range.variesAlong(first + i); };
+    if (ArrayRef(at.ranges).take_back(count)[i].tileDim != first + i || llvm::count_if(at.ranges, variesAlong) != 1)
+      return false;
+  }
+  return true;
 }
 
 Placement wholeLines(Value value, Placement at) {

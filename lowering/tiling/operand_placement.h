@@ -19,6 +19,8 @@ enum class Evaluation : uint8_t {
   Picked,
   Lookup,
   Loop,
+  /// A block finds the keys of each line by radix.
+  Selection,
 };
 
 Evaluation evaluationOf(Operation* op, const Placement& at);
@@ -28,6 +30,9 @@ Placement operandPlacement(OpOperand& operand, const Placement& at);
 
 /// The `dims` of a transpose that runs on the tile at `at`.
 Dims tilePermutation(fuse::TransposeOp op, const Placement& at);
+
+/// Whether the last `count` ranges have the last tile dimensions, one each, and no other range varies along those.
+bool ownsLastDims(const Placement& at, int64_t count);
 
 /// The same lines of `value` as at `at`, but whole. They lie on the last tile dimension, which is a new one unless the
 /// old one was theirs alone.

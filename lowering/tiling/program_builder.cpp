@@ -130,9 +130,8 @@ Value ProgramBuilder::size(Value tensor, int64_t dim) {
 Value ProgramBuilder::size(fuse::NamedSize name) {
   Value& symbol = queries_[("size " + name.symbol).str()];
   for (const Port& port : ports_) {
-    if (!port.givesSizes()) continue;
     for (const int64_t dim : fuse::dynamicDims(port.value)) {
-      if (symbol || port.sizeName(dim).symbol != name.symbol) continue;
+      if (symbol || !port.givesSize(dim) || port.sizeName(dim).symbol != name.symbol) continue;
       symbol = host::SizeOp::create(*this, port.name.getValue(), dim);
       // A tensor that is too short then fails its own shape check.
       if (port.sizeName(dim).plus != 0) symbol = max(sub(symbol, port.sizeName(dim).plus), 0);
@@ -141,7 +140,7 @@ Value ProgramBuilder::size(fuse::NamedSize name) {
   }
   // Each host value that device code uses is a parameter, so a derived size is made once too.
   Value& derived = queries_["derived " + name.str()];
-  return derived ? derived : derived = add(mul(symbol, name.times), name.plus);
+  return derived ? derived : derived = ceilDiv(add(mul(symbol, name.times), name.plus), name.per);
 }
 
 Value ProgramBuilder::narrowSize(Value tensor, int64_t dim) {

@@ -11,16 +11,18 @@ Tile asTile(Value value) { return {value, value ? llvm::to_vector<4>(llvm::seq(f
 Placement RowTiler::placementOf(Value value) const {
   value = Destination::of(value).value;
   Placement at{.shape = {share_.rows}, .keptDim = 0};
-  for (const int64_t dim : llvm::seq(rowRank(value)))
+  const int64_t rowDims = std::min(rowRank(value) + share_.staticRowDims, fuse::rankOf(value));
+  const ArrayRef<int64_t> sizes = fuse::shapeOf(value).drop_front(rowDims);
+  for (const int64_t dim : llvm::seq(rowDims))
     at.ranges.push_back({.index = asTile(share_.indices[dim]), .mask = asTile(share_.mask)});
-  for (const int64_t size : rowShape(value)) {
+  for (const int64_t size : sizes) {
     at.ranges.push_back({.tileDim = std::ssize(at.shape)});
     at.shape.push_back(size);
   }
-  if (!share_.split || rowShape(value).empty()) return at;
-  DimRange& columns = at.ranges[rowRank(value)];
+  if (!share_.split || sizes.empty()) return at;
+  DimRange& columns = at.ranges[rowDims];
   columns.index = {share_.firstStrip};
-  columns.scale = share_.split->columnsPerStrip(value);
+  columns.scale = share_.split->columnsPerStrip(sizes.front());
   at.shape[1] = share_.strips * columns.scale;
   columns.reach = llvm::divideCeilSigned(share_.split->strips(), share_.strips) * at.shape[1];
   return at;

@@ -8,6 +8,8 @@ namespace warpsmith {
 /// The part of a kernel's rows that one block works on.
 struct BlockShare {
   int64_t rows = 1;
+  /// How many of a value's static dimensions make rows too.
+  int64_t staticRowDims = 0;
   /// Each row's index along each of the dimensions that make the rows: an i64, or a tile of `rows` of them.
   SmallVector<Value> indices;
   /// Which rows exist, as an i1 tile of `rows`. Null if all do.

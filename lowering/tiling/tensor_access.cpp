@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "lowering/analysis/tiling_rules.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 namespace warpsmith {
@@ -16,7 +17,26 @@ constexpr int64_t kWidestAccess = 16;
 /// The alignment that every line of a compact tensor has.
 int64_t lineAlignment(const Port& port) {
   const int64_t length = shapeOf(port.type).back();
-  return std::gcd(length * fuse::elementBits(port.type) / 8, kWidestAccess);
+  return ShapedType::isDynamic(length) ? kWidestAccess
+                                       : std::gcd(length * fuse::elementBits(port.type) / 8, kWidestAccess);
+}
+
+/// Whether the kernel takes lines as long as the port's dynamic ones in chunks or selects from them. They are then
+/// long, and worth a variant in which they are whole vectors.
+bool hasLongLines(const ProgramBuilder& program, const Port& port) {
+  const int64_t last = std::ssize(shapeOf(port.type)) - 1;
+  return last > 0 && llvm::any_of(*program.kernel().getBody(), [&](Operation& op) {
+           if (!isa<fuse::ChunkOp>(op) && !selectsByRadix(&op)) return false;
+           return program.sizes().textOf(op.getOperand(0), fuse::rankOf(op.getOperand(0)) - 1) ==
+                  port.sizeName(last).str();
+         });
+}
+
+/// The port's address, with the bits of a dynamic line's bytes set too.
+Value lineEnds(ProgramBuilder& host, const Port& port) {
+  if (ShapedType::isStatic(shapeOf(port.type).back())) return host.address(port);
+  const Value bytes = host.mul(host.size(port.sizeName(std::ssize(shapeOf(port.type)) - 1)), storedElementBytes(port));
+  return host.bitOr(host.address(port), bytes);
 }
 
 /// Whether compact access takes the port's default for it.
@@ -71,7 +91,8 @@ bool TensorAccess::canBeCompact(const ProgramBuilder& program) {
 
 bool TensorAccess::assumesAligned(const Port& port) const {
   return strides_ != Strides::Any && port.isTensor() && !port.has("any_strides") &&
-         port.storage() == Storage::Strided && ShapedType::isStatic(shapeOf(port.type).back());
+         port.storage() == Storage::Strided &&
+         (ShapedType::isStatic(shapeOf(port.type).back()) || hasLongLines(*program_, port));
 }
 
 Value TensorAccess::guard() {
@@ -94,7 +115,7 @@ Value TensorAccess::compactGuard(const Port& port) {
   }
   holds = host.both(holds, host.lessEqual(bytes, INT32_MAX));
   if (assumesAligned(port))
-    holds = host.both(holds, host.equal(host.bitAnd(host.address(port), lineAlignment(port) - 1), 0));
+    holds = host.both(holds, host.equal(host.bitAnd(lineEnds(host, port), lineAlignment(port) - 1), 0));
   return port.isOptional() ? host.bitOr(holds, isAbsent) : holds;
 }
 
@@ -103,7 +124,7 @@ Value TensorAccess::guard(const Port& port) {
   if (!assumesAligned(port)) return {};
   ProgramBuilder& host = *program_;
   const int64_t last = std::ssize(shapeOf(port.type)) - 1;
-  Value lowBits = host.address(port);
+  Value lowBits = lineEnds(host, port);
   for (int64_t axis = 0; axis < last; ++axis) lowBits = host.bitOr(lowBits, host.strideBytes(port, axis));
   Value holds = host.equal(host.strideBytes(port, last), storedElementBytes(port));
   if (lineAlignment(port) > storedElementBytes(port))

@@ -32,7 +32,7 @@ SmallVector<std::pair<Value, Placement>, 0> directOperands(Value value, const Pl
   if (!isEvaluated(op)) return {};
   const Evaluation evaluation = evaluationOf(op, at);
   if (evaluation == Evaluation::Picked) return {{value, wholeLines(value, at)}};
-  if (evaluation == Evaluation::Loop || evaluation == Evaluation::Delinearized) return {};
+  if (llvm::is_contained({Evaluation::Loop, Evaluation::Selection, Evaluation::Delinearized}, evaluation)) return {};
   SmallVector<std::pair<Value, Placement>, 0> operands;
   for (OpOperand& operand : op->getOpOperands()) {
     const auto isPassedOn = [](const fuse::DimUse& use) { return use.kind == fuse::DimUse::Same; };
@@ -140,6 +140,7 @@ Tile Tiler::evaluate(Value value, const Placement& at) {
     case Evaluation::Picked: return pickFromLines();
     case Evaluation::Lookup: return evaluateLookup(op, dim, at);
     case Evaluation::Loop: return reduceInLoop(op, dim, at);
+    case Evaluation::Selection: return selectByRadix(cast<OpResult>(value), at);
     case Evaluation::Pointwise: break;
   }
   const auto operands = llvm::map_to_vector(
@@ -203,10 +204,17 @@ Window Tiler::windowOf(Value value, const Placement& at) {
     if (range.scale != 1) index.value = device_->mul(index.value, range.scale);
     window.subscripts.push_back({range.tileDim, leading(index), range.origin});
     mask = tiles.both(mask, range.mask);
-    if (ShapedType::isDynamic(size)) continue;
-    mask = tiles.both(mask, tiles.inside(range, size));
-    if (&range == &at.ranges.back() && range.tileDim && (range.index || range.mask))
-      window.period = range.mask ? 1 : std::gcd(at.shape[*range.tileDim], size);
+    if (ShapedType::isStatic(size)) mask = tiles.both(mask, tiles.inside(range, size));
+    if (&range != &at.ranges.back() || !range.tileDim || !(range.index || range.mask)) continue;
+    const int64_t extent = at.shape[*range.tileDim];
+    // A dynamic line's mask marks only its end, which is aligned wherever the port is.
+    if (ShapedType::isDynamic(size))
+      window.period = std::gcd(extent, range.scale);
+    else if (!range.mask)
+      window.period = std::gcd(extent, size);
+    else
+      window.period =
+          llvm::is_contained(range.mask.dims, *range.tileDim) ? 1 : std::gcd(std::gcd(extent, size), range.scale);
   }
   window.mask = leading(mask);
   return window;

@@ -64,7 +64,10 @@ class Tiler {
     int64_t dim;
     /// Null for the whole dimension.
     Segment segment;
+    /// If not null, an i32 beyond which the loop need not go.
+    Value limit;
   };
+  class LineReader;
 
   [[nodiscard]] Tile lookUp(Value value, const Placement& at) const;
   void walk(const Request& root, function_ref<void(const Request&)> visit);
@@ -81,6 +84,15 @@ class Tiler {
   Tile pick(Value source, const Placement& at, const Tile& indices);
   Tile evaluateLookup(Operation* op, int64_t dim, const Placement& at);
   Tile evaluateDelinearized(Operation* op, int64_t first, const Placement& at);
+
+  // In tiler_chunks.cpp.
+  Tile evaluateChunks(fuse::ChunkOp op, Placement from, const Placement& at);
+  Tile evaluateUnchunked(fuse::UnchunkOp op, Placement from, const Placement& at);
+
+  // In tiler_selection.cpp.
+  Tile selectByRadix(OpResult result, const Placement& at);
+  Values selectTopK(fuse::TopKOp op, LineReader& reader);
+  Values findCutoff(fuse::CutoffOp op, LineReader& reader);
 
   // In tiler_loops.cpp.
   Values loop(const Extent& extent, Placement at, int64_t step, ValueRange carried,

@@ -54,6 +54,8 @@ Tile Tiler::evaluateLookup(Operation* op, int64_t dim, const Placement& at) {
   const Value source = op->getOperand(0);
   if (auto length = dyn_cast<fuse::SegmentLengthOp>(op)) return segmentOf(length.getIndptr(), source, at).length;
   Placement from = operandPlacement(op->getOpOperand(0), at);
+  if (auto chunk = dyn_cast<fuse::ChunkOp>(op)) return evaluateChunks(chunk, from, at);
+  if (auto unchunk = dyn_cast<fuse::UnchunkOp>(op)) return evaluateUnchunked(unchunk, from, at);
   if (auto spread = dyn_cast<fuse::SegmentBroadcastOp>(op)) {
     from.ranges.front() = findSegments(spread.getIndptr(), spread, at.withRanges(at.ranges.front()));
     return get(source, from);

@@ -56,7 +56,8 @@ Values Tiler::loop(const Extent& extent, Placement at, int64_t step, ValueRange 
   const TileBuilder tiles(b, at.shape);
   const Tile length =
       extent.segment.length ? extent.segment.length : Tile{program_->tripCount(extent.value, extent.dim)};
-  return loopFor(b, b.ceilDiv(largest(length, at), step), carried, [&](Value trip, ValueRange before) {
+  const Value end = extent.limit ? extent.limit : largest(length, at);
+  return loopFor(b, b.ceilDiv(end, step), carried, [&](Value trip, ValueRange before) {
     const llvm::SaveAndRestore loops(loops_);
     loops_.push_back(b.getInsertionBlock()->getParentOp());
     DimRange& range = at.ranges[extent.dim];

@@ -89,6 +89,16 @@ def moe_permute(rng, _):
     }
 
 
+def indexer_topk(rng, _):
+    top_k = corner(rng, 1, 4096)
+    keys = {"top_k": top_k, "starts": rng.random() < 0.5, "sorted": rng.random() < 0.5}
+    return keys | rng.choice(({}, {"width": corner(rng, top_k, 1 << 24)}))
+
+
+def sampling_filter(rng, _):
+    return {"vocabulary": corner(rng, 1, 1 << 20), "dtype": rng.choice(("f32", "bf16"))}
+
+
 def moe_combine(rng, _):
     return {"top_k": corner(rng, 1, 64), "hidden": corner(rng, 1, 1 << 20), "dtype": rng.choice(("f32", "bf16"))}
 
@@ -119,7 +129,7 @@ def moe_layer(rng, arch):
 
 
 ROW_OPS = (moe_route, quantize, gated_activation, add_rmsnorm, allreduce_rmsnorm, prepack_mxfp8, merge_states)
-OPS = (*ROW_OPS, moe_permute, moe_combine, scaled_gemm, moe_layer)
+OPS = (*ROW_OPS, moe_permute, moe_combine, indexer_topk, sampling_filter, scaled_gemm, moe_layer)
 
 
 def compile_entry(folder, entry, arch, level, status=0):

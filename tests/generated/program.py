@@ -357,6 +357,15 @@ class Program:
         at = self.indices((*x.shape[:-1], self.random.choice((1, 2, 5, 8, x.shape[-1]))), -1, x.shape[-1])
         return self.move("fuse.take", x, at.shape, f"[{at.name}]")
 
+    def with_indices(self, keys):
+        """Gives the last op its second result."""
+        indices = replace(keys, name=keys.name + "_at", element="i32")
+        self.lines[-1] = self.lines[-1].replace(" = ", f", {indices.name} = ", 1)
+        return keys, indices
+
+    def scan(self, x):
+        return self.convert(self.apply("fuse.scan add", self.combinable(x)), "f32")
+
     def rank(self, x):
         k = self.random.randint(1, min(x.shape[-1], self.random.choice((10, 10, 10, 33))))
         keys = self.convert(x, self.random.choice(FLOATS))
@@ -364,9 +373,8 @@ class Program:
             mask = self.emit(f"fuse.topk_mask {k} of {keys.name} : {keys.type}", x.shape, "i1")
             return self.choose(mask, x, self.constant(0.0, x))
         where = f" where {self.compare(x).name}" if self.random.random() < 0.3 else ""
-        best = self.cast("fuse.topk", keys, (*x.shape[:-1], k), details=where)
-        indices = Value(best.name + "_at", best.shape, "i32", self.rows)
-        self.lines[-1] = self.lines[-1].replace(" = ", f", {indices.name} = ", 1)
+        order = " unordered" * self.chance(0.15)
+        best, indices = self.with_indices(self.cast(f"fuse.topk{order}", keys, (*x.shape[:-1], k), details=where))
         self.values += [self.convert(best, "f32"), self.convert(indices, "f32")]
         source = self.partner(x)
         return self.emit(f"fuse.take {source.name}[{indices.name}] : {source.type} -> {{out}}", best.shape)
@@ -377,7 +385,7 @@ class Program:
             steps = [self.unary, self.binary, self.binary, self.select, self.round_trip, self.integers, self.twiddle]
             if not elementwise:
                 steps += [self.reduce, self.reduce, self.reshape, self.reshape, self.resize] * bool(x.shape)
-                steps += [self.rank, self.take, self.concat] * (bool(x.shape) and math.prod(x.shape) <= 3000)
+                steps += [self.rank, self.take, self.concat, self.scan] * (bool(x.shape) and math.prod(x.shape) <= 3000)
                 steps += [self.stride] * bool(x.shape) + [self.transpose] * 3 * (len(x.shape) > 1) + [self.loop]
                 steps += [self.rotate] * (bool(x.shape) and x.shape[-1] % 2 == 0)
                 steps += [self.repeat] * (len(x.shape) < 3 and math.prod(x.shape) <= 256)

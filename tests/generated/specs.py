@@ -165,7 +165,15 @@ def _mla_rope_and_cache(random):
     return _rope_keys(random) | sizes | {"latent_norm": random.random() < 0.5}
 
 
+def _indexer_topk(random):
+    top_k = random.choice((1, 5, 100, 600))
+    keys = {"top_k": top_k, "dtype": random.choice(("f32", "bf16", "f16"))}
+    keys |= {flag: random.random() < 0.3 for flag in ("starts", "sorted")}
+    return keys | ({"width": top_k + _width(random, 1)} if random.random() < 0.7 else {})
+
+
 _ANYWHERE = (
+    _indexer_topk,
     _moe_route,
     _add_rmsnorm,
     _quantize,

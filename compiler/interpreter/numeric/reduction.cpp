@@ -78,22 +78,29 @@ void rankRow(const std::vector<Candidate>& candidates, int64_t row, int64_t k, R
 
 }  // namespace
 
-Number sumOf(std::span<const Number> terms) {
-  Number sum;
-  double size = 0;
-  for (const Number& term : terms) {
-    sum = {sum.value + term.value, sum.low + term.low, sum.high + term.high};
-    if (const double bound = std::max(std::abs(term.low), std::abs(term.high)); std::isfinite(bound)) size += bound;
-  }
-  Number result = Number::exactly(kF32.round(sum.value));
-  if (size > kF32.largest() || std::ranges::any_of(terms, &Number::isUndecided)) return Number::undecided(result.value);
+RunningSum& RunningSum::add(const Number& term) {
+  sum_ = {sum_.value + term.value, sum_.low + term.low, sum_.high + term.high};
+  if (const double bound = std::max(std::abs(term.low), std::abs(term.high)); std::isfinite(bound)) size_ += bound;
+  isUndecided_ |= term.isUndecided();
+  ++count_;
+  return *this;
+}
+
+Number RunningSum::result() const {
+  Number result = Number::exactly(kF32.round(sum_.value));
+  if (size_ > kF32.largest() || isUndecided_) return Number::undecided(result.value);
   // Rounding errors grow as the root of their number, and no schedule chains even that many additions.
-  const auto count = static_cast<double>(terms.size());
-  const double error = size * 0x1p-24 * std::min(count - 1, 16 + (2 * std::sqrt(count)));
-  result.admit(kF32.round(sum.low - error));
-  result.admit(kF32.round(sum.high + error));
-  if (sum.low == 0) result.admit(-0.0);
+  const double error = size_ * 0x1p-24 * std::min(count_ - 1, 16 + (2 * std::sqrt(count_)));
+  result.admit(kF32.round(sum_.low - error));
+  result.admit(kF32.round(sum_.high + error));
+  if (sum_.low == 0) result.admit(-0.0);
   return result;
+}
+
+Number sumOf(std::span<const Number> terms) {
+  RunningSum sum;
+  for (const Number& term : terms) sum.add(term);
+  return sum.result();
 }
 
 Number largestOf(std::span<const Number> terms) {

@@ -4,7 +4,20 @@
 
 namespace warpsmith::reference {
 
-/// An f32 sum in any order.
+/// An f32 sum in any order, term by term.
+class RunningSum {
+ public:
+  RunningSum& add(const Number& term);
+  Number result() const;
+
+ private:
+  Number sum_;
+  /// The sum of the magnitudes.
+  double size_ = 0;
+  double count_ = 0;
+  bool isUndecided_ = false;
+};
+
 Number sumOf(std::span<const Number> terms);
 /// NaN if there is one.
 Number largestOf(std::span<const Number> terms);

@@ -185,7 +185,7 @@ void findSources(Problem& problem) {
 void countInputs(const LoopAxes& axes, Problem& problem) {
   for (const Value value : axes.values()) {
     Operation* op = value.getDefiningOp();
-    problem.reduces |= isa_and_present<fuse::ReduceOp, fuse::TopKOp, fuse::TopKMaskOp, fuse::TakeOp>(op);
+    problem.reduces |= isa_and_present<fuse::ReduceOp, fuse::TopKOp, fuse::TopKMaskOp, fuse::TakeOp, fuse::ScanOp>(op);
     if (op) continue;
     for (const Use& use : axes.usesOf(value)) {
       const auto isOfToken = [&](const DimAxis& dim) {
@@ -209,7 +209,7 @@ std::pair<Value, bool> movedBy(Operation* op) {
     return fuse::rankOf(value) > 0 && llvm::is_contained({1, 2}, shapeOf(value).back());
   };
   if (isa<fuse::ConcatOp>(op)) return {op->getResult(0), llvm::all_of(op->getOperands(), isAligned)};
-  if (isa<fuse::TakeOp, fuse::TransposeOp>(op)) return {op->getOperand(0), false};
+  if (isa<fuse::TakeOp, fuse::TransposeOp, fuse::ScanOp>(op)) return {op->getOperand(0), false};
   if (auto broadcast = dyn_cast<fuse::BroadcastOp>(op); broadcast && rowRank(broadcast.getSource()) > 0)
     return {broadcast.getSource(), false};
   if (auto reshape = dyn_cast<fuse::ReshapeOp>(op);

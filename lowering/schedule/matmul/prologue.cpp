@@ -1,6 +1,7 @@
 #include "lowering/schedule/matmul/prologue.h"
 
 #include "lowering/analysis/legality.h"
+#include "lowering/analysis/tiling_rules.h"
 
 namespace warpsmith::matmul {
 namespace {
@@ -59,6 +60,8 @@ class Analysis {
       Operation* op = value.getDefiningOp();
       if (!op && isa<ShapedType>(value.getType())) prologue.inputs.push_back(value);
       if (!needsWholeLine(op)) continue;
+      if (selectsByRadix(op))
+        return refuseBeside(op, "takes a whole block for each row, so it must end before the start of", product());
       if (!isTokens)
         return refuseBeside(op, "would be repeated for each tile of tokens, if it made the weights of", product());
       const int64_t dim = fuse::movedDimOf(op)->dim;

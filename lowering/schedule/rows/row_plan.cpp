@@ -36,6 +36,13 @@ void spreadKeys(const RowWork& work, RowGoal goal, RowPlan& plan) {
   plan.run = divideCeilSigned(width, plan.rowThreads);
 }
 
+/// A radix select is bound by instructions, and each warp repeats those that are not a key's own.
+void spreadRadixKeys(const RowWork& work, RowGoal /*goal*/, RowPlan& plan) {
+  const int64_t width = blockWidth(work, plan.strips);
+  plan.rowThreads = std::max(threadsFor(width, width <= 4096 ? 8 : 16, kMostThreads / 2), kLanes);
+  plan.run = std::min<int64_t>(8, roundUpToPowerOfTwo(divideCeilSigned(width, plan.rowThreads)));
+}
+
 void spreadStream(const RowWork& work, RowGoal goal, RowPlan& plan) {
   plan.run = work.vector;
   const int64_t runs = divideCeilSigned(blockWidth(work, plan.strips), plan.run);
@@ -92,18 +99,18 @@ FailureOr<RowPlan> planRows(const ProgramBuilder& program, const RowWork& work, 
   RowPlan plan;
   const int64_t columns = program.pinned("columns").value_or((goal == RowGoal::Latency ? 128 : 1024) * work.vector);
   plan.strips = stripsFor(work, std::max<int64_t>(columns, 1));
-  (work.keyBits > 0 ? spreadKeys : spreadStream)(work, goal, plan);
+  (work.radixKeys > 0 ? spreadRadixKeys : work.keyBits > 0 ? spreadKeys : spreadStream)(work, goal, plan);
   plan.rowThreads = program.pinned("row_threads").value_or(plan.rowThreads);
   plan.run = program.pinned("run").value_or(plan.run);
   plan.rows = program.pinned("rows").value_or(
-      std::max<int64_t>(kSharedBlockThreads / std::max<int64_t>(plan.rowThreads, 1), 1));
+      work.radixKeys > 0 ? 1 : std::max<int64_t>(kSharedBlockThreads / std::max<int64_t>(plan.rowThreads, 1), 1));
   plan.streaming = program.pinned("streaming").value_or(0) != 0;
   if (failed(verifyPlan(program, work, plan))) return failure();
   return plan;
 }
 
 int64_t rowsToFillMultiprocessor(const RowWork& work, const RowPlan& latency) {
-  return divideCeilSigned(work.keyBits > 0 ? kMostThreads / 2 : 2 * kMostThreads,
+  return divideCeilSigned(work.keyBits + work.radixKeys > 0 ? kMostThreads / 2 : 2 * kMostThreads,
                           latency.rowThreads * latency.blocksPerRow(work));
 }
 

@@ -18,13 +18,28 @@ constexpr int64_t kSegmentTripElements = 256;
 
 SmallVector<int64_t> reducedDimsOf(const fuse::SizeAnalysis& sizes, Value result) {
   SmallVector<StringRef> reduced;
-  for (const Value value : valuesBehind(result))
-    if (auto reduce = value.getDefiningOp<fuse::ReduceOp>())
-      if (ShapedType::isDynamic(fuse::shapeOf(reduce.getSource())[reduce.getDim()]))
-        reduced.push_back(sizes.nameOf(reduce.getSource(), reduce.getDimAttr().getInt()).symbol);
+  for (const Value value : valuesBehind(result)) {
+    Operation* op = value.getDefiningOp();
+    if (!isa_and_present<fuse::ReduceOp>(op) && !selectsByRadix(op)) continue;
+    const int64_t dim = fuse::movedDimOf(op)->dim;
+    if (ShapedType::isDynamic(fuse::shapeOf(op->getOperand(0))[dim]))
+      reduced.push_back(sizes.nameOf(op->getOperand(0), dim).symbol);
+  }
   return llvm::filter_to_vector(fuse::dynamicDims(Destination::of(result).value), [&](int64_t dim) {
     return llvm::is_contained(reduced, sizes.nameOf(Destination::of(result).value, dim).symbol);
   });
+}
+
+/// It is spread as a reduction is, and not as a sort.
+bool isLongArgmax(Operation* op) {
+  constexpr int64_t kMostKeysOfOneWarp = 256;
+  return fuse::shapeOf(op->getResult(0)).back() == 1 && fuse::shapeOf(op->getOperand(0)).back() > kMostKeysOfOneWarp;
+}
+
+/// Whether a dimension may be that of a loop which takes `loopStep` coordinates at a time.
+bool takesLoopSteps(const DimAxis& dim) {
+  if (dim.axis == Other) return isa_and_present<fuse::ReduceOp, fuse::SegmentReduceOp>(dim.cause);
+  return dim.axis == Loop || (dim.axis == Item && !selectsByRadix(dim.cause));
 }
 
 }  // namespace
@@ -35,23 +50,62 @@ RowWork::RowWork(const ProgramBuilder& program, const Scope& scope) : loopsOverR
       SmallVector<int64_t>& dims = reducedDims_[Destination::of(result).value];
       llvm::append_range(dims, reducedDimsOf(program.sizes(), result));
     }
+  divide(program, scope);
+  int64_t mostDims = 0;
+  for (const Value result : scope.results)
+    mostDims = std::max(mostDims, std::ssize(rowShape(Destination::of(result).value)));
+  for (RowWork finer = *this; loopsOverResults_ && crowding() > 1 && finer.staticRowDims < mostDims;) {
+    ++finer.staticRowDims;
+    finer.divide(program, scope);
+    if (finer.crowding() < crowding()) *this = finer;
+  }
+  measure(scope.results);
+}
+
+void RowWork::divide(const ProgramBuilder& program, const Scope& scope) {
   split.emplace();
   analyse(program, scope);
   split = ColumnSplit::find(axes, scope.inStrips);
   // Every strip would write a result that has no columns, and one may read what another overwrites.
   if (!split || split->repeatedElements() > kMostRepeatedElements || worstHazard(overwrites) >= Hazard::OtherColumns ||
-      llvm::any_of(scope.results, [](Value result) { return rowShape(Destination::of(result).value).empty(); })) {
+      llvm::any_of(scope.results, [&](Value result) {
+        return std::ssize(rowShape(Destination::of(result).value)) <= staticRowDims;
+      })) {
     split.reset();
     analyse(program, scope);
   }
-  measure(scope.results);
+}
+
+int64_t RowWork::crowding() const {
+  int64_t worst = 1;
+  for (const Value value : axes.values()) {
+    auto chunk = value.getDefiningOp<fuse::ChunkOp>();
+    for (const Use& use : axes.usesOf(value)) {
+      const int64_t elements =
+          elementsOf(use) / (split && (runsAlong(use, Column) || runsAlong(use, Shifted)) ? split->strips() : 1);
+      worst = std::max(worst, llvm::divideCeilSigned(elements, kWidestRow));
+      // Lines that a block would take one after another.
+      if (use.empty()) continue;
+      const bool isLooped =
+          (use.back().axis == Item || use.back().axis == Loop) && fuse::shapeOf(value).back() > kWidestRow;
+      if (isLooped || selectsByRadix(use.back().cause) || (chunk && !chunk.getPicks()))
+        worst = std::max(worst, elementsOf(Use(llvm::drop_end(use))));
+    }
+  }
+  return worst;
 }
 
 Use RowWork::useOf(Value result) const {
   const Value value = Destination::of(result).value;
-  Use use = rowUse(value, split ? Column : Whole);
+  const int64_t first = std::min(rowRank(value) + staticRowDims, fuse::rankOf(value));
+  Use use = rowUse(value, Whole);
+  std::fill_n(use.begin(), first, DimAxis{.axis = Row});
   for (const int64_t dim : reducedDims_.lookup(value)) use[dim].axis = Loop;
-  if (loopsOverResults_ && !split && isTooWide(value)) use[rowRank(value)] = {.axis = Loop};
+  if (first == std::ssize(use)) return use;
+  if (split)
+    use[first].axis = Column;
+  else if (loopsOverResults_ && elementsOf(use) > kWidestRow)
+    use[first] = {.axis = Loop};
   return use;
 }
 
@@ -64,15 +118,19 @@ void RowWork::analyse(const ProgramBuilder& program, const Scope& scope) {
 void RowWork::measure(ArrayRef<Value> results) {
   SmallVector<std::pair<Value, Use>> inMemory;
   int64_t tripElements = 0;
+  int64_t loopedWidth = 1;
   for (const Value value : axes.values()) {
     Operation* op = axes.isGiven(value) ? nullptr : value.getDefiningOp();
-    if (isa_and_present<fuse::TopKOp, fuse::TopKMaskOp>(op))
+    if (selectsByRadix(op))
+      radixKeys = std::max(radixKeys, selectionStep(op));
+    else if (isa_and_present<fuse::TopKOp, fuse::TopKMaskOp>(op) && !isLongArgmax(op))
       keyBits = std::max(keyBits, fuse::elementBits(op->getOperand(0).getType()));
     if (isa_and_present<fuse::SegmentReduceOp>(op)) tripElements = std::max(tripElements, kSegmentTripElements);
     if (auto reduce = dyn_cast_if_present<fuse::ReduceOp>(op))
       if (reducesInLoop(reduce.getSource(), reduce.getDimAttr().getInt())) tripElements = kTripElements;
     for (const Use& use : axes.usesOf(value)) {
       width = std::max(width, elementsOf(use));
+      if (llvm::any_of(use, takesLoopSteps)) loopedWidth = std::max(loopedWidth, elementsOf(use));
       if (runsAlong(use, Loop)) tripElements = kTripElements;
       if (isa<BlockArgument>(value)) inMemory.emplace_back(value, use);
     }
@@ -90,9 +148,14 @@ void RowWork::measure(ArrayRef<Value> results) {
     const int64_t stripBits = split->columnsPerStrip(use.back().extent) * bits;
     stripMultiple = std::lcm(stripMultiple, kVectorBits / std::gcd(kVectorBits, stripBits));
   }
-  hasLoops = tripElements != 0;
-  loopStep = std::max<int64_t>(static_cast<int64_t>(llvm::bit_floor<uint64_t>(tripElements / width)), 1);
-  width *= loopStep;
+  hasLoops = tripElements != 0 || radixKeys != 0;
+  // A selection has steps of its own, and brings the threads for much longer trips.
+  if (radixKeys == 0)
+    loopedWidth = width;
+  else if (tripElements != 0)
+    tripElements = std::max(tripElements, radixKeys / 2);
+  loopStep = std::max<int64_t>(static_cast<int64_t>(llvm::bit_floor<uint64_t>(tripElements / loopedWidth)), 1);
+  width = std::max(width, loopedWidth * loopStep);
 }
 
 }  // namespace warpsmith

@@ -34,6 +34,10 @@ struct RowWork {
   int64_t vector = 1;
   /// The bits of a top-k's keys, or 0 if it has none.
   int64_t keyBits = 0;
+  /// The most keys that a selection by radix takes at a time, or 0 if it has none.
+  int64_t radixKeys = 0;
+  /// How many of a result's static dimensions count as rows too, because a block should take less than all of them.
+  int64_t staticRowDims = 0;
   /// Strips are taken in multiples of this, which keeps every access as wide as it is in a whole row.
   int64_t stripMultiple = 1;
   bool hasLoops = false;
@@ -41,6 +45,9 @@ struct RowWork {
   int64_t loopStep = 1;
 
  private:
+  void divide(const ProgramBuilder& program, const Scope& scope);
+  /// What a block has that it should share with others: 1 at best.
+  [[nodiscard]] int64_t crowding() const;
   void analyse(const ProgramBuilder& program, const Scope& scope);
   void measure(ArrayRef<Value> results);
 

@@ -113,9 +113,17 @@ class RowsSchedule {
   /// Only then do a row's bits depend on how it is spread.
   [[nodiscard]] bool sumsFloats() const {
     return llvm::any_of(work_.axes.values(), [](Value value) {
-      return isa_and_present<fuse::ReduceOp, fuse::SegmentReduceOp>(value.getDefiningOp()) &&
-             combinerOf(value.getDefiningOp()) == fuse::Combiner::Add && getElementTypeOrSelf(value).isF32();
+      Operation* op = value.getDefiningOp();
+      const bool reduces = isa_and_present<fuse::ReduceOp, fuse::SegmentReduceOp>(op);
+      return (reduces ? combinerOf(op) == fuse::Combiner::Add : isa_and_present<fuse::ScanOp>(op)) &&
+             getElementTypeOrSelf(value).isF32();
     });
+  }
+
+  /// Without vector loads, a warp's keys are coalesced only if each lane has one. But a cutoff scans them, which costs
+  /// an exchange for each run.
+  [[nodiscard]] bool takesSingleKeys() const {
+    return work_.radixKeys > 0 && program_.kernel().getOps<fuse::CutoffOp>().empty();
   }
 
   /// Static tensors are one row. Further rows would repeat its work, and in place read what it has written.
@@ -139,7 +147,7 @@ class RowsSchedule {
   BlockShare shareOf(fuse::Builder& device, const RowGroup& group, const RowPlan& plan, Value block, bool isFull) {
     const Type i32 = device.getI32Type();
     const Type i64 = device.getI64Type();
-    BlockShare share{.rows = rowsOfBlock(group, plan)};
+    BlockShare share{.rows = rowsOfBlock(group, plan), .staticRowDims = work_.staticRowDims};
     if (plan.strips != 0) {
       share.split = work_.split;
       share.strips = plan.strips;
@@ -150,7 +158,7 @@ class RowsSchedule {
                            device.mul(device.divUnsigned(block, plan.blocksPerRow(work_)), share.rows));
     if (share.rows > 1 && !isFull) share.mask = device.lessUnsigned(row, program_.convert(rowsOf(group), i32));
     for (const RowGroup::Nest& nest : group.nests)
-      share.indices.resize(std::max<size_t>(share.indices.size(), rowRank(nest.value())));
+      share.indices.resize(std::max<size_t>(share.indices.size(), fuse::rankOf(nest.value())));
     for (const int64_t dim : llvm::reverse(group.rowDims)) {
       const bool outermost = dim == group.rowDims.front();
       Value count = outermost ? Value() : program_.narrowSize(group.nests.front().value(), dim);
@@ -207,7 +215,7 @@ class RowsSchedule {
         });
     if (failed(entry)) return failure();
     entry->setRowThreads(plan.rowThreads);
-    entry->setRun(plan.run);
+    entry->setRun(strides == Any && takesSingleKeys() ? 1 : plan.run);
     return success();
   }
 

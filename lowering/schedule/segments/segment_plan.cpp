@@ -17,6 +17,12 @@ bool callsForSegments(Value value) {
   return reduce && reduce.getDim() > 0 && ShapedType::isDynamic(fuse::shapeOf(reduce.getSource())[reduce.getDim()]);
 }
 
+/// Chunks are many, and here one lane would take all of them.
+bool isOverChunks(const fuse::SizeAnalysis& sizes, fuse::ReduceOp op) {
+  const int64_t dim = op.getDimAttr().getInt();
+  return ShapedType::isDynamic(fuse::shapeOf(op.getSource())[dim]) && sizes.nameOf(op.getSource(), dim).per > 1;
+}
+
 /// The ops that `roots` depend on through values that pass `follow`, in the kernel's order.
 SmallVector<Operation*> dependencies(Block& body, ArrayRef<Value> roots, function_ref<bool(Value)> follow) {
   DenseSet<Value> needed(roots.begin(), roots.end());
@@ -98,7 +104,8 @@ bool SegmentPlan::fits(Operation* op) {
     return axes.front() == Row && !llvm::is_contained(axes, Item) &&
            setItems({op->getOperand(0), 0}, op->getOperand(1));
   if (auto reduce = dyn_cast<fuse::ReduceOp>(op))
-    return !llvm::is_contained(axes, Item) && setItems({reduce.getSource(), reduce.getDimAttr().getInt()}, {});
+    return !isOverChunks(*sizes_, reduce) && !llvm::is_contained(axes, Item) &&
+           setItems({reduce.getSource(), reduce.getDimAttr().getInt()}, {});
   if (auto spread = dyn_cast<fuse::SegmentBroadcastOp>(op))
     return axes.front() == Item && spread.getIndptr() == indptr();
   if (auto gather = dyn_cast<fuse::GatherOp>(op))

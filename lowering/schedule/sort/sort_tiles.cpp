@@ -46,7 +46,7 @@ Value KeyChunk::counts() {
   const Value keys = layOut(b, keys_, defaultLayout(fuse::shapeOf(keys_), {threads, kLanes}));
   const auto counts = RankedTensorType::get({1, plan_->buckets + 1}, b.getI32Type());
   const Type type = tile::withLayout(counts, sharedOut(plan_->buckets + 1, threads));
-  return hideLayout(b, tile::HistogramOp::create(b, type, keys));
+  return hideLayout(b, tile::HistogramOp::create(b, type, keys, /*weights=*/Value()));
 }
 
 KeyChunk::Ranked KeyChunk::rank(Value first, int64_t count, Among among) {

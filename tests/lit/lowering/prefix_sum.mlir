@@ -3,7 +3,7 @@
 // Counting truth values, one a lane, takes a vote and no shuffle.
 // CHECK-LABEL: llvm.func @counts
 // CHECK: vote.sync.ballot
-// CHECK-NOT: nvvm.shfl
+// CHECK-NOT: shfl
 #lanes = #tile.layout<lane 32 d0>
 tile.kernel @counts(%flag: i1) attributes {threads = 32} {
   %flags = fuse.broadcast %flag : i1 -> tensor<32xi1, #lanes>

@@ -1,9 +1,12 @@
 // RUN: warpsmith-opt %s --schedule-kernels --split-input-file --verify-diagnostics
 
 // expected-error @below {{a row of 131072 elements does not fit a block's registers}}
-fuse.kernel @k(%x: tensor<?x1x131072xf32>) -> (out: tensor<?x1xf32>) {
-  %0 = fuse.reduce add %x dim 2 : tensor<?x1x131072xf32> -> tensor<?x1xf32>
-  fuse.return %0 : tensor<?x1xf32>
+fuse.kernel @k(%x: tensor<?x2x65536xf32>) -> (out: tensor<?xf32>) {
+  %0 = fuse.reshape %x : tensor<?x2x65536xf32> -> tensor<?x1x2x65536xf32>
+  %1 = fuse.reduce add %0 dim 3 : tensor<?x1x2x65536xf32> -> tensor<?x1x2xf32>
+  %2 = fuse.reduce add %1 dim 2 : tensor<?x1x2xf32> -> tensor<?x1xf32>
+  %3 = fuse.reshape %2 : tensor<?x1xf32> -> tensor<?xf32>
+  fuse.return %3 : tensor<?xf32>
 }
 
 // -----

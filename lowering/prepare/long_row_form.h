@@ -1,0 +1,31 @@
+#pragma once
+
+#include "dialects/fuse/ops.h"
+
+namespace warpsmith {
+
+/// Marks a chain that computes what another kernel does, for calls whose dynamic rows are long. It becomes the first
+/// variant of that kernel.
+///
+///     long_row_form = {of = "softmax", least = {N = 8192}}
+struct LongRowForm {
+  static constexpr StringLiteral kAttribute = "long_row_form";
+
+  /// Nothing if the op has no such attribute, or a malformed one.
+  static std::optional<LongRowForm> of(Operation* op) {
+    const auto fields = op->getAttrOfType<DictionaryAttr>(kAttribute);
+    if (!fields || !fields.getAs<StringAttr>("of") || !fields.getAs<DictionaryAttr>("least")) return std::nullopt;
+    return LongRowForm{fields.getAs<StringAttr>("of"), fields.getAs<DictionaryAttr>("least")};
+  }
+
+  void attachTo(Operation* op) const {
+    Builder b(op);
+    op->setAttr(kAttribute, b.getDictionaryAttr({{"of", kernel}, {"least", least.getDictionary(b.getContext())}}));
+  }
+
+  StringAttr kernel;
+  /// The least that each named size must be.
+  NamedAttrList least;
+};
+
+}  // namespace warpsmith
