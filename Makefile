@@ -46,7 +46,7 @@ test-servers: build
 	@test -x .venv-servers/bin/pip || python3 -m venv .venv-servers
 	.venv-servers/bin/pip install -q --disable-pip-version-check --no-compile -r requirements-dev.txt -r requirements-servers.txt
 	.venv-servers/bin/pip install -q --disable-pip-version-check --no-compile --no-deps -r requirements-servers-bare.txt
-	.venv-servers/bin/pytest -q --numprocesses auto tests/servers
+	PYTHONDONTWRITEBYTECODE= .venv-servers/bin/pytest -q --numprocesses auto tests/servers
 
 demo: build
 	build/bin/warpsmith compile --model kernels_spec/examples/tiny_moe.json --arch sm_90a -o build/tiny_moe.wsb

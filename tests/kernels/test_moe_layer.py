@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import warpsmith
 
 from tests.kernels import moe_oracle
 from tests.kernels.arrays import assert_same_bits, bits, blank, normal, place
@@ -159,3 +160,49 @@ def test_a_scale_may_cover_more_than_a_tile(device, block):
     layer = Layer(device, SMALL | {"hidden": 64, "intermediate": 416, "a": per_block, "b": per_block})
     inputs = layer.inputs(2)
     assert relative_error(layer(**inputs), layer.expected(**inputs)) <= TOLERANCE
+
+
+def test_rows_that_a_mask_calls_padding_get_zeros(device):
+    layer = Layer(device, SMALL)
+    inputs, is_padding = layer.inputs(19), np.arange(19) % 3 == 1
+    want = layer(**inputs)
+    inputs["x"][is_padding] = np.nan
+    out = layer(**inputs, is_padding=place(is_padding, "u8"))
+    assert_same_bits(out[~is_padding], want[~is_padding])
+    np.testing.assert_array_equal(out[is_padding], 0)
+
+
+def test_tokens_may_come_quantised(device):
+    plain, keys = Layer(device, SMALL), {key: value for key, value in SMALL.items() if key != "route"}
+    quantizer = device.compile({"op": "quantize", "width": 256, "dtype": "bf16", "to": SMALL["a"]})
+    routed = device.compile(keys | {"routed": {"experts": 6, "top_k": 2}, "quantized": True})
+    masked = device.compile(keys | {"masked": {"experts": 6}})
+    for tokens in 3, 70:
+        inputs, weights, ids = plain.inputs(tokens), blank((tokens, 2), "f32"), blank((tokens, 2), "i32")
+        want, out = plain(**inputs, weights=weights, ids=ids), blank((tokens, 256), "bf16")
+        q, scale = blank((tokens, 256), "e4m3"), blank((tokens, 2), "f32")
+        quantizer(x=inputs["x"], q=q, q_scale=scale)
+        routed(x=q, x_scale=scale, ids=ids, weights=weights, out=out, **plain.constants)
+        assert_same_bits(out, want)
+
+        # As DeepEP's low-latency mode delivers them, with NaN after each expert's last row.
+        sent = [np.nonzero(ids == expert)[0] for expert in range(6)]
+        x, x_scale = place(np.full((6, tokens, 256), np.nan), "e4m3"), place(np.full((6, 2, tokens), np.nan), "f32").mT
+        for expert, rows in enumerate(sent):
+            x[expert, : len(rows)], x_scale[expert, : len(rows)] = q[rows], scale[rows]
+        y, total = blank(x.shape, "bf16"), np.zeros(out.shape)
+        masked(x=x, x_scale=x_scale, counts=place(list(map(len, sent)), "i32"), out=y, **plain.constants)
+        for expert, rows in enumerate(sent):
+            total[rows] += y[expert, : len(rows)].astype(np.float64) * weights[ids == expert][:, None]
+        assert relative_error(total, plain.expected(**inputs)) <= TOLERANCE
+
+
+def test_the_workspace_follows_from_the_sizes_alone(device):
+    layer = Layer(device, SMALL)
+    for tokens in 1, 40, 300:
+        size = layer.kernel.raw.workspace_bytes_for("cuda" if device.name == "cuda" else "sim", T=tokens)
+        layer(**layer.inputs(tokens), workspace=blank((size,), "u8"))
+        with pytest.raises(warpsmith.ArgumentError, match="workspace"):
+            layer(**layer.inputs(tokens), workspace=blank((size - 16,), "u8"))
+    with pytest.raises(warpsmith.ArgumentError, match=r"has the sizes \['T'\], but was given \['M'\]"):
+        layer.kernel.raw.workspace_bytes_for(M=1)

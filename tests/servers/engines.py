@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import torch
+from warpsmith_plugins.store import kernels
 
 ROOT = Path(__file__).parents[2]
 ON_GPU = torch.cuda.is_available()
@@ -66,11 +67,15 @@ def largest_error(llm, reference):
 
 def count_launches(_worker=None):
     """From now on, by the kernels' ops and in this process. The result fills as they come."""
-    from warpsmith_plugins.store import kernels
-
     for name, kernel in kernels.items():
         kernels[name] = kernel if isinstance(kernel, Counted) else Counted(kernel)
     Counted.launches.clear()
+
+
+def traced_collectives(worker):
+    """Of the graph that vLLM has compiled."""
+    (source,) = Path(worker.vllm_config.compilation_config.local_cache_dir).glob("computation_graph.py")
+    return [source.read_text().count(f"torch.ops.{op}") for op in ("vllm.all_reduce", "warpsmith.allreduce_rmsnorm")]
 
 
 def launches(_worker=None):

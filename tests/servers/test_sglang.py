@@ -29,14 +29,13 @@ def forks(count):
 
 
 @pytest.fixture
-def sglang(tmp_path, tmp_path_factory):
+def sglang(tmp_path):
     """Calls a function of the harness on each rank, for the checkpoint in `tmp_path`, and gives the first's result."""
-    cache = os.environ.get("WARPSMITH_CACHE") or str(tmp_path_factory.getbasetemp() / "kernels")
 
     def call(function, flags=None, environment=None, **keywords):
         with socket.create_server(("127.0.0.1", 0)) as unused:
             flags = {"nccl_port": unused.getsockname()[1], **(flags or {})}
-        environment = {"WARPSMITH_ENABLE": "1", "WARPSMITH_CACHE": cache, **(environment or {})}
+        environment = {"WARPSMITH_ENABLE": "1", "WARPSMITH_CACHE": os.environ["WARPSMITH_CACHE"], **(environment or {})}
         ranks = range(flags.get("tp_size", 1))
         with forks(len(ranks)) as pool:
             calls = [pool.submit(_call, function, tmp_path, environment, flags, rank, **keywords) for rank in ranks]

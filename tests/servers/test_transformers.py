@@ -18,13 +18,6 @@ SIZES |= {"num_local_experts": 4, "num_experts": 4, "n_routed_experts": 4}
 MODEL = SIZES | {"vocab_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 2}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WARPSMITH_CACHE", os.environ.get("WARPSMITH_CACHE") or str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
 @pytest.fixture
 def launches(monkeypatch):
     """The spec of each kernel that has run."""

@@ -4,7 +4,7 @@ import pytest
 
 pytest.importorskip("vllm")
 from tests.servers import tiny_models
-from tests.servers.engines import ON_GPU, count_launches, engine, largest_error, launches
+from tests.servers.engines import ON_GPU, count_launches, engine, largest_error, launches, traced_collectives
 
 # A log-probability's error, where the logits have a deviation of 1. The reference does not round activations.
 IN_16_BITS, IN_FP8 = 0.05, 0.3
@@ -109,4 +109,8 @@ def test_two_ranks(expert_parallel, tmp_path, monkeypatch):
     reference = tiny_models.write(tmp_path, "qwen3_moe", "block_fp8")
     with engine(tmp_path, "eager", tensor_parallel_size=2, enable_expert_parallel=expert_parallel) as llm:
         ranks = generate(llm, reference, IN_FP8)
+        # The embedding's sum has no residual.
+        assert (
+            llm.collective_rpc(traced_collectives) == [[1, 2 * LAYERS] if expert_parallel else [1 + 2 * LAYERS, 0]] * 2
+        )
     assert [counts["moe_layer"] for counts in ranks] == [STEPS * LAYERS] * 2

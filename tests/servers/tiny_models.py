@@ -12,6 +12,7 @@ COMMON |= {"num_experts_per_tok": 2, "tie_word_embeddings": False, "eos_token_id
 EXPERTS = 8
 FAMILIES = {
     "llama": {},
+    "qwen3": {},
     "qwen3_moe": {"num_experts": EXPERTS, "moe_intermediate_size": 256, "norm_topk_prob": True},
     # Sigmoid scores, a bias, groups and a factor; a shared expert; a dense first layer; biases in q, k and v.
     "glm4_moe": {"n_routed_experts": EXPERTS, "moe_intermediate_size": 128, "n_group": 2, "topk_group": 1}

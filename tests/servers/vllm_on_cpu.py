@@ -67,6 +67,7 @@ def configure_as_for_a_gpu(config, configure=CpuPlatform.check_and_update_config
 CpuPlatform.check_and_update_config = staticmethod(configure_as_for_a_gpu)
 # It looks up compiled ops by name.
 FixFunctionalizationPass.__call__ = lambda *_: None
+CpuPlatform.use_custom_op_collectives = classmethod(lambda _: True)
 MoERunner._select_forward = lambda runner: (
     torch.ops.vllm.moe_forward if runner._shared_experts is None else torch.ops.vllm.moe_forward_shared
 )

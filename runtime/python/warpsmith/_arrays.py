@@ -1,7 +1,9 @@
 """What differs between torch and NumPy. Neither is imported until one of its tensors turns up."""
 
 import ctypes
+import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from warpsmith._errors import ArgumentError
@@ -67,6 +69,16 @@ def describe_numpy(array: Any, name: str, *, written: bool) -> ctypes.c_void_p:
     tensor = _DLTensor(
         array.ctypes.data, (CPU, 0), array.ndim, code, 8 * dtype.itemsize, 1, sizes(*array.shape), strides
     )
+    return ctypes.cast(ctypes.pointer(tensor), ctypes.c_void_p)
+
+
+def describe_absent(shape: Sequence[int], dtype: str, device: tuple[int, int], address: int) -> ctypes.c_void_p:
+    """A DLTensor for a compact, aligned tensor that is never read. `dtype` is a spec's name."""
+    name = _LIBRARY_NAMES.get(dtype, "uint8")
+    code = _DLPACK_CODES_BY_NAME.get(name, _DLPACK_CODES_BY_KIND.get(name[0]))
+    bits = int(re.findall(r"\d+", name)[0])
+    sizes = (ctypes.c_int64 * len(shape))(*shape)
+    tensor = _DLTensor(address, device, len(shape), code, bits, 1, sizes)
     return ctypes.cast(ctypes.pointer(tensor), ctypes.c_void_p)
 
 

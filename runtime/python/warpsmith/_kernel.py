@@ -8,13 +8,16 @@ from typing import Any, Literal, NoReturn
 from weakref import WeakValueDictionary
 
 from warpsmith import _direct_call, _native
-from warpsmith._arrays import describe_numpy, empty_beside, is_numpy, is_torch, parse_device
+from warpsmith._arrays import describe_absent, describe_numpy, empty_beside, is_numpy, is_torch, parse_device
 from warpsmith._binder import OPTIONS, make_method
 from warpsmith._errors import ArgumentError, DeviceError
 from warpsmith._handle import ProcessLocal
+from warpsmith._sizes import evaluate_size, parse_size
 from warpsmith._workspace import on_group
 
 Role = Literal["input", "output", "scalar"]
+#: Made-up addresses, at which no two tensors overlap.
+_FAR_APART = 1 << 48
 _ROLES: tuple[Role, ...] = ("input", "output", "scalar")
 
 
@@ -157,6 +160,23 @@ class Kernel(ProcessLocal):
 
     def workspace_bytes(self, /, *arguments: Any, **keywords: Any) -> int:
         return self.plan(*arguments, **keywords).workspace_bytes
+
+    def workspace_bytes_for(self, device: object = "cuda", /, **sizes: int) -> int:
+        """For compact tensors of these named sizes, such as `T=8192`, before any of them exists."""
+        names = {parse_size(axis)[0] for each in self.arguments for axis in each.shape if isinstance(axis, str)} - {""}
+        if sizes.keys() != names:
+            raise ArgumentError(f'kernel "{self.name}" has the sizes {sorted(names)}, but was given {sorted(sizes)}')
+        shapes = [[evaluate_size(axis, sizes) for axis in argument.shape] for argument in self.arguments]
+        call, values = (self._handle, *OPTIONS.values()), list[Any]([None] * len(shapes))
+        # The runtime works out the other shapes from those that the names give.
+        for index in sorted(range(len(shapes)), key=lambda index: None in shapes[index]):
+            argument, shape = self.arguments[index], shapes[index]
+            if argument.role == "scalar":
+                values[index] = None if argument.optional else 1
+            elif not argument.optional:
+                known = _native.results_of(_native.shape, index, *call, *values) if None in shape else shape
+                values[index] = describe_absent(known, argument.dtype, parse_device(device), _FAR_APART * (1 + index))
+        return int(_native.results_of(_native.plan, *call, *values)[1])
 
     def prepare(self, device: object = "cuda") -> None:
         """Loads the code now, so that no call has to."""

@@ -1,28 +1,21 @@
 """`Kernel.run` while `torch.compile` traces it: the outputs get symbolic shapes, and the launch is the kernel's op."""
 
-import re
 from typing import Any
 
 import torch
 
 from warpsmith._arrays import empty_beside
 from warpsmith._kernel import Kernel, kernels_by_key
+from warpsmith._sizes import evaluate_size, parse_size
 from warpsmith._torch import op_name
 
-#: A size is `times * symbol + plus`.
-Size = tuple[str, int, int]
+# Dynamo cannot trace a regular expression.
+torch.compiler.assume_constant_result(parse_size)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _op_name(key: str) -> str:
     return op_name(kernels_by_key[key])
-
-
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _parse_size(label: str) -> Size:
-    """The symbol is empty for a size that only the runtime can work out."""
-    parts = re.fullmatch(r"(\w+)(?: \* (\d+))?(?: \+ (\d+))?", label)
-    return (parts[1], int(parts[2] or 1), int(parts[3] or 0)) if parts else ("", 1, 0)
 
 
 def _symbols(kernel: Kernel, values: dict[str, Any]) -> dict[str, Any]:
@@ -32,17 +25,10 @@ def _symbols(kernel: Kernel, values: dict[str, Any]) -> dict[str, Any]:
         if argument.role == "input" and isinstance(value, torch.Tensor):
             for label, size in zip(argument.shape, value.shape, strict=False):
                 if isinstance(label, str):
-                    symbol, times, plus = _parse_size(label)
+                    symbol, times, plus = parse_size(label)
                     if symbol and symbol not in symbols:
                         symbols[symbol] = (size - plus) // times
     return symbols
-
-
-def _size(label: int | str, symbols: dict[str, Any]) -> Any:
-    if isinstance(label, int):
-        return label
-    symbol, times, plus = _parse_size(label)
-    return times * symbols[symbol] + plus if symbol in symbols else None
 
 
 def _outputs(kernel: Kernel, values: dict[str, Any]) -> dict[str, Any] | None:
@@ -53,7 +39,7 @@ def _outputs(kernel: Kernel, values: dict[str, Any]) -> dict[str, Any] | None:
         if argument.role == "output":
             outputs[argument.name] = values.get(argument.name)
             if outputs[argument.name] is None:
-                shape = tuple(_size(label, symbols) for label in argument.shape)
+                shape = tuple(evaluate_size(label, symbols) for label in argument.shape)
                 if not tensors or any(size is None for size in shape):
                     return None
                 outputs[argument.name] = empty_beside(tensors[0], shape, argument.dtype)

@@ -3,6 +3,8 @@
 A start that finds the graph in vLLM's cache rewrites nothing, so the kernels are chosen from the modules beforehand.
 """
 
+import weakref
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -16,12 +18,13 @@ from warpsmith_plugins.vllm.fusions.graph import Fusion
 from warpsmith_plugins.vllm.fusions.norm import Norm
 from warpsmith_plugins.vllm.fusions.rope import RopeAndCache
 
-_fusions: list[Fusion] = []
+#: By the `id` of an engine's compilation config, which its models share. A process may start several engines.
+_fusions = defaultdict[int, list[Fusion]](list)
 _compile = VllmBackend.__call__
 
 
 def _rewrite_then_compile(backend: Any, module: torch.fx.GraphModule, inputs: Any) -> Any:
-    for fusion in _fusions:
+    for fusion in _fusions.get(id(backend.compilation_config), ()):
         fusion.rewrite(module.graph)
     module.recompile()
     return _compile(backend, module, inputs)
@@ -29,7 +32,11 @@ def _rewrite_then_compile(backend: Any, module: torch.fx.GraphModule, inputs: An
 
 def prepare(takeover: Takeover, modules: dict[str, Any], linears: dict[Any, Linear], config: Any) -> None:
     VllmBackend.__call__ = _rewrite_then_compile
-    _fusions.append(GatedLinear(takeover, modules, linears))
-    _fusions.append(AllReduceNorm(takeover, config))
-    _fusions.append(Norm(takeover, list(linears.values()), config))
-    _fusions.append(RopeAndCache(takeover, modules, config))
+    engine = id(config.compilation_config)
+    weakref.finalize(config.compilation_config, _fusions.pop, engine, None)
+    _fusions[engine] += [
+        GatedLinear(takeover, modules, linears),
+        AllReduceNorm(takeover, config),
+        Norm(takeover, list(linears.values()), config),
+        RopeAndCache(takeover, modules, config),
+    ]

@@ -28,7 +28,7 @@ _groups: dict[str, Group] = {}
 def _allreduce_rmsnorm(x: Tensor, residual: Tensor, weight: Tensor, eps: float, kernel: str) -> tuple[Tensor, Tensor]:
     out, residual_out = ops.empty_norm(x)
     arguments = {"x": ops.aligned(x), "residual": ops.aligned(residual), "weight": weight, "eps": eps}
-    _groups[kernel].launch(kernels[kernel], **arguments, out=out, residual_out=residual_out)
+    _groups[kernel].launch(*_groups[kernel].kernels, **arguments, out=out, residual_out=residual_out)
     return out, residual_out
 
 

@@ -32,7 +32,7 @@ class GatedLinear:
         self._gated: dict[str, str] = {}
         for name, mlp in modules.items():
             linear = linears.get(getattr(mlp, "gate_up_proj", None))
-            if linear is None or mlp in shared or type(getattr(mlp, "act_fn", None)) is not SiluAndMul:
+            if linear is None or mlp in shared or SiluAndMul not in map(type, mlp.modules()):
                 continue
             if prepared := takeover.take(f"{name}.act_fn", partial(_with_gate, linear)):
                 self._gated[linear.kernel] = prepared.kernel

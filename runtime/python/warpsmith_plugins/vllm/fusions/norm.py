@@ -65,7 +65,7 @@ class AddNorm:
         rows = [edit.rows(self.norm, each) for each in self.addends]
         *results, total = edit.insert(self.norm, op, *rows, *self.norm.args[-3:-1], *others)
         self._replace(self.total, total)
-        return results
+        return list(results)
 
     def finish(self, out: Node) -> None:
         self._replace(self.out, out)

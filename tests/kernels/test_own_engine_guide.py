@@ -1,4 +1,4 @@
-"""Runs the commands of docs/serving.md. With `--bundles`, one machine runs its shell and another its Python."""
+"""Runs the commands of docs/own-engine.md. With `--bundles`, one machine runs its shell and another its Python."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from tests.cli.tool import COMPILER, ROOT
 
 
 def blocks(language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs/serving.md").read_text(), re.DOTALL | re.MULTILINE)
+    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs/own-engine.md").read_text(), re.DOTALL | re.MULTILINE)
     assert found
     return "\n".join(found)
 
