@@ -58,9 +58,9 @@ void addTrialPasses(OpPassManager& passes, StringRef arch) {
   passes.addPass(createTileKernels({.arch = arch.str(), .trial = true}));
 }
 
-void addStageTrialPasses(OpPassManager& passes, StringRef arch) {
+void addStageTrialPasses(OpPassManager& passes, StringRef arch, bool triesAllPlans) {
   addOutliningPasses(passes);
-  passes.addPass(createTileKernels({.arch = arch.str(), .trial = true}));
+  passes.addPass(createTileKernels({.arch = arch.str(), .trial = !triesAllPlans}));
   addLayoutPasses(passes);
   passes.addPass(createDistributeTiles({.arch = arch.str()}));
 }

@@ -8,7 +8,7 @@ namespace warpsmith {
 /// Fail where the architecture refuses a kernel, in a small part of the time that lowering it takes.
 void addTrialPasses(OpPassManager& passes, StringRef arch);
 /// The same for one stage that `cut-stages` proposes. It goes on far enough to learn the size of shared memory.
-void addStageTrialPasses(OpPassManager& passes, StringRef arch);
+void addStageTrialPasses(OpPassManager& passes, StringRef arch, bool triesAllPlans = false);
 
 /// Turns each fuse.kernel of a module into one host.program, and a tile.kernel with layouts for each entry point.
 /// Entry points are named "entry_0", "entry_1" and so on.

@@ -22,6 +22,12 @@ LoopAxis itemsOf(const Use& result) {
   return runsAlong(result, Loop) || runsAlong(result, Shifted) || runsAlong(result, Other) ? Other : Item;
 }
 
+/// A transpose answers for a dimension that it moves, should that put a product's rows on other loops.
+DimAxis passedOn(Operation* op, DimAxis result, bool moves) {
+  if (moves && !result.cause && isa<fuse::TransposeOp>(op)) result.cause = op;
+  return result;
+}
+
 DimAxis shifted(OpOperand& operand, int64_t dim, int64_t offset, DimAxis result) {
   Operation* op = operand.getOwner();
   if (isWhole(result, shapeOf(op->getResult(0))[dim]) && !shiftsOperands(op)) return whole(operand.get(), dim);
@@ -148,7 +154,7 @@ DimAxis LoopAxes::axisOf(OpOperand& operand, int64_t dim, const Use& result) con
   Operation* op = operand.getOwner();
   const DimUse use = fuse::indexingOf(operand)[dim];
   switch (use.kind) {
-    case DimUse::Same: return result[*use.resultDim];
+    case DimUse::Same: return passedOn(op, result[*use.resultDim], *use.resultDim != dim);
     case DimUse::Offset: return shifted(operand, dim, use.offset, result[dim]);
     case DimUse::Regrouped: return regrouped(operand, dim, *use.resultDim, result);
     case DimUse::Indirect: return lookedUp(operand, dim, result);

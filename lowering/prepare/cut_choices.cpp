@@ -3,6 +3,7 @@
 #include "lowering/analysis/legality.h"
 #include "lowering/analysis/tiling_rules.h"
 #include "lowering/prepare/stage_editing.h"
+#include "lowering/prepare/token_sums.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace warpsmith {
@@ -16,6 +17,7 @@ using Values = SmallVector<Value>;
 constexpr int64_t kWidestTile = 256;
 /// One SM reads so many 16-bit weights in about the time of another launch.
 constexpr int64_t kWeightsOfOneLaunch = 1 << 16;
+constexpr size_t kMostCopies = 7;
 
 bool isEnd(Operation* op) { return isa<fuse::StageOp, fuse::ReturnOp>(op); }
 
@@ -66,6 +68,16 @@ bool reducesAcrossRows(Operation* op) {
   return reduce && reduce.getDim() == 0 && reducesInLoop(reduce.getSource(), 0);
 }
 
+/// Whether the tiler evaluates the operand anew for this op, at coordinates of its own.
+bool isLookedUp(OpOperand& operand) {
+  return llvm::any_of(fuse::indexingOf(operand), [&](const fuse::DimUse& use) {
+    if (use.kind == fuse::DimUse::Indirect) return !picksFromTile(operand.getOwner());
+    return use.kind == fuse::DimUse::Offset && isTooWide(operand.get());
+  });
+}
+
+bool looksUp(Operation* op) { return llvm::any_of(op->getOpOperands(), isLookedUp); }
+
 class CutFinder {
  public:
   explicit CutFinder(Operation* end)
@@ -75,7 +87,8 @@ class CutFinder {
     if (anchors_.size() > 1)
       return after(anchors_.front(), needsOwnSchedule, anchors_[1],
                    describe(anchors_.front()) + " and " + describe(anchors_[1]) + " each need a launch to themselves");
-    for (const auto find : {&CutFinder::beforeWholeRows, &CutFinder::beforeProduct, &CutFinder::aroundTotals})
+    for (const auto find : {&CutFinder::beforeWholeRows, &CutFinder::beforeProduct, &CutFinder::aroundTotals,
+                            &CutFinder::beforeRecomputing})
       if (std::optional<Cut> cut = (this->*find)()) return cut;
     return std::nullopt;
   }
@@ -85,9 +98,8 @@ class CutFinder {
     Operation* blamed = culprit ? culprit : end_;
     SmallVector<std::optional<Cut>, 4> cuts;
     if (Operation* anchor = anchors_.empty() ? nullptr : anchors_.front()) {
-      const auto operands = llvm::filter_to_vector(anchor->getOperands(), [&](Value operand) {
-        return culprit == anchor || llvm::is_contained(opsBehind(operand), culprit);
-      });
+      const auto operands = llvm::filter_to_vector(
+          anchor->getOperands(), [&](Value operand) { return llvm::is_contained(opsBehind(operand), culprit); });
       cuts.push_back(make(operands, "operands", blamed, refusal.reason));
       if (culprit) cuts.push_back(after(anchor, [&](Operation* op) { return op == culprit; }, blamed, refusal.reason));
       cuts.push_back(after(anchor, [](Operation* op) { return !fuse::isElementwise(op); }, blamed, refusal.reason));
@@ -206,8 +218,32 @@ class CutFinder {
     }
     if (!ofRows.empty())
       return make(ofRows, "rows", totals.front(), "all SMs can work on the rows before a few of them combine the rows");
+    if (const auto wide =
+            llvm::filter_to_vector(totals, [](Operation* op) { return isWideTokenSum(cast<fuse::ReduceOp>(op)); });
+        !wide.empty())
+      return Cut{llvm::map_to_vector(wide, [](Operation* op) { return splitTokenSum(cast<fuse::ReduceOp>(op)); }),
+                 "chunks", wide.front()->getLoc(),
+                 "all SMs can reduce chunks of the rows before a few of them combine the chunks"};
     if (usedInRows.empty()) return std::nullopt;
     return make(usedInRows, "totals", usedInRows.front().getDefiningOp(), "every row needs this total over all rows");
+  }
+
+  /// Lookups of lookups multiply: each path from an output to a value computes it once more.
+  [[nodiscard]] std::optional<Cut> beforeRecomputing() const {
+    DenseMap<Value, llvm::SmallDenseSet<size_t>> paths;
+    for (const Value output : end_->getOperands()) paths[output].insert(0);
+    for (Operation* op : llvm::reverse(ops_))
+      for (const Value result : op->getResults()) {
+        const llvm::SmallDenseSet<size_t> own = paths.lookup(result);
+        if (own.size() > kMostCopies) {
+          if (llvm::none_of(opsBehind(result), looksUp)) continue;
+          return make({result}, "part", op, "lookups would compute this " + Twine(own.size()) + " times");
+        }
+        for (OpOperand& operand : op->getOpOperands())
+          for (const size_t path : own)
+            paths[operand.get()].insert(isLookedUp(operand) ? size_t{llvm::hash_combine(path, &operand)} : path);
+      }
+    return std::nullopt;
   }
 
   Operation* end_;

@@ -15,7 +15,7 @@ struct Cut {
 };
 
 /// A cut that the stage's ops call for by themselves: between two products, or where one launch would repeat much work
-/// or leave most SMs idle.
+/// or leave most SMs idle. It may have split a reduction in two for that, so the cut must be made.
 std::optional<Cut> findEvidentCut(Operation* end);
 
 /// A cut near what the schedule refused. Nothing if the stage cannot be made smaller.

@@ -3,6 +3,7 @@
 #include "dialects/fuse/port.h"
 #include "lowering/passes.h"
 #include "lowering/pipeline.h"
+#include "lowering/prepare/stage_editing.h"
 #include "lowering/prepare/stage_info.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -46,6 +47,15 @@ void keepOnly(ModuleOp module, StringRef name) {
   }
 }
 
+/// How much shared memory that takes beside a product differs from plan to plan.
+bool movesElements(Operation* end) {
+  return llvm::any_of(opsBehind(end->getOperands()), [](Operation* op) {
+    const auto isPacked = [](Type type) { return llvm::is_contained({4, 6}, fuse::elementBits(type)); };
+    if (fuse::isElementwise(op)) return isPacked(op->getOperand(0).getType()) || isPacked(op->getResult(0).getType());
+    return fuse::runsOnTiles(op) && !isa<fuse::IotaOp, fuse::BroadcastOp>(op) && !isInMemory(op->getOperand(0));
+  });
+}
+
 std::string withoutAdvice(StringRef message) { return message.split("; ").first.str(); }
 
 }  // namespace
@@ -72,7 +82,8 @@ std::optional<Refusal> tryStage(Operation* end, StringRef arch, Aliases aliases)
   if (failed(runPasses(*module, [](OpPassManager& passes) { passes.addPass(createOutlineStages()); }))) return refusal;
   auto stage = dyn_cast<fuse::StageOp>(end);
   keepOnly(*module, stage ? stage.getName() : StringRef(StageInfo::kLast));
-  std::ignore = runPasses(*module, [&](OpPassManager& passes) { addStageTrialPasses(passes, arch); });
+  std::ignore =
+      runPasses(*module, [&](OpPassManager& passes) { addStageTrialPasses(passes, arch, movesElements(end)); });
   return refusal;
 }
 

@@ -44,7 +44,7 @@ def test_one_scale_for_all_tokens_in_place(device):
 def test_sums_over_tokens(device, tokens):
     kernel = device.compile_mlir(SOURCE, "column_sums")
     x, out = whole(0, (tokens, 320), "f32"), blank((320,), "f32")
-    call(kernel, x=x, out=out)
+    assert call(kernel, x=x, out=out) == ["chunks"] * (tokens > 0) + ["last"]
     assert_same_bits(out, x.sum(0))
 
 

@@ -17,8 +17,9 @@ CASES = [
 ]
 LATENT_CASES = [
     {"heads": 16, "latent_dim": 512, "rotary_dim": 64, "dtype": "bf16"},
-    {"heads": 3, "latent_dim": 72, "rotary_dim": 32, "dtype": "f16", "style": "neox", "latent_norm": True, "cache_dtype": "e4m3"},
-]  # fmt: skip
+    {"heads": 3, "latent_dim": 72, "rotary_dim": 32, "dtype": "f16"}
+    | {"style": "neox", "latent_norm": True, "cache_dtype": "e4m3"},
+]
 POSITIONS = [0, 49, 7, 7, 23, 1, 30]
 BLOCKS, BLOCK_SIZE = 3, 5
 # Two are skipped and two are beyond the cache. The last token has none.

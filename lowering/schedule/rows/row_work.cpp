@@ -42,6 +42,12 @@ bool takesLoopSteps(const DimAxis& dim) {
   return dim.axis == Loop || (dim.axis == Item && !selectsByRadix(dim.cause));
 }
 
+/// The lines of a transposed tensor lie side by side in memory instead, so one block should take many.
+bool cutsAdjacentElements(Value value) {
+  auto chunk = value.getDefiningOp<fuse::ChunkOp>();
+  return chunk && !chunk.getPicks() && !chunk.getSource().getDefiningOp<fuse::TransposeOp>();
+}
+
 }  // namespace
 
 RowWork::RowWork(const ProgramBuilder& program, const Scope& scope) : loopsOverResults_(scope.loopsOverResults) {
@@ -79,7 +85,6 @@ void RowWork::divide(const ProgramBuilder& program, const Scope& scope) {
 int64_t RowWork::crowding() const {
   int64_t worst = 1;
   for (const Value value : axes.values()) {
-    auto chunk = value.getDefiningOp<fuse::ChunkOp>();
     for (const Use& use : axes.usesOf(value)) {
       const int64_t elements =
           elementsOf(use) / (split && (runsAlong(use, Column) || runsAlong(use, Shifted)) ? split->strips() : 1);
@@ -88,7 +93,7 @@ int64_t RowWork::crowding() const {
       if (use.empty()) continue;
       const bool isLooped =
           (use.back().axis == Item || use.back().axis == Loop) && fuse::shapeOf(value).back() > kWidestRow;
-      if (isLooped || selectsByRadix(use.back().cause) || (chunk && !chunk.getPicks()))
+      if (isLooped || selectsByRadix(use.back().cause) || cutsAdjacentElements(value))
         worst = std::max(worst, elementsOf(Use(llvm::drop_end(use))));
     }
   }

@@ -68,3 +68,20 @@ fuse.kernel @does_not_ask(%x: !rows, %ids: tensor<?xi32>) -> (out: !rows {may_al
   %out = fuse.gather %x[%ids] : !rows, tensor<?xi32> -> !rows
   fuse.return %out : !rows
 }
+
+// -----
+
+// Without a cut, the first sum would be computed 32 times.
+// CHECK-LABEL: @nested_lookups
+// CHECK: fuse.stage "part"
+!rows = tensor<?x64xf32>
+fuse.kernel @nested_lookups(%x: !rows, %a: tensor<?xi32>, %b: tensor<?xi32>) -> (out: !rows) attributes {auto_stages} {
+  %out = fuse.repeat 6 as %trip (%rows = %x) : !rows {
+    %first = fuse.gather %rows[%a] : !rows, tensor<?xi32> -> !rows
+    %second = fuse.gather %rows[%b] : !rows, tensor<?xi32> -> !rows
+    // expected-remark @below {{lookups would compute this 8 times}}
+    %sum = arith.addf %first, %second : !rows
+    fuse.yield %sum : !rows
+  }
+  fuse.return %out : !rows
+}
