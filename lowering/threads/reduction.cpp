@@ -1,6 +1,7 @@
 // Reductions follow from the layout: first over registers, then lanes, then warps.
 #include "lowering/control_flow.h"
 #include "lowering/threads/rules.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 namespace warpsmith {
 namespace {
@@ -39,6 +40,21 @@ Value combineAll(ArrayRef<Value> values, Combine combine) {
   return combine(first, combineAll(values.drop_front(values.size() / 2), combine));
 }
 
+bool isMagnitude(Value value) {
+  if (auto convert = value.getDefiningOp<fuse::ConvertOp>()) return isMagnitude(convert.getSource());
+  return value.getDefiningOp<math::AbsFOp>() != nullptr;
+}
+
+/// Magnitudes are in the order of their bits, with NaN on top, so one redux.sync does the work of five shuffles.
+Registers largestMagnitudes(ThreadEmitter& emitter, Operation* op, const Layout& layout, int64_t dim,
+                            Registers values) {
+  for (Value& value : values) value = emitter.bitcast(value, emitter.getI32Type());
+  const auto larger = [&](Value a, Value b) { return emitter.maxUnsigned(a, b); };
+  values = combineAcrossThreads(emitter, op, layout, dim, values, larger, "max.u32");
+  for (Value& value : values) value = emitter.bitcast(value, emitter.getF32Type());
+  return values;
+}
+
 LogicalResult emitReduce(ThreadEmitter& emitter, fuse::ReduceOp op) {
   const Layout layout = tile::layoutOf(op.getSource());
   const int64_t dim = op.getDimAttr().getInt();
@@ -48,16 +64,20 @@ LogicalResult emitReduce(ThreadEmitter& emitter, fuse::ReduceOp op) {
                             << tile::withLayout(op.getType(), layout.without(dim, rank)).getEncoding();
 
   const Type type = op.getType().getElementType();
+  const bool ofMagnitudes = op.getCombiner() == fuse::Combiner::Max && isMagnitude(op.getSource()) &&
+                            laneBitsAlong(layout, dim) == tile::kLanes - 1;
   Registers values = emitter.registersOf(op.getSource());
   for (auto [value, isElement] : llvm::zip(values, emitter.elementPredicates(op.getSource(), dim)))
-    if (isElement) value = emitter.select(isElement, value, fuse::identityOf(op.getCombiner(), type));
+    if (isElement)
+      value = emitter.select(isElement, value, ofMagnitudes ? 0.0 : fuse::identityOf(op.getCombiner(), type));
 
   auto combine = [&](Value a, Value b) { return emitter.combine(op.getCombiner(), a, b); };
   Registers partials;
   for (const auto& line : registerLines(layout, dim, rank))
     partials.push_back(combineAll(llvm::map_to_vector(line, [&](int64_t i) { return values[i]; }), combine));
   const std::string warpOperation = type.isF32() ? "" : (fuse::stringifyCombiner(op.getCombiner()) + ".s32").str();
-  emitter.bind(op, combineAcrossThreads(emitter, op, layout, dim, partials, combine, warpOperation));
+  emitter.bind(op, ofMagnitudes ? largestMagnitudes(emitter, op, layout, dim, partials)
+                                : combineAcrossThreads(emitter, op, layout, dim, partials, combine, warpOperation));
   return success();
 }
 
