@@ -19,6 +19,7 @@ install(FILES /usr/share/common-licenses/Apache-2.0 DESTINATION share/licenses/a
 
 if(WARPSMITH_BUILD_COMPILER)
   # LLVM and MLIR stay where the system has them.
-  set_target_properties(warpsmith warpsmith-opt PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
-  install(TARGETS warpsmith warpsmith-opt DESTINATION bin)
+  set(tools warpsmith warpsmith-opt warpsmith-lsp)
+  set_target_properties(${tools} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
+  install(TARGETS ${tools} DESTINATION bin)
 endif()

@@ -13,6 +13,8 @@ target_link_libraries(warpsmith PRIVATE warpsmith_compiler)
 # `verify` opens the simulator's library.
 set_target_properties(warpsmith PROPERTIES BUILD_RPATH "$ORIGIN/../lib")
 
-add_executable(warpsmith-opt tools/warpsmith_opt.cpp)
-warpsmith_use_mlir(warpsmith-opt)
-target_link_libraries(warpsmith-opt PRIVATE warpsmith_compiler)
+foreach(tool opt lsp)
+  add_executable(warpsmith-${tool} tools/warpsmith_${tool}.cpp)
+  warpsmith_use_mlir(warpsmith-${tool})
+  target_link_libraries(warpsmith-${tool} PRIVATE warpsmith_compiler)
+endforeach()
