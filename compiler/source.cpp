@@ -1,5 +1,6 @@
 #include "compiler/source.h"
 
+#include "compiler/exported_program.h"
 #include "dialects/fuse/collective.h"
 #include "kernels_spec/ir_limits.h"
 #include "kernels_spec/keys/spelling.h"
@@ -36,6 +37,13 @@ LogicalResult checkKernels(ModuleOp module, StringAttr file) {
   return success();
 }
 
+OwningOpRef<ModuleOp> kernelsFromExportedProgram(StringAttr path) {
+  llvm::Expected<std::string> text = translateExportedProgram(path);
+  if (text) return kernelsFromIr(*text, path);
+  emitError(fileLocation(path)) << llvm::toString(text.takeError());
+  return nullptr;
+}
+
 }  // namespace
 
 OwningOpRef<ModuleOp> kernelsFromSpec(const Json& spec, StringAttr file) {
@@ -55,6 +63,7 @@ OwningOpRef<ModuleOp> kernelsFromIr(StringRef text, StringAttr file) {
 
 OwningOpRef<ModuleOp> kernelsFromFile(Session& session, StringRef name) {
   const StringAttr path = session.text(name);
+  if (name.ends_with_insensitive(".pt2")) return kernelsFromExportedProgram(path);
   const FailureOr<std::string> text = readTextFile(path);
   if (failed(text)) return nullptr;
   const StringRef start = StringRef(*text).ltrim();

@@ -1,4 +1,4 @@
-// The two ways in: a spec, and a user's own `fuse` IR. Each gives a verified module of kernels, or null.
+// The ways in: a spec, `fuse` IR, and an exported PyTorch program. Each gives a verified module of kernels, or null.
 #pragma once
 
 #include "compiler/session.h"

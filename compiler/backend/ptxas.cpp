@@ -2,79 +2,18 @@
 
 #include <filesystem>
 
+#include "compiler/subprocess.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
-#include "llvm/Support/Signals.h"
 
 namespace warpsmith {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Removed at the end of its scope, or when a signal ends the program.
-class ScratchFile {
- public:
-  explicit ScratchFile(llvm::StringRef suffix)
-      : error_(llvm::sys::fs::createTemporaryFile("warpsmith", suffix, path_)) {
-    if (!error_) llvm::sys::RemoveFileOnSignal(path_);
-  }
-  ScratchFile(const ScratchFile&) = delete;
-  ScratchFile& operator=(const ScratchFile&) = delete;
-  ~ScratchFile() {
-    if (error_) return;
-    std::ignore = llvm::sys::fs::remove(path_);
-    llvm::sys::DontRemoveFileOnSignal(path_);
-  }
-
-  llvm::StringRef path() const { return path_; }
-
-  llvm::Error write(llvm::StringRef contents) {
-    if (error_) return failure(error_);
-    std::error_code error;
-    llvm::raw_fd_ostream stream(path_, error);
-    if (error) return failure(error);
-    stream << contents;
-    stream.close();
-    error = stream.error();
-    stream.clear_error();
-    return error ? failure(error) : llvm::Error::success();
-  }
-
-  llvm::Expected<std::string> read() const {
-    if (error_) return failure(error_);
-    const auto buffer = llvm::MemoryBuffer::getFile(path_);
-    if (!buffer) return failure(buffer.getError());
-    return (*buffer)->getBuffer().str();
-  }
-
- private:
-  static llvm::Error failure(std::error_code error) {
-    return llvm::createStringError("cannot use a temporary file for ptxas (see TMPDIR): " + error.message());
-  }
-
-  llvm::SmallString<128> path_;
-  std::error_code error_;
-};
-
-struct Outcome {
-  bool succeeded;
-  std::string output;
-};
-
-llvm::Expected<Outcome> execute(llvm::ArrayRef<llvm::StringRef> command) {
-  const ScratchFile log("log");
-  std::string reason;
-  const int status = llvm::sys::ExecuteAndWait(command.front(), command, std::nullopt,
-                                               {llvm::StringRef(), log.path(), log.path()}, 0, 0, &reason);
-  llvm::Expected<std::string> output = log.read();
-  if (!output) return output.takeError();
-  return Outcome{status == 0, llvm::StringRef(*output + reason).trim().str()};
-}
 
 /// The number in the pattern's one group, or 0.
 unsigned numberIn(llvm::StringRef text, llvm::StringRef pattern) {
@@ -148,7 +87,7 @@ llvm::Expected<std::optional<Ptxas>> Ptxas::find() {
   llvm::Expected<Outcome> outcome = execute({path, "--version"});
   if (!outcome) return outcome.takeError();
   const unsigned major = numberIn(outcome->output, "release ([0-9]+)");
-  if (!outcome->succeeded || major == 0) {
+  if (!outcome->succeeded() || major == 0) {
     return llvm::createStringError(path + " is not a working ptxas; set WARPSMITH_PTXAS to one, or pass --no-cubin. " +
                                    outcome->output);
   }
@@ -163,7 +102,7 @@ llvm::Expected<Assembly> Ptxas::assemble(llvm::StringRef ptx, llvm::StringRef ar
   llvm::Expected<Outcome> outcome = execute({path_, "-v", "-arch", arch, source.path(), "-o", object.path()});
   if (!outcome) return outcome.takeError();
   const llvm::StringRef output = outcome->output;
-  if (!outcome->succeeded) {
+  if (!outcome->succeeded()) {
     if (output.contains("Unsupported .version") || output.contains("option 'gpu-name'")) return Assembly{};
     return llvm::createStringError("ptxas failed (--emit ptx shows its input):\n" + output.take_front(2000));
   }

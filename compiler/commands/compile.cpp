@@ -176,7 +176,7 @@ absl::Status run(const CommandArguments& arguments) {
 
 Command compileCommand() {
   return {.name = "compile",
-          .summary = "Compile a spec, a .mlir file or a model's config into a bundle.",
+          .summary = "Compile a spec, a .mlir or .pt2 file, or a model's config into a bundle.",
           .operands = {"[SOURCE]"},
           .flags = {{"--arch", "LIST", "The architectures, with commas: " + llvm::join(targetNames(), ", ")},
                     {"-o", "FILE", "Where to write; with --emit, standard output by default."},

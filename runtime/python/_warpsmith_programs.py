@@ -12,11 +12,16 @@ def _become(name: str) -> None:
         sys.exit(f"{name}: this wheel holds only the runtime; warpsmith-run inspects and runs bundles")
     # Python ignores this signal, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.environ.setdefault("WARPSMITH_PYTHON", sys.executable)
     os.execv(program, [name, *sys.argv[1:]])
 
 
 def compiler() -> None:
     _become("warpsmith")
+
+
+def language_server() -> None:
+    _become("warpsmith-lsp")
 
 
 def runner() -> None:

@@ -16,6 +16,7 @@ from warpsmith._errors import (
     PicklingError,
     WrongGpuError,
 )
+from warpsmith._fuse import fuse
 from warpsmith._int4 import from_awq, from_gptq
 from warpsmith._kernel import Argument, Kernel, Launch, Plan, Variant
 from warpsmith._lookup import find, supports
@@ -50,6 +51,7 @@ __all__ = [
     "find",
     "from_awq",
     "from_gptq",
+    "fuse",
     "load",
     "prepack",
     "supports",

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
@@ -47,7 +48,7 @@ def compile(
 ) -> Bundle:
     """Runs the compiler and loads the bundle, which is kept only if `output` is given. Nothing else ever compiles.
 
-    `spec` is the path of a spec or `.mlir` file, a whole spec, or entries, whose names default to their ops.
+    `spec` is the path of a spec, `.mlir` or `.pt2` file, a whole spec, or entries, whose names default to their ops.
     """
     with tempfile.TemporaryDirectory(prefix="warpsmith-") as folder:
         if isinstance(spec, str | os.PathLike):
@@ -59,7 +60,8 @@ def compile(
         archs = arch if isinstance(arch, str) else ",".join(arch)
         command = [_compiler(), "compile", str(source), "--arch", archs, "-o", str(target)]
         try:
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            environment = {"WARPSMITH_PYTHON": sys.executable, **os.environ}
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
         except OSError as error:
             raise CompileError(f"cannot start the compiler: {error}") from error
         if done.returncode != 0:
