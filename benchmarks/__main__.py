@@ -42,7 +42,10 @@ def main() -> None:
     runner, chosen = Runner(options), [name for name in options.suites or suites if name not in others]
     if options.command == "compile":
         for name in chosen:
-            runner.compile(suites[name])
+            try:
+                runner.compile(suites[name])
+            except ModuleNotFoundError as error:
+                print(f"{name} is left out: it needs {error.name}", file=sys.stderr)
     elif failed := [name for name in chosen if not runner.run(name, suites[name])]:
         sys.exit(f"some cases failed in: {', '.join(failed)}")
 

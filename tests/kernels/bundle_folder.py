@@ -17,7 +17,12 @@ class BundleFolder:
         self._loaded = {}
 
     def kernel(self, spec, arch):
-        """The kernel of one spec entry, which needs no name; or the one kernel in the text of {"mlir": ...}."""
+        """The kernel of one spec entry, which needs no name; or the one kernel in the text of {"mlir": ...}.
+
+        With a "name" beside it, "mlir" is a function that makes the text, which a prebuilt folder never calls.
+        """
+        if callable(spec.get("mlir")):
+            return next(iter(self._bundle(spec["name"], ".mlir", arch, spec["mlir"]).values()))
         if "mlir" in spec:
             return next(iter(self._bundle(spec["mlir"], ".mlir", arch).values()))
         return self.bundle([{"name": "k", **spec}], arch)["k"]
@@ -29,11 +34,12 @@ class BundleFolder:
         """A kernel of a `.mlir` file, given from the project's root."""
         return self._bundle((ROOT / path).read_text(), ".mlir", arch)[name]
 
-    def _bundle(self, text, suffix, arch):
+    def _bundle(self, text, suffix, arch, make_source=None):
         path = self._folder / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.{arch}.wsb"
         if path not in self._loaded:
             if not self._prebuilt:
-                _compile(text, suffix, path, "--arch", arch, *["--no-cubin"] * self._ptx_only)
+                source = make_source() if make_source else text
+                _compile(source, suffix, path, "--arch", arch, *["--no-cubin"] * self._ptx_only)
             self._loaded[path] = warpsmith.load(path, ptx_only=self._ptx_only)
         return self._loaded[path]
 
