@@ -107,6 +107,18 @@ def prepack_mxfp8(rng, _):
     return {"k": corner(rng, 32, 32768, 32), "block": rng.choice((None, corner(rng, 128, 32768, 32)))}
 
 
+def rope_and_cache(rng, _):
+    size = corner(rng, 8, 512, 8)
+    keys = {"heads": corner(rng, 2, 128), "kv_heads": corner(rng, 2, 128), "head_dim": size, "dtype": "bf16"}
+    keys |= {"rotary_dim": corner(rng, 2, size, 2), "style": rng.choice(("neox", "interleaved"))}
+    return keys | {"qk_norm": rng.random() < 0.5, "cache_dtype": rng.choice(("bf16", "e4m3"))}
+
+
+def mla_rope_and_cache(rng, _):
+    keys = {"heads": corner(rng, 2, 256), "latent_dim": corner(rng, 8, 8192, 8), "rotary_dim": corner(rng, 8, 256, 8)}
+    return keys | {"dtype": "f16", "latent_norm": rng.random() < 0.5}
+
+
 def merge_states(rng, _):
     keys = {"form": rng.choice(("pair", "stacked", "ragged")), "dtype": rng.choice(("f32", "f16")), "lse_base": "e"}
     return keys | {"head_dim": corner(rng, 8, 1024, 8), "out_dtype": rng.choice((None, "e4m3"))}
@@ -130,6 +142,7 @@ def moe_layer(rng, arch):
 
 ROW_OPS = (moe_route, quantize, gated_activation, add_rmsnorm, allreduce_rmsnorm, prepack_mxfp8, merge_states)
 OPS = (*ROW_OPS, moe_permute, moe_combine, indexer_topk, sampling_filter, scaled_gemm, moe_layer)
+OPS += (rope_and_cache, mla_rope_and_cache)
 
 
 def compile_entry(folder, entry, arch, level, status=0):
