@@ -35,7 +35,7 @@ void JoinedLines::addPieces(Operation* op, int64_t dim, int64_t start) {
 }
 
 tile::Layout JoinedLines::layoutOf(ArrayRef<int64_t> shape, Spread spread) const {
-  const tile::Layout plain = defaultLayout(shape, spread);
+  tile::Layout plain = defaultLayout(shape, spread);
   if (shape.size() < 2 || !lengths_.contains(shape.back()) || piece_ % spread.run != 0) return plain;
   SmallVector<int64_t> ofPiece(shape);
   ofPiece.back() = piece_;

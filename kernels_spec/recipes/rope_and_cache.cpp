@@ -140,11 +140,11 @@ LogicalResult buildLatent(const Entry& entry, ImplicitLocOpBuilder& builder) {
   return success();
 }
 
-std::vector<Key> withSharedKeys(std::vector<Key> keys, std::string style, Key last) {
+std::vector<Key> withSharedKeys(std::vector<Key> keys, StringRef style, Key last) {
   keys.insert(
       keys.end(),
       {Key::choice("style", {"neox", "interleaved"}, "Whether a pair is one element of each half, or two neighbours.")
-           .orElse(std::move(style)),
+           .orElse(style),
        Key::type("dtype", {"bf16", "f16"}, "The type of the activations and of the norms' weights."),
        Key::type("cos_sin_dtype", {"bf16", "f16", "f32"}, "The type of `cos_sin`.").orKey("dtype"),
        Key::number("eps", "Added to a norm's mean square. The default of the launch argument.").atLeast(0).orElse(1e-6),

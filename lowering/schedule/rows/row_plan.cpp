@@ -46,7 +46,9 @@ void spreadRadixKeys(const RowWork& work, RowGoal /*goal*/, RowPlan& plan) {
 void spreadStream(const RowWork& work, RowGoal goal, RowPlan& plan) {
   plan.run = work.vector;
   const int64_t runs = divideCeilSigned(blockWidth(work, plan.strips), plan.run);
-  const bool oneEach = runs <= kLanes || (goal == RowGoal::Latency && runs <= kMostThreads);
+  // A thread with at most two loads for each run waits no longer for two runs, and fewer warps meet in a reduction.
+  const int64_t mostSingles = work.inputBits <= 32 && !work.hasLoops ? kMostThreads / 4 : kMostThreads;
+  const bool oneEach = runs <= kLanes || (goal == RowGoal::Latency && runs <= mostSingles);
   // Half a block's threads leave each twice the registers.
   plan.rowThreads = oneEach ? threadsFor(runs, 1, kMostThreads)
                             : threadsFor(runs, goal == RowGoal::Latency ? 2 : 4, kMostThreads / 2);
