@@ -9,13 +9,14 @@ from pathlib import Path
 from unittest.mock import patch
 
 import torch
+from warpsmith.distributed import Group
 from warpsmith_plugins.store import kernels
 
 ROOT = Path(__file__).parents[2]
 ON_GPU = torch.cuda.is_available()
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), str(ROOT / "build/python"), os.environ.get("PYTHONPATH", "")])
 os.environ |= {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
-os.environ |= {"VLLM_DEEP_GEMM_WARMUP": "skip", "VLLM_ALLOW_INSECURE_SERIALIZATION": "1"}
+os.environ |= {"GLOO_SOCKET_IFNAME": "lo", "VLLM_DEEP_GEMM_WARMUP": "skip", "VLLM_ALLOW_INSECURE_SERIALIZATION": "1"}
 if not ON_GPU:
     from tests.servers import vllm_on_cpu  # noqa: F401
 
@@ -23,6 +24,14 @@ import vllm  # noqa: E402
 
 PROMPTS = [[3, 14, 15, 92, 65, 35], [89, 79], [32]]
 SMALL = {"max_model_len": 64, "max_num_seqs": 4, "max_num_batched_tokens": 64, "kv_cache_memory_bytes": 1 << 24}
+SMALL["gpu_memory_utilization"] = 0.05
+TWO_RANKS = {"tensor_parallel_size": 2, "distributed_executor_backend": "mp"}
+if ON_GPU:
+    # Gloo cannot be captured.
+    TWO_RANKS |= {
+        "worker_cls": "tests.servers.vllm_on_one_gpu.Worker",
+        "compilation_config": {"cudagraph_mode": "NONE"},
+    }
 
 
 def options(backend):
@@ -42,7 +51,7 @@ def engine(folder, backend=None, **others):
     """Its `table` is what the plug-in has logged."""
     torch.compiler.reset()
     with patch.object(logging.getLogger("vllm.warpsmith"), "info") as log:
-        llm = vllm.LLM(str(folder), skip_tokenizer_init=True, **SMALL, **options(backend), **others)
+        llm = vllm.LLM(str(folder), skip_tokenizer_init=True, **SMALL | options(backend) | others)
     llm.table = "\n".join(call.args[-1] for call in log.call_args_list)
     try:
         yield llm
@@ -69,13 +78,13 @@ def count_launches(_worker=None):
     """From now on, by the kernels' ops and in this process. The result fills as they come."""
     for name, kernel in kernels.items():
         kernels[name] = kernel if isinstance(kernel, Counted) else Counted(kernel)
+    Group.launch = _counted_collective
     Counted.launches.clear()
 
 
-def traced_collectives(worker):
-    """Of the graph that vLLM has compiled."""
-    (source,) = Path(worker.vllm_config.compilation_config.local_cache_dir).glob("computation_graph.py")
-    return [source.read_text().count(f"torch.ops.{op}") for op in ("vllm.all_reduce", "warpsmith.allreduce_rmsnorm")]
+def _counted_collective(group, kernel, launch=Group.launch, **arguments):
+    Counted.launches[kernel.spec["op"]] += 1
+    launch(group, kernel, **arguments)
 
 
 def launches(_worker=None):

@@ -1,10 +1,19 @@
 """The real engine generates from tiny checkpoints through our kernels, and agrees with transformers."""
 
 import pytest
+import torch
 
-pytest.importorskip("vllm")
 from tests.servers import tiny_models
-from tests.servers.engines import ON_GPU, count_launches, engine, largest_error, launches, traced_collectives
+from tests.servers.engines import (
+    ON_GPU,
+    PROMPTS,
+    TWO_RANKS,
+    count_launches,
+    engine,
+    largest_error,
+    launches,
+    vllm,
+)
 
 # A log-probability's error, where the logits have a deviation of 1. The reference does not round activations.
 IN_16_BITS, IN_FP8 = 0.05, 0.3
@@ -66,6 +75,20 @@ def test_traced_model(family, format_, bound, each_step, tmp_path):
         assert counts.get("rope_and_cache", 0) == STEPS * LAYERS * (family != "llama")
 
 
+def test_the_sampler_keeps_to_top_k_and_top_p(tmp_path):
+    reference = tiny_models.write(tmp_path, "qwen3_moe", "bf16")
+    shares, order = reference(torch.tensor(PROMPTS[:1])).logits[0, -1].softmax(-1).sort(descending=True)
+    nucleus = shares[:4].sum() + shares[4] / 2
+    with engine(tmp_path, logprobs_mode="processed_logprobs") as llm:
+        count_launches()
+        for keys, count in ({"top_k": 3}, 3), ({"top_p": nucleus.item()}, 5):
+            sampling = vllm.SamplingParams(max_tokens=1, logprobs=20, detokenize=False, seed=0, **keys)
+            (output,) = llm.generate({"prompt_token_ids": PROMPTS[0]}, sampling, use_tqdm=False)
+            kept = {token for token, each in output.outputs[0].logprobs[0].items() if each.logprob > -1e4}
+            assert kept == set(order[:count].tolist())
+    assert launches()["sampling_filter"] == 2
+
+
 def test_a_layer_that_is_left_runs_on_the_servers_kernel(tmp_path, monkeypatch):
     monkeypatch.setenv("WARPSMITH_SKIP", r"\.1\..*o_proj")
     reference = tiny_models.write(tmp_path, "qwen3_moe", "bf16")
@@ -102,15 +125,14 @@ def test_there_is_one_copy_of_the_weights(format_, tmp_path):
         assert llm.apply_model(strays) == [(LAYERS * (4 * 3 + 1), 0)]
 
 
-@pytest.mark.skipif(ON_GPU, reason="it takes a GPU for each rank")
 @pytest.mark.parametrize("expert_parallel", [False, True], ids=["tensor_parallel", "expert_parallel"])
 def test_two_ranks(expert_parallel, tmp_path, monkeypatch):
     monkeypatch.setenv("WARPSMITH_ALLREDUCE", str(int(expert_parallel)))
+    # Each rank's heads must fill whole blocks of scales.
+    monkeypatch.setitem(tiny_models.COMMON, "head_dim", 128)
     reference = tiny_models.write(tmp_path, "qwen3_moe", "block_fp8")
-    with engine(tmp_path, "eager", tensor_parallel_size=2, enable_expert_parallel=expert_parallel) as llm:
+    with engine(tmp_path, "eager", **TWO_RANKS, enable_expert_parallel=expert_parallel) as llm:
         ranks = generate(llm, reference, IN_FP8)
-        # The embedding's sum has no residual.
-        assert (
-            llm.collective_rpc(traced_collectives) == [[1, 2 * LAYERS] if expert_parallel else [1 + 2 * LAYERS, 0]] * 2
-        )
     assert [counts["moe_layer"] for counts in ranks] == [STEPS * LAYERS] * 2
+    fused = STEPS * LAYERS * 2 * expert_parallel
+    assert [counts.get("allreduce_rmsnorm", 0) for counts in ranks] == [fused] * 2

@@ -3,7 +3,6 @@
 import pytest
 import torch
 
-pytest.importorskip("vllm")
 from tests.servers import tiny_models
 from tests.servers.engines import count_launches, engine, largest_error, launches
 

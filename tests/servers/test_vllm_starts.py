@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-pytest.importorskip("vllm")
 from tests.servers import tiny_models
 from tests.servers.engines import ON_GPU
 
@@ -45,5 +44,5 @@ def test_a_filled_cache_needs_no_compiler(tmp_path):
     fill = ["fill", "--arch", "sm_90a", "--vllm", tmp_path, "--skip-tokenizer-init", "--port", "8000"]
     subprocess.run([sys.executable, "-m", "warpsmith_plugins.command", *fill], check=True)
     _, table, _ = start(tmp_path, "eager", "gpt_oss", WARPSMITH_STRICT="1", WARPSMITH="/nowhere")
-    assert "kernels 6 from the cache;" in table
+    assert "kernels 7 from the cache;" in table
     assert " vllm " not in table
