@@ -32,7 +32,8 @@ def _into_pages(program, x):
     places, name = program.argument((1,), "i32"), f"P{len(program.lines)}"
     pages = replace(x, rows=program.random.choice(((300,), (name,), (name, 16), (name, name + "S"), (5, name))))
     text = typed("fuse.scatter", f"{x.name}[{places.name}]", x, places, result=False) + f" -> {pages.type}"
-    return replace(pages, name=program.emit(text, x.shape).name)
+    program.sized_by_caller.append(replace(pages, name=program.emit(text, x.shape).name))
+    return program.sized_by_caller[-1]
 
 
 def _finish(program):

@@ -63,7 +63,7 @@ class Program:
         self.random, self.rows, self.inputs, self.lines = random, rows, [], []
         self.latest, self.values, self.results, self.attributes = None, [], [], {}
         self.input_attributes, self.tensors, self.alias_share = (), [], 0.7
-        self.auto_stages = False
+        self.auto_stages, self.sized_by_caller = False, []
 
     def restart(self, x):
         """Goes on from `x` alone."""
@@ -417,6 +417,8 @@ class Program:
 
     def text(self, name):
         def port(x):
+            if x in self.sized_by_caller:
+                return x.port()
             alike = [y.name[1:] for y in self.tensors if y.type == x.type and self.chance(self.alias_share)]
             aliases = [f"may_alias = {json.dumps(alike)}"] * bool(alike)
             return x.port(*self.storage(x.shape, x.element), *aliases, *["optional"] * self.chance(0.1))
