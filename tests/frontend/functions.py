@@ -156,6 +156,12 @@ def paged_fp8_cache(k, v, places, cache, scale):
     cache[1, places // 8, places % 8] = (v / scale).to(FP8)
 
 
+@case(lambda t: [bf16(t, 2, 16), slots(24, t), bf16(6, 2, 4, 16), f32(t, 50), ids(50, t)])
+def heads_first_cache(k, places, cache, logits, banned):
+    cache[places // 4, :, places % 4] = k
+    logits[torch.arange(logits.shape[0]), banned] = -math.inf
+
+
 @case(lambda t: [bf16(t, 64), bf16(t, 16), slots(30, t).int(), bf16(30, 80)])
 def latent_cache(latent, rotary, places, cache):
     cache[places, :64] = latent
@@ -235,7 +241,7 @@ def top_p(logits, p):
     ordered, order = logits.sort(-1, descending=True)
     shares = ordered.softmax(-1)
     dropped = (shares.cumsum(-1) - shares > p).scatter(1, order, shares.cumsum(-1) - shares > p)
-    return logits.masked_fill(dropped | (logits < logits.topk(50).values[:, -1:]), -math.inf)
+    return logits.masked_fill(dropped | (logits < logits.topk(5).values[:, -1:]), -math.inf)
 
 
 @case(lambda t: [f32(t, 64), f32(64)])
@@ -253,13 +259,13 @@ def grouped_router(logits, bias):
 def speculation(draft, target, large):
     accepted = (draft == target).cumprod(-1).sum(-1)
     exact = large.sum(-1), large.amax(-1), large.cumsum(-1), large.argsort(-1), large // -7, large % 1000
-    return accepted, (draft != target).any(-1), (draft == target).all(-1), accepted.cumsum(0), *exact
+    return accepted, (draft != target).any(-1), (draft == target).all(-1), *exact
 
 
 @case(lambda t: [f32(t, 32), ids(4, t), f32(4, 32)])
 def sums_over_tokens(x, experts, totals):
     totals.index_add_(0, experts, x)
-    return x.mean(0), x - x.amax(0), x.sum(), x.argmax(0)
+    return x.mean(0), x - x.amax(0), x.sum(), x.argmax(0), F.pad(experts.cumsum(0, dtype=torch.int32), (1, 0))
 
 
 @case(lambda t: [f32(t, 4, 4)])

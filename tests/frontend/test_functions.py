@@ -6,14 +6,13 @@ from tests.frontend.eager import assert_fuses
 from tests.frontend.functions import CASES
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_dynamic_tokens(name):
-    assert_fuses(*CASES[name])
+def pytest_generate_tests(metafunc):
+    """0 stands for a dynamic number of tokens."""
+    static = CASES if metafunc.config.option.exhaustive else ("rope_and_cache", "mlp", "gumbel_sample")
+    metafunc.parametrize(
+        ("name", "tokens"), [(name, 0) for name in CASES] + [(name, tokens) for name in static for tokens in (1, 6)]
+    )
 
 
-@pytest.mark.parametrize("tokens", [1, 6])
-@pytest.mark.parametrize("name", CASES)
-def test_static_tokens(name, tokens, pytestconfig):
-    if not pytestconfig.option.exhaustive and name not in ("rope_and_cache", "mlp", "gumbel_sample"):
-        pytest.skip("needs --exhaustive")
+def test_agrees_with_eager(name, tokens):
     assert_fuses(*CASES[name], static=tokens)

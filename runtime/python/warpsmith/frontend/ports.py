@@ -5,12 +5,11 @@ from dataclasses import replace
 from itertools import chain, count
 from typing import Any
 
-import sympy
 import torch
 
 from warpsmith.frontend import layout
 from warpsmith.frontend.convention import Binding, Convention, Path, Step
-from warpsmith.frontend.ir import Builder, Extent, Port, Size, Value, expression_of, row_rank, spell
+from warpsmith.frontend.ir import Builder, Extent, Port, Value, expression_of, row_rank, spell
 from warpsmith.frontend.lookups import linear_index
 from warpsmith.frontend.operators.complex_pairs import Complex, from_pairs
 from warpsmith.frontend.operators.indexing import Subscript
@@ -77,7 +76,7 @@ class Ports:
         self._output(slot, layout.dense_as(x.to(dtype).to(stored), _port_shape(layout.factors_of(x))))
 
     def scatter(self, slot: int, path: Path, shape: Sequence[Any], given: Sequence[Tensor | None], x: Tensor) -> None:
-        """`view[given] = x`, where `path` leads to a view of `shape`. The port has the indexed dimensions as one."""
+        """`view[given] = x`, where `path` leads to a view of `shape`. The port has the indexed dimensions first."""
         builder, dtype, subscript = self._builder, self._convention.slots[slot].dtype, Subscript.of(shape, given)
         indexed = [shape[dim] for dim in subscript.order[: len(subscript.indices)]]
         index = linear_index(subscript.indices, indexed)
@@ -87,11 +86,12 @@ class Ports:
         rest = [extent for each in layout.factors_of(x)[1:] for extent in each or [1]]
         source = merge_rows(builder, layout.dense_as(x, [*rows, *rest]), len(rows))
         places = merge_rows(builder, layout.dense_as(index, [*rows, 1]), len(rows))
-        total = layout.plain(sympy.prod(indexed))
-        size: int | Size = total if isinstance(total, int) else builder.sizes.get(total) or builder.merged_size(total)
+        pages = [
+            size if isinstance(size, int) else builder.sizes.get(size) or builder.merged_size(size) for size in indexed
+        ]
         if subscript.order != sorted(subscript.order):
             path = (*path, Step("permute", tuple(subscript.order)))
-        self._output(slot, builder.tensor("fuse.scatter", [source, places], [size, *rest]), path)
+        self._output(slot, builder.tensor("fuse.scatter", [source, places], [*pages, *rest]), path)
 
     def bind(self) -> None:
         """Completes the convention, once the ports have their last shapes."""

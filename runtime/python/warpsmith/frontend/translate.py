@@ -120,7 +120,7 @@ class _Translation:
         ):
             raise origin.error(DEPENDS_ON_DATA)
         if node.target == higher.with_effects:
-            raise origin.error(f"{node.args[1]} has an effect that a kernel cannot have")
+            raise origin.error(f"this operator cannot be fused, as it needs {node.args[1]}")
         if node.target == aten._assert_scalar.default and isinstance(node.args[0], torch.fx.Node):
             self.convention.conditions.append(plain(node.args[0].meta["val"]))
 
@@ -131,6 +131,8 @@ class _Translation:
             name, example = identifier(names.arguments[index] if names.arguments else node.name), node.meta["val"]
             if not _is_tensor(node):
                 self._slots[node] = convention.add(name, value=plain(example))
+                if isinstance(example, torch.SymInt):
+                    self._ports.name_size(plain(example), name)
                 continue
             self._slots[node] = convention.add(name, example.dtype, shape_of(node))
             with self._at(node):
