@@ -157,6 +157,14 @@ def test_a_nan_ranks_first(width):
     assert_calls_agree(warpsmith.fuse(best, x), best, [x])
 
 
+@pytest.mark.parametrize("k", [4, 100])
+def test_an_unsorted_top_k_has_the_same_elements(k):
+    x = f32(3, 500)
+    values, indices = warpsmith.fuse(lambda x: tuple(x.topk(k, sorted=False)), x)(x)
+    assert torch.equal(values, x.gather(1, indices))
+    assert torch.equal(indices.sort().values, x.topk(k).indices.sort().values)
+
+
 def test_a_hundred_operators_compile_in_five_seconds():
     class Deep(torch.nn.Module):
         def forward(self, x, weight):

@@ -88,7 +88,7 @@ def _bf16_pieces(x: Tensor) -> list[Tensor]:
 
 
 def _in_16_bits(x: Tensor, weight: Tensor) -> list[Tensor]:
-    """Operands with the same product, and a K that a GEMM takes. Wider ones are split as in cuBLAS's BF16x9."""
+    """Operands with the same product, and a K that a GEMM takes. Wider ones are split into bf16 pieces along K."""
     wide = {x.dtype, weight.dtype} - _NARROW
     if wide == {torch.float16}:
         terms = [(x.to(torch.float16), weight.to(torch.float16))]

@@ -18,6 +18,8 @@ from warpsmith.frontend.tensor import Tensor, apply, bits_of
 
 # Up to this width two reductions find an argmax in fewer steps than a top-k does.
 _SHORT_ROW = 8192
+# So few come sorted for free.
+_MOST_SORTED_IN_REGISTERS = 64
 
 
 def _largest_keys(keys: Tensor, k: int, *, ordered: bool = True) -> Tensor:
@@ -26,7 +28,11 @@ def _largest_keys(keys: Tensor, k: int, *, ordered: bool = True) -> Tensor:
     source = keys.dense()
     shape = (*source.shape[:-1], k)
     op = keys.builder.op(
-        "fuse.topk", [source], Value(source.element, shape), Value("i32", shape), unordered=not ordered
+        "fuse.topk",
+        [source],
+        Value(source.element, shape),
+        Value("i32", shape),
+        unordered=not ordered and k > _MOST_SORTED_IN_REGISTERS,
     )
     return layout.wrap(keys.builder, op.results[1], torch.int32, [*layout.factors_of(keys)[:-1], [k]])
 
