@@ -40,7 +40,7 @@ def main() -> None:
             print(rehearse(options.vllm, settings))
         else:
             _fill_requests(Cache(settings.cache, options.arch))
-    except (ImportError, OSError, ValueError, warpsmith.Error) as error:
+    except (ImportError, OSError, RuntimeError, ValueError, warpsmith.Error) as error:
         sys.exit(f"warpsmith-cache: {error}")
 
 

@@ -61,6 +61,12 @@ class Takeover:
         except (UnservedError, warpsmith.ArgumentError) as reason:
             self.leave(name, str(reason))
             return None
+        except warpsmith.MissingKernelError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            # A model's own subclass may hold its tensors in any way.
+            self.leave(name, f"it is not as we expect ({type(error).__name__}: {error})")
+            return None
         self.outcomes.append((name, "warpsmith", served.description))
         return served
 

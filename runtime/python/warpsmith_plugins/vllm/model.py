@@ -15,7 +15,7 @@ from vllm.platforms import current_platform
 from warpsmith_plugins.settings import Settings
 from warpsmith_plugins.takeover import Takeover
 from warpsmith_plugins.vllm import experts, linear
-from warpsmith_plugins.vllm.selection import SamplingFilter
+from warpsmith_plugins.vllm.sampler import SamplingFilter
 
 
 def constructing() -> AbstractContextManager[Any]:

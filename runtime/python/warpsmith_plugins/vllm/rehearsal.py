@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -29,6 +30,28 @@ def _pretend_groups(parallel: Any, rank: int) -> None:
         )
 
 
+def _allow_what_gpus_have() -> None:
+    """The CPU platform refuses these, though it need not run them here."""
+    from vllm.model_executor.layers.fused_moe.config import FusedMoEConfig
+    from vllm.platforms import current_platform
+    from vllm.v1.attention.backends.registry import AttentionBackendEnum as Backends
+
+    def backend(_: Any, attn_selector_config: Any, **__: Any) -> Any:
+        chosen = Backends.CPU_MLA if attn_selector_config.use_mla else Backends.CPU_ATTN
+        chosen.get_class().get_impl_cls().is_sparse = attn_selector_config.use_sparse
+        return chosen.get_path()
+
+    type(current_platform).get_attn_backend_cls = staticmethod(backend)
+    # Its last check is for experts without a gate.
+    check = FusedMoEConfig.__post_init__
+
+    def check_leniently(config: Any) -> None:
+        with suppress(NotImplementedError):
+            check(config)
+
+    FusedMoEConfig.__post_init__ = check_leniently
+
+
 def rehearse(arguments: Sequence[str], settings: Settings) -> str:
     """Compiles into the cache, and returns the table of the start-up."""
     os.environ |= {"VLLM_TARGET_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": ""}
@@ -40,9 +63,10 @@ def rehearse(arguments: Sequence[str], settings: Settings) -> str:
 
     from warpsmith_plugins.vllm.model import constructing, take_layers
 
+    _allow_what_gpus_have()
     parser = EngineArgs.add_cli_args(FlexibleArgumentParser(prog="warpsmith-cache fill --vllm"))
     # The rest are the web server's.
-    flags, _ = parser.parse_known_args(["--model", *arguments])
+    flags, _ = parser.parse_known_args(["--model", *arguments, "--no-enable-prefix-caching"])
     config = EngineArgs.from_cli_args(flags).create_engine_config()
     # Where the experts do not divide evenly, the last rank has fewer.
     for rank in (-1, 0) if config.parallel_config.enable_expert_parallel else (0,):

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.fx import Graph, Node
 from vllm.model_executor.layers.attention.attention import Attention, get_attention_context
 from vllm.model_executor.layers.layernorm import RMSNorm
+from vllm.model_executor.layers.rotary_embedding import RotaryEmbedding
 from vllm.utils.torch_utils import LayerNameType, _resolve_layer_name, direct_register_custom_op
 from warpsmith._arrays import spec_type
 
@@ -84,11 +85,28 @@ def _obstacle(attention: Any, dtype: torch.dtype) -> str | None:
     return None
 
 
-def _prepare(block: Any, attention: Any, dtype: torch.dtype, store: Store) -> edit.Prepared:
-    if obstacle := _obstacle(attention, dtype):
+def _has_norms(block: Any, attention: Any) -> bool:
+    """Raises if the block does more between its projection and attention than the kernel can."""
+    others = dict(block.named_children()).keys() - {"qkv_proj", "o_proj", "rotary_emb", "attn"}
+    norms = [getattr(block, name, None) for name in ("q_norm", "k_norm")]
+    has_norms = all(type(norm) is RMSNorm and norm.hidden_size == attention.head_size for norm in norms)  # type: ignore[union-attr]
+    if unknown := others - ({"q_norm", "k_norm"} if has_norms else set()):
+        raise UnservedError(f"the block has its own {', '.join(sorted(unknown))}")
+    if type(block.rotary_emb).forward_native is not RotaryEmbedding.forward_native:
+        raise UnservedError(f"it is {type(block.rotary_emb).__name__}")
+    if (
+        block.qkv_proj.output_size_per_partition
+        != (attention.num_heads + 2 * attention.num_kv_heads) * attention.head_size
+    ):
+        raise UnservedError("its projection has more than q, k and v")
+    return has_norms
+
+
+def _prepare(block: Any, obstacle: str | None, dtype: torch.dtype, store: Store) -> edit.Prepared:
+    if obstacle:
         raise UnservedError(obstacle)
-    rotary = block.rotary_emb
-    has_norms = type(getattr(block, "q_norm", None)) is RMSNorm and block.q_norm.hidden_size == attention.head_size
+    rotary, attention = block.rotary_emb, block.attn
+    has_norms = _has_norms(block, attention)
     sizes = (attention.num_heads, attention.num_kv_heads, attention.head_size)
     spec = _spec(*sizes, dtype, rotary.cos_sin_cache, style=_style(rotary.is_neox_style), qk_norm=has_norms)
     return edit.Prepared(store.get(spec), f"one launch with {'the norms of q and k and ' * has_norms}the cache write")
@@ -136,19 +154,19 @@ class RopeAndCache:
     def __init__(self, takeover: Takeover, modules: dict[str, Any], config: Any) -> None:
         dtype, self._store, self._kernels = config.model_config.dtype, takeover.store, set[str]()
         layers = [module for module in modules.values() if isinstance(module, Attention)]
-        # The graph does not tell which layer a write belongs to.
-        self._all_fit = not any(_obstacle(layer, dtype) for layer in layers)
+        # The graph does not tell which layer a write belongs to, so all must fit.
+        obstacle = next(filter(None, (_obstacle(layer, dtype) for layer in layers)), None)
         for name, block in modules.items():
             attention = getattr(block, "attn", None)
             if isinstance(attention, Attention) and hasattr(getattr(block, "rotary_emb", None), "cos_sin_cache"):
-                prepared = takeover.take(f"{name} (RoPE)", partial(_prepare, block, attention, dtype))
+                prepared = takeover.take(f"{name} (RoPE)", partial(_prepare, block, obstacle, dtype))
                 self._kernels |= {prepared.kernel} if prepared else set()
         splitting = config.compilation_config.splitting_ops
         if splitting and "vllm::unified_kv_cache_update" in splitting:
             splitting.append("vllm::warpsmith_rope_and_cache")
 
     def rewrite(self, graph: Graph) -> None:
-        for write in edit.calls(graph, torch.ops.vllm.unified_kv_cache_update) if self._all_fit else ():
+        for write in edit.calls(graph, torch.ops.vllm.unified_kv_cache_update):
             for attend in list(write.users):
                 if edit.is_call(attend, torch.ops.vllm.unified_attention_with_output):
                     self._fuse(write, attend)
