@@ -18,6 +18,9 @@ constexpr double kMostElements = 1 << 25;
 /// Keeps a case to about a second on the simulator.
 constexpr double kMostDynamicElements = 1 << 17;
 
+/// A whole block ranks or scans a dynamic line, however short that is.
+constexpr double kLeastCostOfLine = 8192;
+
 /// For a launch that no smaller case reaches.
 constexpr double kMostDynamicElementsToReach = 1 << 22;
 constexpr size_t kMostCombinations = 1 << 14;
@@ -52,22 +55,13 @@ class Footprint {
     const std::optional<fuse::Collective> collective = fuse::Collective::of(kernel);
     SmallVector<Value> values(kernel.getBody()->getArguments());
     kernel.walk([&](Operation* op) { llvm::append_range(values, op->getResults()); });
-    for (const Value value : values) {
-      Term term{.factor = static_cast<double>(collective ? collective->world : 1)};
-      for (const auto [dim, size] : llvm::enumerate(fuse::shapeOf(value))) {
-        if (ShapedType::isDynamic(size))
-          term.sizes.push_back(analysis.nameOf(value, static_cast<int64_t>(dim)));
-        else
-          term.factor *= static_cast<double>(size);
-      }
-      if (term.sizes.empty()) {
-        largestStatic_ = std::max(largestStatic_, term.factor);
-      } else if (const auto like = std::ranges::find(terms_, term.sizes, &Term::sizes); like != terms_.end()) {
-        like->factor = std::max(like->factor, term.factor);
-      } else {
-        terms_.push_back(term);
-      }
-    }
+    const auto ranks = static_cast<double>(collective ? collective->world : 1);
+    for (const Value value : values) add(analysis, value, fuse::rankOf(value), ranks);
+    kernel.walk([&](Operation* op) {
+      if (!isa<fuse::TopKOp, fuse::CutoffOp, fuse::ScanOp>(op)) return;
+      if (const Value lines = op->getOperand(0); ShapedType::isDynamic(fuse::shapeOf(lines).back()))
+        add(analysis, lines, fuse::rankOf(lines) - 1, ranks * kLeastCostOfLine);
+    });
   }
 
   [[nodiscard]] ArrayRef<StringRef> names() const { return names_; }
@@ -97,6 +91,24 @@ class Footprint {
     double factor;
     std::vector<fuse::NamedSize> sizes;
   };
+
+  /// The first `dims` dimensions of a value, times `factor`.
+  void add(const fuse::SizeAnalysis& analysis, Value value, int64_t dims, double factor) {
+    Term term{.factor = factor};
+    for (const int64_t dim : llvm::seq(dims)) {
+      if (const int64_t size = fuse::shapeOf(value)[dim]; ShapedType::isDynamic(size))
+        term.sizes.push_back(analysis.nameOf(value, dim));
+      else
+        term.factor *= static_cast<double>(size);
+    }
+    if (term.sizes.empty()) {
+      largestStatic_ = std::max(largestStatic_, term.factor);
+    } else if (const auto like = std::ranges::find(terms_, term.sizes, &Term::sizes); like != terms_.end()) {
+      like->factor = std::max(like->factor, term.factor);
+    } else {
+      terms_.push_back(term);
+    }
+  }
 
   SmallVector<StringRef> names_;
   std::vector<Term> terms_;

@@ -12,6 +12,8 @@ using fuse::Combiner;
 using fuse::shapeOf;
 
 constexpr int64_t kSorted = 512;
+/// Beyond this, more blocks write the result than the one that finds the cut.
+constexpr int64_t kMostInOneLaunch = 8192;
 /// A probability of 1 as a weight. Integers add up alike in any order.
 constexpr double kCertain = 1 << 30;
 
@@ -67,10 +69,17 @@ LogicalResult build(const Entry& entry, ImplicitLocOpBuilder& builder) {
   const Value place = b.select(b.less(topP, 1.0), shortOfP, INT32_MAX);
   const Value weights = b.convert(b.max(b.fma(mass, b.div(kCertain, total), 0.5), 0.0), i32);
   const Value budget = b.convert(b.mul(b.min(b.max(topP, 0.0), 1.0), kCertain), i32);
-  const Tokens last =
+  const Tokens pth =
       lastKept(b, best, place, b.cutoff(all.logits, weights, budget, b.select(b.equal(place, sorted), vocabulary, 0)));
 
-  b.output("out", b.select(b.both(isLeft(all), comesBy(b, all, last)), logits, -HUGE_VAL), b.mayAlias({"logits"}));
+  // The three filters keep the tokens down to the best of their last ones.
+  SmallVector<Value> last = {floor, b.as(INT32_MAX, k.getType())};
+  for (const Tokens& other : {kth, pth}) {
+    const Value isEarlier = comesBy(b, other, {last[0], last[1]});
+    last = {b.select(isEarlier, other.logits, last[0]), b.select(isEarlier, other.ids, last[1])};
+  }
+  if (vocabulary > kMostInOneLaunch) last = addStage(b, "cut", last);
+  b.output("out", b.select(comesBy(b, all, {last[0], last[1]}), logits, -HUGE_VAL), b.mayAlias({"logits"}));
   b.finish();
   return success();
 }

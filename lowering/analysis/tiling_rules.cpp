@@ -9,6 +9,8 @@ namespace {
 constexpr int64_t kWidestStack = 8192;
 constexpr int64_t kLeastLine = 128;
 constexpr int64_t kVectorBits = 128;
+/// The whole line passes through shared memory.
+constexpr int64_t kLongestPickedLine = 4096;
 
 /// A sorting network is unrolled, and its index shares a register with a 16-bit key.
 constexpr int64_t kMostChosenInRegisters = 64;
@@ -75,7 +77,8 @@ bool shiftsOperands(Operation* op) {
 
 bool picksFromTile(Operation* op) {
   const Value source = op->getOperand(0);
-  return fuse::runsOnTiles(op) && !isTooWide(source) && !rowShape(source).empty();
+  return fuse::runsOnTiles(op) && !isTooWide(source) && !rowShape(source).empty() &&
+         rowShape(source).back() <= kLongestPickedLine;
 }
 
 }  // namespace warpsmith

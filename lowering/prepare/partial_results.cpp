@@ -60,6 +60,11 @@ class Splitter {
     return result;
   }
 
+  /// The indices of a top-k, which is split in its turn if it still has too many keys.
+  Value ranked(fuse::TopKOp op) {
+    return shapeOf(op.getKeys()).back() > kMostKeysOfOneBlock ? op.getIndices() : combined(op.getIndices());
+  }
+
   /// Online softmax: a chunk sums against its own maximum, and is rescaled to that of the line.
   Value splitSoftmaxSum(fuse::ReduceOp sum, fuse::ReduceOp maximum) {
     const Steps& peaks = maxima_.at(maximum);
@@ -76,7 +81,9 @@ class Splitter {
   [[nodiscard]] int64_t groupSize(int64_t length, int64_t k) const {
     const auto keysRanked = [&](int64_t size) { return length / size + k * size; };
     int64_t size = 4;
-    while (size < chunk_ && keysRanked(2 * size) < keysRanked(size)) size *= 2;
+    // If the groups are split again, so are their keys: that puts a stage between the two selections.
+    const auto splitsGroupsAlone = [&] { return llvm::divideCeilSigned(length, chunk_) * (chunk_ / size) > kMostKeysOfOneBlock && k * size <= kMostKeysOfOneBlock; };
+    while (size < chunk_ && (keysRanked(2 * size) < keysRanked(size) || splitsGroupsAlone())) size *= 2;
     return size;
   }
 
@@ -108,16 +115,16 @@ class Splitter {
 
     const Value maxima = groupMaxima(keys, length, group, hasGaps);
     const Value groups = length ? b_.divUnsigned(b_.add(length, group - 1), group) : Value();
-    const Value picks =
-        combined(b_.topK(maxima, k, eligible(maxima), groups, op.getCount(), /*unordered=*/true).getIndices());
+    const Value picks = ranked(b_.topK(maxima, k, eligible(maxima), groups, op.getCount(), /*unordered=*/true));
 
     // What fills up the groups comes last and loses every tie, so it is enough not to ask for too many.
-    const Value count = length && op.getCount() ? b_.min(length, op.getCount())
-                        : length                ? length
-                                                : Value(op.getCount());
+    Value count = op.getCount();
+    if (length) count = count ? b_.min(length, count) : length;
+    // A line whose keys all win is its own candidates, and its length then spares the selection.
+    const Value shortLength = length ? b_.select(b_.lessEqual(length, b_.min(count, k)), length, INT32_MAX) : Value();
     const Value candidates = b_.flatten(b_.chunk(keys, group, fillOf(hasGaps), length, picks));
-    fuse::TopKOp best = b_.topK(candidates, k, eligible(candidates), /*length=*/{}, count, op.getUnordered());
-    const Value places = combined(best.getIndices());
+    fuse::TopKOp best = b_.topK(candidates, k, eligible(candidates), shortLength, count, op.getUnordered());
+    const Value places = ranked(best);
     const Value indices =
         b_.add(b_.mul(b_.take(picks, b_.divUnsigned(places, group)), group), b_.remUnsigned(places, group));
     return {best.getValues(), count ? b_.select(b_.less(places, 0), -1, indices) : indices};

@@ -5,6 +5,9 @@
 
 namespace warpsmith {
 
+/// Up to here one block selects in two steps, which is as fast as two selections from group maxima.
+inline constexpr int64_t kMostKeysOfOneBlock = 32768;
+
 /// The unit attribute of the ops that combine partial results.
 inline constexpr StringLiteral kCombines = "combines";
 

@@ -1,5 +1,6 @@
 // split-long-rows. One block can loop over a row of any length, but a few such rows leave the card idle. So a stage
 // reduces each chunk of the row in a warp of its own, and the next one combines those results in a fixed order.
+#include "dialects/fuse/builder.h"
 #include "dialects/fuse/collective.h"
 #include "dialects/fuse/size_analysis.h"
 #include "lowering/analysis/loop_axes.h"
@@ -19,8 +20,6 @@ namespace {
 using fuse::shapeOf;
 using Ops = SmallVector<Operation*>;
 
-/// Up to here one block selects in two steps, which is as fast as two selections from group maxima.
-constexpr int64_t kMostKeysOfOneBlock = 32768;
 /// From here a loop over a dynamic row takes longer than another launch.
 constexpr int64_t kLeastSplitLoop = 8192;
 
@@ -160,9 +159,21 @@ class StageSplitter {
   LongRowForm* form_;
 };
 
+/// An output that may overwrite an input stays with the last stage, since a new stage before that may still read it.
+void keepOverwritesLast(fuse::KernelOp kernel, ArrayRef<bool> wasLast) {
+  Operation* end = kernel.getBody()->getTerminator();
+  const SmallVector<fuse::Port> ports = fuse::portsOf(kernel);
+  fuse::Builder b(end->getLoc(), end);
+  for (auto [output, port, isLast] : llvm::zip(end->getOpOperands(), ArrayRef(ports).take_back(wasLast.size()), wasLast))
+    if (isLast && !port.mayAlias().empty() && isInMemory(output.get()))
+      output.set(b.select(b.truth(true), output.get(), output.get()));
+}
+
 LogicalResult split(fuse::KernelOp kernel, LongRowForm* form) {
+  const auto wasLast = llvm::map_to_vector(kernel.getBody()->getTerminator()->getOperands(), std::not_fn(isInMemory));
   for (const size_t stagesAfter : llvm::reverse(llvm::seq(stageEnds(kernel).size())))
     if (failed(StageSplitter(kernel, stagesAfter, form).run())) return failure();
+  keepOverwritesLast(kernel, wasLast);
   for (Operation& op : *kernel.getBody()) op.removeDiscardableAttr(kCombines);
   return success();
 }

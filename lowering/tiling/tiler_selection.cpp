@@ -48,7 +48,7 @@ class Tiler::LineReader {
     length_ = b_.as(tiler.program_->tripCount(keys, dim_), type({lines()}));
     if (length) length_ = b_.min(b_.max(perLine(length), 0), length_);
     isWhole_ = !length && ShapedType::isStatic(size()) && size() % step() == 0;
-    if (!isWhole_) shortest_ = extreme(Combiner::Min);
+    if (!isWhole_) shortest_ = extreme(Combiner::Min, length_);
   }
 
   [[nodiscard]] int64_t lines() const { return ShapedType::getNumElements(ArrayRef(at_.shape).drop_back()); }
@@ -59,8 +59,8 @@ class Tiler::LineReader {
     return RankedTensorType::get(shape, b_.getI32Type());
   }
 
-  /// The longest line's length, as a scalar.
-  Value longest() { return extreme(Combiner::Max); }
+  /// Of one number for each line, as a scalar.
+  Value largest(Value numbers) { return extreme(Combiner::Max, numbers); }
 
   Value perLine(Value operand) {
     const Placement from = at_.withRanges(ArrayRef(at_.ranges).drop_back());
@@ -92,7 +92,7 @@ class Tiler::LineReader {
   }
 
  private:
-  Value extreme(Combiner combiner) { return tile::ExtremeOp::create(b_, b_.getI32Type(), combiner, length_); }
+  Value extreme(Combiner combiner, Value numbers) { return tile::ExtremeOp::create(b_, b_.getI32Type(), combiner, numbers); }
   [[nodiscard]] int64_t size() const { return shapeOf(keys_).back(); }
   Value asLines(const Tile& tile) { return b_.reshape(TileBuilder(b_, at_.shape).expand(tile), {lines(), step()}); }
 
@@ -135,21 +135,26 @@ Values Tiler::selectTopK(fuse::TopKOp op, LineReader& reader) {
     return tile::RadixSelectOp::create(b, winners, winners, count, ranks, tags, fuse::elementBits(element), sorted)
         .getResults();
   };
-  const auto ranksOfStep = [&] {
-    const Value ranks = rankOfKey(b, reader.get(op.getKeys()));
-    return reader.masked(op.getEligible() ? b.select(reader.get(op.getEligible()), ranks, kIneligible) : ranks);
+  const bool sortsInStep = !op.getUnordered() && reader.takesOneStep();
+  const bool mayBeShort = !sortsInStep && (op.getLength() || ShapedType::isDynamic(shapeOf(op.getKeys()).back()));
+  const Value allWin = mayBeShort ? b.lessEqual(reader.largest(b.sub(reader.length(), count)), 0) : Value();
+  const auto selectInStep = [&](ValueRange before) {
+    Value ranks = rankOfKey(b, reader.get(op.getKeys()));
+    ranks = reader.masked(op.getEligible() ? b.select(reader.get(op.getEligible()), ranks, kIneligible) : ranks);
+    const auto compete = [&] {
+      return before.empty() ? select(ranks, reader.indices(), sortsInStep)
+                            : select({before[0], ranks}, {before[1], reader.indices()}, /*sorted=*/false);
+    };
+    const auto takeAll = [&] {
+      const Value places = b.iota(winners.getShape(), 1, b.getI32Type());
+      return Values{b.slice(ranks, 0, k), b.select(b.less(places, count), places, -1)};
+    };
+    return allWin ? branch(b, allWin, takeAll, compete) : compete();
   };
 
-  Values best;
-  if (reader.takesOneStep()) {
-    const Value ranks = ranksOfStep();
-    best = select(ranks, reader.indices(), !op.getUnordered());
-  } else {
-    best = reader.forEachStep(reader.longest(), {b.as(0, winners), b.as(-1, winners)}, [&](ValueRange before) {
-      return select({before[0], ranksOfStep()}, {before[1], reader.indices()}, /*sorted=*/false);
-    });
-    if (!op.getUnordered()) best = select(best[0], best[1], /*sorted=*/true);
-  }
+  const Values none = reader.takesOneStep() ? Values() : Values{b.as(0, winners), b.as(-1, winners)};
+  Values best = reader.forEachStep(reader.largest(reader.length()), none, selectInStep);
+  if (!op.getUnordered() && !sortsInStep) best = select(best[0], best[1], /*sorted=*/true);
   return {keyOfRank(b, best[0], element), best[1]};
 }
 
@@ -163,7 +168,7 @@ Values Tiler::findCutoff(fuse::CutoffOp op, LineReader& reader) {
   const RankedTensorType perBin = reader.type({reader.lines(), bins});
   const RankedTensorType perLine = reader.type({reader.lines()});
   const Value budget = b.max(reader.perLine(op.getBudget()), 1);
-  const Value longest = reader.longest();
+  const Value longest = reader.largest(reader.length());
   const auto weightsOfStep = [&] {
     return reader.masked(op.getWeights() ? b.max(reader.get(op.getWeights()), 0)
                                          : b.as(1, reader.type({reader.lines(), reader.step()})));

@@ -146,6 +146,14 @@ def test_4096_of_a_million(device, tmp_path, width):
     assert_top_k(compiled(device, tmp_path, top_k_text(width, **case)), case, 1 << 20)
 
 
+def test_a_selection_that_is_still_long_is_split_again(device, tmp_path):
+    kernel = compiled(device, tmp_path, top_k_text(300000, 4096, order="unordered"))
+    keys, values, indices = awkward_keys(300000, "f32")[1:2], blank((1, 4096), "f32"), blank((1, 4096), "i32")
+    kernel(keys=keys, values=values, indices=indices)
+    np.testing.assert_array_equal(indices[0], oracle.top_k(keys[0], 4096, by_index=True)[1])
+    assert len(kernel.raw.plan(keys=keys, values=values, indices=indices).launches) > 2
+
+
 @pytest.mark.parametrize("arch", ["sm_80", "sm_120a"])
 def test_the_largest_top_k_fits_the_least_shared_memory(device, tmp_path, arch):
     case = {"k": 4096}

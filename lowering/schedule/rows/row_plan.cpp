@@ -40,7 +40,7 @@ void spreadKeys(const RowWork& work, RowGoal goal, RowPlan& plan) {
 void spreadRadixKeys(const RowWork& work, RowGoal /*goal*/, RowPlan& plan) {
   const int64_t width = blockWidth(work, plan.strips);
   plan.rowThreads = std::max(threadsFor(width, width <= 4096 ? 8 : 16, kMostThreads / 2), kLanes);
-  plan.run = std::min<int64_t>(8, roundUpToPowerOfTwo(divideCeilSigned(width, plan.rowThreads)));
+  plan.run = std::min(work.vector, roundUpToPowerOfTwo(divideCeilSigned(width, plan.rowThreads)));
 }
 
 void spreadStream(const RowWork& work, RowGoal goal, RowPlan& plan) {

@@ -26,7 +26,9 @@ SmallVector<int64_t> reducedDimsOf(const fuse::SizeAnalysis& sizes, Value result
       reduced.push_back(sizes.nameOf(op->getOperand(0), dim).symbol);
   }
   return llvm::filter_to_vector(fuse::dynamicDims(Destination::of(result).value), [&](int64_t dim) {
-    return llvm::is_contained(reduced, sizes.nameOf(Destination::of(result).value, dim).symbol);
+    // Chunks are there to be rows.
+    const fuse::NamedSize size = sizes.nameOf(Destination::of(result).value, dim);
+    return size.per == 1 && llvm::is_contained(reduced, size.symbol);
   });
 }
 

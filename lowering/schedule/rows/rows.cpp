@@ -12,6 +12,7 @@ namespace {
 using fuse::Port;
 using enum TensorAccess::Strides;
 
+constexpr int64_t kMostKeysOfTwoBlocks = 7168;
 constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
 
 /// Writes the work of one block on the outputs of one group.
@@ -120,9 +121,9 @@ class RowsSchedule {
     });
   }
 
-  /// Without vector loads, a warp's keys are coalesced only if each lane has one. But a cutoff scans them, which costs
-  /// an exchange for each run.
-  [[nodiscard]] bool takesSingleKeys() const {
+  /// Without vector loads, long runs leave a warp's keys uncoalesced. But a cutoff scans them, which costs an exchange
+  /// for each run.
+  [[nodiscard]] bool takesShortRuns() const {
     return work_.radixKeys > 0 && program_.kernel().getOps<fuse::CutoffOp>().empty();
   }
 
@@ -215,7 +216,9 @@ class RowsSchedule {
         });
     if (failed(entry)) return failure();
     entry->setRowThreads(plan.rowThreads);
-    entry->setRun(strides == Any && takesSingleKeys() ? 1 : plan.run);
+    // Left to itself, ptxas would spill to make room for a second block.
+    if (work_.radixKeys > kMostKeysOfTwoBlocks) entry->setMinBlocks(1);
+    entry->setRun(strides == Any && takesShortRuns() ? std::min<int64_t>(plan.run, 2) : plan.run);
     return success();
   }
 
