@@ -82,7 +82,10 @@ class Splitter {
     const auto keysRanked = [&](int64_t size) { return length / size + k * size; };
     int64_t size = 4;
     // If the groups are split again, so are their keys: that puts a stage between the two selections.
-    const auto splitsGroupsAlone = [&] { return llvm::divideCeilSigned(length, chunk_) * (chunk_ / size) > kMostKeysOfOneBlock && k * size <= kMostKeysOfOneBlock; };
+    const auto splitsGroupsAlone = [&] {
+      return llvm::divideCeilSigned(length, chunk_) * (chunk_ / size) > kMostKeysOfOneBlock &&
+             k * size <= kMostKeysOfOneBlock;
+    };
     while (size < chunk_ && (keysRanked(2 * size) < keysRanked(size) || splitsGroupsAlone())) size *= 2;
     return size;
   }

@@ -145,12 +145,11 @@ class StageSplitter {
   void combineBeforeWideResults() {
     auto wide = llvm::filter_to_vector(end()->getOperands(), isWide);
     if (!form_) llvm::erase_if(wide, [](Value value) { return ShapedType::isDynamic(shapeOf(value).back()); });
+    if (wide.empty() || llvm::none_of(opsBehind(end()->getOperands()), summarisesRow)) return;
     SetVector<Value> early = summariesFeeding(wide);
+    for (const Value result : end()->getOperands())
+      if (const Value value = Destination::of(result).value; !isWide(value) && !isInMemory(value)) early.insert(value);
     if (early.empty()) return;
-    for (const fuse::Port& port : fuse::portsOf(kernel_))
-      if (stagesAfter_ == 0 && port.isOutput && !isWide(port.value) && !isInMemory(port.value) &&
-          port.mayAlias().empty())
-        early.insert(port.value);
     storeBefore(end(), early.getArrayRef(), "combine");
   }
 
@@ -164,7 +163,8 @@ void keepOverwritesLast(fuse::KernelOp kernel, ArrayRef<bool> wasLast) {
   Operation* end = kernel.getBody()->getTerminator();
   const SmallVector<fuse::Port> ports = fuse::portsOf(kernel);
   fuse::Builder b(end->getLoc(), end);
-  for (auto [output, port, isLast] : llvm::zip(end->getOpOperands(), ArrayRef(ports).take_back(wasLast.size()), wasLast))
+  for (auto [output, port, isLast] :
+       llvm::zip(end->getOpOperands(), ArrayRef(ports).take_back(wasLast.size()), wasLast))
     if (isLast && !port.mayAlias().empty() && isInMemory(output.get()))
       output.set(b.select(b.truth(true), output.get(), output.get()));
 }

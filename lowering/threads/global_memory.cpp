@@ -40,7 +40,8 @@ bool storesStridedRows(tile::KernelOp kernel) {
 bool hasRadixSelect(tile::KernelOp kernel) {
   const auto visit = [](Operation* op) {
     auto histogram = dyn_cast<tile::HistogramOp>(op);
-    return isa<tile::RadixSelectOp>(op) || (histogram && histogram.getWeights()) ? WalkResult::interrupt() : WalkResult::advance();
+    return isa<tile::RadixSelectOp>(op) || (histogram && histogram.getWeights()) ? WalkResult::interrupt()
+                                                                                 : WalkResult::advance();
   };
   return kernel.walk(visit).wasInterrupted();
 }
@@ -59,7 +60,8 @@ class AccessPlan {
       strides_.push_back(isa<Value>(stride) ? emitter.scalarOf(cast<Value>(stride))
                                             : emitter.i64(cast<IntegerAttr>(cast<Attribute>(stride)).getInt()));
     const bool isStrided = !strides_.empty() && !getConstantIntValue(strides_.back());
-    if (!emitter.kernel().getOps<tile::EnterCallOp>().empty() || (isStrided && hasRadixSelect(emitter.kernel()))) keepInLoop();
+    if (!emitter.kernel().getOps<tile::EnterCallOp>().empty() || (isStrided && hasRadixSelect(emitter.kernel())))
+      keepInLoop();
     if (op.getOffsets()) offsets_ = emitter.registersOf(op.getOffsets());
     if (op.getMask()) mask_ = emitter.registersOf(op.getMask());
     if (!strides_.empty()) neighbours_ = std::gcd(layout_.run(last()), fuse::shapeOf(tile_).back());
@@ -112,8 +114,8 @@ class AccessPlan {
   /// What the last stride steps over: an element, or a byte of packed ones.
   [[nodiscard]] int64_t unitBytes() const { return std::max<int64_t>(bits_ / 8, 1); }
 
-  /// A collective or a radix select loops over rows with few registers to spare. LLVM would hoist out every multiple of a dynamic stride,
-  /// and the thread's address in every rank, for which there is no room beside strided rows.
+  /// A collective or a radix select loops over rows with few registers to spare. LLVM would hoist out every multiple of
+  /// a dynamic stride, and the thread's address in every rank, for which there is no room beside strided rows.
   void keepInLoop() {
     auto hide = [&](Value& value) {
       value = emitter_->ptx("mov.b64 $0, $1;", emitter_->getI64Type(), value, Effects::Ordered).front();

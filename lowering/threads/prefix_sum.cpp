@@ -1,5 +1,6 @@
 // A prefix sum follows from the layout. Each digit of the dimension, lowest first, adds the totals of its earlier
 // values.
+#include "lowering/control_flow.h"
 #include "lowering/threads/rules.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -30,7 +31,7 @@ class PrefixSum {
     earlier_.assign(totals_.size(), zero_);
     if (digit.axis == Axis::Register) overRegisters(digit, leaders);
     if (digit.axis == Axis::Lane) overLanes(digit, leaders);
-    if (digit.axis == Axis::Warp) overWarps(digit, leaders);
+    if (digit.axis == Axis::Warp) takesLaneForEachWarp(digit) ? overWarpsByLanes(leaders) : overWarps(digit, leaders);
     for (int64_t i = 0; i < std::ssize(sums_); ++i)
       sums_[i] = emitter_->add(sums_[i], earlier_[neighbour(i, -(offsets_[i].back() % digit.dimStride))]);
   }
@@ -73,6 +74,34 @@ class PrefixSum {
         earlier_[i] = b.add(earlier_[i], b.select(b.less(warp, b.digitValue(digit)), other, 0));
         totals_[i] = b.add(totals_[i], other);
       }
+  }
+
+  /// With many warps, every thread reading every total takes too many registers. redux.sync adds only integers.
+  [[nodiscard]] bool takesLaneForEachWarp(const Digit& digit) const {
+    constexpr int64_t kFewWarps = 8;
+    return isa<fuse::ScanOp>(op_) && zero_.getType().isInteger() && digit.size > kFewWarps &&
+           digit.size == emitter_->team().warps && layout_.count(Axis::Lane, digit.dim) == tile::kLanes;
+  }
+
+  void overWarpsByLanes(ArrayRef<int64_t> leaders) {
+    constexpr int64_t kWord = 4;
+    ThreadEmitter& b = *emitter_;
+    const Value base = b.scratch(op_, std::ssize(leaders) * tile::kLanes * kWord, /*acrossWarps=*/true);
+    const auto at = [&](size_t leader, Value warp) {
+      return b.advance(b.advance(base, b.mul(warp, kWord)), leader * tile::kLanes * kWord);
+    };
+    emitIf(b, b.equal(b.lane(), 0), [&] {
+      for (const auto [leader, i] : llvm::enumerate(leaders)) b.store(totals_[i], at(leader, b.warp()), kWord);
+    });
+    b.synchronize(/*acrossWarps=*/true);
+    for (const auto [leader, i] : llvm::enumerate(leaders)) {
+      const Value total = b.load(b.getI32Type(), at(leader, b.lane()), kWord);
+      const auto sumBelow = [&](fuse::Operand warp) {
+        return b.warpReduce("add.s32", b.select(b.less(b.lane(), warp), total, 0));
+      };
+      earlier_[i] = sumBelow(b.warp());
+      totals_[i] = sumBelow(b.team().warps);
+    }
   }
 
   ThreadEmitter* emitter_;

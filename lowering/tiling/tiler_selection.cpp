@@ -92,7 +92,9 @@ class Tiler::LineReader {
   }
 
  private:
-  Value extreme(Combiner combiner, Value numbers) { return tile::ExtremeOp::create(b_, b_.getI32Type(), combiner, numbers); }
+  Value extreme(Combiner combiner, Value numbers) {
+    return tile::ExtremeOp::create(b_, b_.getI32Type(), combiner, numbers);
+  }
   [[nodiscard]] int64_t size() const { return shapeOf(keys_).back(); }
   Value asLines(const Tile& tile) { return b_.reshape(TileBuilder(b_, at_.shape).expand(tile), {lines(), step()}); }
 

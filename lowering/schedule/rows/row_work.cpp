@@ -16,11 +16,15 @@ constexpr int64_t kMostRepeatedElements = 256;
 constexpr int64_t kTripElements = 1024;
 constexpr int64_t kSegmentTripElements = 256;
 
-SmallVector<int64_t> reducedDimsOf(const fuse::SizeAnalysis& sizes, Value result) {
+/// A radix select has a block for each row, so it counts even beside the result.
+SmallVector<int64_t> reducedDimsOf(const fuse::SizeAnalysis& sizes, Value result, ArrayRef<Value> results) {
+  SmallVector<Operation*> ops;
+  for (const Value value : valuesBehind(result))
+    if (value.getDefiningOp<fuse::ReduceOp>()) ops.push_back(value.getDefiningOp());
+  for (const Value value : valuesBehind(results))
+    if (selectsByRadix(value.getDefiningOp())) ops.push_back(value.getDefiningOp());
   SmallVector<StringRef> reduced;
-  for (const Value value : valuesBehind(result)) {
-    Operation* op = value.getDefiningOp();
-    if (!isa_and_present<fuse::ReduceOp>(op) && !selectsByRadix(op)) continue;
+  for (Operation* op : ops) {
     const int64_t dim = fuse::movedDimOf(op)->dim;
     if (ShapedType::isDynamic(fuse::shapeOf(op->getOperand(0))[dim]))
       reduced.push_back(sizes.nameOf(op->getOperand(0), dim).symbol);
@@ -56,7 +60,7 @@ RowWork::RowWork(const ProgramBuilder& program, const Scope& scope) : loopsOverR
   if (loopsOverResults_)
     for (const Value result : scope.results) {
       SmallVector<int64_t>& dims = reducedDims_[Destination::of(result).value];
-      llvm::append_range(dims, reducedDimsOf(program.sizes(), result));
+      llvm::append_range(dims, reducedDimsOf(program.sizes(), result, scope.results));
     }
   divide(program, scope);
   int64_t mostDims = 0;
