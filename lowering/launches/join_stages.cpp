@@ -180,16 +180,25 @@ LogicalResult addAsVariant(ProgramBuilder& host, const LongRowForm& form) {
   if (owner == programs.end() || *owner == program || (*owner).getOps<host::VariantOp>().empty())
     return host.kernel().emitOpError() << "is a form of " << form.kernel << ", which has no program before it";
   host::VariantOp variant = *program.getOps<host::VariantOp>().begin();
-  Value guard = variant.getGuard();
-  for (const NamedAttribute least : form.least) {
-    const std::optional<fuse::NamedSize> size = fuse::NamedSize::parse(least.getName());
-    const auto number = dyn_cast<IntegerAttr>(least.getValue());
-    if (!size || !number) return host.kernel().emitOpError() << "needs a size and a number in each entry of `least`";
-    guard = host.both(guard, host.lessEqual(number.getInt(), host.size(*size)));
-  }
+  const auto within = [&](const NamedAttrList& bounds, bool areLeast) -> FailureOr<Value> {
+    Value holds = host.truth(true);
+    for (const NamedAttribute bound : bounds) {
+      const std::optional<fuse::NamedSize> name = fuse::NamedSize::parse(bound.getName());
+      const auto number = dyn_cast<IntegerAttr>(bound.getValue());
+      if (!name || !number) return host.kernel().emitOpError() << "needs a size and a number in each of its bounds";
+      const Value size = host.size(*name);
+      holds = host.both(holds, areLeast ? host.lessEqual(number.getInt(), size) : host.lessEqual(size, number.getInt()));
+    }
+    return holds;
+  };
+  const FailureOr<Value> isLong = within(form.least, /*areLeast=*/true);
+  const FailureOr<Value> preferred = within(form.most, /*areLeast=*/false);
+  if (failed(isLong) || failed(preferred)) return failure();
+  Value guard = *isLong;
   // The other variants may still take a call that this one cannot.
   for (host::RequireOp check : program.getOps<host::RequireOp>()) guard = host.both(guard, check.getCondition());
   variant.getGuardMutable().set(guard);
+  variant.getPreferredMutable().set(*preferred);
   variant.setName("long_rows");
 
   Operation* first = *(*owner).getOps<host::VariantOp>().begin();

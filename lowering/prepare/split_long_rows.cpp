@@ -22,6 +22,9 @@ using Ops = SmallVector<Operation*>;
 
 /// From here a loop over a dynamic row takes longer than another launch.
 constexpr int64_t kLeastSplitLoop = 8192;
+/// Rows with lengths of their own are mostly far shorter than their tensor. A block that loops stops where its row does,
+/// but each chunk has a warp all the same.
+constexpr int64_t kMostRaggedRows = 32;
 
 bool isWide(Value value) {
   if (fuse::rankOf(value) == 0) return false;
@@ -139,6 +142,9 @@ class StageSplitter {
     const bool selects = llvm::any_of(batch, llvm::IsaPred<fuse::TopKOp>);
     if (selects || !form_->least.get(size))
       form_->least.set(size, Builder(kernel_).getI64IntegerAttr(selects ? kMostKeysOfOneBlock + 1 : kLeastSplitLoop));
+    const auto isRagged = [](Operation* op) { return isa<fuse::TopKOp>(op) && cast<fuse::TopKOp>(op).getLength(); };
+    if (llvm::all_of(batch, isRagged) && ShapedType::isDynamic(shapeOf(lines).front()) && !kernel_.getBatchInvariant())
+      form_->most.set(sizes.textOf(lines, 0), Builder(kernel_).getI64IntegerAttr(kMostRaggedRows));
   }
 
   /// A stage that writes wide results alone can give their columns to many blocks.

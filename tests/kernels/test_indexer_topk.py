@@ -17,6 +17,13 @@ def test_scores_past_a_length_do_not_count(device, spec):
         np.testing.assert_array_equal(got, top_k(row, 2048, length=length, count=count, by_index=not spec)[1])
 
 
+@pytest.mark.parametrize(("rows", "width", "is_split"), [(2, 40000, True), (2, 30000, False), (33, 40000, False)])
+def test_only_a_few_wide_rows_are_split(device, rows, width, is_split):
+    kernel = device.compile({"op": "indexer_topk", "top_k": 2048})
+    plan = kernel.raw.plan(scores=blank((rows, width), "f32"), indices=blank((rows, 2048), "i32"))
+    assert (plan.variant.name == "long_rows") == is_split
+
+
 def test_positions_count_from_the_start_of_a_row(device):
     kernel = device.compile({"op": "indexer_topk", "top_k": 512, "starts": True})
     for width in (3000, 35001):

@@ -41,7 +41,7 @@ fuse.kernel @top(%x: tensor<?x131072xf32>) -> (out: tensor<?x2048xi32>) {
 // A dynamic row keeps its loop, for the calls in which it is short.
 // CHECK-LABEL: fuse.kernel @sum(
 // CHECK-NEXT: fuse.reduce
-// CHECK: fuse.kernel @sum.long_rows({{.*}} attributes {long_row_form = {least = {N = 8192 : i64}, of = "sum"}}
+// CHECK: fuse.kernel @sum.long_rows({{.*}} attributes {long_row_form = {least = {N = 8192 : i64}, most = {}, of = "sum"}}
 // CHECK: fuse.stage "chunks" {{.*}} : tensor<?x?xf32>
 // HOST-LABEL: host.program "sum"
 // HOST: host.variant "long_rows"
