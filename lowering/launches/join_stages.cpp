@@ -187,7 +187,8 @@ LogicalResult addAsVariant(ProgramBuilder& host, const LongRowForm& form) {
       const auto number = dyn_cast<IntegerAttr>(bound.getValue());
       if (!name || !number) return host.kernel().emitOpError() << "needs a size and a number in each of its bounds";
       const Value size = host.size(*name);
-      holds = host.both(holds, areLeast ? host.lessEqual(number.getInt(), size) : host.lessEqual(size, number.getInt()));
+      holds =
+          host.both(holds, areLeast ? host.lessEqual(number.getInt(), size) : host.lessEqual(size, number.getInt()));
     }
     return holds;
   };

@@ -15,12 +15,15 @@ struct LongRowForm {
   static std::optional<LongRowForm> of(Operation* op) {
     const auto fields = op->getAttrOfType<DictionaryAttr>(kAttribute);
     if (!fields || !fields.getAs<StringAttr>("of") || !fields.getAs<DictionaryAttr>("least")) return std::nullopt;
-    return LongRowForm{fields.getAs<StringAttr>("of"), fields.getAs<DictionaryAttr>("least"), fields.getAs<DictionaryAttr>("most")};
+    return LongRowForm{fields.getAs<StringAttr>("of"), fields.getAs<DictionaryAttr>("least"),
+                       fields.getAs<DictionaryAttr>("most")};
   }
 
   void attachTo(Operation* op) const {
     Builder b(op);
-    op->setAttr(kAttribute, b.getDictionaryAttr({{"of", kernel}, {"least", least.getDictionary(b.getContext())}, {"most", most.getDictionary(b.getContext())}}));
+    op->setAttr(kAttribute, b.getDictionaryAttr({{"of", kernel},
+                                                 {"least", least.getDictionary(b.getContext())},
+                                                 {"most", most.getDictionary(b.getContext())}}));
   }
 
   StringAttr kernel;

@@ -22,8 +22,8 @@ using Ops = SmallVector<Operation*>;
 
 /// From here a loop over a dynamic row takes longer than another launch.
 constexpr int64_t kLeastSplitLoop = 8192;
-/// Rows with lengths of their own are mostly far shorter than their tensor. A block that loops stops where its row does,
-/// but each chunk has a warp all the same.
+/// Rows with lengths of their own are mostly far shorter than their tensor. A block that loops stops where its row
+/// does, but each chunk has a warp all the same.
 constexpr int64_t kMostRaggedRows = 32;
 
 bool isWide(Value value) {

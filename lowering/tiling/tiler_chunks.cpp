@@ -45,7 +45,7 @@ Tile Tiler::evaluateChunks(fuse::ChunkOp op, Placement from, const Placement& at
     range = {.index = wide(apply(&Builder::add, start, own)), .mask = isBefore(length)};
   }
   range.depth = loops_.size();
-  const Tile elements = get(op.getSource(), from);
+  Tile elements = get(op.getSource(), from);
   const bool isEven = ShapedType::isStatic(size) && size % each == 0 && !op.getLength();
   if (isEven && !op.getPicks()) return elements;
   return tiles.select(isEven ? chunkExists : isBefore(length), elements, operand(op.getFill()));
