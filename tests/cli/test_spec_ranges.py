@@ -92,7 +92,7 @@ def moe_permute(rng, _):
 def indexer_topk(rng, _):
     top_k = corner(rng, 1, 4096)
     keys = {"top_k": top_k, "starts": rng.random() < 0.5, "sorted": rng.random() < 0.5}
-    return keys | rng.choice(({}, {"width": corner(rng, top_k, 1 << 24)}))
+    return keys | rng.choice(({}, {"width": max(corner(rng, 1, 1 << 24), top_k)}))
 
 
 def sampling_filter(rng, _):

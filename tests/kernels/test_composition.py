@@ -18,6 +18,9 @@ SEVERAL_LAUNCHES = {
     "gather_around_sort": {"many_rows": 3, "any_strides": 3},
     "around_all_reduce": {"two_shot_multimem": 2, "two_shot_peer": 2, "two_shot_peer_any_strides": 2},
 }
+# The variants in which a long row is split across blocks.
+SPLIT_VARIANTS = dict.fromkeys(("dynamic_softmax", "nested_reductions", "mask_by_reduction"), "long_rows")
+SPLIT_VARIANTS["long_row"] = "stages"
 # Cases with thousands of short rows make these slow. The softmax is held against NumPy with other strides.
 SLOW_WITH_STRIDES = ("dynamic_softmax", "nested_reductions", "mask_by_reduction")
 
@@ -41,6 +44,8 @@ def sum_error(terms):
 @pytest.mark.parametrize("name", NAMES)
 def test_is_one_launch(bundle, name):
     several = {variant.name: variant.launches for variant in load(bundle)[name].variants if variant.launches != 1}
+    if name in SPLIT_VARIANTS:
+        del several[SPLIT_VARIANTS[name]]
     assert several == SEVERAL_LAUNCHES.get(name, {})
 
 
@@ -87,7 +92,7 @@ def test_a_concat_of_uneven_parts(device, layout):
 
 
 @pytest.mark.parametrize("layout", [{}, {"transposed": True, "pad": 3, "shift": 1}], ids=["compact", "transposed"])
-@pytest.mark.parametrize("width", [1, 37, 2500])
+@pytest.mark.parametrize("width", [1, 37, 2500, 8201])
 def test_a_softmax_of_any_width_in_place(device, width, layout):
     kernel = device.compile_mlir(SOURCE, "dynamic_softmax")
     # Sixteenths, so that subtracting the peak is exact. All are negative, so that a peak of padding would show.
@@ -95,7 +100,8 @@ def test_a_softmax_of_any_width_in_place(device, width, layout):
     powers = np.exp2(before - before.max(1, keepdims=True))
     sums = powers.sum(1)
     want, error = powers / sums[:, None], sum_error(width) + 4.5 * UNIT
-    for variant in kernel.variants:
+    # The first variant takes only long rows.
+    for variant in kernel.variants[width < 8192 :]:
         x, total = place(before, "f32", **layout), blank((5,), "f32")
         kernel(x=x, out=x, total=total, variant=variant)
         assert_rounded(total, sums, error * sums)
