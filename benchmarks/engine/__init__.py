@@ -25,13 +25,14 @@ MOST_DISAGREEMENT = 0.1
 DESCRIPTION = (
     "vLLM 0.35 with `WARPSMITH_ENABLE=1`, against its own choice of kernels in the same run. A decode step has "
     f"{process.CONTEXT} tokens of context, and `prefill` is {process.PREFILL[0]} prompts of {process.PREFILL[1]}. "
-    "`start` has a filled kernel cache but none of vLLM's, and the engines start side by side."
+    "At `start` the caches of our kernels, Triton and DeepGEMM are filled and that of `torch.compile` is empty. "
+    "The two engines start side by side."
 )
 COMPARISONS = [
     Comparison("vLLM, a decode step of a MoE model", r"engine/vllm/(qwen3_30b_fp8|gpt_oss_20b)_b\d+", ["stock"]),
     Comparison("vLLM, a decode step of a dense model", r"engine/vllm/qwen3_8b_fp8_b\d+", ["stock"]),
     Comparison("vLLM, prefill", r"engine/vllm/.*_prefill", ["stock"]),
-    Comparison("vLLM, a cold start", r"engine/vllm/.*_start", ["stock"]),
+    Comparison("vLLM, a start", r"engine/vllm/.*_start", ["stock"]),
 ]
 
 

@@ -195,7 +195,8 @@ LogicalResult addAsVariant(ProgramBuilder& host, const LongRowForm& form) {
   const FailureOr<Value> isLong = within(form.least, /*areLeast=*/true);
   const FailureOr<Value> preferred = within(form.most, /*areLeast=*/false);
   if (failed(isLong) || failed(preferred)) return failure();
-  Value guard = *isLong;
+  // A caller that brings no workspace gets the one launch.
+  Value guard = host.both(*isLong, host.lessEqual(1, host.workspace()));
   // The other variants may still take a call that this one cannot.
   for (host::RequireOp check : program.getOps<host::RequireOp>()) guard = host.both(guard, check.getCondition());
   variant.getGuardMutable().set(guard);

@@ -4,7 +4,7 @@
 
 namespace warpsmith {
 
-/// Marks a chain that computes what another kernel does, for calls whose dynamic rows are long. It becomes the first
+/// Marks a chain that computes what another kernel does, for calls whose rows are long. It becomes the first
 /// variant of that kernel.
 ///
 ///     long_row_form = {of = "softmax", least = {N = 8192}, most = {}}

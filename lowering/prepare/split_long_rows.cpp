@@ -184,6 +184,13 @@ LogicalResult split(fuse::KernelOp kernel, LongRowForm* form) {
   return success();
 }
 
+/// Such a kernel keeps that form too, since its callers need not have a workspace.
+bool canBeOneLaunch(fuse::KernelOp kernel) {
+  return !kernel.getAutoStages() && llvm::none_of(*kernel.getBody(), [](Operation& op) {
+    return isa<fuse::StageOp>(op) || (isa<fuse::TopKOp, fuse::CutoffOp>(op) && isWide(op.getOperand(0)));
+  });
+}
+
 struct SplitLongRows : impl::SplitLongRowsBase<SplitLongRows> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
@@ -194,11 +201,12 @@ struct SplitLongRows : impl::SplitLongRowsBase<SplitLongRows> {
       if (kernel->hasAttr(fuse::Collective::kAttribute) || kernel->hasAttr("schedule_kind") ||
           llvm::none_of(*kernel.getBody(), isAlongWideLines))
         continue;
-      // Whether a dynamic row is long shows only at launch, so that form goes beside the kernel's own.
+      // That form goes beside the kernel's own: whether a dynamic row is long shows only at launch.
       OwningOpRef<fuse::KernelOp> copy = kernel.clone();
       LongRowForm form{kernel.getSymNameAttr()};
-      if (failed(split(kernel, nullptr)) || failed(split(*copy, &form))) return signalPassFailure();
-      if (form.least.empty()) continue;
+      const bool staysWhole = canBeOneLaunch(kernel);
+      if ((!staysWhole && failed(split(kernel, nullptr))) || failed(split(*copy, &form))) return signalPassFailure();
+      if (form.least.empty() && (!staysWhole || copy->getOps<fuse::StageOp>().empty())) continue;
       copy->setSymName((kernel.getSymName() + ".long_rows").str());
       form.attachTo(*copy);
       symbols.insert(copy.release(), std::next(kernel->getIterator()));

@@ -18,9 +18,8 @@ SEVERAL_LAUNCHES = {
     "gather_around_sort": {"many_rows": 3, "any_strides": 3},
     "around_all_reduce": {"two_shot_multimem": 2, "two_shot_peer": 2, "two_shot_peer_any_strides": 2},
 }
-# The variants in which a long row is split across blocks.
-SPLIT_VARIANTS = dict.fromkeys(("dynamic_softmax", "nested_reductions", "mask_by_reduction"), "long_rows")
-SPLIT_VARIANTS["long_row"] = "stages"
+# These have a further variant, in which a long row is split across blocks.
+SPLIT = ("dynamic_softmax", "nested_reductions", "mask_by_reduction", "long_row")
 # Cases with thousands of short rows make these slow. The softmax is held against NumPy with other strides.
 SLOW_WITH_STRIDES = ("dynamic_softmax", "nested_reductions", "mask_by_reduction")
 
@@ -44,8 +43,8 @@ def sum_error(terms):
 @pytest.mark.parametrize("name", NAMES)
 def test_is_one_launch(bundle, name):
     several = {variant.name: variant.launches for variant in load(bundle)[name].variants if variant.launches != 1}
-    if name in SPLIT_VARIANTS:
-        del several[SPLIT_VARIANTS[name]]
+    if name in SPLIT:
+        del several["long_rows"]
     assert several == SEVERAL_LAUNCHES.get(name, {})
 
 
@@ -146,3 +145,13 @@ def test_rope_and_cache(device):
         kernel(**inputs, cache=cache, updated=cache, variant=variant)
         assert_rounded(cache[[6, 2, 0]], want[[0, 1, 3]], error[[0, 1, 3]])
         assert_unwritten(cache[[1, 3, 4, 5]])
+
+
+@pytest.mark.parametrize("name", ["long_row", "dynamic_softmax"])
+def test_long_rows_need_no_workspace(bundle, name):
+    """A call that names its stream gets none from the binding, as in C."""
+    kernel, x = load(bundle)[name], normal(0, (1, 70001), "f32")
+    arguments = {"x": x, **({"label": place([[5]], "i32")} if name == "long_row" else {})}
+    assert kernel.plan(**arguments, **(split := kernel.run(**arguments))).workspace_bytes > 0
+    whole = kernel.run(**arguments, stream=0)
+    np.testing.assert_allclose(whole["out"], split["out"], rtol=1e-4)

@@ -10,7 +10,9 @@ from tests.cli.tool import COMPILER, ROOT
 
 
 def blocks(language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs/own-engine.md").read_text(), re.DOTALL | re.MULTILINE)
+    found = re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / "docs/own-engine.md").read_text(), re.DOTALL | re.MULTILINE
+    )
     assert found
     return "\n".join(found)
 

@@ -64,10 +64,12 @@ def test_format(format_, served, bound, tmp_path, monkeypatch):
         ("llama", "static_fp8", IN_FP8, {"scaled_gemm+gate": 2, "add_rmsnorm+quantize": 3}),
     ],
 )
-def test_traced_model(family, format_, bound, each_step, tmp_path):
+def test_traced_model(family, format_, bound, each_step, tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPSMITH_SELF_CHECK", "1")
     reference = tiny_models.write(tmp_path, family, format_)
     with engine(tmp_path, "eager") as llm:
         (counts,) = generate(llm, reference, bound)
+        assert "failed its check" not in llm.table
     # A CUDA graph's replay passes no Python.
     if not ON_GPU:
         assert {op: counts.get(op, 0) / STEPS for op in each_step} == each_step
@@ -99,13 +101,17 @@ def test_a_layer_that_is_left_runs_on_the_servers_kernel(tmp_path, monkeypatch):
     assert counts["scaled_gemm"] == STEPS * (LAYERS * 3 - 1)
 
 
-@pytest.mark.parametrize("format_", ["static_fp8", "awq"])
-def test_new_weights_replace_the_old(format_, tmp_path):
+@pytest.mark.parametrize(
+    ("family", "format_"),
+    [("qwen3_moe", "static_fp8"), ("qwen3_moe", "awq"), ("qwen3_moe", "modelopt_nvfp4"), ("gpt_oss", "gpt_oss_mxfp4")],
+)
+def test_new_weights_replace_the_old(family, format_, tmp_path, monkeypatch):
+    monkeypatch.setenv("VLLM_RELOAD_MODE", "direct")
     for folder in "old", "new":
         (tmp_path / folder).mkdir()
-    tiny_models.write(tmp_path / "old", "qwen3_moe", format_)
-    reference = tiny_models.write(tmp_path / "new", "qwen3_moe", format_, seed=1)
-    with engine(tmp_path / "old", enable_prefix_caching=False) as llm:
+    tiny_models.write(tmp_path / "old", family, format_)
+    reference = tiny_models.write(tmp_path / "new", family, format_, seed=1)
+    with engine(tmp_path / "old", "eager" if ON_GPU else None, enable_prefix_caching=False) as llm:
         assert largest_error(llm, reference) > 1
         llm.collective_rpc("reload_weights", kwargs={"weights_path": str(tmp_path / "new")})
         generate(llm, reference, IN_FP8 if format_ == "static_fp8" else IN_16_BITS)

@@ -1,12 +1,15 @@
-"""Runs a layer on the card beside plain torch, on its own weights, before a server relies on it."""
+"""Checks a kernel on the card before a server relies on it: a layer beside plain torch, on its own weights."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import torch
+import warpsmith
 from torch import Tensor
 from torch.nn.functional import gelu, softplus
+from warpsmith._arrays import empty_beside
 
 from warpsmith_plugins.experts import Experts
 from warpsmith_plugins.linear import Linear
@@ -182,3 +185,37 @@ def check_results(layer: Linear | Experts) -> None:
         _check_linear(layer, batches)
     else:
         _check_experts(layer, batches)
+
+
+def check_gated(layer: Linear, kernel: str) -> None:
+    """A linear's kernel with the SiLU gate in its epilogue, against the linear itself."""
+    gated = copy(layer)
+    gated.kernel = kernel
+    for rows in _ROWS if layer.matrices[0].codes.is_cuda else _FEW_ROWS:
+        x = _sample(layer.matrices[0], (rows, layer.matrices[0].k), layer.dtype)
+        _compare(gated(x), activate(layer(x).float(), {}), {"type": "bf16"}, 1)
+
+
+def _sample_argument(argument: warpsmith.Argument, size: int, generator: torch.Generator) -> Tensor:
+    """Every named size is `size`, so any index below that is in range."""
+    shape = tuple(size if isinstance(axis, str) else axis for axis in argument.shape)
+    tensor = empty_beside(torch.empty(0), shape, argument.dtype)
+    if argument.role == "output":
+        return tensor.zero_()
+    if not tensor.is_floating_point():
+        return tensor.copy_(torch.randperm(size, generator=generator))
+    # Vectors are weights, scales or shares.
+    return tensor.copy_((torch.rand if len(shape) == 1 else torch.randn)(shape, generator=generator))
+
+
+def check_on_simulator(kernel: warpsmith.Kernel, device: torch.device) -> None:
+    """For a kernel over rows, of which the simulator runs a few in a moment."""
+    generator = torch.Generator().manual_seed(0)
+    tensors = [argument for argument in kernel.arguments if argument.role != "scalar"]
+    simulated = {argument.name: _sample_argument(argument, 3, generator) for argument in tensors}
+    real = {name: tensor.to(device, copy=True) for name, tensor in simulated.items()}
+    kernel(**simulated)
+    kernel(**real)
+    for argument in tensors:
+        got, want = (each[argument.name].cpu().float().nan_to_num(neginf=-1e4) for each in (real, simulated))
+        _compare(got, want, {"type": argument.dtype}, 1)

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -17,6 +18,16 @@ from warpsmith_plugins.experts import Experts
 from warpsmith_plugins.linear import Linear
 from warpsmith_plugins.settings import Settings
 from warpsmith_plugins.store import Store, UnservedError, kernels
+
+
+@dataclass
+class Prepared:
+    """A kernel that is not a whole layer, and its row of the table."""
+
+    kernel: str
+    description: str
+    #: By default it is held against the simulator.
+    check: Callable[[], None] | None = None
 
 
 class Described(Protocol):
@@ -56,7 +67,7 @@ class Takeover:
             if self.settings.skip and self.settings.skip.search(name):
                 raise UnservedError("WARPSMITH_SKIP")
             served = build(self.store)
-            if isinstance(served, Linear | Experts):
+            if isinstance(served, Linear | Experts | Prepared):
                 self.check(served)
         except (UnservedError, warpsmith.ArgumentError) as reason:
             self.leave(name, str(reason))
@@ -88,22 +99,32 @@ class Takeover:
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         origins = ", ".join(f"{count} {origin}" for origin, count in self.store.origins.items()) or "none"
         where = f"{self.store.arch}{', simulated' if self.store.device.type == 'cpu' else ''}"
-        checked = f"; {len(self._verdicts)} checked against torch" if self._checks else ""
+        checked = f"; {len(self._verdicts)} checked" if self._checks else ""
         seconds = time.perf_counter() - self._start
         return "\n  ".join(
             [f"warpsmith {warpsmith.__version__} ({where}): kernels {origins}{checked}; {seconds:.1f} s", *lines]
         )
 
-    def check(self, layer: Linear | Experts) -> None:
+    def check(self, layer: Linear | Experts | Prepared) -> None:
         """Raises `UnservedError` if it fails, which is found out once for each kernel."""
         if self.store.device.type != "meta" and layer.kernel not in self._verdicts:
             try:
                 with _usual_defaults():
-                    self_check.check_arguments(layer)
-                    if self._checks:
-                        self_check.check_results(layer)
+                    self._run_checks(layer)
                 self._verdicts[layer.kernel] = None
             except (UnservedError, warpsmith.ArgumentError) as reason:
                 self._verdicts[layer.kernel] = str(reason)
         if fault := self._verdicts.get(layer.kernel):
             raise UnservedError(fault)
+
+    def _run_checks(self, layer: Linear | Experts | Prepared) -> None:
+        if not isinstance(layer, Prepared):
+            self_check.check_arguments(layer)
+        if not self._checks:
+            return
+        if not isinstance(layer, Prepared):
+            self_check.check_results(layer)
+        elif layer.check:
+            layer.check()
+        else:
+            self_check.check_on_simulator(kernels[layer.kernel], self.store.device)

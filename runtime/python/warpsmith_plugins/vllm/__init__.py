@@ -39,5 +39,7 @@ def install() -> None:
 
     base_loader.BaseModelLoader.create_model = create
     base_loader.process_weights_after_loading = take_then_process
+    # Its direct way of reloading would take the tensors that we have converted for the checkpoint's.
+    envs.environment_variables["VLLM_RELOAD_MODE"] = lambda: "layerwise"
     # vLLM's compile cache hashes these. Without it, a graph with our ops and one without would share a key.
     envs.environment_variables["WARPSMITH_LAYERS"] = lambda: ",".join(_fingerprints)

@@ -16,6 +16,8 @@ from warpsmith_plugins.vllm import dispatch
 from warpsmith_plugins.vllm.formats import reader_for
 from warpsmith_plugins.vllm.routing import activation_keys, route_keys
 
+_ASKED_BY_LOADERS = ("weight_scale_refine", "weight_dtype", "use_global_sf", "uses_weight_scale_2_pattern")
+
 
 def _read(layer: Any, reader: Reader) -> tuple[Matrix, Matrix]:
     moe = layer.moe_config
@@ -41,6 +43,9 @@ class WarpsmithMoEMethod(FusedMoEMethodBase):  # type: ignore[misc]
         super().__init__(layer.moe_config)
         self.experts, self._reader, self._is_first_load = experts, reader_for(layer), True
         self.moe_quant_config = dispatch.quant_config(experts)
+        for name in _ASKED_BY_LOADERS:
+            if hasattr(layer.quant_method, name):
+                setattr(self, name, getattr(layer.quant_method, name))
 
     @property
     def is_monolithic(self) -> bool:
@@ -105,6 +110,8 @@ def _check(runner: Any, matrices: tuple[Matrix, Matrix]) -> None:
         raise UnservedError(f"the model runs it with {type(runner).__name__}")
     if moe.is_lora_enabled:
         raise UnservedError("LoRA is enabled")
+    if moe.use_deferred_moe_finalize:
+        raise UnservedError("the model sums the experts' results itself")
     if layer.expert_map_manager.num_fused_shared_experts:
         raise UnservedError("its shared experts are fused into it")
     method = type(layer.quant_method).__name__
@@ -118,6 +125,8 @@ def build(runner: Any, config: Any, store: Store) -> Experts:
     layer, moe = runner.routed_experts, runner.moe_config
     matrices = _read(layer, reader_for(layer))
     _check(runner, matrices)
+    if config.parallel_config.enable_elastic_ep:
+        raise UnservedError("elastic expert parallelism rebuilds it")
     keys = activation_keys(moe)
     if dispatch.is_needed(moe):
         keys |= dispatch.layer_keys(moe, matrices[0].activations(store.arch, moe.in_dtype))
@@ -133,7 +142,8 @@ def build(runner: Any, config: Any, store: Store) -> Experts:
 
 def install(runner: Any, experts: Experts) -> None:
     layer = runner.routed_experts
-    method = WarpsmithMoEMethod(experts, layer)
+    # To load new weights, vLLM tells the checkpoint's layout by the name of this class.
+    method = type(type(layer.quant_method).__name__, (WarpsmithMoEMethod,), {})(experts, layer)
     # Some of vLLM's are modules, whose place torch gives to no other kind of object.
     del layer.quant_method
     layer.quant_method = method

@@ -54,6 +54,9 @@ def build(layer: Any, name: str, gives_logits: bool, store: Store) -> Linear:
         raise UnservedError("attention reads its weights itself")
     out = torch.float32 if gives_logits else getattr(layer, "out_dtype", None)
     matrix = _read(layer, reader_for(layer))
+    chosen = getattr(getattr(layer, "scheme", layer.quant_method), "kernel", None)
+    if matrix.format.get("block") == [1, 32] and matrix.quantizes_input and "FlashInfer" in type(chosen).__name__:
+        raise UnservedError("models pass its scales, as FlashInfer has swizzled them, to fused kernels")
     dtype = layer.params_dtype if is_quantized else matrix.codes.dtype
     return Linear(store, matrix, dtype, has_bias=layer.bias is not None and not layer.skip_bias_add, out=out)
 

@@ -14,8 +14,7 @@ from vllm.platforms import current_platform
 
 from warpsmith_plugins.settings import Settings
 from warpsmith_plugins.takeover import Takeover
-from warpsmith_plugins.vllm import experts, linear
-from warpsmith_plugins.vllm.sampler import SamplingFilter
+from warpsmith_plugins.vllm import experts, linear, sampler
 
 
 def constructing() -> AbstractContextManager[Any]:
@@ -56,10 +55,8 @@ def take_layers(model: torch.nn.Module, config: Any, settings: Settings, device:
         if isinstance(layer, LinearBase) and (product := takeover.take(name, build)):
             linear.install(layer, product)
             linears[layer] = product
-    if config.model_config.runner_type == "generate" and (
-        found := takeover.take("(sampler)", partial(SamplingFilter, config))
-    ):
-        found.install()
+    if config.model_config.runner_type == "generate":
+        sampler.take(takeover, config.model_config.get_vocab_size())
     # A rehearsal's platform is the CPU, where vLLM would not use its own backend.
     if config.compilation_config.mode == CompilationMode.VLLM_COMPILE or device.type == "meta":
         from warpsmith_plugins.vllm import fusions

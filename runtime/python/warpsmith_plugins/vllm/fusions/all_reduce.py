@@ -16,7 +16,7 @@ from warpsmith.distributed import Group
 
 from warpsmith_plugins import ops
 from warpsmith_plugins.store import Store, UnservedError, kernels
-from warpsmith_plugins.takeover import Takeover
+from warpsmith_plugins.takeover import Prepared, Takeover
 from warpsmith_plugins.vllm.fusions import graph as edit
 from warpsmith_plugins.vllm.fusions.norm import AddNorm
 
@@ -61,7 +61,7 @@ def _trial_fault(kernel: str, rows: int, hidden: int, dtype: torch.dtype) -> str
     return "" if is_right else f"its trial call on {rows} rows gave a wrong sum"
 
 
-def _connect(config: Any, store: Store) -> edit.Prepared:
+def _connect(config: Any, store: Store) -> Prepared:
     ranks, model = get_tp_group(), config.model_config
     max_tokens = config.scheduler_config.max_num_batched_tokens
     if config.parallel_config.use_ubatching:
@@ -75,7 +75,7 @@ def _connect(config: Any, store: Store) -> edit.Prepared:
     except UnservedError as reason:
         fault = str(reason)
     if store.device.type == "meta":
-        return edit.Prepared(kernel, fault or "one launch")
+        return Prepared(kernel, fault or "one launch")
     _on_all_ranks(fault)
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
@@ -85,7 +85,7 @@ def _connect(config: Any, store: Store) -> edit.Prepared:
     _groups[kernel] = group
     for rows in _TRIAL_ROWS:
         _on_all_ranks(_trial_fault(kernel, min(rows, max_tokens), model.get_hidden_size(), model.dtype))
-    return edit.Prepared(kernel, f"one launch, by the {group.transport} transport")
+    return Prepared(kernel, f"one launch, by the {group.transport} transport", check=lambda: None)
 
 
 class AllReduceNorm:

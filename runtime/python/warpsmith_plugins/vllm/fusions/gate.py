@@ -9,16 +9,17 @@ from torch.fx import Graph, Node
 from vllm.model_executor.layers.activation import SiluAndMul
 from vllm.model_executor.layers.fused_moe.runner.shared_experts import SharedExperts
 
-from warpsmith_plugins import ops
+from warpsmith_plugins import ops, self_check
 from warpsmith_plugins.linear import Linear
 from warpsmith_plugins.store import Store
-from warpsmith_plugins.takeover import Takeover
-from warpsmith_plugins.vllm.fusions.graph import Prepared, calls, erase, insert, is_call, only_feed, value, views_up
+from warpsmith_plugins.takeover import Prepared, Takeover
+from warpsmith_plugins.vllm.fusions.graph import calls, erase, insert, is_call, only_feed, value, views_up
 
 
 def _with_gate(linear: Linear, store: Store) -> Prepared:
     epilogue = {**linear.spec.get("epilogue", {}), "gate": {}}
-    return Prepared(store.get({**linear.spec, "epilogue": epilogue}), "in the epilogue of gate_up_proj")
+    kernel = store.get({**linear.spec, "epilogue": epilogue})
+    return Prepared(kernel, "in the epilogue of gate_up_proj", partial(self_check.check_gated, linear, kernel))
 
 
 def _is_columns(node: Any, columns: slice) -> bool:

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
@@ -13,14 +12,6 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 class Fusion(Protocol):
     def rewrite(self, graph: Graph) -> None: ...
-
-
-@dataclass
-class Prepared:
-    """A kernel that a rewrite may use, and its row of the start-up table."""
-
-    kernel: str
-    description: str
 
 
 def value(node: Node) -> Any:

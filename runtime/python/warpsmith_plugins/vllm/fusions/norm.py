@@ -16,7 +16,7 @@ from warpsmith._arrays import spec_type
 from warpsmith_plugins import ops
 from warpsmith_plugins.linear import Linear
 from warpsmith_plugins.matrix import describe
-from warpsmith_plugins.takeover import Takeover
+from warpsmith_plugins.takeover import Prepared, Takeover
 from warpsmith_plugins.vllm.fusions import graph as edit
 
 
@@ -83,7 +83,7 @@ class Norm:
 
         def prepare(description: str, **keys: Any) -> str | None:
             spec = {"op": "add_rmsnorm", "hidden": self._hidden, "dtype": spec_type(self._dtype), **keys}
-            prepared = takeover.take("(add + RMSNorm)", lambda store: edit.Prepared(store.get(spec), description))
+            prepared = takeover.take("(add + RMSNorm)", lambda store: Prepared(store.get(spec), description))
             return prepared.kernel if prepared else None
 
         self._plain = prepare("one launch")

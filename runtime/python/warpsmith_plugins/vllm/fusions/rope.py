@@ -17,7 +17,7 @@ from warpsmith._arrays import spec_type
 
 from warpsmith_plugins.cache import Spec
 from warpsmith_plugins.store import Store, UnservedError, kernels
-from warpsmith_plugins.takeover import Takeover
+from warpsmith_plugins.takeover import Prepared, Takeover
 from warpsmith_plugins.vllm.fusions import graph as edit
 
 #: How each backend's cache is k and v of [blocks, block size, heads, head size].
@@ -102,14 +102,14 @@ def _has_norms(block: Any, attention: Any) -> bool:
     return has_norms
 
 
-def _prepare(block: Any, obstacle: str | None, dtype: torch.dtype, store: Store) -> edit.Prepared:
+def _prepare(block: Any, obstacle: str | None, dtype: torch.dtype, store: Store) -> Prepared:
     if obstacle:
         raise UnservedError(obstacle)
     rotary, attention = block.rotary_emb, block.attn
     has_norms = _has_norms(block, attention)
     sizes = (attention.num_heads, attention.num_kv_heads, attention.head_size)
     spec = _spec(*sizes, dtype, rotary.cos_sin_cache, style=_style(rotary.is_neox_style), qk_norm=has_norms)
-    return edit.Prepared(store.get(spec), f"one launch with {'the norms of q and k and ' * has_norms}the cache write")
+    return Prepared(store.get(spec), f"one launch with {'the norms of q and k and ' * has_norms}the cache write")
 
 
 @dataclass
@@ -153,9 +153,8 @@ def _norm_arguments(q: Node | None, k: Node | None, head: tuple[int], dtype: tor
 class RopeAndCache:
     def __init__(self, takeover: Takeover, modules: dict[str, Any], config: Any) -> None:
         dtype, self._store, self._kernels = config.model_config.dtype, takeover.store, set[str]()
-        layers = [module for module in modules.values() if isinstance(module, Attention)]
-        # The graph does not tell which layer a write belongs to, so all must fit.
-        obstacle = next(filter(None, (_obstacle(layer, dtype) for layer in layers)), None)
+        self._context, self._dtype = config.compilation_config.static_forward_context, dtype
+        obstacle = self._obstacle()
         for name, block in modules.items():
             attention = getattr(block, "attn", None)
             if isinstance(attention, Attention) and hasattr(getattr(block, "rotary_emb", None), "cos_sin_cache"):
@@ -165,7 +164,14 @@ class RopeAndCache:
         if splitting and "vllm::unified_kv_cache_update" in splitting:
             splitting.append("vllm::warpsmith_rope_and_cache")
 
+    def _obstacle(self) -> str | None:
+        """The graph does not tell which layer a write belongs to, so all must fit, those of a draft model too."""
+        layers = (layer for layer in self._context.values() if isinstance(layer, Attention))
+        return next(filter(None, (_obstacle(layer, self._dtype) for layer in layers)), None)
+
     def rewrite(self, graph: Graph) -> None:
+        if self._obstacle():
+            return
         for write in edit.calls(graph, torch.ops.vllm.unified_kv_cache_update):
             for attend in list(write.users):
                 if edit.is_call(attend, torch.ops.vllm.unified_attention_with_output):
