@@ -152,6 +152,7 @@ def test_long_rows_need_no_workspace(bundle, name):
     """A call that names its stream gets none from the binding, as in C."""
     kernel, x = load(bundle)[name], normal(0, (1, 70001), "f32")
     arguments = {"x": x, **({"label": place([[5]], "i32")} if name == "long_row" else {})}
-    assert kernel.plan(**arguments, **(split := kernel.run(**arguments))).workspace_bytes > 0
+    split = kernel.run(**arguments)
+    assert kernel.plan(**arguments, **split).workspace_bytes > 0
     whole = kernel.run(**arguments, stream=0)
     np.testing.assert_allclose(whole["out"], split["out"], rtol=1e-4)

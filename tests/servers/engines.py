@@ -27,7 +27,7 @@ SMALL = {"max_model_len": 64, "max_num_seqs": 4, "max_num_batched_tokens": 64, "
 SMALL["gpu_memory_utilization"] = 0.05
 TWO_RANKS = {"tensor_parallel_size": 2, "distributed_executor_backend": "mp"}
 if ON_GPU:
-    os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"
+    os.environ |= {"VLLM_WORKER_MULTIPROC_METHOD": "spawn", "TORCH_SYMM_MEM_ALLOW_OVERLAPPING_DEVICES": "1"}
     # Gloo cannot be captured.
     TWO_RANKS |= {
         "worker_cls": "tests.servers.vllm_on_one_gpu.Worker",

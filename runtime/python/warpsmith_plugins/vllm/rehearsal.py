@@ -11,23 +11,19 @@ import torch
 from warpsmith_plugins.settings import Settings
 
 
+def _group(size: int, rank: int) -> SimpleNamespace:
+    """While they are built, modules only ask a group for its size and their place in it."""
+    place = {"rank_in_group": rank, "rank": rank, "is_first_rank": True, "is_last_rank": True}
+    return SimpleNamespace(world_size=size, device_group=SimpleNamespace(size=lambda: size, rank=lambda: rank), **place)
+
+
 def _pretend_groups(parallel: Any, rank: int) -> None:
-    """Modules only ask a group for its size and their place in it while they are built."""
     from vllm.distributed import parallel_state
 
     tp, dp, pcp = parallel.tensor_parallel_size, parallel.data_parallel_size, parallel.prefill_context_parallel_size
     sizes = {"_TP": tp, "_DP": dp, "_PCP": pcp, "_EP": tp * dp * pcp, "_DCP": parallel.decode_context_parallel_size}
     for name, size in (sizes | {"_PP": 1, "_WORLD": tp}).items():
-        place = {"rank_in_group": rank % size, "rank": rank % size, "is_first_rank": True, "is_last_rank": True}
-        setattr(
-            parallel_state,
-            name,
-            SimpleNamespace(
-                world_size=size,
-                device_group=SimpleNamespace(size=lambda size=size: size, rank=lambda size=size: rank % size),
-                **place,
-            ),
-        )
+        setattr(parallel_state, name, _group(size, rank % size))
 
 
 def _allow_what_gpus_have() -> None:
