@@ -29,8 +29,6 @@ class Experts:
     """`keys` are those of the op that the weights do not give: `route`, `routed` or `masked`, and any others."""
 
     def __init__(self, store: Store, gate_up: Matrix, down: Matrix, dtype: torch.dtype, **keys: Any) -> None:
-        if dtype not in (torch.bfloat16, torch.float16):
-            raise UnservedError(f"its activations are {spec_type(dtype)}")
         if gate_up.format != down.format:
             raise UnservedError(f"its two products have different formats, {gate_up.format} and {down.format}")
         self.matrices, self.dtype = (gate_up, down), dtype

@@ -7,15 +7,13 @@ from warpsmith._arrays import spec_type
 
 from warpsmith_plugins import ops
 from warpsmith_plugins.matrix import STATIC_FP8, Matrix, describe
-from warpsmith_plugins.store import Store, UnservedError
+from warpsmith_plugins.store import Store
 
 
 class Quantizer:
     """Turns rows of 16-bit activations into the operand of a product."""
 
     def __init__(self, store: Store, matrix: Matrix, dtype: torch.dtype) -> None:
-        if dtype not in (torch.bfloat16, torch.float16):
-            raise UnservedError(f"its activations are {spec_type(dtype)}")
         self.format = matrix.activations(store.arch, dtype)
         self.is_static = self.format == STATIC_FP8
         self.kernel, self.input_scale = None, None

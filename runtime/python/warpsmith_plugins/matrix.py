@@ -7,6 +7,8 @@ import torch
 from warpsmith._arrays import spec_type
 from warpsmith._share import WHOLE_SIDE
 
+from warpsmith_plugins.store import UnservedError
+
 Format = dict[str, Any]
 _TENSORS = ("codes", "scale", "zero", "bias", "global_scale", "input_scale")
 
@@ -16,6 +18,8 @@ def scaled(type_: str, rows: int, k: int, scale: str) -> Format:
 
 
 STATIC_FP8 = scaled("e4m3", WHOLE_SIDE, WHOLE_SIDE, "f32")
+#: The one format in which every all-to-all can send tokens. Those for any other travel in 16 bits.
+DISPATCHED_FP8 = scaled("e4m3", 1, 128, "f32")
 
 
 def describe(*formats: Format) -> str:
@@ -61,6 +65,8 @@ class Matrix:
 
     def activations(self, arch: str, dtype: torch.dtype) -> Format:
         """What the checkpoint asks for where the GPU has that instruction, and otherwise 16 bits."""
+        if dtype not in (torch.bfloat16, torch.float16):
+            raise UnservedError(f"its activations are {spec_type(dtype)}")
         unquantized = {"type": spec_type(dtype)}
         if not self.quantizes_input:
             return unquantized
@@ -95,11 +101,14 @@ class Matrix:
             ).data_ptr() != tensor.data_ptr():
                 held.data = tensor
 
+    def derived(self, layer: torch.nn.Module) -> set[str]:
+        """Those of its tensors that are not views of the layer's parameters."""
+        storages = {parameter.untyped_storage().data_ptr() for parameter in layer.parameters()}
+        return {name for name, each in self.tensors().items() if each.untyped_storage().data_ptr() not in storages}
+
     def lies_in(self, layer: torch.nn.Module) -> bool:
         """Whether each expert's tensors are, or will be, in the layer's parameters."""
-        storages = {parameter.untyped_storage().data_ptr() for parameter in layer.parameters()}
-        derived = {name for name, each in self.tensors().items() if each.untyped_storage().data_ptr() not in storages}
-        return derived <= {"input_scale", *self.replaces}
+        return self.derived(layer) <= {"input_scale", *self.replaces}
 
     def refill(self, other: "Matrix") -> None:
         """Takes new values at the same addresses, which CUDA graphs hold."""

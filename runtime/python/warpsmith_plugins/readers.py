@@ -50,6 +50,12 @@ class Parameters:
 Reader = Callable[[Parameters], Matrix]
 
 
+def four_bits(bits: int, reader: Reader) -> Reader:
+    if bits != 4:
+        raise UnservedError(f"its weights are {bits}-bit integers")
+    return reader
+
+
 def _largest(scales: torch.Tensor | None) -> torch.Tensor | None:
     return None if scales is None else scales.float().max().reshape(1)
 

@@ -17,7 +17,7 @@ from sglang.srt.runtime_context import get_exec, get_lora
 from sglang.srt.utils import is_cuda
 
 from warpsmith_plugins.experts import Experts
-from warpsmith_plugins.matrix import Matrix, scaled
+from warpsmith_plugins.matrix import DISPATCHED_FP8, Matrix
 from warpsmith_plugins.readers import Parameters
 from warpsmith_plugins.sglang.activation import activation_keys
 from warpsmith_plugins.sglang.formats import reader_for
@@ -26,7 +26,6 @@ from warpsmith_plugins.store import Store, UnservedError
 
 #: Models expect more of the others, such as packed routes or a sum that is put off.
 _REPLACEABLE_RUNNERS = ("triton", "deep_gemm", "marlin", "cutlass", "flashinfer_cutlass", "flashinfer_mxfp4")
-_DEEPEP_FP8 = scaled("e4m3", 1, 128, "f32")
 
 
 def _check(layer: Any) -> None:
@@ -108,7 +107,7 @@ class Method(StandIn):
         layer, mode, asked = self._layer, get_deepep_mode(), get_exec().moe.deepep_dispatcher_output_dtype
         # On Blackwell, DeepEP packs its scales for DeepGEMM.
         fits = not deep_gemm_wrapper.DEEPGEMM_SCALE_UE8M0
-        fits = fits and self._matrices[0].activations(store.arch, layer.params_dtype) == _DEEPEP_FP8
+        fits = fits and self._matrices[0].activations(store.arch, layer.params_dtype) == DISPATCHED_FP8
         if asked == "fp8" and not fits:
             raise UnservedError("DeepEP is told to send FP8 in a format that these weights do not take")
         self._sends_fp8 = fits and asked != "bf16"

@@ -33,19 +33,13 @@ def _int4_rows(held: Parameters, *, has_zero: bool) -> Matrix:
     return int4_matrix(held, held.need("qweight", into="codes"), held.need("scales", into="scale"), zero)
 
 
-def _four_bits(bits: int, reader: Reader) -> Reader:
-    if bits != 4:
-        raise UnservedError(f"its weights are {bits}-bit integers")
-    return reader
-
-
 def _plain_int4(bits: int, is_symmetric: bool, is_reordered: bool) -> Reader:
     """The config has to say so, since SGLang may leave the zero points and `g_idx` unloaded."""
     if is_reordered:
         raise UnservedError("its scale groups are not runs of k (activation order)")
     if not is_symmetric:
         raise UnservedError("its zero points are loaded for Marlin")
-    return _four_bits(bits, _transposed_int4)
+    return readers.four_bits(bits, _transposed_int4)
 
 
 def _of_fp8_experts(method: Any, layer: Any) -> Reader:
@@ -90,13 +84,13 @@ def reader_for(layer: Any) -> Reader:
         case "ModelOptNvFp4FusedMoEMethod":
             return partial(readers.nvfp4, quantizes_input=not config.use_per_token_activation)
         case "WNA16":
-            return _four_bits(32 // method.pack_factor, readers.int4)
+            return readers.four_bits(32 // method.pack_factor, readers.int4)
         case "WNA16MoE" | "WNA16TritonMoE":
             return _plain_int4(method.num_bits, method.sym, method.actorder == "group")
         case "AWQLinearMethod" | "AWQMoEMethod":
-            return _four_bits(config.weight_bits, readers.awq)
+            return readers.four_bits(config.weight_bits, readers.awq)
         case "GPTQMarlinLinearMethod" | "GPTQMarlinMoEMethod":
             return _plain_int4(config.weight_bits, config.is_sym, config.desc_act)
         case "MoeWNA16Method":
-            return _four_bits(config.weight_bits, partial(_int4_rows, has_zero=config.has_zp))
+            return readers.four_bits(config.weight_bits, partial(_int4_rows, has_zero=config.has_zp))
     raise UnservedError(f"it is quantised by {type(method).__name__}")

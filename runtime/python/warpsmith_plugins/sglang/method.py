@@ -1,6 +1,6 @@
 """What our methods for linears and for experts have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -25,12 +25,11 @@ class StandIn:
     def restore_weights_before_loading(self, layer: Any) -> None:
         """Nothing was repacked."""
 
-    def _take_over(self, layer: Any, matrices: Iterable[Matrix]) -> None:
-        storages = {parameter.untyped_storage().data_ptr() for parameter in layer.parameters()}
+    def _take_over(self, layer: Any, matrices: Sequence[Matrix]) -> None:
+        # SGLang writes new weights into the parameters, and refuses to where it finds this attribute.
+        if any(matrix.derived(layer) for matrix in matrices):
+            layer._derived_weight_cache_error = _STALE
         for matrix in matrices:
-            # SGLang writes new weights into the parameters, and refuses to where it finds this attribute.
-            if any(tensor.untyped_storage().data_ptr() not in storages for tensor in matrix.tensors().values()):
-                layer._derived_weight_cache_error = _STALE
             matrix.move_into(layer)
         # The stock method may be a module, and torch lets nothing else replace one.
         if isinstance(self._stock, torch.nn.Module):

@@ -13,12 +13,10 @@ from vllm.model_executor.layers.fused_moe.topk_weight_and_reduce import (
 )
 
 from warpsmith_plugins.experts import Experts
-from warpsmith_plugins.matrix import Format, scaled
+from warpsmith_plugins.matrix import DISPATCHED_FP8, Format
 from warpsmith_plugins.store import UnservedError
 
 _BACKENDS = ("allgather_reducescatter", "deepep_high_throughput", "deepep_low_latency", "nixl_ep")
-#: The one format that all of them send as it is. Tokens for any other travel in 16 bits.
-_SENT_QUANTIZED = scaled("e4m3", 1, 128, "f32")
 
 
 def is_needed(moe: Any) -> bool:
@@ -34,12 +32,12 @@ def layer_keys(moe: Any, activations: Format) -> dict[str, Any]:
     if moe.activation_format.is_batched:
         return {"masked": {"experts": moe.num_local_experts}}
     keys: dict[str, Any] = {"routed": {"experts": moe.num_experts, "top_k": moe.experts_per_token}}
-    return keys | {"quantized": True} if activations == _SENT_QUANTIZED else keys
+    return keys | {"quantized": True} if activations == DISPATCHED_FP8 else keys
 
 
 def quant_config(experts: Experts) -> Any:
     """Tells the prepare step in which format to send."""
-    if experts.quantizer and experts.activations == _SENT_QUANTIZED:
+    if experts.quantizer and experts.activations == DISPATCHED_FP8:
         return FusedMoEQuantConfig.make(torch.float8_e4m3fn, block_shape=[128, 128])
     return FusedMoEQuantConfig.make()
 

@@ -11,12 +11,6 @@ from warpsmith_plugins.readers import Reader
 from warpsmith_plugins.store import UnservedError
 
 
-def _four_bits(bits: int, reader: Reader) -> Reader:
-    if bits != 4:
-        raise UnservedError(f"its weights are {bits}-bit integers")
-    return reader
-
-
 def _modelopt(method: Any, block: list[int] | None) -> Reader:
     quantizes_input = method.spec.activation is not None
     scheme, wrapper = type(method.wkey).__name__, type(method.fmt).__name__
@@ -50,11 +44,11 @@ def reader_for(layer: Any) -> Reader:
         case "W4A4Fp4" | "W4A4Nvfp4MoEMethod" | "ModelOptNvFp4FusedMoE":
             return partial(readers.nvfp4, quantizes_input=not method.use_a16)
         case "WNA16" | "WNA16MoEMethod" if getattr(method, "input_quant", None) is None:
-            return _four_bits(method.num_bits, readers.int4)
+            return readers.four_bits(method.num_bits, readers.int4)
         case "AutoAWQMarlinLinearMethod" | "AutoAWQLinearMethod" | "AutoAWQMoEMethod":
-            return _four_bits(method.quant_config.weight_bits, readers.awq)
+            return readers.four_bits(method.quant_config.weight_bits, readers.awq)
         case "AutoGPTQLinearMethod" | "AutoGPTQMoEMethod" if method.quant_config.is_sym:
-            return _four_bits(method.quant_config.weight_bits, readers.symmetric_gptq)
+            return readers.four_bits(method.quant_config.weight_bits, readers.symmetric_gptq)
         case "ModelOptLinearMethod":
             return _modelopt(method, block)
     raise UnservedError(f"it is quantised by {type(method).__name__}")
