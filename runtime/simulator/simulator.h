@@ -25,6 +25,8 @@ void setSeed(uint64_t seed);
 void setDevices(std::span<const DeviceOptions> devices);
 /// How many warp instructions one synchronisation may run before it counts as a hang.
 void setInstructionLimit(uint64_t limit);
+/// Stops enforcing one rule of tcgen05, by the name that its fault gives in brackets. False if there is no such rule.
+bool waive(std::string_view rule);
 
 /// Makes one later call of `function`, a member of the driver table such as "memAlloc", fail with `result`.
 /// The first `skipped` calls succeed.
@@ -33,7 +35,7 @@ void injectFailure(std::string_view function, cu::Result result, uint64_t skippe
 uint64_t callCount(std::string_view function);
 /// Allocations, libraries, streams, events, graphs and created contexts that have not been released.
 uint64_t liveObjects();
-/// Restores the seed, the devices and the limit, and forgets injected failures and call counts.
+/// Restores the seed, the devices, the limit and the rules, and forgets injected failures and call counts.
 void reset();
 
 /// Lets every launch use host memory, until `memFree(address)`.

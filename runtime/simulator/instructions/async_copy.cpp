@@ -94,12 +94,25 @@ class GlobalSide {
   Register size_;
 };
 
-void loadInto(Warp& warp, SharedPlace barrier, const std::shared_ptr<const Transfer>& transfer) {
-  SharedMemory& shared = barrier.block->shared;
+/// A copy into a chunk of `block` starts, or lands.
+void beginChunk(Warp& warp, Block& block, uint32_t offset, const Effect& copy) {
+  block.shared.beginAsyncWrite({offset, kChunk}, indexIn(block, warp));
+  if (block.operands.tracks()) block.operands.write(offset, warp.order, copy);
+}
+
+void endChunk(Block& block, uint32_t offset, const MBarrier& signalled) {
+  block.shared.endAsyncWrite({offset, kChunk});
+  if (block.operands.tracks()) block.operands.land(offset, signalled.endOfPhase());
+}
+
+void loadInto(Warp& warp, Block& block, SharedPlace barrier, const std::shared_ptr<const Transfer>& transfer) {
+  SharedMemory& shared = block.shared;
+  const Effect copy = warp.order.issueBulkCopy();
+  requireAlive(block);
   mbarrierAt(barrier);
   requireReleased(warp, barrier);
   for (const Chunk& chunk : transfer->chunks) {
-    shared.beginAsyncWrite({chunk.sharedOffset, kChunk}, indexIn(*barrier.block, warp));
+    beginChunk(warp, block, chunk.sharedOffset, copy);
     uint8_t* to = shared.at({chunk.sharedOffset, kChunk});
     if (chunk.bytes == kChunk) {
       std::memcpy(to, hostPointer(chunk.address), kChunk);
@@ -109,14 +122,20 @@ void loadInto(Warp& warp, SharedPlace barrier, const std::shared_ptr<const Trans
     }
   }
   for (const uint32_t offset : transfer->racing) std::memset(shared.at({offset, kChunk}), 0xFF, kChunk);
-  warp.block.machine.defer(warp, [barrier, transfer] {
-    for (const Chunk& chunk : transfer->chunks) barrier.block->shared.endAsyncWrite({chunk.sharedOffset, kChunk});
-    mbarrierAt(barrier).addBytes(-int64_t{transfer->bytes});
+  warp.block.machine.defer(warp, [&block, barrier, transfer] {
+    requireAlive(block);
+    MBarrier& signalled = mbarrierAt(barrier);
+    for (const Chunk& chunk : transfer->chunks) endChunk(block, chunk.sharedOffset, signalled);
+    signalled.addBytes(-int64_t{transfer->bytes});
   });
 }
 
 Operation decodeBulkLoad(Decoder& d, Space space, size_t rank) {
   d.takeOne({"mbarrier::complete_tx::bytes"});
+  const std::string_view ctaGroup = rank == 0 ? "" : d.takeAny({"cta_group::1", "cta_group::2"});
+  if (!ctaGroup.empty()) d.requireSpecificSm(100, 121);
+  // With .cta_group::2 the mbarrier may be that of the other block of the receiver's pair.
+  const uint32_t pairBit = ctaGroup == "cta_group::2" ? 1 : 0;
   const Address address = d.address(space);
   GlobalSide source(d, rank);
   source.takeSize(d);
@@ -126,15 +145,16 @@ Operation decodeBulkLoad(Decoder& d, Space space, size_t rank) {
   return [=](Warp& warp, Mask mask) {
     for (const int lane : LanesOf(mask)) {
       const SharedPlace to = locateShared(warp, space, warp.get(address, lane), source.sharedAlignment());
-      const SharedPlace barrier = locateMBarrier(warp, space, signalled, lane);
-      if (to.block != barrier.block) misuse("the data and the mbarrier are in different blocks");
+      const SharedPlace barrier = locateMBarrier(warp, pairBit != 0 ? Space::ClusterShared : space, signalled, lane);
+      if ((to.block->rank | pairBit) != (barrier.block->rank | pairBit)) {
+        misuse("the data and the mbarrier are in different ", pairBit != 0 ? "pairs of blocks" : "blocks");
+      }
       const auto transfer = std::make_shared<const Transfer>(source.plan(warp, lane, to, false));
       std::deque<Block>& blocks = warp.block.cluster.blocks;
-      for (const size_t receiver :
-           LanesOf(receivers ? warp[*receivers][lane] & 0xFFFF : bitOf(static_cast<int>(to.block->rank)))) {
-        if (receiver >= blocks.size())
-          misuse("the multicast mask names rank ", receiver, " in a cluster of ", blocks.size());
-        loadInto(warp, {&blocks[receiver], barrier.offset}, transfer);
+      for (Block* receiver : multicastTargets(warp, receivers, lane, *to.block)) {
+        const uint32_t signalledRank = (receiver->rank & ~pairBit) | (barrier.block->rank & pairBit);
+        if (signalledRank >= blocks.size()) misuse("rank ", receiver->rank, " of the cluster has no peer");
+        loadInto(warp, *receiver, {&blocks[signalledRank], barrier.offset}, transfer);
       }
     }
   };
@@ -187,11 +207,12 @@ Operation decodeCopyToPeer(Decoder& d) {
       // Only the receiver learns that the source has been read, so the source is not held.
       from.block->shared.beginAsyncRead({from.offset, bytes}, warp.index);
       from.block->shared.endAsyncRead({from.offset, bytes});
-      to.block->shared.beginAsyncWrite({to.offset, bytes}, indexIn(*to.block, warp));
+      const Effect copy = warp.order.issueBulkCopy();
+      for (uint32_t at = 0; at < bytes; at += kChunk) beginChunk(warp, *to.block, to.offset + at, copy);
       warp.block.machine.defer(warp, [=] {
         requireAlive(*from.block);
         std::memmove(to.block->shared.at({to.offset, bytes}), from.block->shared.at({from.offset, bytes}), bytes);
-        to.block->shared.endAsyncWrite({to.offset, bytes});
+        for (uint32_t at = 0; at < bytes; at += kChunk) endChunk(*to.block, to.offset + at, mbarrierAt(barrier));
         mbarrierAt(barrier).addBytes(-int64_t{bytes});
       });
     }
@@ -242,7 +263,7 @@ Operation decodeArriveAfterCopies(Decoder& d) {
           if (copy.lane == lane && copy.group <= group) copy.complete();
           return copy.lane == lane && copy.group <= group;
         });
-        mbarrierAt(barrier).arrive(1);
+        mbarrierAt(barrier).arrive(1, warp.order.known);
       });
     }
   };

@@ -20,7 +20,9 @@ Operation decodeWarpBarrier(Decoder& d) {
 void completeIfFull(NamedBarrier& barrier, const Block& block) {
   const uint32_t needed = barrier.expected == 0 ? block.liveWarps : barrier.expected / kLanes;
   if (barrier.warps < needed) return;
-  barrier = {.phase = barrier.phase + 1, .result = barrier.votes};
+  if (barrier.expected == 0) barrier.clocks.arrived.join(block.exited);
+  barrier.clocks.completePhase();
+  barrier = {.phase = barrier.phase + 1, .result = barrier.votes, .clocks = std::move(barrier.clocks)};
 }
 
 void arrive(NamedBarrier& barrier, uint32_t threads) {
@@ -56,9 +58,11 @@ struct BlockBarrier {
       if (!warp.blockBarrierPhase) {
         warp.blockBarrierPhase = barrier.phase;
         arrive(barrier, warp[threads][firstLane(mask)]);
+        barrier.clocks.arrived.join(warp.order.known);
       }
       if (barrier.phase == *warp.blockBarrierPhase) completeIfFull(barrier, warp.block);
       if (!waits || barrier.phase != *warp.blockBarrierPhase) {
+        if (waits) warp.order.known.join(barrier.clocks.completed);
         warp.blockBarrierPhase.reset();
         meeting.release(kAllLanes);
       }
@@ -98,11 +102,13 @@ Operation decodeClusterBarrier(Decoder& d) {
       for (const int lane : LanesOf(mask)) {
         if (warp.clusterArrivals[lane] > warp.block.cluster.barrierPhase) warp.stall(bitOf(lane));
       }
+      warp.order.known.join(warp.block.cluster.barrierClocks.completed);
     };
   }
   return [=](Warp& warp, Mask mask) {
     Cluster& cluster = warp.block.cluster;
     ordering.before(warp);
+    cluster.barrierClocks.arrived.join(warp.order.known);
     for (const int lane : LanesOf(mask)) {
       if (warp.clusterArrivals[lane]++ > cluster.barrierPhase) misuse("it arrives twice in one phase");
       ++cluster.barrierArrivals;

@@ -30,6 +30,17 @@ const std::vector<Factor>& tableOf(const FloatFormat& format) {
 
 }  // namespace
 
+Line withByteForEachElement(const Line& padded, int bits) {
+  if (bits >= 8) return padded;
+  Line line;
+  for (size_t k = 0; k < line.size(); ++k) {
+    const size_t bit = k / 16 * 128 + k % 16 * bits;
+    const uint32_t code = (padded[bit / 8] | padded[bit / 8 + 1] << 8) >> bit % 8 & lowBits(bits);
+    line[k] = bits == 4 ? code << 2 : code;
+  }
+  return line;
+}
+
 LineFormat::LineFormat(const Type& type) : wide_(type.bits == 16), table_(&tableOf(*type.format)) {}
 
 Shape takeShape(Decoder& d) {

@@ -33,6 +33,9 @@ void forColumn(Warp& warp, const std::vector<Register>& accumulators, int column
   }
 }
 
+/// Where each 16 bytes start with 16 packed elements of 4 or 6 `bits`, gives each the byte that `LineFormat` expects.
+Line withByteForEachElement(const Line& padded, int bits);
+
 /// Decodes lines of 8-bit or 16-bit elements.
 class LineFormat {
  public:

@@ -7,7 +7,7 @@ Operation decodeOperation(Decoder& decoder) {
     InstructionSet set;
     for (const auto add : {addAsyncCopies, addAtomics, addBarriers, addBitOperations, addComparisons, addControl,
                            addConversions, addFloatArithmetic, addIntegerArithmetic, addLoadsAndStores, addMatrixMoves,
-                           addMBarriers, addMma, addMoves, addWarpExchanges, addWgmma}) {
+                           addMBarriers, addMma, addMoves, addTcgen05, addWarpExchanges, addWgmma}) {
       add(set);
     }
     return set;

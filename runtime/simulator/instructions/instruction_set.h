@@ -35,6 +35,7 @@ void addMatrixMoves(InstructionSet& set);
 void addMBarriers(InstructionSet& set);
 void addMma(InstructionSet& set);
 void addMoves(InstructionSet& set);
+void addTcgen05(InstructionSet& set);
 void addWarpExchanges(InstructionSet& set);
 void addWgmma(InstructionSet& set);
 

@@ -72,6 +72,7 @@ Operation decodeProxyFence(Decoder& d) {
   d.takeOne({"async"});
   return [space = d.takeSpace()](Warp& warp, Mask) {
     if (space != Space::Global) warp.block.shared.fenceProxy(warp.index);
+    if (space != Space::Global && warp.block.operands.tracks()) warp.order.fenceProxy();
     if (space == Space::Global || space == Space::Generic) warp.block.machine.proxies.fence(warp.block, Proxy::Async);
   };
 }

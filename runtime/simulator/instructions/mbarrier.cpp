@@ -31,7 +31,7 @@ Operation decodeArrive(Decoder& d, Space space, bool drops) {
     if (announces) barrier.addBytes(warp[amount][lane]);
     if (drops) barrier.drop(count);
     warp.set(state, lane, barrier.phase());
-    barrier.arrive(count);
+    barrier.arrive(count, warp.order.known);
   });
 }
 
@@ -46,15 +46,19 @@ Operation decodeWait(Decoder& d, Space space, bool mayHaveTimeLimit) {
   return [=](Warp& warp, Mask mask) {
     Mask done = 0;
     std::optional<uint64_t> lastAddress;
-    uint64_t current = 0;
+    const MBarrier* barrier = nullptr;
+    bool learnt = false;
     for (const int lane : LanesOf(mask)) {
       if (std::exchange(lastAddress, warp.get(address, lane)) != warp.get(address, lane)) {
         const SharedPlace place = locateMBarrier(warp, space, address, lane);
         if (place.block != &warp.block) misuse("it waits on the mbarrier of another block");
-        current = mbarrierAt(place).phase();
+        barrier = &mbarrierAt(place);
+        learnt = false;
       }
       // The hardware keeps one bit of the phase, so a waiter that is two phases behind sees its phase as still open.
-      if (((current ^ warp.get(phase, lane)) & 1) != 0) done |= bitOf(lane);
+      if (((barrier->phase() ^ warp.get(phase, lane)) & 1) == 0) continue;
+      done |= bitOf(lane);
+      if (!std::exchange(learnt, true)) warp.order.known.join(barrier->completed());
     }
     warp.writePredicate(to, done, mask);
     if (done != mask) warp.notePoll();
@@ -78,7 +82,9 @@ Operation decodeMBarrier(Decoder& d) {
   const Register amount = d.source(32);
   if (kind == "init") {
     return forEachBarrier(space, address, [=](Warp& warp, int lane, SharedPlace place) {
-      place.block->mbarriers.insert_or_assign(place.offset, MBarrier(warp[amount][lane]));
+      std::optional<uint32_t> sequence;
+      if (warp.block.operands.tracks()) sequence = warp.block.cluster.newSequences(1);
+      place.block->mbarriers.insert_or_assign(place.offset, MBarrier(warp[amount][lane], sequence));
       place.block->unreleasedMBarriers.insert(place.offset);
     });
   }
@@ -103,6 +109,17 @@ void requireReleased(const Warp& warp, SharedPlace barrier) {
   if (barrier.block == &warp.block || !barrier.block->unreleasedMBarriers.contains(barrier.offset)) return;
   misuse("it uses an mbarrier of ", barrier.block->describe(),
          ", where no fence.mbarrier_init or release has followed its initialisation");
+}
+
+std::vector<Block*> multicastTargets(Warp& warp, std::optional<Register> mask, int lane, Block& otherwise) {
+  if (!mask) return {&otherwise};
+  std::deque<Block>& blocks = warp.block.cluster.blocks;
+  std::vector<Block*> targets;
+  for (const size_t rank : LanesOf(warp[*mask][lane] & 0xFFFF)) {
+    if (rank >= blocks.size()) misuse("the multicast mask names rank ", rank, " in a cluster of ", blocks.size());
+    targets.push_back(&blocks[rank]);
+  }
+  return targets;
 }
 
 MBarrier& mbarrierAt(SharedPlace place) {

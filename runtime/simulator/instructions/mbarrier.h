@@ -12,6 +12,9 @@ MBarrier& mbarrierAt(SharedPlace place);
 /// Faults if the mbarrier is another block's, which has not released its initialisation.
 void requireReleased(const Warp& warp, SharedPlace barrier);
 
+/// The blocks that the 16 bits of a `.multicast::cluster` operand name.
+std::vector<Block*> multicastTargets(Warp& warp, std::optional<Register> mask, int lane, Block& otherwise);
+
 /// The rest of `st.async`, after that modifier.
 Operation decodeAsyncStore(Decoder& decoder);
 

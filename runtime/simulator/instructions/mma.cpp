@@ -1,5 +1,6 @@
 // mma.sync with f32 accumulators, plain and block-scaled.
 #include "runtime/simulator/instructions/fragments.h"
+#include "runtime/simulator/numerics/nibbles.h"
 
 namespace warpsmith::sim {
 namespace {
@@ -115,38 +116,6 @@ Operation decodeThroughHalves(Decoder& d, const Type& typeA, const Type& typeB) 
   };
 }
 
-/// 64 packed e2m1 elements, doubled to make them integers, with the scale of each group of 16.
-struct NibbleLine {
-  static constexpr int kGroups = 4, kGroupSize = 16;
-
-  NibbleLine() = default;
-  NibbleLine(const Line& line, uint32_t scaleBytes, int scaleCount, bool powersOfTwo) {
-    static constexpr int16_t kDoubled[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-    for (size_t k = 0; k < doubled.size(); ++k) doubled[k] = kDoubled[line[k / 2] >> 4 * (k % 2) & 15];
-    for (int group = 0; group < kGroups; ++group) {
-      const uint8_t code = scaleBytes >> 8 * (group * scaleCount / kGroups);
-      const Factor scale = powersOfTwo ? Factor::of(decodeUe8m0(code), -127)
-                                       : Factor::of(kE4m3.decode(code & 0x7F), kE4m3.minExponent());
-      scales[group] = {scale.exact() / 2, scale.exponent};
-    }
-  }
-
-  std::array<int16_t, kGroups * kGroupSize> doubled;
-  std::array<Addend, kGroups> scales;
-};
-
-// Each group of 16 products is summed exactly and scaled, and the four results are added with 35 fraction bits.
-float multiplyAdd(const NibbleLine& a, const NibbleLine& b, float addend) {
-  std::array<Addend, NibbleLine::kGroups> groups;
-  for (int group = 0, k = 0; group < NibbleLine::kGroups; ++group) {
-    int sum = 0;
-    for (int i = 0; i < NibbleLine::kGroupSize; ++i, ++k) sum += a.doubled[k] * b.doubled[k];
-    groups[group] = {sum * a.scales[group].value * b.scales[group].value,
-                     a.scales[group].exponent + b.scales[group].exponent};
-  }
-  return fusedSum(groups, addend, {35, 23});
-}
-
 Operation decodeNibbles(Decoder& d, bool mayUseUe4m3) {
   const std::string_view vector = d.takeAny({"scale_vec::2X", "scale_vec::4X"});
   if (mayUseUe4m3 && vector.empty()) refusePtx("it needs .scale_vec::2X or .scale_vec::4X");
@@ -159,12 +128,11 @@ Operation decodeNibbles(Decoder& d, bool mayUseUe4m3) {
   const Scales scalesB(d, count, false);
   return [=](Warp& warp, Mask mask) {
     if (!warp.converge(mask)) return;
-    std::array<NibbleLine, kRows> rows;
+    NibbleBlock rows;
     for (int row = 0; row < kRows; ++row)
-      rows[row] = {rowOfA(warp, fragments.a, row), scalesA.of(warp, row), count, powersOfTwo};
+      rows.set(row, {rowOfA(warp, fragments.a, row), scalesA.of(warp, row), count, powersOfTwo});
     fragments.forEachColumn(warp, [&](int column, const Line& line, RowBlock::Sums& sums) {
-      const NibbleLine right(line, scalesB.of(warp, column), count, powersOfTwo);
-      for (int row = 0; row < kRows; ++row) sums[row] = multiplyAdd(rows[row], right, sums[row]);
+      rows.multiplyAdd({line, scalesB.of(warp, column), count, powersOfTwo}, sums);
     });
   };
 }

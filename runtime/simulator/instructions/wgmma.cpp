@@ -2,15 +2,13 @@
 // in shared memory unwritable, until the warpgroup has waited.
 #include <algorithm>
 
-#include "runtime/simulator/instructions/fragments.h"
+#include "runtime/simulator/instructions/shared_matrix.h"
 #include "runtime/simulator/machine/machine.h"
-#include "runtime/simulator/machine/tensor_map.h"
 
 namespace warpsmith::sim {
 namespace {
 
 constexpr uint32_t kWarpsInGroup = 4;
-constexpr uint32_t kChunk = 16;
 constexpr size_t kMostChunksInFlight = 1 << 22;
 
 bool converge(Warp& warp, Mask mask) {
@@ -20,55 +18,33 @@ bool converge(Warp& warp, Mask mask) {
   return warp.converge(mask);
 }
 
-/// A matrix in shared memory, as a descriptor gives it.
-class SharedMatrix {
+/// A matrix in shared memory, which stays unwritable until the wgmma has been waited for.
+class SharedOperand {
  public:
-  SharedMatrix(Warp& warp, Register descriptor, bool transposed) : warp_(warp), transposed_(transposed) {
-    const Lanes<uint64_t>& lanes = warp.lanes<uint64_t>(descriptor);
-    const uint64_t bits = lanes[0];
-    if (std::ranges::count(lanes, bits) != kLanes) misuse("the lanes disagree on a matrix descriptor");
-    if ((bits >> 49 & 7) != 0) fail(Result::NotSupported, "a descriptor's base offset is not simulated");
-    start_ = (bits & 0x3FFF) * kChunk;
-    leading_ = (bits >> 16 & 0x3FFF) * kChunk;
-    stride_ = (bits >> 32 & 0x3FFF) * kChunk;
-    span_ = bits >> 62 == 0 ? kChunk : 256 >> (bits >> 62);
-  }
+  SharedOperand(Warp& warp, Register descriptor, bool transposed)
+      : warp_(warp), matrix_(matrixOf(warp.lanes<uint64_t>(descriptor))), transposed_(transposed) {}
 
-  /// A row of A or a column of B.
   Line line(uint32_t index) const {
-    Line bytes;
-    if (transposed_) {
-      for (size_t k = 0; k < kDepthBytes / 2; ++k) {
-        std::memcpy(&bytes[2 * k], chunk(acrossLines(index / 8, k), index % 8 == 0) + 2 * (index % 8), 2);
+    const auto fetch = [this](SharedSpan chunk, bool hold) {
+      if (hold) {
+        warp_.block.shared.beginAsyncRead(chunk, warp_.index);
+        warp_.block.wgmmaReads[warp_.index / kWarpsInGroup].push_back({warp_.wgmmaCommitted + 1, chunk});
       }
-    } else {
-      const uint32_t first = index / 8 * stride_ + index % 8 * span_;
-      std::memcpy(bytes.data(), chunk(first, true), kChunk);
-      std::memcpy(bytes.data() + kChunk, chunk(first + (span_ == kChunk ? leading_ : kChunk), true), kChunk);
-    }
-    return bytes;
+      return warp_.block.shared.at(chunk);
+    };
+    return transposed_ ? matrix_.mnMajorLine(index, 2, fetch) : matrix_.kMajorLine(index, fetch);
   }
 
  private:
-  /// In the transposed layouts a chunk holds one k of eight lines.
-  uint32_t acrossLines(uint32_t group, uint32_t k) const {
-    if (span_ == kChunk) return group * stride_ + k % 8 * kChunk + k / 8 * leading_;
-    const uint32_t inSpan = span_ / kChunk;
-    return group % inSpan * kChunk + group / inSpan * leading_ + k % 8 * span_ + k / 8 * stride_;
-  }
-
-  const uint8_t* chunk(uint32_t offset, bool hold) const {
-    const SharedSpan span{swizzled(start_ + offset, span_), kChunk};
-    if (hold) {
-      warp_.block.shared.beginAsyncRead(span, warp_.index);
-      warp_.block.wgmmaReads[warp_.index / kWarpsInGroup].push_back({warp_.wgmmaCommitted + 1, span});
-    }
-    return warp_.block.shared.at(span);
+  static SharedMatrix matrixOf(const Lanes<uint64_t>& descriptors) {
+    const uint64_t bits = descriptors[0];
+    if (std::ranges::count(descriptors, bits) != kLanes) misuse("the lanes disagree on a matrix descriptor");
+    return {bits, bits >> 62 == 0 ? SharedMatrix::kChunk : 256U >> (bits >> 62)};
   }
 
   Warp& warp_;
+  SharedMatrix matrix_;
   bool transposed_;
-  uint32_t start_, leading_, stride_, span_;
 };
 
 struct Multiply {
@@ -83,7 +59,7 @@ struct Multiply {
   bool negates = false, transposesA = false, transposesB = false;
 
   void readRows(Warp& warp, RowBlock& rows) const {
-    std::optional<SharedMatrix> matrix;
+    std::optional<SharedOperand> matrix;
     if (a.size() == 1) matrix.emplace(warp, a[0], transposesA);
     LineFormat::Factors factors;
     for (int row = 0; row < RowBlock::kRows; ++row) {
@@ -100,7 +76,7 @@ struct Multiply {
       misuse("too many wgmmas have not been waited for");
     RowBlock rows;
     readRows(warp, rows);
-    const SharedMatrix matrix(warp, b, transposesB);
+    const SharedOperand matrix(warp, b, transposesB);
     const Mask adding = warp.test(adds);
     if (adding != 0 && adding != kAllLanes) misuse("the lanes disagree on whether to add to the accumulator");
     LineFormat::Factors factors;

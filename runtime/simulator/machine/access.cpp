@@ -66,7 +66,11 @@ uint8_t* locate(Warp& warp, Space space, uint64_t address, uint32_t bytes, bool 
   }
   if (space == Space::Shared || space == Space::ClusterShared) {
     const SharedPlace place = locateShared(warp, space, address, bytes);
-    return place.block->shared.access({place.offset, bytes}, write, indexIn(*place.block, warp));
+    uint8_t* data = place.block->shared.access({place.offset, bytes}, write, indexIn(*place.block, warp));
+    if (write && place.block->operands.tracks()) {
+      place.block->operands.write(place.offset, warp.order, warp.order.issue(Effect::Kind::SharedStore));
+    }
+    return data;
   }
   requireAligned(address, bytes);
   const Launch& launch = *warp.block.grid.launch;

@@ -31,7 +31,8 @@ Block::Block(Cluster& cluster, uint32_t rank)
       rank(rank),
       id(blockId(cluster, rank)),
       serial(machine.newSerial()),
-      shared(grid.launch->sharedEnd(), grid.launch->kernel->usesAsyncShared) {
+      shared(grid.launch->sharedEnd(), grid.launch->kernel->usesAsyncShared),
+      operands(grid.launch->kernel->usesTensorMemory ? grid.launch->sharedEnd() : 0) {
   const uint64_t threads = volume(grid.launch->block);
   for (uint64_t first = 0; first < threads; first += kLanes) {
     warps.emplace_back(*this, liveWarps++, static_cast<Mask>(lowBits(threads - first)));
@@ -43,6 +44,9 @@ void Block::noteExit(Warp& warp, Mask lanes) {
   warp.bulkCopies.commit(lanes);
   warp.bulkCopies.wait(lanes, 0, false);
   if (warp.live == 0) --liveWarps;
+  if (liveWarps == 0) tensorMemory.requireAllFreed();
+  exited.join(warp.order.known);
+  cluster.barrierClocks.arrived.join(warp.order.known);
   for (const int lane : LanesOf(lanes)) {
     if (warp.clusterArrivals[lane] > cluster.barrierPhase) --cluster.barrierArrivals;
     --cluster.liveThreads;
@@ -72,6 +76,7 @@ bool Cluster::finished() const { return liveThreads == 0 && operationsInFlight =
 void Cluster::advanceBarrier() {
   if (barrierArrivals == 0 || barrierArrivals < liveThreads) return;
   barrierArrivals = 0;
+  barrierClocks.completePhase();
   ++barrierPhase;
 }
 

@@ -8,6 +8,7 @@
 #include "runtime/simulator/machine/launch.h"
 #include "runtime/simulator/machine/mbarrier.h"
 #include "runtime/simulator/machine/shared_memory.h"
+#include "runtime/simulator/machine/tensor_memory.h"
 #include "runtime/simulator/machine/warp.h"
 
 namespace warpsmith::sim {
@@ -25,12 +26,20 @@ struct NamedBarrier {
   /// For `bar.red`: the threads that voted true and false so far, and in the phase before.
   std::array<uint32_t, 2> votes{};
   std::array<uint32_t, 2> result{};
+  BarrierClocks clocks;
 };
 
 /// Shared memory that a wgmma group reads until it is waited for.
 struct WgmmaRead {
   uint32_t group;
   SharedSpan span;
+};
+
+/// A tcgen05.alloc or tcgen05.dealloc that waits for the other block of its pair.
+struct PairRequest {
+  const Warp* warp = nullptr;
+  uint64_t request = 0;
+  std::optional<uint32_t> result;
 };
 
 struct Block {
@@ -50,6 +59,9 @@ struct Block {
   /// Unique among all blocks that the machine runs.
   const uint64_t serial;
   SharedMemory shared;
+  OperandHistory operands;
+  TensorMemory tensorMemory;
+  PairRequest pairRequest;
   std::array<NamedBarrier, 16> barriers;
   std::map<uint32_t, MBarrier> mbarriers;
   /// Those whose initialisation no fence or release has shown to the cluster.
@@ -58,6 +70,8 @@ struct Block {
   std::array<std::vector<WgmmaRead>, 8> wgmmaReads;
   std::deque<Warp> warps;
   uint32_t liveWarps = 0;
+  /// What the threads that have exited knew. They count as arrived at a barrier of all threads.
+  VectorClock exited;
   /// Some thread has let dependent launches start, which counts for all.
   bool triggered = false;
 };
@@ -68,12 +82,16 @@ struct Cluster {
   bool finished() const;
   /// Completes the barrier's phase if every live thread has arrived.
   void advanceBarrier();
+  /// Numbers `count` more sequences of events, and returns the first.
+  uint32_t newSequences(uint32_t count) { return std::exchange(sequences, sequences + count); }
 
   Grid& grid;
   const cu::Dim3 id;
   std::deque<Block> blocks;
   uint32_t barrierPhase = 0;
   uint32_t barrierArrivals = 0;
+  BarrierClocks barrierClocks;
+  uint32_t sequences = 0;
   uint32_t liveThreads = 0;
   /// Asynchronous operations that refer to it.
   uint32_t operationsInFlight = 0;

@@ -31,6 +31,7 @@ class Machine {
   WeakMemory weak;
   GlobalProxies proxies;
   Random random;
+  Rules waived;
 
  private:
   struct Stream {

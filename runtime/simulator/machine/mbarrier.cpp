@@ -11,12 +11,18 @@ constexpr uint32_t kLargestCount = (1 << 20) - 1;
 
 }  // namespace
 
-MBarrier::MBarrier(uint32_t expected) : expected_(expected), pending_(expected) {
+MBarrier::MBarrier(uint32_t expected, std::optional<uint32_t> sequence)
+    : expected_(expected), pending_(expected), sequence_(sequence) {
   if (expected == 0 || expected > kLargestCount) misuse("an mbarrier cannot expect ", expected, " arrivals");
 }
 
-void MBarrier::arrive(uint32_t count) {
+Event MBarrier::endOfPhase() const {
+  return sequence_ ? Event{*sequence_, static_cast<uint32_t>(phase_ + 1)} : Event{};
+}
+
+void MBarrier::arrive(uint32_t count, const VectorClock& known) {
   if (count == 0 || count > pending_) misuse(count, " arrivals come to an mbarrier that ", describe());
+  clocks_.arrived.join(known);
   pending_ -= count;
   completeIfDone();
 }
@@ -34,6 +40,8 @@ void MBarrier::drop(uint32_t count) {
 
 void MBarrier::completeIfDone() {
   if (pending_ != 0 || bytes_ != 0) return;
+  clocks_.arrived.add(endOfPhase());
+  clocks_.completePhase();
   ++phase_;
   pending_ = expected_;
 }

@@ -2,17 +2,25 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+
+#include "runtime/simulator/machine/vector_clock.h"
 
 namespace warpsmith::sim {
 
 class MBarrier {
  public:
-  explicit MBarrier(uint32_t expected);
+  /// With a `sequence`, the end of each phase is an event.
+  MBarrier(uint32_t expected, std::optional<uint32_t> sequence);
 
   /// How many phases have completed.
   uint64_t phase() const { return phase_; }
-  void arrive(uint32_t count);
+  Event endOfPhase() const;
+  /// What a wait that succeeds learns.
+  const VectorClock& completed() const { return clocks_.completed; }
+
+  void arrive(uint32_t count, const VectorClock& known);
   /// Positive for bytes that are announced, and negative for bytes that have landed.
   void addBytes(int64_t bytes);
   /// Makes the current phase wait for one more arrival.
@@ -28,6 +36,8 @@ class MBarrier {
   uint32_t pending_;
   int64_t bytes_ = 0;
   uint64_t phase_ = 0;
+  std::optional<uint32_t> sequence_;
+  BarrierClocks clocks_;
 };
 
 }  // namespace warpsmith::sim

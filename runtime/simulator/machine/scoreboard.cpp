@@ -12,7 +12,7 @@ void Scoreboard::note(const Instruction& instruction, uint32_t load) {
   for (const Register slot : instruction.reads) {
     const Mark& source = marks_[slot.id()];
     result = {std::max(result.writer, source.writer), 0, std::max(result.fences, source.fences),
-              std::max(result.load, source.load)};
+              std::max(result.load, source.load), std::max(result.tensorWait, source.tensorWait)};
   }
   if (instruction.kind == Kind::Store || instruction.kind == Kind::TensorCore) {
     loadsDoneAt_ = std::max(loadsDoneAt_, result.load);
@@ -20,6 +20,9 @@ void Scoreboard::note(const Instruction& instruction, uint32_t load) {
   if (instruction.kind == Kind::TensorCore) return;
   // LLVM copies accumulators between wgmmas and ptxas removes the copies, so a move only passes the mark on.
   if (instruction.kind != Kind::Move) {
+    if (result.tensorWait > tensorWaits_) {
+      misuse("it reads the result of a tcgen05.ld that no tcgen05.wait::ld has followed [wait-before-use]");
+    }
     if (result.writer > retired_) misuse("it reads the accumulator of a wgmma that is still in flight");
     for (const Register slot : instruction.reads) {
       if (Mark& source = marks_[slot.id()]; source.writer != 0) source.fences = fences_;
@@ -32,6 +35,10 @@ void Scoreboard::note(const Instruction& instruction, uint32_t load) {
     result = {.fences = fences_, .load = result.load};
   }
   for (const Register slot : instruction.writes) marks_[slot.id()] = result;
+}
+
+void Scoreboard::startTensorLoad(std::span<const Register> results) {
+  for (const Register slot : results) marks_[slot.id()] = {.tensorWait = tensorWaits_ + 1};
 }
 
 void Scoreboard::startWgmma(std::span<const Register> accumulators, std::span<const Register> fragments,

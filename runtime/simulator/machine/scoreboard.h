@@ -1,4 +1,4 @@
-// What a warp's registers wait for: wgmmas, and loads from shared memory.
+// What a warp's registers wait for: wgmmas, and loads from shared and tensor memory.
 //
 // It follows the data and not the order of the PTX, since ptxas moves arithmetic freely and removes most moves.
 #pragma once
@@ -23,6 +23,10 @@ class Scoreboard {
   void fenceWgmma() { ++fences_; }
   void retireWgmmas(uint32_t group) { retired_ = std::max(retired_, group); }
 
+  /// Until they are retired, `results` may only be moved.
+  void startTensorLoad(std::span<const Register> results);
+  void retireTensorLoads() { ++tensorWaits_; }
+
   /// The time of the latest load from shared memory whose value a store or a wgmma has taken.
   uint32_t loadsDoneAt() const { return loadsDoneAt_; }
 
@@ -34,10 +38,12 @@ class Scoreboard {
     uint32_t fences = 0;
     /// The time of the latest load from shared memory that its value depends on.
     uint32_t load = 0;
+    /// The tcgen05.wait::ld that its value needs, counted from 1.
+    uint32_t tensorWait = 0;
   };
 
   std::vector<Mark> marks_;
-  uint32_t fences_ = 0, retired_ = 0, loadsDoneAt_ = 0;
+  uint32_t fences_ = 0, retired_ = 0, loadsDoneAt_ = 0, tensorWaits_ = 0;
 };
 
 }  // namespace warpsmith::sim

@@ -59,6 +59,7 @@ Warp::Warp(Block& block, uint32_t index, Mask threads)
       index(index),
       live(threads),
       scoreboard(trackedRegisters(*block.grid.launch->kernel)),
+      order(*this),
       kernel_(*block.grid.launch->kernel),
       narrow_(kernel_.narrowRegisters, everyLane(~uint32_t{0})),
       wide_(kernel_.wideRegisters, everyLane(~uint64_t{0})),

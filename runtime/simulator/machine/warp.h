@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/simulator/machine/scoreboard.h"
+#include "runtime/simulator/machine/tensor_order.h"
 #include "runtime/simulator/ptx/program.h"
 
 namespace warpsmith::sim {
@@ -127,6 +128,7 @@ class Warp {
   CopyGroups bulkCopies;
   uint32_t wgmmaCommitted = 0;
   Scoreboard scoreboard;
+  TensorOrder order;
   /// The scheduler leaves it alone until this round.
   uint64_t napsUntil = 0;
 

@@ -100,6 +100,9 @@ struct Kernel {
 
   /// Whether it has asynchronous accesses to shared memory, whose hazards then have to be tracked.
   bool usesAsyncShared = false;
+  /// Whether it has tcgen05 instructions, and their `.cta_group` if any of them names one.
+  bool usesTensorMemory = false;
+  uint32_t ctaGroup = 0;
   /// Whether it reaches global memory by bulk copies or multicast addresses too.
   bool mixesGlobalProxies = false;
   /// Whether it orders or signals through global memory, so that the order of its stores can matter.
