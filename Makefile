@@ -40,7 +40,7 @@ test-wheels: build
 test-torch: build
 	@test -x .venv-torch/bin/pip || python3 -m venv .venv-torch
 	.venv-torch/bin/pip install -q --disable-pip-version-check --no-compile -r requirements-dev.txt -r requirements-torch.txt
-	.venv-torch/bin/pytest -q --numprocesses auto $$(grep -rlE 'importorskip\("(torch|transformers)"|def test.*[( ]torch[,)]' tests --include 'test_*.py' --exclude-dir servers)
+	.venv-torch/bin/pytest -q --numprocesses auto $$(grep -rlE 'importorskip\("(torch|transformers|triton)"|def test.*[( ]torch[,)]' tests --include 'test_*.py' --exclude-dir servers)
 
 test-servers: build
 	@test -x .venv-servers/bin/pip || python3 -m venv .venv-servers

@@ -1,0 +1,3 @@
+add_library(ptx_launcher MODULE launcher.cpp)
+target_link_libraries(ptx_launcher PRIVATE warpsmith_simulator)
+set_target_properties(ptx_launcher PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
