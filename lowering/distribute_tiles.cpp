@@ -81,7 +81,7 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
     return emitError(causeOfSharedMemory(kernel)) << "the kernel needs " << bytes << " bytes of shared memory, but "
                                                   << target.name << " has " << target.sharedBytes;
   for (const Target& later : Target::all()) {
-    if (target.name.ends_with("a") || later.sm < target.sm || later.sharedBytes >= bytes) continue;
+    if (!target.runsOnLaterFamilies() || later.sm < target.sm || later.sharedBytes >= bytes) continue;
     emitWarning(kernel.getLoc()) << "the kernel needs " << bytes << " bytes of shared memory, so its " << target.name
                                  << " code will not run on later GPUs that have " << later.sharedBytes << ", such as "
                                  << later.name;

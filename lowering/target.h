@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "llvm/ADT/StringExtras.h"
 #include "lowering/card.h"
 
 namespace warpsmith {
@@ -43,7 +44,9 @@ struct Target {
 
   [[nodiscard]] bool hasAtom(StringRef atom) const { return llvm::is_contained(atoms, atom); }
   [[nodiscard]] bool has(CopyEngine engine) const { return llvm::is_contained(copyEngines, engine); }
-  /// What a block can count on. Code with no `a` in its target also runs on later cards, some of which have less.
+  /// Unlike that of a target with an `a` or an `f`, its PTX does.
+  [[nodiscard]] bool runsOnLaterFamilies() const { return llvm::isDigit(name.back()); }
+  /// What a block can count on. Some later cards have less.
   [[nodiscard]] int64_t portableSharedBytes() const;
   [[nodiscard]] bool hasFp8Conversions() const { return sm >= 89; }
   [[nodiscard]] bool hasFp4AndFp6Conversions() const { return sm >= 100; }

@@ -10,7 +10,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs/models.md"
-TARGETS = ("sm_80", "sm_89", "sm_90a", "sm_120a")
+TARGETS = ("sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a")
 MXFP4 = {"num_bits": 4, "type": "float", "strategy": "group", "group_size": 32}
 FORMATS: dict[str, Any] = {
     "bf16": None,

@@ -69,6 +69,7 @@ constexpr auto kInstructions = std::to_array<Requirement>({
     {86, "cp.async.bulk", ".shared::cta.global"},
     {86, "cp.async.bulk.tensor.g2s.cta"},
     {86, "mbarrier.try_wait", ".relaxed"},
+    {88, "tcgen05.mma", ".block_scale"},
     {88, "global", ".v8.b32"},
     {88, "global", ".v8.f32"},
 });

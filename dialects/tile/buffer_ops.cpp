@@ -65,7 +65,8 @@ LogicalResult WriteOp::verify() {
   const Type held = buffer.getContents().getElementType();
   const auto [rows, codes] = matrixShape(getValue());
   if (fuse::rankOf(getValue()) != 2 || (held != getElementTypeOrSelf(type) && !held.isInteger(32)) ||
-      codes * bits != buffer.columns() * buffer.elementBytes() * 8 || layoutOf(getValue()).run(1) * bits % 32 != 0)
+      !llvm::is_contained({codes * bits, codes * 8}, buffer.columns() * buffer.elementBytes() * 8) ||
+      layoutOf(getValue()).run(1) * bits % 32 != 0)
     return emitOpError() << "needs whole rows of " << buffer << ", and whole words in each thread, not " << type;
   return verifyInside(*this, buffer.getContents(), getOrigin(), {rows, buffer.columns()});
 }
@@ -76,6 +77,8 @@ LogicalResult AsyncCopyOp::verify() {
       withLayout(RankedTensorType::get({buffer.rows()}, IntegerType::get(getContext(), 32)), laneLayout(buffer.rows()));
   if (getStep() ? buffer.getSwizzle() != 0 || buffer.elementBytes() != 4 : buffer.getSwizzle() == 0)
     return emitOpError() << "needs a swizzled buffer, or a `step` and a plain one of words, not " << buffer;
+  if (!llvm::is_contained({8, 12, 16}, getPiece())) return emitOpError() << "copies pieces of 8, 12 or 16 bytes";
+  if (buffer.getArrangement() != Arrangement::Rows) return emitOpError() << "cannot fill " << buffer;
   return getRows().getType() == wanted ? success() : emitOpError() << "needs its rows to be " << wanted;
 }
 

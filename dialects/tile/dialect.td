@@ -42,4 +42,16 @@ def Tile_Side : I32EnumAttr<"Side", "which end of a ring", [
   let cppNamespace = "::warpsmith::tile";
 }
 
+def Tile_Arrangement : I32EnumAttr<"Arrangement", "where and how a buffer lies", [
+    I32EnumAttrCase<"Rows", 0, "rows">,
+    // Words of scales as tcgen05.cp reads them, and the `swizzled_128x4` storage has them: 512 bytes for each 128 rows
+    // of a column, with row r at byte 16 (r % 32) + 4 (r / 32).
+    I32EnumAttrCase<"ScaleBlocks", 1, "scale_blocks">,
+    // A lane for each of 64 or 128 rows.
+    I32EnumAttrCase<"TensorMemory", 2, "tensor_memory">,
+    // Words of scales in tensor memory: row r is in lane r % 32 of each quarter.
+    I32EnumAttrCase<"TensorScales", 3, "tensor_scales">]> {
+  let cppNamespace = "::warpsmith::tile";
+}
+
 #endif

@@ -14,6 +14,10 @@ inline constexpr int64_t kWarpgroupThreads = kWarpgroupWarps * kLanes;
 /// The rows of a product that one warpgroup holds.
 inline constexpr int64_t kWarpgroupRows = 64;
 
+inline constexpr int64_t kScalesInWord = 4;
+/// The rows whose scales one tcgen05.cp moves.
+inline constexpr int64_t kScaleBlockRows = 128;
+
 /// A has the product's rows, and B its columns.
 enum class MmaSide : uint8_t { A, B };
 enum class MmaMemory : uint8_t { Shared, Registers };

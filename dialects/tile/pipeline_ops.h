@@ -28,12 +28,14 @@ struct RingTraffic {
 
   /// The bytes that a tile.cluster_sum sends to each block.
   int64_t summedBytes = 0;
-  /// The roles that each fill some of a stage.
+  /// The warps that each fill some of a stage.
   int64_t fillers = 0;
   /// The warps of one block that release each stage after reading it.
   int64_t readers = 0;
   /// Other blocks write to the ring, so a stage is free only once the whole cluster has released it.
   bool crossesBlocks = false;
+  /// The side on which the issuer of tcgen05 ops uses it, if any.
+  std::optional<Side> issuerSide;
 };
 
 /// Null if there is none.

@@ -5,21 +5,30 @@ include "dialects/tile/mma_atom.td"
 class Tile_Type<string name, string keyword> : TypeDef<Tile_Dialect, name> { let mnemonic = keyword; }
 
 def Tile_BufferType : Tile_Type<"Buffer", "buffer"> {
-  let summary = "A matrix in shared memory";
+  let summary = "A matrix in shared memory or tensor memory";
   let description = [{
     Row-major, unless it has a swizzle of 32, 64 or 128 bytes. It is then a row of panels that are so wide, each as TMA
     writes it and the tensor cores read it.
 
-    `!tile.buffer<tensor<128x128xf8E4M3FN>, swizzle 128>`
+    `!tile.buffer<tensor<128x128xf8E4M3FN>, swizzle 128>`, `!tile.buffer<tensor<128x256xf32> in tensor_memory>`
   }];
-  let parameters = (ins "::mlir::RankedTensorType":$contents, DefaultValuedParameter<"int64_t", "0">:$swizzle);
-  let assemblyFormat = "`<` $contents (`,` `swizzle` $swizzle^)? `>`";
+  let parameters = (ins "::mlir::RankedTensorType":$contents, DefaultValuedParameter<"int64_t", "0">:$swizzle,
+                        DefaultValuedParameter<"Arrangement", "Arrangement::Rows">:$arrangement);
+  let builders = [TypeBuilder<(ins "::mlir::RankedTensorType":$contents, "int64_t":$swizzle),
+                              [{ return $_get($_ctxt, contents, swizzle, Arrangement::Rows); }]>];
+  let assemblyFormat = "`<` $contents (`,` `swizzle` $swizzle^)? (`in` $arrangement^)? `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     int64_t rows() const { return getContents().getDimSize(0); }
     int64_t columns() const { return getContents().getDimSize(1); }
     int64_t elementBytes() const { return getContents().getElementTypeBitWidth() / 8; }
-    int64_t bytes() const { return rows() * columns() * elementBytes(); }
+    BufferType in(Arrangement other) const { return get(getContext(), getContents(), 0, other); }
+    bool isInTensorMemory() const { return getArrangement() >= Arrangement::TensorMemory; }
+    /// Scales come in whole blocks.
+    int64_t scaleRows() const { return (rows() + kScaleBlockRows - 1) / kScaleBlockRows * kScaleBlockRows; }
+    /// What it takes of shared memory, and of tensor memory.
+    int64_t bytes() const;
+    int64_t tensorColumns() const;
     int64_t panelBytes() const { return getSwizzle() != 0 ? getSwizzle() : columns() * elementBytes(); }
     int64_t panelColumns() const { return panelBytes() / elementBytes(); }
     /// A swizzle repeats every 8 rows.
@@ -58,10 +67,13 @@ class Tile_CheckedOp<string mnemonic, list<Trait> traits = []> : Tile_Op<mnemoni
 
 def Tile_RolesOp : Tile_CheckedOp<"roles", [SingleBlock, NoTerminator, NoRegionArguments, HasParent<"KernelOp">]> {
   let summary = "Deals the block's warps out to the roles inside, in order. It ends the kernel";
-  let description = [{ With `registers`, a thread of the first role has the first number, and any other the second. }];
-  let arguments = (ins OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$registers);
+  let description = [{
+    With `registers`, a thread of the first role has the first number, and any other the second. The two blocks of a
+    cluster that are `paired` run each tile.tcgen05_mma together.
+  }];
+  let arguments = (ins OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>:$registers, UnitAttr:$paired);
   let regions = (region SizedRegion<1>:$bodyRegion);
-  let assemblyFormat = "(`registers` $registers^)? attr-dict-with-keyword $bodyRegion";
+  let assemblyFormat = "(`registers` $registers^)? (`paired` $paired^)? attr-dict-with-keyword $bodyRegion";
 }
 
 def Tile_RoleOp : Tile_CheckedOp<"role", [SingleBlock, NoTerminator, HasParent<"RolesOp">]> {
@@ -81,7 +93,7 @@ def Tile_RoleBarrierOp : Tile_CheckedOp<"role_barrier"> {
 def Tile_RingOp : Tile_CheckedOp<"ring", [HasParent<"KernelOp">]> {
   let summary = "Sets aside a ring's buffers and barriers";
   let description = [{
-    One warp of each filling role fills its own buffers of a stage, which is free again when all who read it have released
+    One warp of each filling role, or in tensor memory one team, fills its own buffers of a stage, which is free again when all who read it have released
     it. The counts of arrivals and of bytes follow from the ring's uses, and the phases from the cursors.
   }];
   let results = (outs Tile_RingType:$ring);
@@ -100,6 +112,13 @@ def Tile_AdvanceOp : Tile_Op<"advance", [Pure]> {
   let arguments = (ins Tile_RingType:$ring, Tile_CursorType:$cursor, ConfinedAttr<I64Attr, [IntPositive]>:$steps);
   let results = (outs Tile_CursorType:$next);
   let assemblyFormat = "$ring `[` $cursor `]` `by` $steps attr-dict `:` type($ring)";
+}
+
+def Tile_SeekOp : Tile_Op<"seek", [Pure]> {
+  let summary = "The cursor that is `count` stages from the ring's start";
+  let arguments = (ins Tile_RingType:$ring, I32:$count);
+  let results = (outs Tile_CursorType:$cursor);
+  let assemblyFormat = "$ring `to` $count attr-dict `:` type($ring)";
 }
 
 def Tile_ProbeOp : Tile_Op<"probe"> {
@@ -175,7 +194,8 @@ def Tile_WriteOp : Tile_CheckedOp<"write"> {
   let summary = "Writes a tile, a column or a scalar to a buffer";
   let description = [{
     `down` is as in tile.read. Codes of 8, 6 or 4 bits fill whole rows, packed lowest bits first, of a buffer of their
-    own type or of i32. Each thread then holds whole words of them.
+    own type or of i32. Each thread then holds whole words of them. A row with a byte for each code pads every 16 codes
+    to 16 bytes.
   }];
   let arguments = (ins Tile_Element:$value, Tile_BufferType:$buffer, Optional<I32>:$down, Tile_Pair<"{0, 0}">:$origin);
   let assemblyFormat = [{
@@ -228,10 +248,11 @@ def Tile_AsyncCopyOp : Tile_CheckedOp<"async_copy", [AttrSizedOperandSegments]> 
     Row r comes from `address` + `rows[r]` x `stride`. It is zeros if `rows[r]` is negative, and after its first `bytes`.
     Lane r % 32 of the one warp holds `rows[r]`. Rows from `count` on may be left as they were.
 
-    A swizzled buffer takes 16 aligned bytes at a time. Any other holds words, which lie `step` bytes apart in memory.
+    A swizzled buffer takes 16 aligned bytes at a time, or a `piece` of 8 or 12 into each 16. Any other holds words, which
+    lie `step` bytes apart in memory.
   }];
   let arguments = (ins I64:$address, Tile_LaidOut:$rows, I64:$stride, I32:$bytes, Tile_BufferType:$buffer,
-                       Optional<I64>:$step, Optional<I32>:$count);
+                       Optional<I64>:$step, Optional<I32>:$count, DefaultValuedOptionalAttr<I64Attr, "16">:$piece);
   let assemblyFormat = [{
     $address `[` $rows `*` $stride `]` (`step` $step^)? (`count` $count^)? `bytes` $bytes `into` $buffer attr-dict
     `:` type($rows) `,` type($buffer)

@@ -1,5 +1,5 @@
 // Verifiers of roles and rings. They refuse the pipelines that would hang, or race on a buffer.
-#include "dialects/tile/pipeline_ops.h"
+#include "dialects/tile/tensor_memory.h"
 
 namespace warpsmith::tile {
 namespace {
@@ -52,9 +52,15 @@ SmallVector<AcquireOp> acquiresOf(Value ring, Side side) {
   return acquires;
 }
 
-LogicalResult verifyBufferUse(AcquireOp acquire, ReleaseOp release, Operation* user) {
-  const bool writes = isa<WriteOp, TmaLoadOp, CopyOp, AsyncCopyOp>(user);
-  if (!writes && !isa<ReadOp>(user) && !startsAsyncMma(user)) return user->emitOpError() << "cannot take a buffer";
+LogicalResult verifyBufferUse(AcquireOp acquire, ReleaseOp release, OpOperand& use) {
+  Operation* user = use.getOwner();
+  auto mma = dyn_cast<Tcgen05MmaOp>(user);
+  const bool writes =
+      isa<WriteOp, TmaLoadOp, CopyOp, AsyncCopyOp, TensorStoreOp>(user) || (mma && &use == &mma.getSumsMutable());
+  if (!writes && !isa<ReadOp, TensorLoadOp>(user) && !startsAsyncMma(user) && !isIssued(user))
+    return user->emitOpError() << "cannot take a buffer";
+  if (cast<BufferType>(use.get().getType()).isInTensorMemory() && !isa<TensorLoadOp, TensorStoreOp, Tcgen05MmaOp>(user))
+    return user->emitOpError() << "cannot reach tensor memory";
   if (writes != (acquire.getSide() == Side::Fill))
     return user->emitOpError() << (writes ? "writes a stage that is being drained"
                                           : "reads a stage that is being filled");
@@ -78,13 +84,16 @@ bool isWrittenElsewhere(AcquireOp fill, size_t index) {
 RingTraffic::RingTraffic(Value ring) {
   DenseSet<Operation*> roles;
   for (AcquireOp acquire : acquiresOf(ring, Side::Fill)) {
-    if (roles.insert(acquire->getParentOfType<RoleOp>()).second) ++fillers;
+    if (auto role = acquire->getParentOfType<RoleOp>(); roles.insert(role).second)
+      fillers += role.getThreadsAttr().getInt() / kLanes;
     for (Operation* user : acquire->getUsers())
       if (auto load = dyn_cast<TmaLoadOp>(user)) crossesBlocks |= static_cast<bool>(load.getMulticast());
   }
   for (AcquireOp acquire : acquiresOf(ring, Side::Drain))
     if (auto role = acquire->getParentOfType<RoleOp>(); roles.insert(role).second)
       readers += (acquire.getShared() ? threadsOf(role) : role.getThreadsAttr().getInt()) / kLanes;
+  for (Operation* user : ring.getUsers())
+    if (auto acquire = dyn_cast<AcquireOp>(user); acquire && isByIssuer(acquire)) issuerSide = acquire.getSide();
   for (Operation* user : ring.getUsers())
     if (auto sum = dyn_cast<ClusterSumOp>(user)) {
       for (const Value part : sum.getParts()) summedBytes += ShapedType::getNumElements(fuse::shapeOf(part)) * 4;
@@ -111,6 +120,7 @@ LogicalResult RolesOp::verify() {
   }
   if (threads != getParentOp().getThreadsAttr().getInt())
     return emitOpError() << "deals out " << threads << " threads, but the block has " << getParentOp().getThreads();
+  if (getPaired() && getParentOp().getCluster() != 2) return emitOpError() << "is paired, so it needs a cluster of 2";
   if (wideTeams > kMostWideTeams)
     return emitOpError() << "has more than " << kMostWideTeams << " teams of several warps";
   return getRegistersAttr() ? verifyRegisters(*this, getRegistersAttr().asArrayRef(), threads) : success();
@@ -163,13 +173,16 @@ LogicalResult RingOp::verify() {
 LogicalResult AcquireOp::verify() {
   if (failed(verifyInRole(*this))) return failure();
   if (!getRing().getDefiningOp<RingOp>()) return emitOpError() << "needs its ring straight from a tile.ring";
-  if (getSide() == Side::Fill && (*this)->getParentOfType<RoleOp>().getThreads() != kLanes)
+  if (getSide() == Side::Fill && (*this)->getParentOfType<RoleOp>().getThreads() != kLanes &&
+      !llvm::all_of(getRing().getType().getBuffers(), std::mem_fn(&BufferType::isInTensorMemory)))
     return emitOpError() << "fills a stage, which is for teams of one warp";
   ReleaseOp release = releaseOf(*this);
   if (!release || release.getSide() != getSide())
     return emitOpError() << "has no release of the same stage and side after it, so the other side would wait for ever";
-  for (Operation* user : (*this)->getUsers())
-    if (failed(verifyBufferUse(*this, release, user))) return failure();
+  for (OpOperand& use : (*this)->getUses())
+    if (failed(verifyBufferUse(*this, release, use))) return failure();
+  if (isByIssuer(*this) && !llvm::all_of((*this)->getUsers(), isIssued))
+    return emitOpError() << "is released by a tcgen05.commit, which waits for no other op";
   for (const OpResult buffer : getBuffers())
     if (getSide() == Side::Fill && buffer.use_empty() && !isWrittenElsewhere(*this, buffer.getResultNumber()))
       return emitOpError() << "leaves " << buffer.getType() << " unwritten";

@@ -1,4 +1,6 @@
 // tile.async_copy, as cp.async. No producer waits for its copies: cp.async.mbarrier.arrive holds the stage back.
+#include <numeric>
+
 #include "llvm/Support/FormatVariadic.h"
 #include "lowering/threads/pipeline.h"
 #include "mlir/IR/Matchers.h"
@@ -19,8 +21,8 @@ class AsyncCopy {
   AsyncCopy(ThreadEmitter& emitter, tile::AsyncCopyOp op)
       : emitter_(&emitter), op_(op), type_(op.getBuffer().getType()), rows_(emitter.registersOf(op.getRows())) {
     APInt bytes;
-    hasWholeRows_ =
-        matchPattern(op.getBytes(), m_ConstantInt(&bytes)) && bytes.sge(type_.columns() * type_.elementBytes());
+    hasWholeRows_ = matchPattern(op.getBytes(), m_ConstantInt(&bytes)) &&
+                    bytes.sge(inMemory(type_.columns() * type_.elementBytes()));
   }
 
   void run() {
@@ -36,6 +38,9 @@ class AsyncCopy {
   }
 
  private:
+  /// Of so many bytes of the buffer, without their padding.
+  int64_t inMemory(int64_t bytes) { return bytes * static_cast<int64_t>(op_.getPiece()) / kChunkBytes; }
+
   /// One arrival covers all of a lane's copies before it.
   bool isFollowedByCopy() {
     for (Operation* next = op_->getNextNode(); next; next = next->getNextNode())
@@ -59,7 +64,7 @@ class AsyncCopy {
     const Value last = hasWholeRows_        ? isMissing
                        : size == kWordBytes ? e.bitOr(isMissing, e.lessEqual(left, 0))
                                             : e.select(isMissing, 0, e.min(e.max(left, 0), size));
-    e.ptx(llvm::formatv("cp.async.{0}.shared.global [$0], [$1], {1}, $2;", size == kWordBytes ? "ca" : "cg", size), {},
+    e.ptx(llvm::formatv("cp.async.{0}.shared.global [$0], [$1], {1}, $2;", size < kChunkBytes ? "ca" : "cg", size), {},
           {to, from, last}, Effects::Memory);
   }
 
@@ -72,7 +77,10 @@ class AsyncCopy {
         {{Axis::Register, kChunkBytes / type_.elementBytes(), 1}, {Axis::Lane, across, 1}, {Axis::Lane, down, 0}});
     BufferAccess access(e, type_, e.scalarOf(op_.getBuffer()), layout);
     const Value ownRow = e.threadOffset(layout, 0);
-    const Value ownByte = e.mul(e.threadOffset(layout, 1), type_.elementBytes());
+    const int64_t piece = inMemory(kChunkBytes);
+    const int64_t size = std::gcd(piece, kChunkBytes);
+    const Value inBuffer = e.mul(e.threadOffset(layout, 1), type_.elementBytes());
+    const Value ownByte = piece == kChunkBytes ? inBuffer : e.mul(e.divUnsigned(inBuffer, kChunkBytes), piece);
     const int64_t end = std::min(firstRow + kRowsABranch, type_.rows());
     SmallVector<Value> indices;
     for (int64_t row = firstRow; row < end; row += down)
@@ -80,10 +88,12 @@ class AsyncCopy {
     for (int64_t row = firstRow; const Value index : indices) {
       const Value start = startOf(index, e.zeroExtend(ownByte, e.getI64Type()));
       emitIf(e, row + down > end ? e.less(ownRow, end - row) : Value(), [&] {
-        for (int64_t column = 0; column < type_.columns(); column += type_.panelColumns()) {
-          const int64_t byte = column * type_.elementBytes();
-          copy(access.pointerTo({row, column}), e.add(start, byte), kChunkBytes, index, e.add(ownByte, byte));
-        }
+        for (int64_t column = 0; column < type_.columns(); column += type_.panelColumns())
+          for (int64_t part = 0; part < piece; part += size) {
+            const int64_t byte = inMemory(column * type_.elementBytes()) + part;
+            copy(e.advance(access.pointerTo({row, column}), part), e.add(start, byte), size, index,
+                 e.add(ownByte, byte));
+          }
       });
       row += down;
     }

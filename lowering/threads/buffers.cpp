@@ -65,6 +65,11 @@ void writeCodes(ThreadEmitter& e, tile::WriteOp op, BufferAccess& access) {
                  : llvm::formatv("st.shared.v{0}.b32 [$0], {{{1}};", words, PtxBuilder::operandList(1, words)).str();
   const Registers values = e.registersOf(op.getValue());
   const Value first = e.divUnsigned(e.mul(e.threadOffset(layout, 1), bits), elementBits);
+  const bool isPadded = fuse::shapeOf(op.getValue()).back() * bits != op.getBuffer().getType().columns() * elementBits;
+  const auto padded = [&](Value word) {
+    const int64_t inChunk = kChunkBytes * bits / 32;
+    return isPadded ? e.add(e.mul(e.divUnsigned(word, inChunk), kChunkBytes / 4), e.remUnsigned(word, inChunk)) : word;
+  };
   for (auto [offset, isElement] : llvm::zip(layout.registerOffsets(2), e.elementPredicates(op.getValue()))) {
     if (offset[1] % together != 0) continue;
     Registers codes;
@@ -73,7 +78,7 @@ void writeCodes(ThreadEmitter& e, tile::WriteOp op, BufferAccess& access) {
     const Coordinates at = {op.getOrigin()[0] + offset[0], offset[1]};
     emitIf(e, isElement, [&] {
       for (int64_t word = 0; word < std::ssize(packed); word += words) {
-        Registers operands = {access.pointerTo(at[0], e.add(first, (at[1] * bits + 32 * word) / elementBits))};
+        Registers operands = {access.pointerTo(at[0], padded(e.add(first, (at[1] * bits + 32 * word) / elementBits)))};
         llvm::append_range(operands, ArrayRef(packed).slice(word, words));
         e.ptx(text, {}, operands, Effects::Memory);
       }
@@ -118,6 +123,11 @@ Value BufferAccess::threadOffset(int64_t dim, bool warpsOnly) {
 
 Value BufferAccess::place(Value row, Value column) {
   ThreadEmitter& e = *emitter_;
+  if (type_.getArrangement() == tile::Arrangement::ScaleBlocks) {
+    const Value inBlock = e.remUnsigned(row, tile::kScaleBlockRows);
+    const Value word = e.add(e.mul(e.remUnsigned(inBlock, tile::kLanes), 4), e.divUnsigned(inBlock, tile::kLanes));
+    return e.mul(e.add(e.add(e.mul(column, type_.scaleRows()), e.sub(row, inBlock)), word), type_.elementBytes());
+  }
   const Value byte = e.mul(column, type_.elementBytes());
   const Value rowStart = e.mul(row, type_.panelBytes());
   if (type_.getSwizzle() == 0) return e.add(rowStart, byte);
@@ -138,6 +148,10 @@ Value BufferAccess::pointerTo(int64_t row, Value column) {
 }
 
 int64_t BufferAccess::alignment(ArrayRef<int64_t> offset) {
+  if (type_.getArrangement() == tile::Arrangement::ScaleBlocks) {
+    const bool staysInChunk = !down_ && layout_.largestThreadOffset(0) < tile::kLanes;
+    return std::gcd(kChunkBytes, (staysInChunk ? offset[0] / tile::kLanes : 1) * type_.elementBytes());
+  }
   const std::array<int64_t, 2> strides = {type_.panelBytes(), type_.elementBytes()};
   int64_t bytes = std::gcd(kChunkBytes, offset[0] / repeat_[0] * strides[0] + offset[1] / repeat_[1] * strides[1]);
   if (down_) bytes = std::gcd(bytes, strides[0]);

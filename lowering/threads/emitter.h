@@ -21,6 +21,8 @@ struct Team {
   Value number, uniformWarp;
   /// In a role with TMA stores: the shared memory that they go through.
   Value storeSlots;
+  /// In a role of a kernel that has tensor memory: the address of its first column.
+  Value tensorMemory;
 };
 
 /// Rewrites the body of a tile.kernel as the code of one thread. Each family of ops adds its rules from its own file.

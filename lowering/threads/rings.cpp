@@ -1,8 +1,11 @@
 // Rings. Each stage has two mbarriers: "full" completes when it is filled, and "free" when it is drained.
 //
+// The issuer of tcgen05 ops releases a stage by tcgen05.commit. In a pair of blocks, the leader's issuer works for
+// both: the other one only passes on that its own stage is full, and the readers of sums release them in the leader.
+//
 // A ring's registers are the address of each buffer's first stage, and then that of the barriers.
 #include "llvm/Support/FormatVariadic.h"
-#include "lowering/threads/pipeline.h"
+#include "lowering/threads/tensor_memory.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace warpsmith {
@@ -44,12 +47,17 @@ Value inBlock(PtxBuilder& builder, Value pointer, Value rank) {
   return builder.compute("mapa.shared::cluster.u32", pointer.getType(), {pointer, rank});
 }
 
-/// Lane r arrives in block r.
-void arriveInCluster(ThreadEmitter& e, Value barrier) {
+/// Lane r arrives in block r, of the cluster's first `blocks`.
+void arriveInCluster(ThreadEmitter& e, Value barrier, int64_t blocks) {
   e.ptx(
       "{ .reg .b32 remote; @$0 mapa.shared::cluster.u32 remote, $1, $2; @$0 mbarrier.arrive.shared::cluster.b64 _, "
       "[remote]; }",
-      {}, {e.less(e.lane(), clusterOf(e)), barrier, e.lane()}, Effects::Memory);
+      {}, {e.less(e.lane(), blocks), barrier, e.lane()}, Effects::Memory);
+}
+
+/// Whether the ring's stages are sums that the leader of a pair writes in both blocks.
+bool isFilledByPair(Value ring) {
+  return tile::RingTraffic(ring).issuerSide == tile::Side::Fill && tile::blocksPerMma(ring.getDefiningOp()) > 1;
 }
 
 bool isFilledByLastRole(tile::RingOp ring) {
@@ -68,7 +76,8 @@ LogicalResult emitRing(ThreadEmitter& e, tile::RingOp op) {
   e.bind(op, addresses);
 
   const tile::RingTraffic traffic(op);
-  const int64_t releases = traffic.readers * (traffic.crossesBlocks ? clusterOf(e) : 1);
+  const int64_t releases = traffic.readers * (traffic.crossesBlocks || isFilledByPair(op) ? clusterOf(e) : 1);
+  const Value awaitsPeer = traffic.issuerSide == tile::Side::Drain ? isLeaderOfPair(e, op) : Value();
   const int64_t lastWarp = e.team().warps - 1;
   const bool isOwn = isFilledByLastRole(op);
   const int64_t warps = isOwn ? 1 : std::min(lastWarp + 1, stages);
@@ -83,7 +92,9 @@ LogicalResult emitRing(ThreadEmitter& e, tile::RingOp op) {
   emitIf(e, takesPart, [&] {
     for (int64_t stage = 0; stage < stages; stage += warps)
       emitIf(e, stage + warps > stages ? e.less(own, stages - stage) : Value(), [&] {
-        initialize(stage, traffic.fillers);
+        emitIf(
+            e, awaitsPeer, [&] { initialize(stage, traffic.fillers + (awaitsPeer ? 1 : 0)); },
+            [&] { initialize(stage, traffic.fillers); });
         initialize(stages + stage, releases);
       });
   });
@@ -106,6 +117,13 @@ LogicalResult emitAdvance(ThreadEmitter& e, tile::AdvanceOp op) {
   return success();
 }
 
+LogicalResult emitSeek(ThreadEmitter& e, tile::SeekOp op) {
+  const int64_t stages = op.getRing().getType().getStages();
+  const Value count = e.scalarOf(op.getCount());
+  e.bind(op, {e.remUnsigned(count, stages), e.bitAnd(e.divUnsigned(count, stages), 1)});
+  return success();
+}
+
 LogicalResult emitProbe(ThreadEmitter& e, tile::ProbeOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
   e.bind(op, e.ptx("mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2;", e.getI1Type(), {stage.full, stage.parity},
@@ -113,33 +131,55 @@ LogicalResult emitProbe(ThreadEmitter& e, tile::ProbeOp op) {
   return success();
 }
 
-/// Whether any acquire of the ring gives its buffer `index` to an op of this kind.
-template <class Op>
+/// Whether any acquire of the ring gives its buffer `index` to an op of these kinds.
+template <class... Op>
 bool isUsedBy(Value ring, size_t index) {
   return llvm::any_of(ring.getUsers(), [&](Operation* user) {
-    return isa<tile::AcquireOp>(user) && llvm::any_of(user->getResult(index).getUsers(), llvm::IsaPred<Op>);
+    return isa<tile::AcquireOp>(user) && llvm::any_of(user->getResult(index).getUsers(), llvm::IsaPred<Op...>);
   });
 }
 
 /// cp.async writes through the generic proxy after its producer has moved on, so the fence is the reader's.
-bool feedsCopiesToWgmma(tile::AcquireOp acquire) {
+bool feedsCopiesToTensorCores(tile::AcquireOp acquire) {
+  const auto readsAsync = [](Operation* user) { return tile::startsAsyncMma(user) || tile::isIssued(user); };
   return llvm::any_of(acquire.getBuffers(), [&](OpResult buffer) {
-    return llvm::any_of(buffer.getUsers(), tile::startsAsyncMma) &&
+    return llvm::any_of(buffer.getUsers(), readsAsync) &&
            isUsedBy<tile::AsyncCopyOp>(acquire.getRing(), buffer.getResultNumber());
   });
 }
 
-LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
-  const Stage stage(e, op.getRing(), op.getCursor());
+bool isInTensorMemory(tile::AcquireOp acquire) {
+  return llvm::any_of(acquire.getRing().getType().getBuffers(), std::mem_fn(&tile::BufferType::isInTensorMemory));
+}
+
+void waitForStage(ThreadEmitter& e, tile::AcquireOp op, const Stage& stage) {
+  const Value isLeader = tile::isByIssuer(op) ? isLeaderOfPair(e, op) : Value();
   // A new barrier counts the phase before its first as complete, so on the first lap every stage is free.
   if (op.getSide() == tile::Side::Fill)
-    wait(e, stage.free, e.bitXor(stage.parity, 1));
+    emitIf(e, isLeader, [&] { wait(e, stage.free, e.bitXor(stage.parity, 1)); });
   else if (op.getReady())
     emitIf(e, e.bitXor(e.scalarOf(op.getReady()), 1), [&] { wait(e, stage.full, stage.parity); });
   else
     wait(e, stage.full, stage.parity);
-  if (feedsCopiesToWgmma(op)) fenceAsyncProxy(e);
+  if (feedsCopiesToTensorCores(op)) fenceAsyncProxy(e);
+  if (isLeader && op.getSide() == tile::Side::Drain)
+    emitIf(e, e.bitXor(isLeader, 1), [&] {
+      e.warpBarrier();
+      arriveInCluster(e, stage.full, 1);
+    });
+  if (tile::isByIssuer(op) || isInTensorMemory(op)) fenceAfterThreadSync(e);
+}
+
+LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
+  const Stage stage(e, op.getRing(), op.getCursor());
+  waitForStage(e, op, stage);
   for (auto [buffer, first] : llvm::zip(op.getBuffers(), e.registersOf(op.getRing()))) {
+    if (const auto type = cast<tile::BufferType>(buffer.getType()); type.isInTensorMemory()) {
+      const int64_t column =
+          tile::TensorMemory(e.kernel()).columnOf(op.getRing().getDefiningOp(), buffer.getResultNumber());
+      e.bind(buffer, e.add(e.add(e.team().tensorMemory, e.mul(stage.index, type.tensorColumns())), column));
+      continue;
+    }
     const int64_t bytes = cast<tile::BufferType>(buffer.getType()).alignedBytes();
     // The upper bits of an address name the block in its cluster.
     const Value firstChunk = e.divUnsigned(e.bitAnd(LLVM::PtrToIntOp::create(e, e.getI32Type(), first), 0x3FFFF), 16);
@@ -173,7 +213,9 @@ bool needsProxyFence(tile::ReleaseOp release) {
       if (isa<tile::ReadOp>(access) && isUsedBy<tile::TmaLoadOp>(release.getRing(), index) &&
           !endsInWgmma(access, release))
         return true;
-      if (isa<tile::WriteOp>(access) && isUsedBy<tile::MmaOp>(release.getRing(), index)) return true;
+      if (isa<tile::WriteOp>(access) &&
+          isUsedBy<tile::MmaOp, tile::Tcgen05MmaOp, tile::CopyScalesOp>(release.getRing(), index))
+        return true;
     }
   return false;
 }
@@ -189,12 +231,22 @@ Value tmaBytesOf(ThreadEmitter& e, tile::AcquireOp fill) {
 
 LogicalResult emitRelease(ThreadEmitter& e, tile::ReleaseOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
+  if (tile::isByIssuer(acquireOf(op))) {
+    commitIssued(e, op, op.getSide() == tile::Side::Fill ? stage.full : stage.free);
+    return success();
+  }
+  if (isInTensorMemory(acquireOf(op))) {
+    if (op.getSide() == tile::Side::Fill) e.ptx("tcgen05.wait::st.sync.aligned;", {}, {}, Effects::Memory);
+    fenceBeforeThreadSync(e);
+  }
   if (needsProxyFence(op)) fenceAsyncProxy(e);
   e.warpBarrier();  // One lane speaks for the accesses of all.
   if (op.getSide() == tile::Side::Fill)
     arrive(e, e.equal(e.lane(), 0), stage.full, tmaBytesOf(e, acquireOf(op)));
   else if (tile::RingTraffic(op.getRing()).crossesBlocks)
-    arriveInCluster(e, stage.free);
+    arriveInCluster(e, stage.free, clusterOf(e));
+  else if (isFilledByPair(op.getRing()))
+    arriveInCluster(e, stage.free, 1);
   else
     arrive(e, e.equal(e.lane(), 0), stage.free);
   return success();
@@ -205,7 +257,7 @@ LogicalResult emitInvite(ThreadEmitter& e, tile::InviteOp op) {
   const int64_t bytes = tile::RingTraffic(op.getRing()).summedBytes;
   arrive(e, e.equal(e.team().thread, 0), stage.full, e.i32(bytes - bytes / clusterOf(e)));
   e.warpBarrier();
-  arriveInCluster(e, stage.free);
+  arriveInCluster(e, stage.free, clusterOf(e));
   return success();
 }
 
@@ -276,6 +328,7 @@ void addRingRules(ThreadEmitter& emitter) {
   emitter.addRule(emitRing);
   emitter.addRule(emitStart);
   emitter.addRule(emitAdvance);
+  emitter.addRule(emitSeek);
   emitter.addRule(emitProbe);
   emitter.addRule(emitAcquire);
   emitter.addRule(emitRelease);

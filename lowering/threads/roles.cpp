@@ -1,5 +1,5 @@
 // Roles: each warp branches once, to the code of its own role.
-#include "lowering/threads/pipeline.h"
+#include "lowering/threads/tensor_memory.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace warpsmith {
@@ -22,16 +22,22 @@ class RoleDispatch {
       : emitter_(&emitter),
         op_(op),
         inCluster_(emitter.kernel().getCluster() > 1),
-        multicasts_(holds<tile::TmaLoadOp>(op, [](tile::TmaLoadOp load) { return load.getMulticast() != nullptr; })),
-        warp_(emitter.shuffleFrom(emitter.warp(), emitter.i32(0))) {}
+        multicasts_(op.getPaired() ||
+                    holds<tile::TmaLoadOp>(op, [](tile::TmaLoadOp load) { return load.getMulticast() != nullptr; })),
+        warp_(emitter.shuffleFrom(emitter.warp(), emitter.i32(0))),
+        tensorMemory_(emitter, op) {}
 
   LogicalResult run() {
-    publishBarriers();
+    if (failed(publishBarriers())) return failure();
     const Team block = emitter_->team();
     dispatch(llvm::to_vector(op_.getOps<RoleOp>()), 0);
     emitter_->setTeam(block);
     // Until then, another block may still release a stage of this one.
     if (multicasts_) instruction("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
+    if (tensorMemory_.isUsed()) {
+      if (!multicasts_) emitter_->synchronize(/*acrossWarps=*/true);
+      tensorMemory_.end(warp_, tensorAddress_);
+    }
     return status_;
   }
 
@@ -39,10 +45,15 @@ class RoleDispatch {
   void instruction(const Twine& text) { emitter_->ptx(text, {}, {}, Effects::Memory); }
 
   /// Without multicast only a cluster sum reaches other blocks, so the loads need not wait for them to start.
-  void publishBarriers() {
+  LogicalResult publishBarriers() {
     if (inCluster_) instruction("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned;");
-    synchronizeBlock();
+    if (!tensorMemory_.isUsed()) synchronizeBlock();
     if (multicasts_) instruction("barrier.cluster.wait.aligned;");
+    if (!tensorMemory_.isUsed()) return success();
+    // No role goes ahead: it might let the next kernel start, which would take the columns and wait for this one.
+    const FailureOr<Value> address = tensorMemory_.start(warp_);
+    tensorAddress_ = address.value_or(Value());
+    return address;
   }
 
   /// A last role of one warp that only fills has set up its own rings, so it announces them and goes ahead.
@@ -76,10 +87,18 @@ class RoleDispatch {
   void emitRole(RoleOp role, int64_t firstWarp) {
     ThreadEmitter& e = *emitter_;
     const int64_t warps = role.getThreadsAttr().getInt() / kLanes;
-    const Value warp = e.sub(warp_, firstWarp);
+    Value warp = e.sub(warp_, firstWarp);
     const Value number = role.getTeams() == 1 ? e.i32(0) : e.divUnsigned(warp, warps);
-    e.setTeam({e.remUnsigned(e.sub(e.threadIndex(), firstWarp * kLanes), warps * kLanes), warps,
-               e.add(number, nextBarrier_), number, e.remUnsigned(warp, warps), allocateStoreSlots(e, role)});
+    Value thread = e.remUnsigned(e.sub(e.threadIndex(), firstWarp * kLanes), warps * kLanes);
+    if (numbersWarpsByLanes(role)) {
+      const auto renumbered = [&](Value own) {
+        return e.add(e.mul(e.remUnsigned(own, tile::kWarpgroupWarps), 2), e.divUnsigned(own, tile::kWarpgroupWarps));
+      };
+      warp = renumbered(warp);
+      thread = e.add(e.mul(renumbered(e.divUnsigned(thread, kLanes)), kLanes), e.remUnsigned(thread, kLanes));
+    }
+    e.setTeam({thread, warps, e.add(number, nextBarrier_), number, e.remUnsigned(warp, warps),
+               allocateStoreSlots(e, role), tensorAddress_});
     if (warps > 1) nextBarrier_ += role.getTeamsAttr().getInt();
     e.bind(role.getBody()->getArgument(0), number);
 
@@ -94,9 +113,12 @@ class RoleDispatch {
 
   ThreadEmitter* emitter_;
   tile::RolesOp op_;
+  /// A pair counts as multicasting: its commits reach both blocks.
   bool inCluster_, multicasts_;
   /// Broadcast by a shuffle, which tells ptxas that it is the same in all lanes.
   Value warp_;
+  TensorAllocation tensorMemory_;
+  Value tensorAddress_;
   int64_t nextBarrier_ = 1;
   LogicalResult status_ = success();
 };

@@ -20,6 +20,7 @@ void addReductionRules(ThreadEmitter& emitter);
 void addRegisterRules(ThreadEmitter& emitter);
 void addRingRules(ThreadEmitter& emitter);
 void addRoleRules(ThreadEmitter& emitter);
+void addTensorMemoryRules(ThreadEmitter& emitter);
 void addTmaRules(ThreadEmitter& emitter);
 void addTopKRules(ThreadEmitter& emitter);
 

@@ -2,50 +2,14 @@
 //
 // The fence and the wait name no registers, so the accumulators are pinned on both sides to keep their uses outside.
 #include "llvm/Support/FormatVariadic.h"
-#include "lowering/threads/pipeline.h"
+#include "lowering/threads/mma_operands.h"
 
 namespace warpsmith {
 namespace {
 
-/// Descriptors of the matrices in a buffer, whose rows run along k.
-class Descriptors {
- public:
-  Descriptors(ThreadEmitter& e, Value buffer, Value firstRow)
-      : emitter_(&e), type_(cast<tile::BufferType>(buffer.getType())) {
-    low_ = e.add(e.registersOf(buffer)[2], e.mul(firstRow, type_.panelBytes() / 16));
-  }
-
-  Value at(int64_t row, int64_t column) {
-    ThreadEmitter& e = *emitter_;
-    const int64_t panel = type_.panelBytes();
-    const int64_t byte = column * type_.elementBytes();
-    const int64_t offset = (byte / panel * type_.rows() + row) * panel + byte % panel;
-    const int64_t mode = 8 - llvm::Log2_64(panel);
-    const int64_t high = mode << 30 | 8 * panel >> 4;
-    const int64_t leadingOffset = 1 << 16;  // Unused with a swizzle, where it is taken to be 1.
-    return e
-        .ptx("mov.b64 $0, {$1, $2};", e.getI64Type(), {e.add(low_, leadingOffset + (offset >> 4)), e.i32(high)},
-             Effects::None)
-        .front();
-  }
-
- private:
-  ThreadEmitter* emitter_;
-  tile::BufferType type_;
-  Value low_;
-};
-
-/// The four words of each step of an `a` in registers.
-Registers fragmentWords(ThreadEmitter& e, tile::MmaOp op) {
-  const tile::Layout layout = tile::layoutOf(op.getA());
-  const Registers held = e.registersOf(op.getA());
-  Registers values;
-  const int64_t inWord = 32 / fuse::elementBits(op.getA().getType());
-  for (int64_t column = 0; column < op.getDepthAttr().getInt(); column += 4 * inWord)
-    for (const int64_t row : {0, 8})
-      for (const int64_t next : llvm::seq(inWord))
-        values.push_back(held[*layout.registerAt({op.getAOrigin()[0] + row, op.getAOrigin()[1] + column + next})]);
-  return pin(e, e.pack(values, 32));
+MatrixDescriptors descriptorsOf(ThreadEmitter& e, Value buffer, Value firstRow) {
+  const int64_t swizzle = 8 - llvm::Log2_64(cast<tile::BufferType>(buffer.getType()).panelBytes());
+  return {e, buffer, firstRow, swizzle << 30};
 }
 
 /// `a` is one descriptor or four words. Without `sums`, the result starts from zero.
@@ -84,19 +48,22 @@ LogicalResult emitMma(ThreadEmitter& e, tile::MmaOp op) {
                     fuse::codeName(atom.getA()), fuse::codeName(atom.getB()));
   // ptxas would start this product while the last is still being used, in other registers, and then spill.
   if (followsPin(op)) fenceScheduling(e);
-  std::optional<Descriptors> a;
+  std::optional<MatrixDescriptors> a;
   if (left)
-    a.emplace(e, op.getA(), e.mul(e.divUnsigned(e.team().uniformWarp, tile::kWarpgroupWarps), tile::kWarpgroupRows));
-  Descriptors b(e, op.getB(), e.i32(0));
-  const Registers words = left ? Registers() : fragmentWords(e, op);
+    a = descriptorsOf(e, op.getA(),
+                      e.mul(e.divUnsigned(e.team().uniformWarp, tile::kWarpgroupWarps), tile::kWarpgroupRows));
+  MatrixDescriptors b = descriptorsOf(e, op.getB(), e.i32(0));
+  const Registers words =
+      left ? Registers() : pin(e, fragmentWords(e, op.getA(), op.getAOrigin(), op.getDepthAttr().getInt()));
+  const int64_t bytes = op.getB().getType().elementBytes();
 
   Registers sums = op.getAddend() ? pin(e, e.registersOf(op.getAddend())) : Registers();
   e.ptx("wgmma.fence.sync.aligned;", {}, {}, Effects::Memory);
   for (int64_t k = 0; k < op.getDepthAttr().getInt(); k += step) {
-    const Registers first = a ? Registers{a->at(op.getAOrigin()[0], op.getAOrigin()[1] + k)}
+    const Registers first = a ? Registers{a->at(op.getAOrigin()[0], (op.getAOrigin()[1] + k) * bytes)}
                               : Registers(ArrayRef(words).slice(k / step * 4, 4));
-    sums =
-        multiply(e, opcode, product.getDimSize(1) / 2, sums, first, b.at(op.getBOrigin()[0], op.getBOrigin()[1] + k));
+    sums = multiply(e, opcode, product.getDimSize(1) / 2, sums, first,
+                    b.at(op.getBOrigin()[0], (op.getBOrigin()[1] + k) * bytes));
   }
   e.ptx("wgmma.commit_group.sync.aligned;", {}, {}, Effects::Memory);
   e.bind(op, sums);

@@ -62,6 +62,8 @@ class TensorAccess {
   /// An i32 at each element of the window: that byte and the next three, which the caller knows to be an aligned word.
   Value loadWords(fuse::Builder& device, const fuse::Port& port, const Window& window);
   void store(fuse::Builder& device, const fuse::Port& port, const Window& window, Value value);
+  /// In bytes, for scales that have a `storage`.
+  Value packedScaleOffsets(fuse::Builder& device, const fuse::Port& port, const Window& window);
 
  private:
   struct Addressing;
@@ -71,7 +73,6 @@ class TensorAccess {
   Addressing compactAddress(fuse::Builder& device, const fuse::Port& port, const Window& window);
   Addressing stridedAddress(fuse::Builder& device, const fuse::Port& port, const Window& window);
   Addressing address(fuse::Builder& device, const fuse::Port& port, const Window& window);
-  Value packedScaleOffsets(fuse::Builder& device, const fuse::Port& port, const Window& window);
 
   ProgramBuilder* program_;
   Strides strides_;

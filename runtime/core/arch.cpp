@@ -23,7 +23,8 @@ std::optional<Arch> Arch::parse(std::string_view name) {
 }
 
 std::string_view Arch::bestFor(int capability) {
-  for (const std::string_view name : {"sm_121a", "sm_120a", "sm_100a", "sm_90a", "sm_89", "sm_87", "sm_86", "sm_80"}) {
+  for (const std::string_view name : {"sm_121a", "sm_120a", "sm_120f", "sm_103a", "sm_100a", "sm_100f", "sm_90a",
+                                      "sm_89", "sm_87", "sm_86", "sm_80"}) {
     if (parse(name)->runsOn(capability)) return name;
   }
   return {};

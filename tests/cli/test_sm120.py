@@ -41,12 +41,12 @@ def test_a_format_that_the_instruction_lacks(tmp_path, a, b, named):
 
 
 @pytest.mark.parametrize("element", ["e3m2", "e2m3", "e2m1"])
-@pytest.mark.parametrize("arch", ["sm_89", "sm_90a", "sm_100a"])
+@pytest.mark.parametrize("arch", ["sm_89", "sm_90a"])
 def test_fp6_and_fp4_on_another_target(tmp_path, arch, element):
     # Hopper takes e2m1 weights, but no such activations.
     pair = (element, element) if (arch, element) == ("sm_90a", "e2m1") else ("e4m3", element)
     message = refusal(tmp_path, gemm(64, 256, microscaled(*pair)), arch)
-    for word in arch, element, "e4m3", "e5m2", "sm_120a":
+    for word in arch, element, "e4m3", "e5m2", "sm_100a or later":
         assert word in message
 
 

@@ -2,6 +2,8 @@
 
 # In place of an architecture: the products of SM120, on sm_90a.
 EMULATED = "emulated"
+# Those that multiply every kind of FP8.
+MATMUL_ARCHS = ("sm_90a", "sm_100a", "sm_120a")
 
 
 def _some(random, share, **options):
@@ -62,6 +64,9 @@ def matmul_schedule(random, arch, formats):
     ]
     if arch == "sm_90a":
         sharing += [{"multicast_a": True}, {"multicast_b": True}]
+    if arch == "sm_100a":
+        tile["tile_m"] = random.choice((128, 128, 256))
+        sharing = [{}, sharing[-1], {"multicast_a" if swapped else "multicast_b": True}]
     return (
         emulation
         | tile

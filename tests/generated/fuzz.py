@@ -17,7 +17,7 @@ from pathlib import Path
 from random import Random
 
 from tests.cli.tool import warpsmith
-from tests.generated.choices import EMULATED
+from tests.generated.choices import EMULATED, MATMUL_ARCHS
 from tests.generated.long_rows import long_rows
 from tests.generated.mixed import mixed, uncut
 from tests.generated.programs import BY_SCHEDULE
@@ -26,7 +26,6 @@ from tests.generated.tally import Tally
 
 PROGRAMS = BY_SCHEDULE | {"mixed": mixed, "uncut": uncut, "long_rows": long_rows}
 ARCHS = ("sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a")
-MATMUL_ARCHS = ("sm_90a", "sm_120a")
 MATMULS = ("scaled_gemm", "moe_layer", "matmul", "wild", "uncut")
 # Seeds take these in turn.
 GENERATORS = (

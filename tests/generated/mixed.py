@@ -136,7 +136,7 @@ def _with_product(random, arch):
 
 def mixed(random, arch):
     """What servers fuse across schedules. Unlike `wild`, one launch can compute each."""
-    kind = random.choice(("rows", "rows", "rows", "collective") + ("product",) * 2 * (arch in ("sm_90a", "sm_120a")))
+    kind = random.choice(("rows", "rows", "rows", "collective") + ("product",) * 2 * (arch in choices.MATMUL_ARCHS))
     program = (
         _row_kernel(random)
         if kind == "rows"

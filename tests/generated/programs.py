@@ -286,7 +286,7 @@ def sort(random, _arch):
 
 
 def stages(random, arch):
-    kind = random.choice(("rows", "rows", "segments", "sort") + ("matmul",) * (arch in ("sm_90a", "sm_120a")))
+    kind = random.choice(("rows", "rows", "segments", "sort") + ("matmul",) * (arch in choices.MATMUL_ARCHS))
     size = (_dynamic_size if kind == "sort" else _size)(random, "N" if kind == "segments" else "T")
     program = product(random, arch)[0] if kind == "matmul" else _begin(random, (size,))
     program.steps(0, 3, elementwise=kind == "matmul")

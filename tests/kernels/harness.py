@@ -47,8 +47,9 @@ class Device:
     def _skip_unless_runs(self, arch):
         if self.name == "cuda":
             major, minor = self.torch.cuda.get_device_capability()
-            present, wanted = 10 * major + minor, int(arch.removeprefix("sm_").removesuffix("a"))
-            if wanted > present or (arch.endswith("a") and wanted != present):
+            present, wanted = 10 * major + minor, int(arch.removeprefix("sm_").rstrip("af"))
+            newest = {"a": wanted, "f": wanted // 10 * 10 + 9}.get(arch[-1], present)
+            if not wanted <= present <= newest:
                 pytest.skip(f"this GPU cannot run {arch}")
 
 

@@ -39,7 +39,9 @@ SAMPLES = {
     "sm_90a": list(FORMATS),
     "sm_80": ["bf16", "mxfp4", "awq", "fp8_weights"],
     "sm_89": ["fp8_rows"],
-    "sm_120a": ["f16", "nvfp4"],
+    "sm_100a": ["f16", "mxfp4", "nvfp4", "int4_96", "fp8_tensor", "mxfp4_fp8"],
+    "sm_103a": ["int4"],
+    "sm_120f": ["f16", "nvfp4"],
 }
 SMALL_TILE = {"swap_ab": True, "tile_m": 64, "tile_n": 16}
 
@@ -60,7 +62,9 @@ def test_every_variant_with_tails(device, arch, formats):
         assert relative_error(out, x @ w.T) < PRODUCT_ERROR
 
 
-@pytest.mark.parametrize(("arch", "formats"), [("sm_90a", "int4"), ("sm_90a", "bf16"), ("sm_80", "nvfp4")])
+@pytest.mark.parametrize(
+    ("arch", "formats"), [("sm_90a", "int4"), ("sm_90a", "bf16"), ("sm_80", "nvfp4"), ("sm_100a", "awq")]
+)
 @pytest.mark.parametrize("layout", ["offsets", "contiguous", "masked"])
 def test_groups(device, arch, formats, layout):
     counts, random = [21, 0, 3], np.random.default_rng(1)
@@ -79,7 +83,9 @@ def test_groups(device, arch, formats, layout):
     assert_unwritten(out[groups < 0])
 
 
-@pytest.mark.parametrize(("arch", "formats"), [("sm_90a", "mxfp4"), ("sm_80", "mxfp4"), ("sm_90a", "mxfp4_fp8")])
+@pytest.mark.parametrize(
+    ("arch", "formats"), [("sm_90a", "mxfp4"), ("sm_80", "mxfp4"), ("sm_100a", "mxfp4"), ("sm_90a", "mxfp4_fp8")]
+)
 def test_every_code_under_every_scale_byte(device, arch, formats):
     """Each token picks one code. One batch is tiny and one huge, so that every product is an ordinary f32 in one."""
     spec = product(formats, 256, 32, out="f32", schedule=SMALL_TILE)
@@ -106,7 +112,7 @@ def test_batch_invariant(device, formats):
         assert_same_bits(out, outs[0])
 
 
-@pytest.mark.parametrize("arch", ["sm_90a", "sm_80"])
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_80", "sm_100a"])
 def test_a_codebook_is_only_a_file(device, arch):
     kernel, random = (
         device.compile_mlir("kernels_spec/examples/codebook_gemm.mlir", "codebook_gemm", arch),
@@ -133,6 +139,8 @@ LAYERS = {
     "gpt_oss": ("sm_90a", "mxfp4", GPT_OSS),
     "gpt_oss_fp8": ("sm_90a", "mxfp4_fp8", GPT_OSS),
     "gpt_oss_ampere": ("sm_80", "mxfp4", GPT_OSS),
+    "gpt_oss_blackwell": ("sm_100a", "mxfp4", GPT_OSS),
+    "fp8_rows_blackwell": ("sm_100a", "fp8_rows", {}),
     "awq": ("sm_90a", "awq", {"dtype": "f16"}),
     "llama4": ("sm_80", "bf16", {"weight_inputs": True, "routed": {"experts": 4, "top_k": 1}}),
     "weighted_inputs": ("sm_80", "nvfp4", {"weight_inputs": True}),

@@ -55,7 +55,8 @@ def test_any_packing(device, recipe, schedule):
 
 
 @pytest.mark.parametrize(
-    ("arch", "recipe", "oracle"), [("sm_90a", FP8, Product), ("sm_120a", nvfp4(), BlockScaledProduct)]
+    ("arch", "recipe", "oracle"),
+    [("sm_90a", FP8, Product), *((arch, nvfp4(), BlockScaledProduct) for arch in ("sm_100a", "sm_120a"))],
 )
 def test_every_variant(device, arch, recipe, oracle):
     spec = gemm(16, 64, recipe, layout="contiguous", groups=GROUPS)

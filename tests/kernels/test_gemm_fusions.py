@@ -19,6 +19,7 @@ TYPES = {
 }
 FEW = "swap_ab = true, tile_m = 64, tile_n = 16"
 MANY = "swap_ab = false, tile_m = 128, tile_n = 32"
+PAIR = "swap_ab = true, tile_m = 128, tile_n = 32, multicast_a = true"
 COUNTS = [3, 0, 21]
 TABLE_ROWS = 11
 
@@ -170,6 +171,9 @@ def normalised(x, gain):
         ("sm_120a", nvfp4(), "offsets", FEW),
         ("sm_120a", microscaled("e3m2", "e2m1"), "dense", "tile_n = 8"),
         ("sm_120a", {"a": operand(128), "b": operand(32)}, "contiguous", MANY),
+        ("sm_100a", nvfp4(), "offsets", PAIR),
+        ("sm_100a", microscaled("e3m2", "e2m1"), "dense", PAIR),
+        ("sm_100a", FP8, "masked", PAIR),
     ],
 )
 def test_gathered_codes_and_scales(device, arch, recipe, layout, schedule):
@@ -198,6 +202,10 @@ def test_gathered_codes_and_scales(device, arch, recipe, layout, schedule):
         ("sm_120a", nvfp4(), "masked", FEW),
         ("sm_120a", microscaled("e3m2", "e2m1"), "offsets", MANY),
         ("sm_120a", FP8, "dense", FEW),
+        ("sm_100a", nvfp4(), "masked", MANY),
+        ("sm_100a", microscaled("e3m2", "e2m1"), "offsets", MANY),
+        ("sm_100a", microscaled("e2m1", "e4m3"), "dense", MANY + ", multicast_b = true"),
+        ("sm_100a", {"a": operand(768, "f32"), "b": operand(768, "f32")}, "dense", FEW),
     ],
 )
 def test_a_norm_and_quantising(device, arch, recipe, layout, schedule):
@@ -213,7 +221,7 @@ def test_a_norm_and_quantising(device, arch, recipe, layout, schedule):
         f.check(x=place(x, "bf16", step=2, shift=1), gain=gain)
 
 
-@pytest.mark.parametrize("arch", ["sm_90a", "sm_120a"])
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_100a", "sm_120a"])
 def test_gathering_rows_that_are_normalised_first(device, arch):
     """The norm is of the table's rows. A static scale is broadcast, and k ends inside a stage."""
     f = fusion(arch, {"a": operand(160, "f32"), "b": FP8["b"]}, "offsets", k=160)
@@ -229,7 +237,7 @@ def test_gathering_rows_that_are_normalised_first(device, arch):
     f.check(ids=ids, table=place(x), gain=gain, scale=0.75)
 
 
-@pytest.mark.parametrize(("arch", "recipe"), [("sm_90a", FP8), ("sm_120a", MX)])
+@pytest.mark.parametrize(("arch", "recipe"), [("sm_90a", FP8), ("sm_100a", MX), ("sm_120a", MX)])
 def test_converted_weights_and_scales(device, arch, recipe):
     f = fusion(arch, recipe, "offsets", k=160)
     weights, scales = (f"tensor<{'x'.join(map(str, x['b'].shape))}xbf16>" for x in (f.product.codes, f.product.scales))
@@ -245,7 +253,12 @@ def test_converted_weights_and_scales(device, arch, recipe):
 
 @pytest.mark.parametrize(
     ("arch", "layout", "schedule"),
-    [("sm_90a", "dense", MANY), ("sm_90a", "offsets", FEW + ", split_k = 2"), ("sm_120a", "contiguous", FEW)],
+    [
+        ("sm_90a", "dense", MANY),
+        ("sm_90a", "offsets", FEW + ", split_k = 2"),
+        ("sm_120a", "contiguous", FEW),
+        ("sm_100a", "offsets", PAIR),
+    ],
 )
 def test_lookups_and_indexed_stores(device, arch, layout, schedule):
     """Each row is weighted and gets a bias by its id. It goes to two places, and to its own if its id is odd."""

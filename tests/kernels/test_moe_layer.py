@@ -116,10 +116,11 @@ def test_the_caller_may_route(device):
     assert_same_bits(out, want)
 
 
-def test_nvfp4_with_global_scales_on_sm120(device):
+@pytest.mark.parametrize("arch", ["sm_100a", "sm_120a"])
+def test_nvfp4_with_global_scales(device, arch):
     nvfp4 = {"type": "e2m1", "block": [1, 16], "scale": "ue4m3"}
     spec = SMALL | {"hidden": 96, "intermediate": 64, "a": nvfp4, "b": nvfp4 | {"scale_layout": "swizzled_128x4"}}
-    kernel, rng = device.compile(spec, "sm_120a"), np.random.default_rng(0)
+    kernel, rng = device.compile(spec, arch), np.random.default_rng(0)
     arguments, matrices = {"logits": normal(1, (5, 6), "bf16"), "x": normal(2, (5, 96), "bf16")}, []
     for name, n, k in ("gate_up", 128, 96), ("down", 96, 64):
         codes, alphas = rng.integers(0, 256, (6, n, k // 2), np.uint8), place(rng.uniform(0.02, 0.08, 6), "f32")

@@ -22,6 +22,8 @@ LAYERS = [
     *(("sm_90a", "fp8", width) for width in (32, 64, 96, 160, 192, 224)),
     *(("sm_120a", "fp8", width) for width in (64, 224)),
     *(("sm_120a", "bytes", width) for width in (96, 160)),
+    ("sm_100a", "fp8", 224),
+    ("sm_100a", "bytes", 160),
     ("sm_90a", "packed", 160),
     ("sm_90a", "64x64", 96),
     ("sm_120a", "48x32", 64),

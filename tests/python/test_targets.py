@@ -9,7 +9,7 @@ from warpsmith._compile import best_arch
 from tests.cli.tool import ROUTER
 
 
-@pytest.mark.parametrize("capability", [80, 86, 87, 89, 90, 100, 103, 110, 120, 121])
+@pytest.mark.parametrize("capability", [80, 86, 87, 89, 90, 100, 103, 107, 110, 120, 121, 122])
 def test_the_advised_architecture_compiles_and_runs(tmp_path, capability):
     arch, card = best_arch(*divmod(capability, 10)), f"sm_{capability}"
     warpsmith.compile(ROUTER, arch, tmp_path / "right.wsb").close()

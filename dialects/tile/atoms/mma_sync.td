@@ -1,4 +1,4 @@
-def Tile_MmaSyncAttr : Tile_MmaAtomAttr<"MmaSync", "mma_sync", ["readFragment"]> {
+def Tile_MmaSyncAttr : Tile_MmaAtomAttr<"MmaSync", "mma_sync", ["readFragment", "issue"]> {
   let summary = "mma.sync without scales: m16n8k16 on 16-bit floats from sm_80 on, and m16n8k32 on FP8 from sm_89 on";
   let description = [{ `#tile.mma_sync<bf16, bf16>` }];
   let parameters = (ins "::mlir::Type":$a, "::mlir::Type":$b);

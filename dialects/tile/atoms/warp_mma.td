@@ -1,4 +1,5 @@
-def Tile_WarpMmaAttr : Tile_MmaAtomAttr<"WarpMma", "warp_mma", ["getStagedElement", "getScaleDepth", "readFragment"]> {
+def Tile_WarpMmaAttr : Tile_MmaAtomAttr<"WarpMma", "warp_mma",
+    ["getStagedElement", "getScaleDepth", "readFragment", "issue"]> {
   let summary = "SM120's block-scaled mma.sync, m16n8k32 or m16n8k64, which each warp feeds from its own registers";
   let description = [{ `#tile.warp_mma<f8E4M3FN, f4E2M1FN by f8E8M0FNU>` }];
   let parameters = (ins "::mlir::Type":$a, "::mlir::Type":$b, "::mlir::Type":$scale);

@@ -1,4 +1,4 @@
-def Tile_WgmmaAttr : Tile_MmaAtomAttr<"Wgmma", "wgmma", ["wait"]> {
+def Tile_WgmmaAttr : Tile_MmaAtomAttr<"Wgmma", "wgmma", ["issue", "wait"]> {
   let summary = "Hopper's wgmma.mma_async, which a warpgroup issues on swizzled shared memory. A may be in registers";
   let description = [{ `#tile.wgmma<f8E4M3FN, f8E5M2>` }];
   let parameters = (ins "::mlir::Type":$a, "::mlir::Type":$b);

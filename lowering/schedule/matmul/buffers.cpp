@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "dialects/tile/shared_memory.h"
+#include "lowering/schedule/matmul/issuer.h"
 #include "lowering/schedule/matmul/loaders/loader.h"
 
 namespace warpsmith::matmul {
@@ -15,13 +16,6 @@ constexpr int64_t kWidestSwizzle = 128;
 constexpr int64_t kMostAlignment = 8 * kWidestSwizzle;
 constexpr int64_t kWarpRows = 16;
 constexpr int64_t kWorkItemWords = 8;
-
-StageTypes stageTypes(const Problem& problem, const Plan& plan) {
-  StageTypes stage = {codeBuffer(plan, plan.tokenSide(), plan.tokens())};
-  stage.weights.assign(plan.bands, codeBuffer(plan, plan.weightSide(), plan.weights()));
-  for (const Loader* loader : plan.loaders) loader->addBuffers(problem, plan, stage);
-  return stage;
-}
 
 RingType stageRing(const Problem& problem, const Plan& plan) {
   const StageTypes stage = stageTypes(problem, plan);
@@ -71,12 +65,20 @@ Type stagedElement(const Plan& plan, tile::MmaSide side) {
 }
 
 int64_t stagedColumns(const Plan& plan, tile::MmaSide side, int64_t k) {
-  const Type code = plan.packedWeights && side == plan.weightSide() ? plan.packedWeights : plan.atom.getElement(side);
-  return k * fuse::elementBits(code) / fuse::elementBits(stagedElement(plan, side));
+  const bool isPacked = plan.packedWeights && side == plan.weightSide();
+  return k * (isPacked ? fuse::elementBits(plan.packedWeights) : plan.atom.getStagedBits(side)) /
+         fuse::elementBits(stagedElement(plan, side));
 }
 
 BufferType codeBuffer(const Plan& plan, tile::MmaSide side, int64_t rows) {
-  return swizzledBuffer(rows, stagedColumns(plan, side, plan.tileK), stagedElement(plan, side));
+  return swizzledBuffer(plan.stagedRows(side, rows), stagedColumns(plan, side, plan.tileK), stagedElement(plan, side));
+}
+
+StageTypes stageTypes(const Problem& problem, const Plan& plan) {
+  StageTypes stage = {codeBuffer(plan, plan.tokenSide(), plan.tokens())};
+  stage.weights.assign(plan.bands, codeBuffer(plan, plan.weightSide(), plan.weights()));
+  for (const Loader* loader : plan.loaders) loader->addBuffers(problem, plan, stage);
+  return stage;
 }
 
 Stage nameBuffers(const Problem& problem, const Plan& plan, ValueRange buffers) {
@@ -100,6 +102,7 @@ SmallVector<RingDeclaration> ringsOf(const Problem& problem, const Plan& plan) {
   }
   for (const Loader* loader : plan.loaders)
     if (const std::optional<RingDeclaration> ring = loader->tileRing(problem, plan)) rings.push_back(*ring);
+  if (plan.hasIssuer()) rings.append(tensorRings(plan));
   return rings;
 }
 
@@ -127,6 +130,7 @@ int64_t storeBytes(const Problem& problem, const Plan& plan) {
 int64_t sharedBytes(const Problem& problem, const Plan& plan) {
   tile::SharedMemory memory;
   for (const RingDeclaration& ring : ringsOf(problem, plan)) memory.allocate(ring.type);
+  if (plan.hasIssuer()) memory.allocate(sizeof(uint32_t));  // Where tcgen05.alloc answers.
   if (plan.storeSlots > 0) memory.allocate(storeBytes(problem, plan), kMostAlignment);
   for (const Plan& other : llvm::concat<const Plan>(plan.narrower, plan.lastWave))
     memory.allocate(epilogueScratch(problem, other));

@@ -15,7 +15,7 @@ Type stagedElement(const Plan& plan, tile::MmaSide side);
 /// The columns of a stage's buffer that `k` codes of one side of the atom fill.
 int64_t stagedColumns(const Plan& plan, tile::MmaSide side, int64_t k);
 
-/// What holds one stage of so many rows of a side's codes.
+/// What holds one stage of a side's codes, for a tile of so many rows.
 tile::BufferType codeBuffer(const Plan& plan, tile::MmaSide side, int64_t rows);
 
 /// The buffers of one stage, or their types. Those that a plan does without are null or empty.
@@ -33,6 +33,7 @@ struct StageOf {
 using Stage = StageOf<Value>;
 using StageTypes = StageOf<tile::BufferType>;
 
+StageTypes stageTypes(const Problem& problem, const Plan& plan);
 Stage nameBuffers(const Problem& problem, const Plan& plan, ValueRange buffers);
 
 /// A block's rings. Those that a plan does without are null.
@@ -47,6 +48,8 @@ struct Rings {
   Value tileScales;
   /// For each statistic of the prologue, a column with that of each token. It does likewise, to the producers.
   Value statistics;
+  /// In tensor memory: from the issuer to the consumers, and the weights that those decode for it.
+  Value accumulators, decoded;
 };
 
 struct RingDeclaration {

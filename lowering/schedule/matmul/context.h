@@ -21,6 +21,8 @@ struct WorkItem {
   Value together;
   /// Its place in the queue.
   Value cursor;
+  /// How many tiles the block has taken before. Null in a plan without an issuer.
+  Value number;
   /// In a producer, its buffers of `Rings::statistics`.
   Values statistics;
 };
@@ -39,7 +41,7 @@ ValueRange acquire(fuse::Builder& b, tile::Side side, Value ring, Value cursor, 
 Value extremeOf(fuse::Builder& b, fuse::Combiner combiner, Value tile);
 
 inline constexpr int64_t kTmaAlignment = 16;
-inline constexpr int64_t kScalesInWord = 4;
+using tile::kScalesInWord;
 
 /// A port's stride in bytes. A single row of FP6 may have any length, so there it is rounded up to one that TMA takes.
 Value tmaStride(ProgramBuilder& host, const fuse::Port& port, int64_t axis);
@@ -53,6 +55,10 @@ struct Context {
   [[nodiscard]] Value rowCount() const;
   /// This block's place in its cluster.
   [[nodiscard]] Value rank() const { return b.remUnsigned(blockIndex(b), plan.cluster()); }
+  /// The first row of this block's stages, where a tile of so many `rows` on one side starts at `first`.
+  [[nodiscard]] Value stagedStart(tile::MmaSide side, int64_t rows, Value first) const {
+    return plan.stagedRows(side, rows) == rows ? first : b.add(first, b.mul(rank(), plan.stagedRows(side, rows)));
+  }
   /// Of this block's share of k.
   [[nodiscard]] Value firstStep() const { return plan.splitK > 1 ? b.mul(rank(), plan.steps) : b.i32(0); }
   /// Whether a tile's stages reach beyond the last k.

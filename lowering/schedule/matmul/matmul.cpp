@@ -79,10 +79,13 @@ LogicalResult schedule(ProgramBuilder& program, decltype(searchPlans) search) {
 
   for (const fuse::Port* port : {problem->tokens.codes, problem->weights.codes, problem->mainOutput})
     if (port) requireTmaCanTake(program, *port);
-  const bool copiesRows = !problem->target.has(CopyEngine::Tma);
-  if (problem->tokens.codes && (copiesRows || problem->tokens.gatheredRows))
-    requireRowsCanBeCopied(program, *problem->tokens.codes, copiesRows ? "copied by rows" : "gathered");
-  if (problem->weights.codes && copiesRows) requireRowsCanBeCopied(program, *problem->weights.codes, "copied by rows");
+  const auto copiesRows = [&](const Loader& loader) {
+    return llvm::any_of(table->plans, [&](const Plan& plan) { return llvm::is_contained(plan.loaders, &loader); });
+  };
+  if (problem->tokens.gatheredRows || copiesRows(copiedTokens()))
+    requireRowsCanBeCopied(program, *problem->tokens.codes,
+                           problem->tokens.gatheredRows ? "gathered" : "copied by rows");
+  if (copiesRows(copiedWeights())) requireRowsCanBeCopied(program, *problem->weights.codes, "copied by rows");
   requireNoRacingAlias(program, *problem, *table);
   const Value rows = rowsOf(program, *problem);
   program.require(program.lessEqual(rows, kMostRows),

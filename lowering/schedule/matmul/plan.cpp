@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "lowering/schedule/matmul/issuer.h"
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
 
 namespace warpsmith::matmul {
@@ -28,10 +29,10 @@ class Planner {
   Planner(const Problem& problem, Choices choices) : problem_(&problem), choices_(std::move(choices)) {}
 
   llvm::Expected<Plan> run() {
-    for (auto step :
-         {&Planner::chooseParts, &Planner::checkTarget, &Planner::shapeTile, &Planner::checkTile,
-          &Planner::shapeCluster, &Planner::linkStages, &Planner::checkLoaders, &Planner::fitRegisters,
-          &Planner::addNarrowerTiles, &Planner::addLastWave, &Planner::fitSharedMemory, &Planner::spendSpareMemory})
+    for (auto step : {&Planner::chooseParts, &Planner::checkTarget, &Planner::shapeTile, &Planner::checkTile,
+                      &Planner::shapeCluster, &Planner::checkPair, &Planner::linkStages, &Planner::checkLoaders,
+                      &Planner::fitRegisters, &Planner::fitTensorRings, &Planner::addNarrowerTiles,
+                      &Planner::addLastWave, &Planner::fitSharedMemory, &Planner::spendSpareMemory})
       if (llvm::Error error = (this->*step)()) return error;
     shareWithNarrowerTiles();
     for (Plan& split : plan_.lastWave)
@@ -51,6 +52,7 @@ class Planner {
 
   llvm::Error chooseParts() {
     Plan& p = plan_;
+    if (llvm::Error error = problem_->instruction->complete(*problem_, choices_)) return error;
     if (llvm::Error error = problem_->instruction->mainloop(*problem_, choices_).moveInto(p.mainloop)) return error;
     if (llvm::Error error = p.mainloop->complete(*problem_, choices_)) return error;
     if (problem_->weights.decodedType) p.packedWeights = problem_->weights.codeType();
@@ -60,9 +62,11 @@ class Planner {
     p.permutesK = choices_.isOn("permute_k");
     if (p.permutesK && !canPermuteK(*problem_, p.atom))
       return refuse(
-          "permute_k is for wgmma on 4-bit weights that it decodes, and tokens that are rows of an input; and not for "
+          "permute_k is for wgmma and tcgen05 on 4-bit weights that are decoded, and tokens that are rows of an input; "
+          "and not for "
           "batch_invariant");
     p.loaders = p.mainloop->loaders(*problem_);
+    loadPaddedCodes(p);
     if (p.permutesK) p.loaders[1] = &permutedTokens();
     if (problem_->scalesWeightsLast()) p.weightScales = ScaleSpan::Tile;
     return llvm::Error::success();
@@ -114,9 +118,9 @@ class Planner {
         (p.factorProducers > 0 && llvm::none_of(p.loaders, std::mem_fn(&Loader::stagesFactors))))
       return refuse("scale_loaders is for the scales of decoded weights, and must leave a loader for the tokens");
     p.prefetch = choice("prefetch", 0);
-    if (p.prefetch != 0 &&
-        (p.prefetch < 0 || p.prefetch > tile::kLanes || !problem_->grouping || !problem_->weights.codes))
-      return refuse("prefetch is 0 to 32 stages, of grouped weights that are an input");
+    if (p.prefetch != 0 && (p.prefetch < 0 || p.prefetch > tile::kLanes || !problem_->grouping ||
+                            !llvm::is_contained(p.loaders, &tmaWeights())))
+      return refuse("prefetch is 0 to 32 stages, of grouped weights that are an input, and come by TMA");
     if (p.warpgroups < 1 || p.consumers() * p.warpgroups > 4 || p.producers < 1 || p.producers > 15 ||
         p.blocksPerSm < 1 || p.blocksPerSm > 8 || p.raster < 1 || p.raster > 128)
       return refuse("a block has 1 to 4 warpgroups and 1 to 15 loaders; blocks_per_sm is 1 to 8, and raster 1 to 128");
@@ -169,6 +173,18 @@ class Planner {
       return refuse("multicast_a pairs two tiles of weights, but the epilogue needs all columns in one");
     if ((pairsTokens && p.tokens() % 16 != 0) || (pairsWeights && p.weights() % 16 != 0))
       return refuse("a multicast tile needs a multiple of 16 rows");
+    return llvm::Error::success();
+  }
+
+  llvm::Error checkPair() {
+    const Plan& p = plan_;
+    if (!p.isPaired()) return llvm::Error::success();
+    if ((p.multicast == Multicast::Tokens) != p.swapped)
+      return refuse("a pair of blocks shares the N side: multicast_a goes with swap_ab, and multicast_b without");
+    if (p.multicast == Multicast::Weights && problem_->grouping)
+      return refuse("multicast_b makes one MMA of two tiles of tokens, which may be of different groups");
+    if (p.swapped && problem_->updatesInPlace && llvm::divideCeilSigned(problem_->bandWidth(), p.weights()) % 2 != 0)
+      return refuse("a pair takes an odd last tile twice, which cannot be when an output overwrites an input");
     return llvm::Error::success();
   }
 
@@ -253,6 +269,10 @@ class Planner {
     }
     return refuse("no pass over a tile of {0} x {1} fits the registers of {2} threads", p.tileM, p.tileN,
                   p.consumerThreads());
+  }
+
+  llvm::Error fitTensorRings() {
+    return plan_.hasIssuer() ? fitTensorMemory(*problem_, plan_) : llvm::Error::success();
   }
 
   /// The powers of two from `narrowest` up, and three quarters of a wide tile.
@@ -347,7 +367,7 @@ class Planner {
     auto fits = [&](int64_t stages, int64_t slots) {
       p.stages = stages;
       p.storeSlots = slots;
-      p.queueStages = std::min<int64_t>(stages / p.steps + 1 + p.consumers(), kMostStages);
+      p.queueStages = std::min<int64_t>(stages / p.steps + 1 + p.consumers() + (p.hasIssuer() ? 2 : 0), kMostStages);
       return sharedBytes(*problem_, p) <= room;
     };
     const int64_t inTurns = leastStages();
@@ -410,7 +430,7 @@ std::string Plan::name() const {
   if (splitK > 1) text += "_split" + std::to_string(splitK);
   if (slicesK > 1) text += "_sliced" + std::to_string(slicesK);
   if (!lastWave.empty()) text += "_streamk" + std::to_string(cluster());
-  if (multicast != Multicast::None) text += "_multicast";
+  if (multicast != Multicast::None) text += isPaired() ? "_paired" : "_multicast";
   if (!narrower.empty()) text += "_from" + std::to_string(narrower.front().tokens());
   if (slabTiles != 0) text += "_slab" + std::to_string(slabTiles * weights());
   if (streaming == true) text += "_streaming";

@@ -31,7 +31,8 @@ llvm::Error refuse(const char* format, Arguments... arguments) {
   return llvm::createStringError(llvm::formatv(format, arguments...).str());
 }
 
-/// The operand that the two blocks of a cluster load for each other.
+/// The operand that the two blocks of a cluster load for each other. With an issuer they are a pair: each keeps its
+/// half.
 enum class Multicast : uint8_t { None, Tokens, Weights };
 
 /// Whether scales travel with each stage, or once for a whole tile.
@@ -52,6 +53,12 @@ struct Plan {
   [[nodiscard]] bool readsWeightWords() const { return permutesK || (packedWeights && packedWeights.isInteger(4)); }
   /// Of one band.
   [[nodiscard]] int64_t weights() const { return (swapped ? tileM : tileN) / bands; }
+  [[nodiscard]] bool hasIssuer() const { return atom.sumsInTensorMemory(); }
+  [[nodiscard]] bool isPaired() const { return hasIssuer() && multicast != Multicast::None; }
+  /// Of a tile's `rows` on one side, those in this block's stages.
+  [[nodiscard]] int64_t stagedRows(tile::MmaSide side, int64_t rows) const {
+    return isPaired() && side == tile::MmaSide::B ? rows / 2 : rows;
+  }
   /// Of one k of a token, in shared memory, rounded up.
   [[nodiscard]] int64_t tokenBytes() const {
     return llvm::divideCeilSigned(fuse::elementBits(atom.getElement(tokenSide())), 8);
@@ -69,8 +76,10 @@ struct Plan {
   /// The sums that are added to make a tile's.
   [[nodiscard]] int64_t sumParts() const { return splitK * slicesK; }
   [[nodiscard]] int64_t consumerThreads() const { return warpgroups * tile::kWarpgroupThreads; }
-  /// The consumers, the producers and the tile scheduler.
-  [[nodiscard]] int64_t threads() const { return consumers() * consumerThreads() + (producers + 1) * tile::kLanes; }
+  /// The consumers, the producers, the issuer and the tile scheduler.
+  [[nodiscard]] int64_t threads() const {
+    return consumers() * consumerThreads() + (producers + (hasIssuer() ? 2 : 1)) * tile::kLanes;
+  }
   /// The producers that run the loaders which have none of their own.
   [[nodiscard]] int64_t commonProducers() const { return producers - factorProducers - (hasWeightProducer ? 1 : 0); }
   /// What each thread can have at the start.
@@ -111,6 +120,8 @@ struct Plan {
   /// The stages that one block passes through for a tile.
   int64_t steps = 0;
   int64_t stages = 0, queueStages = 0, producers = 0, blocksPerSm = 1;
+  /// Of the rings in tensor memory.
+  int64_t accumulatorStages = 0, decodedStages = 0;
   /// So many of the producers stage the weights' factors and nothing else, since each stage's take a trip to memory.
   int64_t factorProducers = 0;
   /// So many tiles of tokens go through the weights together.

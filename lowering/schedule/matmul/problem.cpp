@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "llvm/ADT/MapVector.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "lowering/analysis/legality.h"
 #include "lowering/analysis/tiling_rules.h"
@@ -119,15 +118,7 @@ LogicalResult chooseInstruction(const ProgramBuilder& program, Problem& problem)
     }
     reasons.push_back(llvm::toString(std::move(error)));
   }
-  if (!reasons.empty()) return emitError(program.getLoc()) << llvm::join(reasons, "; ");
-  llvm::MapVector<StringRef, SmallVector<StringRef>> targets;
-  for (const Target& target : Target::all())
-    for (const InstructionPlanner* instruction : instructionsOf(target))
-      targets[instruction->codeNames(target)].push_back(target.name);
-  for (const auto& [codes, names] : targets)
-    reasons.push_back(llvm::formatv("{0} ({1})", llvm::join(names, ", "), codes));
-  return emitError(program.getLoc()) << "a matmul needs " << llvm::join(reasons, " or ") << ", not "
-                                     << problem.target.name;
+  return emitError(program.getLoc()) << llvm::join(reasons, "; ");
 }
 
 /// The slices along its columns that `value` is used through, or itself if it has any other use.

@@ -324,7 +324,8 @@ class TileScheduler {
     RowRange own = tiles.front();
     const int64_t columns = llvm::divideCeilSigned(c_->problem.bandWidth(), plan.weights());
     if (plan.multicast == Multicast::Tokens && columns % 2 != 0) {
-      own.count = b.select(b.less(column, columns), own.count, 0);
+      // The spare block of a pair has half of its partner's tokens to load. It then stores the same bits.
+      if (!plan.isPaired()) own.count = b.select(b.less(column, columns), own.count, 0);
       column = b.min(column, columns - 1);
     }
     if (tiles.size() > 1) isShared = b.equal(own.group, tiles[1].group);
@@ -346,6 +347,27 @@ class TileScheduler {
   int64_t columns_;
   Value firstColumn_;
 };
+
+void walkWorkItems(const Context& c, ValueRange carried, WorkItemBody body) {
+  if (!c.rings.queue) return TileScheduler(c).walkDenseTiles(carried, body);
+  fuse::Builder& b = c.b;
+  const Value queue = c.rings.queue;
+  Values start = {cursorAt(b, 0)};
+  llvm::append_range(start, carried);
+  doWhile(b, start, [&](ValueRange state) {
+    const ValueRange buffers = acquire(b, tile::Side::Drain, queue, state[0], /*shared=*/true);
+    WorkItem item{.cursor = state[0]};
+    for (auto [word, field] : llvm::enumerate(kItemFields))
+      item.*field =
+          tile::ReadOp::create(b, b.getI32Type(), buffers.front(), ArrayRef<int64_t>{0, static_cast<int64_t>(word)});
+    const Value isWork = b.lessEqual(0, item.group);
+    const Values after = when(b, isWork, state.drop_front(), [&] { return body(item, state.drop_front()); });
+    tile::ReleaseOp::create(b, tile::Side::Drain, queue, state[0]);
+    Values next = {isWork, advance(b, queue, state[0], 1)};
+    next.append(after);
+    return next;
+  });
+}
 
 }  // namespace
 
@@ -412,22 +434,13 @@ void scheduleTiles(const Context& c, function_ref<Value(const Context&)> onlyIf,
 }
 
 void forEachWorkItem(const Context& c, ValueRange carried, WorkItemBody body) {
-  if (!c.rings.queue) return TileScheduler(c).walkDenseTiles(carried, body);
-  fuse::Builder& b = c.b;
-  const Value queue = c.rings.queue;
-  Values start = {cursorAt(b, 0)};
-  llvm::append_range(start, carried);
-  doWhile(b, start, [&](ValueRange state) {
-    const ValueRange buffers = acquire(b, tile::Side::Drain, queue, state[0], /*shared=*/true);
-    WorkItem item{.cursor = state[0]};
-    for (auto [word, field] : llvm::enumerate(kItemFields))
-      item.*field =
-          tile::ReadOp::create(b, b.getI32Type(), buffers.front(), ArrayRef<int64_t>{0, static_cast<int64_t>(word)});
-    const Value isWork = b.lessEqual(0, item.group);
-    const Values after = when(b, isWork, state.drop_front(), [&] { return body(item, state.drop_front()); });
-    tile::ReleaseOp::create(b, tile::Side::Drain, queue, state[0]);
-    Values next = {isWork, advance(b, queue, state[0], 1)};
-    next.append(after);
+  if (!c.plan.hasIssuer()) return walkWorkItems(c, carried, body);
+  Values counted(carried);
+  counted.push_back(c.b.i32(0));
+  walkWorkItems(c, counted, [&](WorkItem item, ValueRange state) {
+    item.number = state.back();
+    Values next = body(item, state.drop_back());
+    next.push_back(c.b.add(item.number, 1));
     return next;
   });
 }

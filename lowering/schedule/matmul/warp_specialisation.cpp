@@ -2,6 +2,7 @@
 
 #include "lowering/schedule/matmul/epilogue.h"
 #include "lowering/schedule/matmul/handover.h"
+#include "lowering/schedule/matmul/issuer.h"
 #include "lowering/schedule/matmul/loaders/operand_tiler.h"
 #include "lowering/schedule/matmul/mainloops/mainloop.h"
 #include "lowering/schedule/matmul/producers.h"
@@ -91,7 +92,7 @@ void writeBlock(Context c, const LaunchOptions& options) {
     if (isQueued || ring.name != &Rings::queue) c.rings.*ring.name = tile::RingOp::create(b, ring.type);
   const auto registers =
       plan.consumerRegisters == 0 ? nullptr : b.getDenseI64ArrayAttr({plan.consumerRegisters, plan.otherRegisters});
-  b.createBlock(&tile::RolesOp::create(b, registers).getBodyRegion());
+  b.createBlock(&tile::RolesOp::create(b, registers, plan.isPaired()).getBodyRegion());
   const Handover handover(c, options);
   addRole(b, plan.consumers(), plan.consumerThreads(), [&](Value consumer) {
     handover.startConsumers();
@@ -108,6 +109,7 @@ void writeBlock(Context c, const LaunchOptions& options) {
     addProducers(1, [](const Loader* loader) { return loader->readsWeightsAlone() && !loader->stagesFactors(); });
   if (plan.factorProducers > 0) addProducers(plan.factorProducers, std::mem_fn(&Loader::stagesFactors));
   const tile::RoleOp producers = addProducers(plan.commonProducers(), [](const Loader*) { return true; });
+  if (plan.hasIssuer()) addRole(b, 1, tile::kLanes, [&](Value /*number*/) { issueTiles(c); });
   const tile::RoleOp scheduler = addRole(b, 1, tile::kLanes, [&](Value /*number*/) {
     if (plan.prefetch != 0) prefetchLikelyTile(c);
     handover.startScheduler();

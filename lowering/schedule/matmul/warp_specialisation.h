@@ -1,6 +1,8 @@
 // The kernel of a product: persistent blocks whose warps have three roles.
 //
 //     tile scheduler --queue of tiles--> producers --ring of stages--> consumers --> epilogue
+//
+// With sums in tensor memory there is a fourth, which issuer.h describes.
 #pragma once
 
 #include "lowering/schedule/matmul/context.h"

@@ -29,8 +29,10 @@ def _compiler() -> str:
 def best_arch(major: int, minor: int) -> str:
     """The newest `--arch` whose code runs on a GPU of this compute capability."""
     capability = 10 * major + minor
-    if capability in (90, 100, 120, 121):
+    if capability in (90, 100, 103, 120, 121):
         return f"sm_{capability}a"
+    if major in (10, 12):
+        return f"sm_{major}0f"
     if capability < 80:
         raise CompileError(f"warpsmith needs sm_80 or later, but the GPU is sm_{capability}")
     return f"sm_{max(each for each in (80, 86, 87, 89) if each <= capability)}"

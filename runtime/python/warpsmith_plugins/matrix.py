@@ -71,7 +71,7 @@ class Matrix:
         if not self.quantizes_input:
             return unquantized
         if self.format["type"] == "e2m1":
-            return self.format if arch in ("sm_120a", "sm_121a") else unquantized
+            return self.format if arch.startswith(("sm_10", "sm_12")) else unquantized
         if arch in ("sm_80", "sm_86", "sm_87"):
             return unquantized
         if self.input_scale is not None:

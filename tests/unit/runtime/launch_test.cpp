@@ -117,7 +117,8 @@ TEST_F(Launching, TheAdvisedArchitectureExistsAndRuns) {
                                        {86, "--arch sm_86"},
                                        {87, "--arch sm_87"},
                                        {100, "--arch sm_100a"},
-                                       {103, "--arch sm_89"},
+                                       {103, "--arch sm_103a"},
+                                       {107, "--arch sm_100f"},
                                        {110, "--arch sm_89"},
                                        {120, "--arch sm_120a"}}) {
     capability = device;

@@ -1,5 +1,5 @@
 // Codes by cp.async, which brings each row's part straight into the swizzled buffer: tokens that are gathered rows of
-// an input, and both operands on a target without TMA.
+// an input, both operands on a target without TMA, and codes that the atom wants padded.
 #include "lowering/schedule/matmul/loaders/loader.h"
 #include "lowering/schedule/matmul/loaders/operand_tiler.h"
 
@@ -18,7 +18,9 @@ void copyRows(const Context& c, const fuse::Port& table, Value group, Value rows
   const Value stride = c.i64(c.host.convert(c.host.strideBytes(table, rank - 2), b.getI32Type()));
   Value first = b.add(c.host.address(table), c.i64(skipped));
   if (rank == 3) first = b.add(first, b.mul(c.i64(group), c.host.strideBytes(table, 0)));
-  tile::AsyncCopyOp::create(b, first, rows, stride, bytes, buffer, /*step=*/Value(), count);
+  const auto type = cast<tile::BufferType>(buffer.getType());
+  const int64_t piece = kTmaAlignment * (c.plan.tileK / 32 * bytesOf32) / (type.columns() * type.elementBytes());
+  tile::AsyncCopyOp::create(b, first, rows, stride, bytes, buffer, /*step=*/Value(), count, piece);
 }
 
 /// `count` rows from `first` on, `step` apart, and then -1 up to `size`.
@@ -32,14 +34,20 @@ Value regularRows(const Context& c, int64_t size, Value first, Value count, int6
 class CopiedTokens : public Loader {
  public:
   llvm::Error check(const Problem& /*problem*/, const Plan& plan) const override {
-    return plan.multicast == Multicast::Tokens ? refuse("multicast_a needs TMA, but the tokens are gathered")
-                                               : llvm::Error::success();
+    return plan.multicast == Multicast::Tokens && !plan.isPaired()
+               ? refuse("multicast_a needs TMA, but the tokens are gathered")
+               : llvm::Error::success();
   }
 
-  [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
+  [[nodiscard]] Fill startTile(const Context& c, const WorkItem& whole) const override {
     const Operand& tokens = c.problem.tokens;
-    const Value rows = tokens.gatheredRows ? gatheredRows(c, item, tokens.gatheredRows, *tokens.codes)
-                                           : regularRows(c, c.plan.tokens(), item.row, item.rows);
+    const int64_t count = c.plan.stagedRows(c.plan.tokenSide(), c.plan.tokens());
+    const Value skipped = c.stagedStart(c.plan.tokenSide(), c.plan.tokens(), c.b.i32(0));
+    WorkItem item = whole;
+    item.row = c.b.add(whole.row, skipped);
+    item.rows = c.b.sub(whole.rows, skipped);
+    const Value rows = tokens.gatheredRows ? gatheredRows(c, item, tokens.gatheredRows, *tokens.codes, count)
+                                           : regularRows(c, count, item.row, item.rows);
     return [&c, rows, item](Value k, const Stage& stage) {
       copyRows(c, *c.problem.tokens.codes, item.group, rows, item.rows, k, stage.tokens);
     };
@@ -49,12 +57,14 @@ class CopiedTokens : public Loader {
 class CopiedWeights : public Loader {
  public:
   [[nodiscard]] bool readsWeightsAlone() const override { return true; }
+  [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& /*plan*/) const override { return 80; }
 
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     const int64_t width = c.problem.bandWidth();
+    const Value column = c.stagedStart(c.plan.weightSide(), c.plan.weights(), item.column);
     const auto rows = llvm::map_to_vector(llvm::seq(c.plan.bands), [&](int64_t band) {
-      return regularRows(c, c.plan.weights(), c.problem.weightRow(c.b, band, item.column), c.b.sub(width, item.column),
-                         c.problem.weightRowStep());
+      return regularRows(c, c.plan.stagedRows(c.plan.weightSide(), c.plan.weights()),
+                         c.problem.weightRow(c.b, band, column), c.b.sub(width, column), c.problem.weightRowStep());
     });
     return [&c, rows, item](Value k, const Stage& stage) {
       for (const auto [own, buffer] : llvm::zip(rows, stage.weights))
@@ -65,9 +75,17 @@ class CopiedWeights : public Loader {
 
 }  // namespace
 
-Value gatheredRows(const Context& c, const WorkItem& item, Value indices, const fuse::Port& table) {
-  return c.laidOut(OperandTiler(c, item, c.b.i32(0), c.plan.tokens()).tableRows(indices, table),
-                   tile::laneLayout(c.plan.tokens()));
+Value gatheredRows(const Context& c, const WorkItem& item, Value indices, const fuse::Port& table, int64_t count) {
+  return c.laidOut(OperandTiler(c, item, c.b.i32(0), count).tableRows(indices, table), tile::laneLayout(count));
+}
+
+void loadPaddedCodes(Plan& plan) {
+  const auto replace = [&](tile::MmaSide side, const Loader* byTma, const Loader* byCopies) {
+    if (plan.atom.getStagedBits(side) != fuse::elementBits(plan.atom.getElement(side)))
+      llvm::replace(plan.loaders, byTma, byCopies);
+  };
+  replace(plan.tokenSide(), &tmaTokens(), &copiedTokens());
+  replace(plan.weightSide(), &tmaWeights(), &copiedWeights());
 }
 
 const Loader& copiedTokens() { return instanceOf<CopiedTokens>(); }

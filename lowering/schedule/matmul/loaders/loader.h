@@ -70,8 +70,10 @@ SmallVector<const Loader*, 4> codeLoaders(const Problem& problem);
 /// Codes by cp.async. The tokens may be gathered.
 const Loader& copiedTokens();
 const Loader& copiedWeights();
-/// For each token of a tile, the row of `table` that `indices` name, or -1, as tile.async_copy takes them.
-Value gatheredRows(const Context& context, const WorkItem& item, Value indices, const fuse::Port& table);
+/// TMA pads codes only in rows of a multiple of 128, so these two take its place for all that the atom wants padded.
+void loadPaddedCodes(Plan& plan);
+/// For `count` tokens of a tile, the row of `table` that `indices` name, or -1, as tile.async_copy takes them.
+Value gatheredRows(const Context& context, const WorkItem& item, Value indices, const fuse::Port& table, int64_t count);
 /// Tokens through a producer's registers, in the order of k in which whole words of 4-bit weights are decoded.
 const Loader& permutedTokens();
 bool canPermuteK(const Problem& problem, tile::MmaAtom atom);

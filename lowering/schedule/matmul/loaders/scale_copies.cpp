@@ -29,7 +29,8 @@ ScaleCopy ScaleCopy::ofTokens(const Context& c, const WorkItem& item) {
   const Operand& tokens = c.problem.tokens;
   const ScaleGrid grid = ScaleGrid::ofTokens(c.problem, c.plan);
   if (!tokens.scales)
-    return {c, tokens, grid, item.group, gatheredRows(c, item, tokens.gatheredScaleRows, *tokens.scaleTable)};
+    return {c, tokens, grid, item.group,
+            gatheredRows(c, item, tokens.gatheredScaleRows, *tokens.scaleTable, c.plan.tokens())};
   const Value place = b.iota({grid.shape[0]}, 0, b.getI32Type());
   const Value rows = b.select(b.less(place, item.rows), b.add(place, item.row), -1);
   return {c, tokens, grid, item.group, c.laidOut(rows, tile::laneLayout(grid.shape[0]))};

@@ -95,21 +95,64 @@ class WordReader {
   Window rows_;
 };
 
+/// Whether the operand has a stage's scales just as its buffer does, for a tile that starts with a block of them.
+bool liesAsStaged(const Context& c, const Operand& operand, Value buffer) {
+  const auto type = cast<tile::BufferType>(buffer.getType());
+  return type.getArrangement() == tile::Arrangement::ScaleBlocks && type.rows() == tile::kScaleBlockRows &&
+         operand.scales->storage() == Storage::Swizzled128x4 && operand.blockRows == 1 && !c.overrunsK() &&
+         operand.blockK == c.plan.atom.getScaleDepth() && c.plan.tileK % (kScalesInWord * operand.blockK) == 0;
+}
+
+/// One tile's rows of an operand whose scales are an input.
+struct ScaledRows {
+  const Operand* operand;
+  Value first, live, buffer;
+};
+
+Values loadWords(const Context& c, const WorkItem& item, const ScaledRows& rows, Value k) {
+  const int64_t count = cast<tile::BufferType>(rows.buffer.getType()).rows();
+  return WordReader(c, *rows.operand, item.group, rows.first, rows.live, count).load(k);
+}
+
+void writeWords(const Context& c, ValueRange columns, Value buffer) {
+  for (auto [column, words] : llvm::enumerate(columns))
+    tile::WriteOp::create(c.b, words, buffer, ArrayRef<int64_t>{0, static_cast<int64_t>(column)});
+}
+
+/// By one cp.async.bulk, where the tile is whole and aligned.
+void copyBlocks(const Context& c, const WorkItem& item, const ScaledRows& rows, Value k) {
+  fuse::Builder& b = c.b;
+  const fuse::Port& port = *rows.operand->scales;
+  Window corner;
+  if (fuse::rankOf(port.value) == 3) corner.subscripts.push_back({.index = c.i64(item.group)});
+  corner.subscripts.append({{.index = c.i64(rows.first)}, {.index = c.i64(b.divUnsigned(k, rows.operand->blockK))}});
+  const Value address =
+      b.add(c.host.address(port), TensorAccess(c.host, TensorAccess::Strides::Any).packedScaleOffsets(b, port, corner));
+  const Value fault =
+      b.bitOr(c.i64(b.remUnsigned(rows.first, tile::kScaleBlockRows)), b.bitAnd(address, kTmaAlignment - 1));
+  emitIf(
+      b, b.both(b.equal(fault, 0), b.lessEqual(tile::kScaleBlockRows, rows.live)),
+      [&] { tile::CopyOp::create(b, address, rows.buffer); },
+      [&] { writeWords(c, loadWords(c, item, rows, k), rows.buffer); });
+}
+
 void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stage& stage, OperandTiler* ofTokens) {
   fuse::Builder& b = c.b;
   // All loads start before the first is stored.
   SmallVector<std::pair<Value, Values>> loaded;
+  const auto load = [&](const ScaledRows& rows) {
+    if (liesAsStaged(c, *rows.operand, rows.buffer)) return copyBlocks(c, item, rows, k);
+    loaded.emplace_back(rows.buffer, loadWords(c, item, rows, k));
+  };
   const Operand& tokens = c.problem.tokens;
   const Operand& weights = c.problem.weights;
-  if (tokens.scales)
-    loaded.emplace_back(stage.tokenScales,
-                        WordReader(c, tokens, item.group, item.row, item.rows, c.plan.tokens()).load(k));
+  if (tokens.scales) load({&tokens, item.row, item.rows, stage.tokenScales});
   const int64_t width = c.problem.bandWidth();
   const Value live = width % c.plan.weights() == 0 ? b.i32(c.plan.weights()) : b.sub(width, item.column);
   for (auto [band, buffer] : llvm::enumerate(stage.weightScales)) {
     const Value first = b.add(item.column, band * width);
     if (weights.scales) {
-      loaded.emplace_back(buffer, WordReader(c, weights, item.group, first, live, c.plan.weights()).load(k));
+      load({&weights, first, live, buffer});
       continue;
     }
     const Value ahead = b.iota({c.plan.weights()}, 0, b.getI32Type());
@@ -117,21 +160,26 @@ void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stag
     writeComputedScales(c, weights, tiler, k, buffer);
   }
   if (ofTokens) writeComputedScales(c, tokens, *ofTokens, k, stage.tokenScales);
-  for (const auto& [buffer, columns] : loaded)
-    for (auto [column, words] : llvm::enumerate(columns))
-      tile::WriteOp::create(b, words, buffer, ArrayRef<int64_t>{0, static_cast<int64_t>(column)});
+  for (const auto& [buffer, columns] : loaded) writeWords(c, columns, buffer);
+}
+
+int64_t wordsInRow(const Plan& plan) {
+  return llvm::divideCeilSigned(plan.tileK, kScalesInWord * plan.atom.getScaleDepth());
 }
 
 class ScaleWords : public Loader {
  public:
   void addBuffers(const Problem& /*problem*/, const Plan& plan, StageTypes& stage) const override {
     const Type word = IntegerType::get(plan.atom.getContext(), 32);
-    const int64_t words = llvm::divideCeilSigned(plan.tileK, kScalesInWord * plan.atom.getScaleDepth());
-    stage.tokenScales = plainBuffer(plan.tokens(), words, word);
-    stage.weightScales.assign(plan.bands, plainBuffer(plan.weights(), words, word));
+    const int64_t words = wordsInRow(plan);
+    const auto arrangement = plan.hasIssuer() ? tile::Arrangement::ScaleBlocks : tile::Arrangement::Rows;
+    stage.tokenScales = plainBuffer(plan.tokens(), words, word).in(arrangement);
+    stage.weightScales.assign(plan.bands, plainBuffer(plan.weights(), words, word).in(arrangement));
   }
 
-  [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& /*plan*/) const override { return 56; }
+  [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& plan) const override {
+    return std::max<int64_t>(56, registersForScales((plan.tileM + plan.tileN) * wordsInRow(plan)));
+  }
 
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     return [&c, item, tiler = tilerOfTokenScales(c, item)](Value k, const Stage& stage) {

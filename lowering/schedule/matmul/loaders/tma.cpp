@@ -55,14 +55,15 @@ class TmaWeights : public Loader {
     return [&c, item](Value k, const Stage& stage) {
       fuse::Builder& b = c.b;
       const Problem& problem = c.problem;
-      const bool pairs = c.plan.multicast == Multicast::Weights;
+      const bool pairs = c.plan.multicast == Multicast::Weights && !c.plan.isPaired();
+      const Value column = c.stagedStart(c.plan.weightSide(), c.plan.weights(), item.column);
       const Value together = problem.grouping ? b.notEqual(item.together, 0) : b.truth(true);
       const Value map = weightMap(c, cast<tile::BufferType>(stage.weights.front().getType()));
       const Value streams = c.plan.streaming ? Value() : isWorthStreaming(c);
       for (auto [band, buffer] : llvm::enumerate(stage.weights))
         tile::TmaLoadOp::create(
             b, map,
-            weightCorner(c, item.group, static_cast<int64_t>(band), item.column, columnOf(c, c.plan.weightSide(), k)),
+            weightCorner(c, item.group, static_cast<int64_t>(band), column, columnOf(c, c.plan.weightSide(), k)),
             buffer, pairs ? together : Value(), c.plan.streaming == true, streams, /*count=*/Value(),
             /*parts=*/Value());
     };
@@ -114,10 +115,12 @@ int64_t tokenPartRows(const Problem& problem, const Plan& plan) {
 }
 
 tile::TmaLoadOp loadTokens(const Context& c, const WorkItem& item, Value map, Value k, Value buffer) {
-  const Values corner = Context::coordinates(fuse::rankOf(c.problem.tokens.codeValue), item.group, item.row,
+  const Values corner = Context::coordinates(fuse::rankOf(c.problem.tokens.codeValue), item.group,
+                                             c.stagedStart(c.plan.tokenSide(), c.plan.tokens(), item.row),
                                              columnOf(c, c.plan.tokenSide(), k));
-  return tile::TmaLoadOp::create(c.b, map, corner, buffer,
-                                 c.plan.multicast == Multicast::Tokens ? c.b.truth(true) : Value());
+  return tile::TmaLoadOp::create(
+      c.b, map, corner, buffer,
+      c.plan.multicast == Multicast::Tokens && !c.plan.isPaired() ? c.b.truth(true) : Value());
 }
 
 void prefetchWeights(const Context& c, Value group, Value column) {

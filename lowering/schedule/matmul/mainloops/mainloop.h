@@ -40,6 +40,8 @@ class Mainloop {
   [[nodiscard]] virtual int64_t registers(const Problem& problem, const Plan& plan) const = 0;
   /// Up to so many stages are worth more than slots for the output, the most first.
   [[nodiscard]] virtual SmallVector<int64_t, 2> wantedStages(const Problem& problem, const Plan& plan) const = 0;
+  /// Whether the tensor cores make sums over one block of k, and the consumers the total.
+  [[nodiscard]] virtual bool promotes() const { return false; }
   /// In the name of a variant that is swapped.
   [[nodiscard]] virtual StringRef swappedName() const { return "swapped"; }
 
@@ -69,6 +71,11 @@ const Mainloop& rebiasedMainloop();
 /// Both operands become bf16 with their scales folded in, and the tensor cores keep the total.
 const Mainloop& dequantisedMainloop();
 bool canDequantise(const Problem& problem);
+/// The direct and the unscaled mainloop, with the total in tensor memory.
+const Mainloop& issuedMainloop();
+/// The same for operands that have one scale a row, by which the consumers multiply the total.
+const Mainloop& scaledLastMainloop();
+bool canScaleLast(const Problem& problem);
 
 /// The part of a tile that one instruction of each warpgroup covers. Passes are in the instruction's terms: M side by N
 /// side, whichever of them has the tokens.

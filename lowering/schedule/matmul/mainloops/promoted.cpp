@@ -1,6 +1,7 @@
 // The promoted mainloop: the tensor cores make the sum over one block of k, and the scales multiply it into an f32
 // total. While one warpgroup promotes, another keeps the tensor cores busy.
 #include "llvm/ADT/SetVector.h"
+#include "lowering/schedule/matmul/issuer.h"
 #include "lowering/schedule/matmul/loaders/scales.h"
 #include "lowering/schedule/matmul/mainloops/stage_mma.h"
 
@@ -27,6 +28,7 @@ struct Tuning {
     const bool isExtreme = problem.hasExtremeScales();
     inFlight = plan.inFlight;
     readsScalesFirst = sums <= 2 && !scalesEachColumn(problem, plan);
+    if (plan.hasIssuer()) return;
     const bool isOneWideSum = sums == 1 && plan.passN > 128;
     // Deferring promotes a zero before the first stage, which a short k with a short epilogue does not win back.
     const bool isLongPair =
@@ -121,8 +123,8 @@ Value promoteDeferred(const Context& c, ValueRange tiles) {
   return tile::PinOp::create(c.b, passType(c), c.b.fma(last[1], last[2], last[0]));
 }
 
-void promoteStep(const Context& c, const Stage& stage, Value scaleColumn, MutableArrayRef<Value> totals,
-                 function_ref<void()> release) {
+void promoteStep(const Context& c, const WorkItem& item, Value step, const Stage& stage, Value scaleColumn,
+                 MutableArrayRef<Value> totals, function_ref<void()> release) {
   fuse::Builder& b = c.b;
   const Tuning tuning(c.problem, c.plan);
   const tile::MmaAtom atom = c.plan.atom;
@@ -136,7 +138,9 @@ void promoteStep(const Context& c, const Stage& stage, Value scaleColumn, Mutabl
   Value isExtreme;
   for (int64_t first = 0; first < std::ssize(all); first += tuning.inFlight) {
     const MutableArrayRef<Term> terms = MutableArrayRef(all).slice(first, tuning.inFlight);
-    for (Term& term : terms) term.sum = mma.issue(term.pass, term.k, tuning.depth, Value());
+    for (Term& term : terms)
+      term.sum = c.plan.hasIssuer() ? takeSum(c, item, step, term.k, term.pass)
+                                    : mma.issue(term.pass, term.k, tuning.depth, Value());
     if (!tuning.readsScalesFirst) readTermScales(c, stage, scaleColumn, terms);
     if (stage.extreme && !isExtreme) isExtreme = b.notEqual(tile::ReadOp::create(b, b.getI32Type(), stage.extreme), 0);
     if (tuning.multipliesScalesFirst)
@@ -152,7 +156,7 @@ void promoteStep(const Context& c, const Stage& stage, Value scaleColumn, Mutabl
 }
 
 /// `tileScales` stand in for the stages' weight scales.
-Values sumStages(const Context& c, Value cursor, ValueRange tileScales = {}) {
+Values sumStages(const Context& c, const WorkItem& item, Value cursor, ValueRange tileScales = {}) {
   Tuning tuning(c.problem, c.plan);
   tuning.loop.tiles = c.plan.passes() + (tuning.defers ? 2 : 0);
   Values state = drainStages(c, cursor, tuning.loop,
@@ -162,7 +166,7 @@ Values sumStages(const Context& c, Value cursor, ValueRange tileScales = {}) {
                                  stage.weightScales = tileScales;
                                  column = c.b.mul(step, ScaleGrid::ofWeights(c.problem, c.plan).shape[1]);
                                }
-                               promoteStep(c, stage, column, totals, release);
+                               promoteStep(c, item, step, stage, column, totals, release);
                              });
   if (!tuning.defers) return state;
   state[c.plan.passes() - 1] = promoteDeferred(c, state);
@@ -177,6 +181,8 @@ class Promoted : public Mainloop {
     all.push_back(&floatScales());
     return all;
   }
+
+  [[nodiscard]] bool promotes() const override { return true; }
 
   /// A shallower stage cuts the sums short, and batch_invariant needs all plans to promote the same ones.
   [[nodiscard]] int64_t leastTileK(const Problem& problem, tile::MmaAtom atom) const override {
@@ -197,6 +203,7 @@ class Promoted : public Mainloop {
     const bool isOnePass = plan.passes() == 1;
     const bool isLong = plan.steps >= (isOnePass && plan.multicast != Multicast::None ? 24 : 32);
     if (Tuning(problem, plan).defers && plan.warpgroups > 1 && isLong) return {isOnePass ? 5 : 4, 3};
+    if (plan.hasIssuer()) return {6, 4};
     return {plan.atom.isAsync() ? 3 : 4};
   }
 
@@ -220,10 +227,10 @@ class Promoted : public Mainloop {
   }
 
   [[nodiscard]] Values multiply(const Context& c, const WorkItem& item, Value cursor) const override {
-    if (c.plan.weightScales == ScaleSpan::Stage) return sumStages(c, cursor);
+    if (c.plan.weightScales == ScaleSpan::Stage) return sumStages(c, item, cursor);
     const auto tileScales = [&] { return acquire(c.b, tile::Side::Drain, c.rings.tileScales, item.cursor); };
     const bool scalesLast = c.problem.scalesWeightsLast();
-    Values totals = sumStages(c, cursor, scalesLast ? ValueRange() : tileScales());
+    Values totals = sumStages(c, item, cursor, scalesLast ? ValueRange() : tileScales());
     if (scalesLast) {
       const ValueRange bands = tileScales();
       const ScaleGrid grid = ScaleGrid::ofWeights(c.problem, c.plan);

@@ -10,14 +10,16 @@ class InstructionPlanner {
  public:
   virtual ~InstructionPlanner() = default;
 
-  /// The types of codes that it takes, for a message.
-  [[nodiscard]] virtual StringRef codeNames(const Target& target) const = 0;
   /// Refuses operands that it cannot multiply, and says what it can. `machine` is how to name the target.
   virtual llvm::Error checkFormats(const Problem& problem, StringRef machine) const = 0;
 
   /// The type that it needs the weights' codes converted to, if any.
   [[nodiscard]] virtual Type decodedWeights(const Problem& /*problem*/) const { return {}; }
 
+  /// Adds its own defaults to `choices`, or says why it cannot go with them.
+  virtual llvm::Error complete(const Problem& /*problem*/, Choices& /*choices*/) const {
+    return llvm::Error::success();
+  }
   [[nodiscard]] virtual llvm::Expected<const Mainloop*> mainloop(const Problem& problem,
                                                                  const Choices& choices) const = 0;
   /// `scale` is null if the mainloop applies the scales.

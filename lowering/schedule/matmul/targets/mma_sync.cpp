@@ -11,10 +11,6 @@ const Mainloop& mainloopOf(const Problem& problem) {
 
 class MmaSyncPlanner : public InstructionPlanner {
  public:
-  [[nodiscard]] StringRef codeNames(const Target& target) const override {
-    return target.hasFp8Conversions() ? "bf16, f16, e4m3, e5m2" : "bf16, f16";
-  }
-
   llvm::Error checkFormats(const Problem& problem, StringRef machine) const override {
     const bool hasFp8 = problem.target.hasFp8Conversions();
     const auto canPromote = [](const Operand& operand) {
@@ -25,7 +21,7 @@ class MmaSyncPlanner : public InstructionPlanner {
       return llvm::Error::success();
     return refuse(
         "{0}: {1} cannot multiply {2} by {3} with these scales. It takes bf16 and f16 activations, with weights of the "
-        "same type or of e4m3, e5m2, e2m1 or u4{4}. FP6, and FP4 activations, need sm_120a or sm_121a",
+        "same type or of e4m3, e5m2, e2m1 or u4{4}. FP6, and FP4 activations, need sm_100a or later",
         problem.tokens.name, machine, fuse::codeName(problem.tokens.codeType()),
         fuse::codeName(problem.weights.codeType()),
         hasFp8 ? "; and FP8 by FP8, where an f32 or ue8m0 scale covers 32, 64, a multiple of 128 or all of k"

@@ -19,7 +19,7 @@ class Candidates {
       : problem_(&problem),
         pins_(&pins),
         leastTileK_(mainloop.leastTileK(problem, atom)),
-        promotes_(&mainloop == &promotedMainloop()) {}
+        promotes_(mainloop.promotes()) {}
 
   [[nodiscard]] SmallVector<Candidate, 0> all() const {
     SmallVector<Candidate, 0> candidates;

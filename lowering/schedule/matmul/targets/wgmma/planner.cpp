@@ -7,8 +7,6 @@ namespace {
 
 class WgmmaPlanner : public InstructionPlanner {
  public:
-  [[nodiscard]] StringRef codeNames(const Target& /*target*/) const override { return "bf16, f16, e4m3, e5m2"; }
-
   llvm::Error checkFormats(const Problem& problem, StringRef machine) const override {
     if (!problem.isScaled()) return llvm::Error::success();
     for (const Operand* operand : {&problem.tokens, &problem.weights}) {
@@ -16,7 +14,7 @@ class WgmmaPlanner : public InstructionPlanner {
       if (fuse::elementBits(operand->codeType()) != 8 && (operand != &problem.weights || !decodedWeights(problem)))
         return refuse(
             "{0}: {1} multiplies e4m3 and e5m2, not {2}, and takes e2m1 only as weights; FP6 and FP4 activations need "
-            "sm_120a or sm_121a",
+            "sm_100a or later",
             name, machine, fuse::codeName(operand->codeType()));
       if (!operand->hasOrdinaryBlock())
         return refuse("{0}: a scale covers 32, 64, a multiple of 128 or all of k, not {1}", name, operand->blockK);

@@ -1,0 +1,158 @@
+#include "lowering/schedule/matmul/targets/tcgen05/candidates.h"
+
+#include <numeric>
+
+#include "dialects/tile/tensor_memory.h"
+
+namespace warpsmith::matmul {
+namespace {
+
+using llvm::divideCeilSigned;
+using tile::kTensorLanes;
+
+/// Up to so many tokens a tile is small enough for two blocks to share a multiprocessor.
+constexpr int64_t kFewTokens = 32;
+constexpr int64_t kMostSplit = 8;
+constexpr int64_t kSwizzleBits = 128 * 8;
+constexpr int64_t kAnyRows = int64_t{1} << 31;
+/// One token goes to about so many experts.
+constexpr int64_t kGroupsOfAToken = 8;
+
+/// One range of sizes for each tile, from the fewest tokens up.
+class Candidates {
+ public:
+  Candidates(const Problem& problem, const Mainloop& mainloop, tile::MmaAtom atom)
+      : problem_(&problem), mainloop_(&mainloop), atom_(atom) {}
+
+  SmallVector<Candidate, 0> all() {
+    // One tile has all tokens, so each weight is read once.
+    for (const int64_t tokens : {8, 16, 32, 64}) addRange(swapped(tokens), routedRows(tokens));
+    // Small tiles serve for as long as large ones would leave half of the multiprocessors idle.
+    const int64_t across = divideCeilSigned(problem_->n, kTensorLanes * problem_->bands) * problem_->groups;
+    const int64_t rowsOfHalfAWave = problem_->target.card.sms / 2 / across * widestTokens();
+    addRange(swapped(kTensorLanes), std::max(routedRows(kTensorLanes), rowsOfHalfAWave));
+    addRange(paired(), kAnyRows);
+    return std::move(candidates_);
+  }
+
+ private:
+  /// A routed group's size is a mean, and most groups should fit their tile.
+  [[nodiscard]] int64_t routedRows(int64_t tokens) const {
+    return problem_->layout == GroupLayout::Offsets && problem_->groups > 1 ? tokens / 2 : tokens;
+  }
+
+  [[nodiscard]] bool hasBlockScales() const { return atom_.getScaleDepth() != 0; }
+  [[nodiscard]] bool decodes() const { return static_cast<bool>(problem_->weights.decodedType); }
+
+  /// The weights of a band that a tile has at least, in multiples of `step`.
+  [[nodiscard]] int64_t leastWeights(int64_t step) const {
+    return problem_->split ? std::lcm(problem_->stripWidth, step) : divideCeilSigned(problem_->stripWidth, step) * step;
+  }
+
+  /// What the N side can have beside one pass for each band. Two sets of totals and the scales must fit tensor memory,
+  /// and a promoted sum needs registers besides its total.
+  [[nodiscard]] int64_t widestTokens() const {
+    if (problem_->bands > 1 || mainloop_->promotes() || problem_->grouping) return kTensorLanes;
+    return hasBlockScales() || problem_->isScaled() ? 192 : 256;
+  }
+
+  /// A row of a stage's weights is one swizzle of 128 bytes.
+  [[nodiscard]] int64_t depth(int64_t tokens) const {
+    const int64_t bits = decodes() ? fuse::elementBits(problem_->weights.codeType()) : atom_.getStagedBits({});
+    const int64_t most = decodes() && tokens > kFewTokens ? (tokens > 64 ? 64 : 128) : 256;
+    return std::min(kSwizzleBits / bits, most);
+  }
+
+  /// The least split that gives every multiprocessor a block, while each block has k enough for two stages.
+  [[nodiscard]] int64_t split(int64_t weights, int64_t tokens) const {
+    const bool isRouted = problem_->layout == GroupLayout::Offsets;
+    const int64_t groups = isRouted && tokens <= 8 ? std::min(problem_->groups, kGroupsOfAToken) : problem_->groups;
+    const int64_t tiles = divideCeilSigned(problem_->bandWidth(), weights) * groups;
+    // Where a multiprocessor has room for just one block, a second wave would cost more than a few idle ones.
+    const int64_t sms = tokens <= kFewTokens ? problem_->target.card.sms : problem_->target.card.sms / 2 + 1;
+    int64_t blocks = 1;
+    while (!problem_->batchInvariant && blocks < kMostSplit && tiles * blocks < sms &&
+           problem_->k >= 4 * blocks * depth(tokens))
+      blocks *= 2;
+    return blocks;
+  }
+
+  /// Scales that pass through registers, and codes that do not come by TMA, keep a producer waiting or busy.
+  [[nodiscard]] bool needsManyProducers() const {
+    return hasBlockScales() || !problem_->factors.empty() || problem_->tokens.gatheredRows;
+  }
+
+  [[nodiscard]] SmallVector<Choices> swapped(int64_t tokens) const {
+    const bool isSmall = tokens <= kFewTokens;
+    const int64_t weights = leastWeights(isSmall && !hasBlockScales() ? tile::kWarpgroupRows : kTensorLanes);
+    const Choices tile = {{"swap_ab", 1},
+                          {"tile_m", weights * problem_->bands},
+                          {"tile_n", decodes() && weights % kTensorLanes == 0 ? std::max<int64_t>(tokens, 16) : tokens},
+                          {"tile_k", depth(tokens)},
+                          {"split_k", tokens < kTensorLanes ? split(weights, tokens) : 1}};
+    SmallVector<Choices> ways;
+    if (isSmall && decodes())
+      ways.push_back(tile.over({{"blocks_per_sm", 2}, {"permute_k", 1}, {"loaders", 3}, {"weight_loader", 0}}));
+    if (isSmall && weights == tile::kWarpgroupRows) ways.push_back(tile.over({{"blocks_per_sm", 2}, {"loaders", 3}}));
+    if (isSmall && tile.at("split_k") > 1) ways.push_back(tile.over({{"blocks_per_sm", 2}, {"weight_loader", 0}}));
+    addConcessions(ways, tile);
+    // An epilogue that needs whole rows may fit no swapped tile.
+    addConcessions(ways, unswapped(leastWeights(8)));
+    return ways;
+  }
+
+  [[nodiscard]] Choices unswapped(int64_t weights) const {
+    return {{"swap_ab", 0},
+            {"tile_m", kTensorLanes},
+            {"tile_n", weights * problem_->bands},
+            {"tile_k", depth(kTensorLanes)}};
+  }
+
+  /// A pair shares the N side. Two tiles of tokens may be of different groups, so with groups it shares the tokens.
+  [[nodiscard]] SmallVector<Choices> paired() const {
+    const int64_t least = leastWeights(16);
+    const int64_t width = problem_->bands > 1 || mainloop_->promotes() ? kTensorLanes : widestTokens();
+    const Choices byWeights = unswapped(std::max(width / least, int64_t{1}) * least);
+    const Choices byTokens = {{"swap_ab", 1},
+                              {"tile_m", leastWeights(kTensorLanes) * problem_->bands},
+                              {"tile_n", problem_->bands > 1 || problem_->isScaled() ? widestTokens() : 256},
+                              {"tile_k", depth(kTensorLanes)}};
+    SmallVector<Choices> ways;
+    if (!problem_->grouping && !decodes()) addConcessions(ways, byWeights.over({{"multicast_b", 1}}));
+    addConcessions(ways, byTokens.over({{"multicast_a", 1}}));
+    addConcessions(ways, decodes() ? byTokens : byWeights);
+    return ways;
+  }
+
+  /// Gives up one wish after another, for a plan that does not fit.
+  void addConcessions(SmallVectorImpl<Choices>& ways, Choices tile) const {
+    if (needsManyProducers()) ways.push_back(tile.over({{"loaders", 6}}));
+    ways.push_back(tile);
+    tile["split_k"] = 1;
+    ways.push_back(tile);
+    tile["tma_store"] = 0;
+    ways.push_back(tile);
+    tile["tile_k"] = std::max(tile["tile_k"] / 2, mainloop_->leastTileK(*problem_, atom_));
+    ways.push_back(tile);
+  }
+
+  void addRange(ArrayRef<Choices> ways, int64_t mostRows) {
+    if (mostRows <= served_) return;
+    for (const Choices& choices : ways) candidates_.push_back({choices, served_ + 1, mostRows});
+    served_ = mostRows;
+  }
+
+  const Problem* problem_;
+  const Mainloop* mainloop_;
+  tile::MmaAtom atom_;
+  SmallVector<Candidate, 0> candidates_;
+  int64_t served_ = 0;
+};
+
+}  // namespace
+
+SmallVector<Candidate, 0> tcgen05Candidates(const Problem& problem, const Mainloop& mainloop, tile::MmaAtom atom) {
+  return Candidates(problem, mainloop, atom).all();
+}
+
+}  // namespace warpsmith::matmul
