@@ -12,6 +12,7 @@ project(warpsmith VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WARPSMITH_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22" ON)
 option(WARPSMITH_BUILD_TESTS "Build the tests" ON)
+option(WARPSMITH_WERROR "Treat warnings as errors" ON)
 
 include(cmake/Project.cmake)
 

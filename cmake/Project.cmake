@@ -10,7 +10,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
+add_compile_options(-Wall -Wextra $<$<BOOL:${WARPSMITH_WERROR}>:-Werror> -Wno-missing-field-initializers)
 
 # Includes are written from the root. Generated headers count as system headers, which keeps warnings to our own code.
 set(WARPSMITH_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
