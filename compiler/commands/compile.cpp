@@ -20,6 +20,9 @@
 namespace warpsmith {
 namespace {
 
+/// Of ranks, and of threads.
+constexpr uint64_t kLargestCount = 1024;
+
 std::vector<std::string> targetNames() {
   std::vector<std::string> names;
   for (const Target& target : Target::all()) names.push_back(target.name.str());
@@ -43,15 +46,6 @@ absl::Status parseTargets(StringRef list, std::vector<Target>& targets) {
   llvm::copy_if(Target::all(), std::back_inserter(targets),
                 [&](const Target& target) { return llvm::is_contained(names, target.name); });
   return absl::OkStatus();
-}
-
-absl::Status parseCount(const CommandArguments& arguments, const std::string& flag, int64_t& count) {
-  constexpr int64_t kMost = 1024;
-  if (!arguments.has(flag) || (llvm::to_integer(arguments.get(flag), count, 10) && count >= 1 && count <= kMost)) {
-    return absl::OkStatus();
-  }
-  return usageError(flag + ": expected a whole number from 1 to " + std::to_string(kMost) + ", but found " +
-                    Json(arguments.get(flag)).excerpt());
 }
 
 absl::Status parseOptions(const CommandArguments& arguments, CompileOptions& options) {
@@ -112,8 +106,8 @@ absl::Status parseSource(const CommandArguments& arguments, std::string& source,
     if (arguments.has(flag) && !isModel) return usageError(flag + " needs --model");
   }
   if (arguments.has("--plan") && arguments.has("--emit")) return usageError("give either --plan or --emit");
-  WARPSMITH_TRY(parseCount(arguments, "--tp", parallelism.tensor));
-  WARPSMITH_TRY(parseCount(arguments, "--ep", parallelism.expert));
+  WARPSMITH_TRY_ASSIGN(parallelism.tensor, arguments.number("--tp", 1, 1, kLargestCount));
+  WARPSMITH_TRY_ASSIGN(parallelism.expert, arguments.number("--ep", 1, 1, kLargestCount));
   if (std::max(parallelism.tensor, parallelism.expert) % std::min(parallelism.tensor, parallelism.expert) != 0) {
     return usageError("one of --tp and --ep must be a multiple of the other");
   }
@@ -144,10 +138,9 @@ absl::Status run(const CommandArguments& arguments) {
   CompileOptions options;
   std::string source;
   Parallelism parallelism;
-  int64_t jobs = 0;
   WARPSMITH_TRY(parseSource(arguments, source, parallelism));
   WARPSMITH_TRY(parseOptions(arguments, options));
-  WARPSMITH_TRY(parseCount(arguments, "--jobs", jobs));
+  WARPSMITH_TRY_ASSIGN(const uint64_t jobs, arguments.number("--jobs", 0, 1, kLargestCount));
   if (arguments.has("-o")) WARPSMITH_TRY(checkOutputPath(arguments.get("-o"), source));
 
   Session session(jobs);

@@ -69,9 +69,7 @@ class Verifier {
 
 absl::Status run(const CommandArguments& arguments) {
   CaseOptions options{.specialValues = arguments.has("--special-values")};
-  if (arguments.has("--seed") && !llvm::to_integer(arguments.get("--seed"), options.seed, 10)) {
-    return usageError("--seed: expected a whole number, but found " + Json(arguments.get("--seed")).excerpt());
-  }
+  WARPSMITH_TRY_ASSIGN(options.seed, arguments.number("--seed", 0));
   WARPSMITH_TRY_ASSIGN(const std::unique_ptr<Bundle> bundle, openBundleOperand(arguments));
   const Kernel* only = nullptr;
   if (arguments.has("--kernel")) {

@@ -1,9 +1,12 @@
 #include "runtime/commands/command_line.h"
 
+#include <getopt.h>
+
 #include <algorithm>
 #include <iostream>
 #include <span>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "runtime/core/printable.h"
 #include "runtime/core/status.h"
@@ -13,9 +16,10 @@ namespace {
 
 constexpr auto kUsageError = absl::StatusCode::kOutOfRange;
 
-using Words = std::span<const std::string>;
+/// The command's name, and what follows it.
+using Words = std::span<char*>;
 
-bool asksForHelp(const std::string& word) { return word == "--help" || word == "-h"; }
+bool asksForHelp(std::string_view word) { return word == "--help" || word == "-h"; }
 
 std::string spelling(const Flag& flag) { return flag.value.empty() ? flag.name : flag.name + " " + flag.value; }
 
@@ -41,40 +45,40 @@ std::string programHelp(const Program& program) {
   return absl::StrCat(help, "\n`", program.name, " COMMAND --help` lists a command's flags.\n");
 }
 
-/// Takes one flag and its value from the front of `words`.
-absl::Status takeFlag(const Command& command, Words& words, CommandArguments& arguments) {
-  const std::string& word = words.front();
-  words = words.subspan(1);
-  const size_t equals = word.find('=');
-  const std::string name = word.substr(0, equals);
+/// `word` is what getopt read as a flag. It also takes abbreviations, whose meaning a new flag could change.
+absl::Status addFlag(const Command& command, std::string_view word, const char* value, CommandArguments& arguments) {
+  const std::string name(word.substr(0, word.find('=')));
   const auto flag = std::ranges::find(command.flags, name, &Flag::name);
   if (flag == command.flags.end()) return usageError("unknown flag " + name);
-
-  std::string value;
-  if (equals != std::string::npos) {
-    if (flag->value.empty()) return usageError(name + " takes no value");
-    value = word.substr(equals + 1);
-  } else if (!flag->value.empty() && !words.empty() && !words.front().starts_with("--")) {
-    value = words.front();
-    words = words.subspan(1);
-  }
-  if (value.empty() && !flag->value.empty()) return usageError(name + " needs a value: " + spelling(*flag));
-  return arguments.flags.emplace(name, value).second ? absl::OkStatus() : usageError(name + " is given twice");
+  if (flag->value.empty() && word != name) return usageError(name + " takes no value");
+  const std::string text = value != nullptr ? value : "";
+  if (!flag->value.empty() && (text.empty() || (word == name && text.starts_with("--"))))
+    return usageError(name + " needs a value: " + spelling(*flag));
+  return arguments.flags.emplace(name, text).second ? absl::OkStatus() : usageError(name + " is given twice");
 }
 
 absl::StatusOr<CommandArguments> parse(const Command& command, Words words) {
+  // -o is a long option too, so that `-o=FILE` names FILE.
+  std::vector<option> options(command.flags.size() + 1);
+  std::ranges::transform(command.flags, options.begin(), [](const Flag& flag) {
+    return option{&flag.name[flag.name.find_first_not_of('-')], flag.value.empty() ? no_argument : required_argument};
+  });
+  const auto count = static_cast<int>(words.size());
+  // "-" returns each operand in its place, as option 1, and ":" leaves the messages to us.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has started.
+  const auto next = [&] { return getopt_long_only(count, words.data(), "-:", options.data(), nullptr); };
   CommandArguments arguments;
-  bool flagsEnded = false;
-  while (!words.empty()) {
-    const std::string& word = words.front();
-    if (!flagsEnded && word.starts_with('-') && word != "-" && word != "--") {
-      WARPSMITH_TRY(takeFlag(command, words, arguments));
-      continue;
-    }
-    if (flagsEnded || word != "--") arguments.operands.push_back(word);
-    flagsEnded |= word == "--";
-    words = words.subspan(1);
+  for (int word = optind, found = next(); found != -1; word = optind, found = next()) {
+    if (found == 1)
+      arguments.operands.emplace_back(optarg);
+    else
+      WARPSMITH_TRY(addFlag(command, words[word], optarg, arguments));
   }
+  arguments.operands.insert(arguments.operands.end(), words.begin() + optind, words.end());
+  return arguments;
+}
+
+absl::Status checkComplete(const Command& command, const CommandArguments& arguments) {
   const size_t given = arguments.operands.size();
   const bool takesMore = !command.operands.empty() && command.operands.back().ends_with("...");
   if (given > command.operands.size() && !takesMore)
@@ -85,11 +89,12 @@ absl::StatusOr<CommandArguments> parse(const Command& command, Words words) {
   for (const Flag& flag : command.flags) {
     if (flag.required && !arguments.has(flag.name)) return usageError(spelling(flag) + " is missing");
   }
-  return arguments;
+  return absl::OkStatus();
 }
 
 absl::Status execute(const Command& command, Words words) {
   WARPSMITH_TRY_ASSIGN(const CommandArguments arguments, parse(command, words));
+  WARPSMITH_TRY(checkComplete(command, arguments));
   try {
     WARPSMITH_TRY(command.run(arguments));
   } catch (const std::bad_alloc&) {
@@ -105,6 +110,16 @@ absl::Status execute(const Command& command, Words words) {
 std::string CommandArguments::get(std::string_view flag) const {
   const auto found = flags.find(flag);
   return found != flags.end() ? found->second : "";
+}
+
+absl::StatusOr<uint64_t> CommandArguments::number(std::string_view flag, uint64_t otherwise, uint64_t least,
+                                                  uint64_t most) const {
+  uint64_t value = otherwise;
+  if (!has(flag) || (absl::SimpleAtoi(get(flag), &value) && value >= least && value <= most)) return value;
+  const std::string range = most != kNoMost ? absl::StrCat(" from ", least, " to ", most)
+                            : least != 0    ? absl::StrCat(" from ", least)
+                                            : "";
+  return usageError(absl::StrCat(toAbsl(flag), ": expected a whole number", range, ", but found \"", get(flag), "\""));
 }
 
 absl::Status usageError(std::string_view message) { return {kUsageError, toAbsl(message)}; }
@@ -128,7 +143,7 @@ int runProgram(const Program& program, int argc, char** argv) {
     std::cout << commandHelp(program, *command);
     return 0;
   }
-  const absl::Status status = execute(*command, Words(words).subspan(1));
+  const absl::Status status = execute(*command, Words(argv + 1, words.size()));
   if (status.ok()) return 0;
   if (!status.message().empty()) std::cerr << program.name << ": error: " << printableMessage(status) << "\n";
   if (status.code() != kUsageError) return 1;

@@ -1,13 +1,14 @@
 // Subcommands, flags, help and exit statuses, shared by `warpsmith` and `warpsmith-run`.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 
 namespace warpsmith {
 
@@ -21,12 +22,17 @@ struct Flag {
 };
 
 struct CommandArguments {
+  static constexpr uint64_t kNoMost = UINT64_MAX;
+
   std::vector<std::string> operands;
   std::map<std::string, std::string, std::less<>> flags;
 
   bool has(std::string_view flag) const { return flags.contains(flag); }
   /// Empty when the flag was not given.
   std::string get(std::string_view flag) const;
+  /// `otherwise` when the flag was not given.
+  absl::StatusOr<uint64_t> number(std::string_view flag, uint64_t otherwise, uint64_t least = 0,
+                                  uint64_t most = kNoMost) const;
 };
 
 struct Command {

@@ -1,6 +1,5 @@
 #include <iostream>
 
-#include "absl/strings/numbers.h"
 #include "runtime/commands/commands.h"
 #include "runtime/core/printable.h"
 #include "runtime/harness/host_run.h"
@@ -9,15 +8,11 @@
 namespace warpsmith {
 namespace {
 
-absl::StatusOr<std::optional<uint32_t>> forcedVariant(const CommandArguments& arguments) {
-  if (!arguments.has("--variant")) return std::nullopt;
-  uint32_t index = 0;
-  if (absl::SimpleAtoi(arguments.get("--variant"), &index)) return index;
-  return usageError("--variant takes a number from `inspect`");
-}
-
 absl::Status run(const CommandArguments& arguments) {
-  WARPSMITH_TRY_ASSIGN(const std::optional<uint32_t> variant, forcedVariant(arguments));
+  std::optional<uint32_t> variant;
+  if (arguments.has("--variant")) {
+    WARPSMITH_TRY_ASSIGN(variant, arguments.number("--variant", 0, 0, UINT32_MAX));
+  }
   WARPSMITH_TRY_ASSIGN(const auto bundle, openBundleOperand(arguments));
   WARPSMITH_TRY_ASSIGN(const Kernel* const kernel, bundle->find(arguments.operands[1]));
   WARPSMITH_TRY_ASSIGN(const RunDevice device, chooseDevice(*bundle, arguments.get("--device")));

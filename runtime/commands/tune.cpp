@@ -1,7 +1,7 @@
 // `tune`: times the candidates of a bundle, and writes the winners as a tuning file.
 #include <iostream>
+#include <utility>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "runtime/commands/commands.h"
@@ -90,14 +90,14 @@ absl::StatusOr<std::string> winnerAt(Contest& contest, int64_t size, DLDevice de
 }
 
 /// One line for each. A winner takes the sizes since the last one timed, and the last winner all that are larger.
-absl::StatusOr<std::vector<std::string>> rangesOf(Contest& contest, DLDevice device, int64_t largest) {
+absl::StatusOr<std::vector<std::string>> rangesOf(Contest& contest, DLDevice device, uint64_t largest) {
   std::vector<std::string> lines;
   const auto& trials = contest.candidates.front().fillsBySize;
   std::string previous;
   int64_t from = 1;
   int64_t next = 1;
   for (const auto& [size, fills] : trials) {
-    if (size > largest) break;
+    if (std::cmp_greater(size, largest)) break;
     WARPSMITH_TRY_ASSIGN(const std::string winner, winnerAt(contest, size, device));
     if (winner != previous) from = next;
     if (winner == previous && !winner.empty()) lines.pop_back();
@@ -132,9 +132,7 @@ absl::Status writeTimings(const std::string& path, const std::vector<Contest>& c
 }
 
 absl::Status tune(const CommandArguments& arguments) {
-  int64_t largest = kLargestSize;
-  if (arguments.has("--up-to") && (!absl::SimpleAtoi(arguments.get("--up-to"), &largest) || largest < 1))
-    return usageError("--up-to takes a positive whole number");
+  WARPSMITH_TRY_ASSIGN(const uint64_t largest, arguments.number("--up-to", kLargestSize, 1));
   WARPSMITH_TRY_ASSIGN(const auto bundle, Bundle::open(arguments.operands[0]));
   WARPSMITH_TRY_ASSIGN(std::vector<Contest> contests, contestsOf(*bundle));
   // The simulator's times say nothing about a GPU's, so it is never the default.

@@ -66,6 +66,8 @@ def test_spellings(tmp_path, words, folder):
         ("compile a --t 2", "unknown flag --t"),
         ("compile a b", "unexpected b"),
         ("compile --model a --tp -1", '--tp: expected a whole number from 1 to 1024, but found "-1"'),
+        ("verify a --seed 1.5", '--seed: expected a whole number, but found "1.5"'),
+        ("tune a -o b --up-to 0", '--up-to: expected a whole number from 1, but found "0"'),
         ("run a", "KERNEL is missing"),
         ("schema a", "unexpected a"),
     ],
