@@ -9,7 +9,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
@@ -19,12 +19,17 @@ _REGISTRIES = {
     "transformers.integrations.moe": "ALL_EXPERTS_FUNCTIONS",
     "transformers.integrations.finegrained_fp8": "ALL_FP8_EXPERTS_FUNCTIONS",
 }
+_forward: Callable[..., Any] | None = None
 
 
 def _experts_forward(*arguments: Any, **keywords: Any) -> Any:
-    from warpsmith_plugins.transformers import forward
+    """Finds the plug-in as the servers find theirs, and keeps it, since `torch.compile` cannot trace the search."""
+    global _forward
+    if _forward is None:
+        from importlib.metadata import distribution
 
-    return forward(*arguments, **keywords)
+        _forward = distribution("warpsmith").entry_points["experts_forward"].load()
+    return _forward(*arguments, **keywords)
 
 
 def _register(module: ModuleType, name: str) -> None:

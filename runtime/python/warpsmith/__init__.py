@@ -4,6 +4,7 @@ from contextlib import suppress as _suppress
 
 from warpsmith._bundle import Bundle, load
 from warpsmith._compile import compile
+from warpsmith._description import Argument, Launch, Plan, Variant
 from warpsmith._errors import (
     ArgumentError,
     BundleError,
@@ -18,7 +19,7 @@ from warpsmith._errors import (
 )
 from warpsmith._fuse import fuse
 from warpsmith._int4 import from_awq, from_gptq
-from warpsmith._kernel import Argument, Kernel, Launch, Plan, Variant
+from warpsmith._kernel import Kernel
 from warpsmith._lookup import find, supports
 from warpsmith._native import VERSION
 from warpsmith._prepack import prepack

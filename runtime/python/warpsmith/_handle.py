@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
-from warpsmith._errors import PicklingError
+from warpsmith._errors import ArgumentError, PicklingError
 
 Self = TypeVar("Self")
 
@@ -23,6 +23,17 @@ class ProcessLocal:
         raise PicklingError(
             f"a {kind} cannot be pickled: it lives in this process, so load or make it again in the other"
         )
+
+
+class GroupMember(ProcessLocal):
+    """What a collective kernel needs of a `Workspace`."""
+
+    _handle: int
+
+    def _open_handle(self) -> int:
+        if not self._handle:
+            raise ArgumentError("the workspace has been closed")
+        return self._handle
 
 
 class Handle(ProcessLocal, int):

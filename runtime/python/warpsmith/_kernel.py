@@ -1,71 +1,22 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import count
-from typing import Any, Literal, NoReturn
-from weakref import WeakValueDictionary
+from typing import Any, NoReturn
 
 from warpsmith import _direct_call, _native
 from warpsmith._arrays import describe_absent, describe_numpy, empty_beside, is_numpy, is_torch, parse_device
 from warpsmith._binder import OPTIONS, make_method
+from warpsmith._description import Argument, Launch, Plan, Role, Variant
 from warpsmith._errors import ArgumentError, DeviceError
-from warpsmith._handle import ProcessLocal
+from warpsmith._handle import GroupMember, ProcessLocal
+from warpsmith._launchable import kernels_by_key
 from warpsmith._sizes import evaluate_size, parse_size
-from warpsmith._workspace import on_group
 
-Role = Literal["input", "output", "scalar"]
 #: Made-up addresses, at which no two tensors overlap.
 _FAR_APART = 1 << 48
 _ROLES: tuple[Role, ...] = ("input", "output", "scalar")
-
-
-@dataclass(frozen=True)
-class Argument:
-    name: str
-    role: Role
-    dtype: str
-    #: Each axis is a number, or the name of a size that is given at launch.
-    shape: tuple[int | str, ...]
-    optional: bool
-    #: Of an optional scalar.
-    default: float | None
-
-
-@dataclass(frozen=True)
-class Variant:
-    index: int
-    name: str
-    arch: str
-    launches: int
-
-
-@dataclass(frozen=True)
-class Launch:
-    #: As a profiler shows it.
-    entry_point: str
-    #: In a kernel with stages, the stage and the variant that it chose.
-    stage: str | None
-    stage_variant: str | None
-    grid: tuple[int, int, int]
-    threads: int
-    cluster: int
-    shared_bytes: int
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a call would do."""
-
-    variant: Variant
-    workspace_bytes: int
-    #: In the order in which they start.
-    launches: tuple[Launch, ...] = field(default=(), compare=False)
-
-
-#: A traced graph can carry a string, but not an object.
-kernels_by_key: "WeakValueDictionary[str, Kernel]" = WeakValueDictionary()
 _numbers = count()
 
 
@@ -76,6 +27,15 @@ def _marking_outputs(launch: Callable[..., None], outputs: Sequence[int]) -> Cal
     def call(*values: Any) -> None:
         launch(*values)
         _direct_call.mark_written(*[values[place] for place in places])
+
+    return call
+
+
+def _on_group(target: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a function of (kernel, workspace, ...) take a `Workspace`."""
+
+    def call(kernel: int, workspace: object, *rest: Any) -> Any:
+        return target(kernel, workspace._open_handle() if isinstance(workspace, GroupMember) else None, *rest)
 
     return call
 
@@ -106,8 +66,8 @@ class Kernel(ProcessLocal):
         outputs = [index for index, each in enumerate(self.arguments) if each.role == "output"]
         launch, plan = _marking_outputs(_native.launch, outputs), partial(_native.results_of, _native.plan)
         methods = {
-            "__call__": make_method(name, names, on_group(launch) if self.world else launch),
-            "_plan": make_method(name, names, on_group(plan) if self.world else plan),
+            "__call__": make_method(name, names, _on_group(launch) if self.world else launch),
+            "_plan": make_method(name, names, _on_group(plan) if self.world else plan),
             "_bind": make_method(name, names, lambda *call: call),
         }
         by_keyword = tuple("" if each in OPTIONS else each for each in names)

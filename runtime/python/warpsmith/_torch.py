@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from warpsmith._kernel import Argument, Kernel
+from warpsmith._description import Argument
+from warpsmith._launchable import Launchable
 
 _library = torch.library.Library("warpsmith", "FRAGMENT")
 # Functionalisation passes an op's arguments by keyword to functions that have these parameters. `pdl` is our option.
@@ -34,7 +35,7 @@ def _is_usable(name: str) -> bool:
     return True
 
 
-def _parameter_names(kernel: Kernel) -> dict[str, str]:
+def _parameter_names(kernel: Launchable) -> dict[str, str]:
     """What the op's schema calls each argument."""
     names = {argument.name: argument.name for argument in kernel.arguments}
     for name in names:
@@ -52,7 +53,7 @@ def _parameter(index: int, argument: Argument, name: str) -> str:
 
 
 @cache
-def op_name(kernel: Kernel) -> str:
+def op_name(kernel: Launchable) -> str:
     """Defines the kernel's op in `torch.ops.warpsmith`, once."""
     stem = "kernel_" + re.sub(r"\W", "_", kernel.name, flags=re.ASCII)
     candidates = (f"{stem}_{number}" if number else stem for number in count())
@@ -64,7 +65,7 @@ def op_name(kernel: Kernel) -> str:
     return name
 
 
-def kernel_op(kernel: Kernel) -> Any:
+def kernel_op(kernel: Launchable) -> Any:
     """The op itself, or a function that calls it where some argument has another name in its schema."""
     op = getattr(torch.ops.warpsmith, op_name(kernel)).default
     # As in a direct call, `pdl` is the option.

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from warpsmith._arrays import empty_beside
-from warpsmith._kernel import Kernel, kernels_by_key
+from warpsmith._launchable import Launchable, kernels_by_key
 from warpsmith._sizes import evaluate_size, parse_size
 from warpsmith._torch import op_name
 
@@ -18,7 +18,7 @@ def _op_name(key: str) -> str:
     return op_name(kernels_by_key[key])
 
 
-def _symbols(kernel: Kernel, values: dict[str, Any]) -> dict[str, Any]:
+def _symbols(kernel: Launchable, values: dict[str, Any]) -> dict[str, Any]:
     symbols = {}
     for argument in kernel.arguments:
         value = values.get(argument.name)
@@ -31,7 +31,7 @@ def _symbols(kernel: Kernel, values: dict[str, Any]) -> dict[str, Any]:
     return symbols
 
 
-def _outputs(kernel: Kernel, values: dict[str, Any]) -> dict[str, Any] | None:
+def _outputs(kernel: Launchable, values: dict[str, Any]) -> dict[str, Any] | None:
     """None if the labels of the axes do not give some output's shape."""
     tensors = [value for value in values.values() if isinstance(value, torch.Tensor)]
     symbols, outputs = _symbols(kernel, values), {}
@@ -47,11 +47,11 @@ def _outputs(kernel: Kernel, values: dict[str, Any]) -> dict[str, Any] | None:
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _run_outside_the_graph(kernel: Kernel, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+def _run_outside_the_graph(kernel: Launchable, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
     return kernel._run(arguments, keywords)
 
 
-def run(kernel: Kernel, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+def run(kernel: Launchable, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
     names = [argument.name for argument in kernel.arguments]
     # The op has no other option, and a faulty call gets the usual message.
     op_takes = len(arguments) <= len(names) and all(key in ("pdl", *names[len(arguments) :]) for key in keywords)

@@ -1,22 +1,19 @@
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
 
 from warpsmith import _native
 from warpsmith._arrays import parse_device
 from warpsmith._errors import ArgumentError
-from warpsmith._handle import ProcessLocal, owned
-
-if TYPE_CHECKING:
-    from warpsmith._kernel import Kernel
+from warpsmith._handle import GroupMember, owned
+from warpsmith._kernel import Kernel
 
 _LONGEST_TIMEOUT = 2_000_000
 
 
-def _handles(kernels: Iterable["Kernel"]) -> list[int]:
+def _handles(kernels: Iterable[Kernel]) -> list[int]:
     return [kernel._handle for kernel in kernels]
 
 
-class Workspace(ProcessLocal):
+class Workspace(GroupMember):
     """One rank's view of the symmetric memory that collective kernels run on. They take it as `workspace=`.
 
     `peers` is where each rank's `nbytes` are mapped in this process, and `multicast` their multicast address, or 0. The
@@ -25,7 +22,7 @@ class Workspace(ProcessLocal):
 
     def __init__(
         self,
-        kernels: Iterable["Kernel"],
+        kernels: Iterable[Kernel],
         *,
         rank: int,
         peers: Sequence[int],
@@ -42,10 +39,10 @@ class Workspace(ProcessLocal):
         self.rank, self.world, self.max_tokens = rank, len(peers), max_tokens
         numbers = (*parse_device(device), rank, multicast, nbytes, max_tokens, max(round(1000 * timeout), 1), sm_limit)
         group = _native.group_create(*numbers, len(peers), *peers, *_handles(self.kernels))
-        self._handle: int = owned(group, _native.group_destroy)
+        self._handle = owned(group, _native.group_destroy)
 
     @staticmethod
-    def size(kernels: Iterable["Kernel"], max_tokens: int) -> int:
+    def size(kernels: Iterable[Kernel], max_tokens: int) -> int:
         """The bytes that the kernels take at the start of each rank's memory. Tensors may lie in the rest."""
         return int(_native.group_bytes(max_tokens, *_handles(kernels)))
 
@@ -59,17 +56,3 @@ class Workspace(ProcessLocal):
 
     def close(self) -> None:
         self._handle = 0
-
-    def _open_handle(self) -> int:
-        if not self._handle:
-            raise ArgumentError("the workspace has been closed")
-        return self._handle
-
-
-def on_group(target: Callable[..., Any]) -> Callable[..., Any]:
-    """Lets a function of (kernel, workspace, ...) take a `Workspace`."""
-
-    def call(kernel: int, workspace: object, *rest: Any) -> Any:
-        return target(kernel, workspace._open_handle() if isinstance(workspace, Workspace) else None, *rest)
-
-    return call
