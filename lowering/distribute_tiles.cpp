@@ -70,6 +70,7 @@ FailureOr<int64_t> distribute(tile::KernelOp kernel, const Target& target) {
   addRoleRules(emitter);
   addTmaRules(emitter);
   addTopKRules(emitter);
+  addTrigonometryRules(emitter);
   // A rule for an instruction that the target lacks emulates it, or says so.
   for (const MmaInstruction& instruction : MmaInstruction::all()) instruction.addThreadRules(emitter);
   emitter.bindAll(kernel.getBody()->getArguments(), entry.getArguments());

@@ -4,9 +4,9 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 #include "lowering/passes.h"
+#include "lowering/polynomial.h"
 #include "lowering/ptx_builder.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 namespace warpsmith {
@@ -28,7 +28,7 @@ class MathExpander : public PtxBuilder {
   static bool expands(Operation* op) {
     if (isa<arith::DivFOp, math::SqrtOp>(op)) return isApproximate(op);
     return isa<math::RsqrtOp, math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op, math::Log1pOp, math::TanhOp,
-               math::ErfOp, math::SinOp, math::CosOp>(op);
+               math::ErfOp>(op);
   }
 
   Value expand(Operation* op) {
@@ -46,8 +46,6 @@ class MathExpander : public PtxBuilder {
                              .Case([&](math::Log2Op) { return logarithm(x[0], sub(x[0], 1.0), 1); })
                              .Case([&](math::Log1pOp) { return logarithm(add(x[0], 1.0), x[0], std::numbers::ln2); })
                              .Case([&](math::TanhOp) { return hyperbolicTangent(x[0]); })
-                             .Case([&](math::SinOp) { return sine(x[0], 0); })
-                             .Case([&](math::CosOp) { return sine(abs(x[0]), 1); })
                              .Default([&](Operation*) { return errorFunction(x[0]); });
     return type.isF32() ? result : arith::TruncFOp::create(*this, type, result);
   }
@@ -60,26 +58,19 @@ class MathExpander : public PtxBuilder {
   Value reciprocal(Value x) { return compute("rcp.approx.ftz.f32", x.getType(), x); }
   Value exponential(Value x) { return hardware("ex2", mul(x, std::numbers::log2e)); }
 
-  /// Lowest power first.
-  Value polynomial(Value x, ArrayRef<double> coefficients) {
-    Value sum = f32(coefficients.back());
-    for (const double coefficient : llvm::reverse(coefficients.drop_back())) sum = fma(sum, x, coefficient);
-    return sum;
-  }
-
   /// log2(x) * `factor`. The error of lg2 is absolute, so near 1 the series of 2 atanh((x - 1) / (x + 1)) takes over.
   Value logarithm(Value x, Value xMinusOne, double factor) {
     const Value far = mul(hardware("lg2", x), factor);
     const Value s = mul(xMinusOne, reciprocal(add(xMinusOne, 2.0)));
     const double twice = 2 * factor * std::numbers::log2e;
-    return select(less(abs(xMinusOne), 0.25), mul(s, polynomial(mul(s, s), {twice, twice / 3, twice / 5, twice / 7})),
-                  far);
+    return select(less(abs(xMinusOne), 0.25),
+                  mul(s, polynomial(*this, mul(s, s), {twice, twice / 3, twice / 5, twice / 7})), far);
   }
 
   /// Both functions are 1 - something away from 0, which cancels near it. There, Taylor series take over.
   Value odd(Value x, double seriesBelow, ArrayRef<double> series, Value distanceFromOne) {
     const Value far = math::CopySignOp::create(*this, sub(1.0, distanceFromOne), x);
-    return select(less(abs(x), seriesBelow), mul(x, polynomial(mul(x, x), series)), far);
+    return select(less(abs(x), seriesBelow), mul(x, polynomial(*this, mul(x, x), series)), far);
   }
 
   Value hyperbolicTangent(Value x) {
@@ -90,50 +81,9 @@ class MathExpander : public PtxBuilder {
   /// Formula 7.1.26 of Abramowitz and Stegun.
   Value errorFunction(Value x) {
     const Value t = reciprocal(fma(abs(x), 0.3275911, 1.0));
-    const Value sum = polynomial(t, {0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
+    const Value sum = polynomial(*this, t, {0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429});
     const double c = 2 * std::numbers::inv_sqrtpi;
     return odd(x, 0.5, {c, -c / 3, c / 10, -c / 42, c / 216, -c / 1320}, mul(sum, exponential(neg(mul(x, x)))));
-  }
-
-  /// The Payne-Hanek reduction of an angle of at least 1/2: its quarter turns modulo 4, with 62 bits after the point.
-  /// Only 96 bits of 2/pi count, since those before them add whole turns. Selects pick them, so there is no table.
-  Value quarterTurns(Value angle) {
-    constexpr std::array<uint32_t, 8> kTwoOverPi = {0,          0xA2F9836E, 0x4E441529, 0xFC2757D1,
-                                                    0xF534DDC0, 0xDB629599, 0x3C439041, 0xFE5163AB};
-    const Value bits = bitcast(angle, getI32Type());
-    const Value mantissa = zeroExtend(bitOr(bitAnd(bits, 0x7FFFFF), 0x800000), getI64Type());
-    const Value skipped = sub(shiftRightUnsigned(bits, 23), 120);
-    const auto word = [&](size_t position) {
-      return pick(shiftRightUnsigned(skipped, 5), llvm::map_to_vector(llvm::seq<size_t>(0, 5), [&](size_t first) {
-                    return i32(std::bit_cast<int32_t>(kTwoOverPi.at(first + position)));
-                  }));
-    };
-    const auto term = [&](size_t position) {
-      const Value window = LLVM::FshlOp::create(*this, word(position), word(position + 1), skipped);
-      return mul(mantissa, zeroExtend(window, getI64Type()));
-    };
-    const Value low = shiftRightUnsigned(term(2), 32);
-    const Value middle = add(term(1), low);
-    return add(shiftLeft(term(0), 32), middle);
-  }
-
-  /// sin(x + `quarters` pi/2), for any x if `quarters` is 0 and for x >= 0 otherwise. The hardware's sin loses all
-  /// accuracy at large angles.
-  Value sine(Value x, int64_t quarters) {
-    const Value angle = abs(x);
-    const Value isReduced = less(angle, std::numbers::pi / 4);
-    const Value turns = quarterTurns(angle);
-    const Value nearest = convert(shiftRightUnsigned(add(turns, int64_t{1} << 61), 62), getI32Type());
-    const Value quadrant = add(select(isReduced, i32(0), nearest), quarters);
-    const Value rest = mul(toF32(shiftLeft(turns, 2)), std::numbers::pi / 2 * 0x1p-64);
-    // An infinity or a NaN makes a NaN here.
-    const Value r = fma(angle, 0.0, select(isReduced, angle, rest));
-    const Value square = mul(r, r);
-    const Value ofSine = fma(mul(r, square), polynomial(square, {-1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880}), r);
-    const Value ofCosine = polynomial(square, {1, -1.0 / 2, 1.0 / 24, -1.0 / 720, 1.0 / 40320});
-    const Value result = select(equal(bitAnd(quadrant, 1), 0), ofSine, ofCosine);
-    const Value sign = bitAnd(bitXor(shiftLeft(quadrant, 30), bitcast(x, getI32Type())), INT32_MIN);
-    return bitcast(bitXor(bitcast(result, getI32Type()), sign), getF32Type());
   }
 
   bool flushes_;

@@ -1,5 +1,6 @@
 #include "lowering/analysis/tiling_rules.h"
 
+#include "dialects/fuse/collective.h"
 #include "lowering/analysis/loop_axes.h"
 
 namespace warpsmith {
@@ -18,6 +19,22 @@ constexpr int64_t kMostKeysInRegisters = 32768;
 /// 512 threads have 128 registers each. In a loop the winners so far take some of them.
 constexpr int64_t kMostKeysInOneStep = 20480;
 constexpr int64_t kMostKeysInEachStep = 16384;
+
+/// In a network every thread merges the winners of all of a line's warps, so a radix select is faster for more than a
+/// few. But only the rows schedule, left to its own choices, gives each line the block that it needs.
+bool prefersRadix(Operation* op, int64_t keys, int64_t k) {
+  constexpr int64_t kKeysOfWarp = 1024;
+  constexpr int64_t kMostWarps = 16;
+  constexpr int64_t kMostMergedWinners = 32;
+  const int64_t warps = std::min(llvm::divideCeilSigned(keys, kKeysOfWarp), kMostWarps);
+  if (warps == 1 || warps * k <= kMostMergedWinners) return false;
+  auto kernel = op->getParentOfType<fuse::KernelOp>();
+  const auto hasOtherSchedule = [](Operation& each) {
+    return needsOwnSchedule(&each) || isa<fuse::SegmentReduceOp>(each);
+  };
+  return kernel && !kernel->hasAttr(fuse::Collective::kAttribute) && NamedAttrList(kernel.getScheduleAttr()).empty() &&
+         llvm::none_of(*kernel.getBody(), hasOtherSchedule);
+}
 
 }  // namespace
 
@@ -40,7 +57,7 @@ bool selectsByRadix(Operation* op) {
   const int64_t keys = fuse::shapeOf(topK.getKeys()).back();
   const int64_t k = fuse::shapeOf(topK.getValues()).back();
   return ShapedType::isDynamic(keys) || keys > kMostKeysInRegisters || k > kMostChosenInRegisters || topK.getLength() ||
-         topK.getCount() || (topK.getUnordered() && k > 1);
+         topK.getCount() || (topK.getUnordered() && k > 1) || prefersRadix(op, keys, k);
 }
 
 int64_t selectionStep(Operation* op) {

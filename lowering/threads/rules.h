@@ -23,6 +23,7 @@ void addRoleRules(ThreadEmitter& emitter);
 void addTensorMemoryRules(ThreadEmitter& emitter);
 void addTmaRules(ThreadEmitter& emitter);
 void addTopKRules(ThreadEmitter& emitter);
+void addTrigonometryRules(ThreadEmitter& emitter);
 
 /// Emits an elementwise op for several registers at a time, if it can.
 bool emitPacked(ThreadEmitter& emitter, Operation* op);

@@ -4,7 +4,7 @@ import pytest
 @pytest.fixture(autouse=True)
 def _without_cubins(request, monkeypatch):
     """The simulator runs the PTX, and ptxas would take most of the time."""
-    if not request.node.name.endswith("_seconds"):
+    if not request.node.originalname.endswith("_seconds"):
         monkeypatch.setenv("WARPSMITH_PTXAS", "none")
 
 

@@ -165,11 +165,21 @@ def test_an_unsorted_top_k_has_the_same_elements(k):
     assert torch.equal(indices.sort().values, x.topk(k).indices.sort().values)
 
 
-def test_a_hundred_operators_compile_in_five_seconds():
+@pytest.mark.parametrize(
+    ("trips", "step"),
+    [
+        (9, lambda x, weight: rms(torch.nn.functional.silu(x) + x, weight)),
+        (25, lambda x, weight: x.sin() * weight + x.cos()),
+        (20, lambda x, weight: (x.erf() ** weight + weight / x).softmax(-1)),
+        (20, lambda x, weight: x.tanh().log1p().sqrt() / weight.add(x)),
+    ],
+    ids=["norms", "sines", "powers", "roots"],
+)
+def test_a_hundred_operators_compile_in_five_seconds(trips, step):
     class Deep(torch.nn.Module):
         def forward(self, x, weight):
-            for _ in range(9):
-                x = rms(torch.nn.functional.silu(x) + x, weight)
+            for _ in range(trips):
+                x = step(x, weight)
             return x
 
     program = torch.export.export(Deep(), (bf16(4, 4096), bf16(4096)), dynamic_shapes=[{0: TOKENS}, None])

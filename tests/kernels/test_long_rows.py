@@ -117,6 +117,8 @@ def assert_top_k(kernel, case, width, **layout):
     [
         {"width": 100, "k": 100},
         {"width": 37, "k": 5, "order": "unordered", "limits": True, "dtype": "f16"},
+        {"width": 2048, "k": 16},
+        {"width": 9000, "k": 50, "where": True},
         {"width": 16384, "k": 2048, "order": "unordered"},
         {"width": 4999, "k": 4096, "where": True, "limits": True},
         {"width": 30000, "k": 300, "dtype": "bf16", "limits": True},

@@ -45,7 +45,9 @@ def test_sine_and_cosine_of_any_angle(device):
     near_zeros = (random.integers(1, 2**22, 1024) * (np.pi / 2)).astype(np.float32)
     # The first is the f32 that lies closest to a multiple of pi/2.
     special = [16367173 * 2.0**72, 0, -0.0, 1e-45, np.pi / 4, 0.7853981, np.inf, -np.inf, np.nan, 3.4028235e38]
-    others = np.array([*random.uniform(-8, 8, 1014), *special], np.float32)
+    # The two reductions meet at 2^20.
+    special += [2**20 - 1 / 16, 2**20]
+    others = np.array([*random.uniform(-8, 8, 1012), *special], np.float32)
     x = place(np.hstack([any_bits, near_zeros, others]).reshape(-1, 64))
     sin, cos = next(each_variant(device.compile_mlir(SOURCE, "sine_and_cosine"), {"x": x}, sin=x, cos=x))
     with np.errstate(invalid="ignore"):

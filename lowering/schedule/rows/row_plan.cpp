@@ -13,6 +13,9 @@ using tile::kMostThreads;
 constexpr int64_t kSharedBlockThreads = 128;
 /// Beyond this a thread's part of a row no longer fits its registers.
 constexpr int64_t kMostElementsPerThread = 128;
+/// A thread's code repeats for each of its elements. More than this outgrows the instruction cache, and takes seconds
+/// to compile.
+constexpr int64_t kMostInstructions = 4096;
 
 int64_t roundUpToPowerOfTwo(int64_t count) { return static_cast<int64_t>(llvm::PowerOf2Ceil(count)); }
 
@@ -52,6 +55,23 @@ void spreadStream(const RowWork& work, RowGoal goal, RowPlan& plan) {
   // Half a block's threads leave each twice the registers.
   plan.rowThreads = oneEach ? threadsFor(runs, 1, kMostThreads)
                             : threadsFor(runs, goal == RowGoal::Latency ? 2 : 4, kMostThreads / 2);
+}
+
+/// Gives a thread fewer elements where their arithmetic is long. That also hides the latency which more loads would.
+void shortenCode(const RowWork& work, bool keepsStrips, RowPlan& plan) {
+  constexpr int64_t kMostElementsInFullBlock = 16;
+  // More threads make each exchange along a row longer, so there they come later.
+  const int64_t instructions = work.split ? kMostInstructions : 2 * kMostInstructions;
+  const auto most = static_cast<int64_t>(
+      llvm::bit_floor<uint64_t>(std::max<int64_t>(instructions / std::max<int64_t>(work.instructions, 1), 1)));
+  if (plan.elementsPerThread(work) <= most) return;
+  if (!keepsStrips)
+    plan.strips = stripsFor(work, std::min(blockWidth(work, plan.strips), 2 * kSharedBlockThreads * most));
+  const int64_t width = blockWidth(work, plan.strips);
+  const int64_t threads = width <= kMostThreads * kMostElementsInFullBlock ? kMostThreads : kMostThreads / 2;
+  const int64_t each = std::max(most, roundUpToPowerOfTwo(divideCeilSigned(width, threads)));
+  plan.run = std::min(plan.run, each);
+  plan.rowThreads = threadsFor(divideCeilSigned(width, plan.run), each / plan.run, threads);
 }
 
 LogicalResult verifyPlan(const ProgramBuilder& program, const RowWork& work, const RowPlan& plan) {
@@ -102,6 +122,8 @@ FailureOr<RowPlan> planRows(const ProgramBuilder& program, const RowWork& work, 
   const int64_t columns = program.pinned("columns").value_or((goal == RowGoal::Latency ? 128 : 1024) * work.vector);
   plan.strips = stripsFor(work, std::max<int64_t>(columns, 1));
   (work.radixKeys > 0 ? spreadRadixKeys : work.keyBits > 0 ? spreadKeys : spreadStream)(work, goal, plan);
+  if (work.radixKeys + work.keyBits == 0 && !program.pinned("row_threads") && !program.pinned("run"))
+    shortenCode(work, program.pinned("columns").has_value(), plan);
   plan.rowThreads = program.pinned("row_threads").value_or(plan.rowThreads);
   plan.run = program.pinned("run").value_or(plan.run);
   plan.rows = program.pinned("rows").value_or(

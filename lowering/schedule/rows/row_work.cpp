@@ -2,7 +2,10 @@
 
 #include <numeric>
 
+#include "llvm/ADT/TypeSwitch.h"
 #include "lowering/analysis/tiling_rules.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 namespace warpsmith {
 namespace {
@@ -52,6 +55,20 @@ bool takesLoopSteps(const DimAxis& dim) {
 bool cutsAdjacentElements(Value value) {
   auto chunk = value.getDefiningOp<fuse::ChunkOp>();
   return chunk && !chunk.getPicks() && !chunk.getSource().getDefiningOp<fuse::TransposeOp>();
+}
+
+/// The length of an op's machine code for one element, roughly.
+int64_t instructionsOf(Operation* op) {
+  if (!op || !fuse::isElementwise(op)) return 0;
+  return llvm::TypeSwitch<Operation*, int64_t>(op)
+      .Case<math::SinOp, math::CosOp>([](auto) { return 40; })
+      .Case<math::TanhOp, math::ErfOp>([](auto) { return 20; })
+      .Case<math::LogOp, math::Log2Op, math::Log1pOp>([](auto) { return 16; })
+      .Case<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>([](auto) { return 16; })
+      .Case<arith::DivFOp, math::SqrtOp>(
+          [](auto each) { return arith::bitEnumContainsAll(each.getFastmath(), arith::FastMathFlags::afn) ? 2 : 16; })
+      .Case<math::ExpOp, math::Exp2Op, math::RsqrtOp>([](auto) { return 4; })
+      .Default(int64_t{1});
 }
 
 }  // namespace
@@ -141,11 +158,13 @@ void RowWork::measure(ArrayRef<Value> results) {
       if (reducesInLoop(reduce.getSource(), reduce.getDimAttr().getInt())) tripElements = kTripElements;
     for (const Use& use : axes.usesOf(value)) {
       width = std::max(width, elementsOf(use));
+      instructions += elementsOf(use) * instructionsOf(op);
       if (llvm::any_of(use, takesLoopSteps)) loopedWidth = std::max(loopedWidth, elementsOf(use));
       if (runsAlong(use, Loop)) tripElements = kTripElements;
       if (isa<BlockArgument>(value)) inMemory.emplace_back(value, use);
     }
   }
+  instructions /= width;
   for (const auto& [input, use] : inMemory) inputBits += elementsOf(use) * fuse::elementBits(input.getType()) / width;
   for (const Value result : results) inMemory.emplace_back(result, useOf(result));
 

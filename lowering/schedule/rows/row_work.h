@@ -30,6 +30,8 @@ struct RowWork {
   int64_t width = 1;
   /// The bits that it reads for each of them.
   int64_t inputBits = 0;
+  /// About how many instructions of arithmetic it takes for each of them.
+  int64_t instructions = 0;
   /// The elements in 16 bytes of its widest tensor in memory.
   int64_t vector = 1;
   /// The bits of a top-k's keys, or 0 if it has none.

@@ -13,6 +13,8 @@ using fuse::Port;
 using enum TensorAccess::Strides;
 
 constexpr int64_t kMostKeysOfTwoBlocks = 7168;
+/// Beside so much arithmetic for each element, vector accesses gain too little to pay for a variant.
+constexpr int64_t kLeastInstructionsForAnyStrides = 256;
 constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
 
 /// Writes the work of one block on the outputs of one group.
@@ -96,21 +98,23 @@ class RowsSchedule {
     program_.require(program_.lessEqual(rows, mostRows),
                      "there are {} rows, but one launch takes at most " + Twine(mostRows), rows);
 
-    const Value guard = TensorAccess(program_, Aligned).guard();
+    const Value guard = isArithmeticBound() ? Value() : TensorAccess(program_, Aligned).guard();
     if (*latency != *throughput && !(program_.kernel().getBatchInvariant() && sumsFloats())) {
       const Value few =
           program_.less(rows, program_.mul(program_.smCount(), rowsToFillMultiprocessor(work_, *latency)));
       program_.addVariant("few_rows", guard, few);
-      if (failed(addAlignedLaunches(*latency))) return failure();
+      if (failed(addFastestLaunches(*latency))) return failure();
     }
     program_.addVariant("many_rows", guard, {});
-    if (failed(addAlignedLaunches(*throughput))) return failure();
+    if (failed(addFastestLaunches(*throughput))) return failure();
     if (!guard) return success();
     program_.addVariant("any_strides", {}, {});
     return addLaunch(*throughput, Any);
   }
 
  private:
+  [[nodiscard]] bool isArithmeticBound() const { return work_.instructions >= kLeastInstructionsForAnyStrides; }
+
   /// Only then do a row's bits depend on how it is spread.
   [[nodiscard]] bool sumsFloats() const {
     return llvm::any_of(work_.axes.values(), [](Value value) {
@@ -172,7 +176,8 @@ class RowsSchedule {
   }
 
   /// Where a row has several indices, finding them takes a division, which compact tensors can do without.
-  LogicalResult addAlignedLaunches(const RowPlan& plan) {
+  LogicalResult addFastestLaunches(const RowPlan& plan) {
+    if (isArithmeticBound()) return addLaunch(plan, Any);
     if (groups_.size() > 1 || groups_.front().rowDims.size() < 2 || !TensorAccess::canBeCompact(program_))
       return addLaunch(plan, Aligned);
     const Value isFull = program_.equal(program_.rem(rowsOf(groups_.front()), plan.rows), 0);
