@@ -22,15 +22,9 @@ from warpsmith.frontend.exported import main
 main(*sys.argv[2:])
 )";
 
-/// `prefix` is the folder that holds this program's `bin`.
-std::vector<std::string> interpreters(const fs::path& prefix) {
+llvm::ErrorOr<std::string> findInterpreter() {
   const std::string chosen = llvm::sys::Process::GetEnv("WARPSMITH_PYTHON").value_or("");
-  const llvm::ErrorOr<std::string> onPath = llvm::sys::findProgramByName(chosen.empty() ? "python3" : chosen);
-  std::vector<std::string> found;
-  if (onPath) found.push_back(*onPath);
-  // In a checkout, `make test-torch` installs PyTorch there.
-  if (chosen.empty()) found.push_back(prefix.parent_path() / ".venv-torch/bin/python3");
-  return found;
+  return llvm::sys::findProgramByName(chosen.empty() ? "python3" : chosen);
 }
 
 }  // namespace
@@ -41,9 +35,8 @@ llvm::Expected<std::string> translateExportedProgram(llvm::StringRef path) {
   const std::string packages =
       llvm::sys::fs::exists((prefix / "python").string()) ? prefix / "python" : prefix.parent_path();
   const ScratchFile translation("mlir");
-  for (const std::string& python : interpreters(prefix)) {
-    if (!llvm::sys::fs::can_execute(python)) continue;
-    llvm::Expected<Outcome> outcome = execute({python, "-c", kScript, packages, path, translation.path()});
+  if (const llvm::ErrorOr<std::string> python = findInterpreter(); python && llvm::sys::fs::can_execute(*python)) {
+    llvm::Expected<Outcome> outcome = execute({*python, "-c", kScript, packages, path, translation.path()});
     if (!outcome) return outcome.takeError();
     if (outcome->succeeded()) return translation.read();
     if (outcome->status != kLacksPackages) return llvm::createStringError(outcome->output);
