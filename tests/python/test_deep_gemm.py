@@ -23,6 +23,7 @@ SPECS = [
         for keys in ({}, PACKED, BF16)
     ),
     GEMM | BF16 | {"out": "f32"},
+    GEMM | BF16 | {"out": "f16", "batch_invariant": True},
     GEMM | {"b": FP8 | {"type": "e2m1", "block": [1, 32]}, "schedule": {}},
 ]
 
@@ -86,6 +87,8 @@ def test_fp4_weights_with_transformed_scales(torch):
     d = torch.empty(5, N, dtype=torch.bfloat16)
     deep_gemm.fp8_fp4_gemm_nt(a, (packed, transformed), d, recipe_a=(1, 128), recipe_b=(1, 32))
     assert torch.equal(d, (a_value @ b_value.t()).bfloat16())
+    with pytest.raises(warpsmith.ArgumentError, match="b is FP4, so its bytes must be adjacent along k"):
+        deep_gemm.fp8_fp4_gemm_nn(a, (packed.mT.contiguous(), scales.mT), d)
     with pytest.raises(warpsmith.ArgumentError, match=r"expected \[1, 2\] for blocks of 128x128"):
         deep_gemm.transform_sf_into_required_layout(scales, N, K, (1, 128, 128), is_sfa=False)
 
@@ -106,6 +109,47 @@ def test_bf16(torch):
     assert torch.equal(masked, (a @ b.mT).bfloat16())
     deep_gemm.m_grouped_bf16_gemm_nt_contiguous(a[0].bfloat16(), b.bfloat16(), masked[0], torch.ones(6).int())
     assert torch.equal(masked[0], (a[0] @ b[1].t()).bfloat16())
+
+
+@pytest.mark.parametrize("form", ["nn", "tn", "tt"])
+@pytest.mark.parametrize("order", ["view", "copy"])
+def test_transposed_operands(torch, form, order):
+    def flipped(*tensors):
+        return [each.mT if order == "view" else each.mT.contiguous() for each in tensors]
+
+    (a, a_value), (b, b_value) = operand(torch, (5,), (1, 128)), operand(torch, (N,), (128, 128))
+    a, b = (*a, a_value.bfloat16()), (*b, b_value.bfloat16())
+    a, b = flipped(*a) if form[0] == "t" else a, flipped(*b) if form[1] == "n" else b
+    d, wide = torch.zeros(5, N, dtype=torch.bfloat16), torch.zeros(5, N)
+    assert supports(getattr(deep_gemm, f"fp8_gemm_{form}"), a[:2], b[:2], d)
+    assert not d.any()
+    getattr(deep_gemm, f"fp8_gemm_{form}")(a[:2], b[:2], d)
+    torch.compile(getattr(deep_gemm, f"bf16_gemm_{form}"), fullgraph=True, backend="aot_eager")(a[2], b[2], wide)
+    assert torch.equal(d, (a_value @ b_value.t()).bfloat16())
+    assert torch.equal(wide, (a_value @ b_value.t()).float())
+
+
+def test_deterministic_products_take_only_batch_invariant_kernels(torch):
+    a, b = torch.ones(5, K, dtype=torch.bfloat16), torch.ones(N, K, dtype=torch.bfloat16).t()
+
+    def served():
+        return [supports(deep_gemm.bf16_gemm_nn, a, b, torch.empty(5, N, dtype=d)) for d in (torch.half, torch.float)]
+
+    assert (deep_gemm.get_deterministic_algorithms(), served()) == (False, [True, True])
+    deep_gemm.use_deterministic_algorithms(True)
+    try:
+        assert (deep_gemm.get_deterministic_algorithms(), served()) == (True, [True, False])
+    finally:
+        deep_gemm.use_deterministic_algorithms(False)
+
+
+def test_what_stays_with_deepgemm_says_so(torch):
+    with pytest.raises(AttributeError, match=r"has no fp8_mqa_logits\. Attention logits.* stay with DeepGEMM"):
+        deep_gemm.fp8_mqa_logits()
+    (a, _), (b, _) = operand(torch, (GROUPS, 6), (1, 128)), operand(torch, (GROUPS, N), (128, 128))
+    call = (a, b, torch.empty(GROUPS, 6, N, dtype=torch.bfloat16), torch.zeros(GROUPS, dtype=torch.int32), 4)
+    assert supports(deep_gemm.fp8_m_grouped_gemm_nt_masked, *call)
+    assert not supports(deep_gemm.fp8_m_grouped_gemm_nt_masked, *call, enable_overlap=True, signal=call[3])
 
 
 def test_einsum_over_heads(torch):

@@ -3,10 +3,12 @@
 import ast
 import inspect
 import re
+from functools import reduce
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import torch
 from warpsmith.compat import deep_gemm, sglang, vllm
 
 
@@ -47,6 +49,7 @@ PRODUCTS += [
     [
         (vllm, "vllm/_custom_ops.py", vllm.__all__),
         (deep_gemm, "vllm/third_party/deep_gemm/_C.py", PRODUCTS),
+        (deep_gemm, "vllm/third_party/deep_gemm/utils/math.py", deep_gemm.utils.math.__all__),
         (sglang, "sglang/kernels/ops/moe/__init__.py", ["topk_softmax"]),
         (sglang, "sglang/kernels/ops/moe/moe_fused_gate.py", ["moe_fused_gate"]),
     ],
@@ -66,10 +69,53 @@ def test_vllm_finds_every_name_of_the_products():
     assert {name for name in names if not hasattr(deep_gemm, name)} == set(filter(LEFT_OUT.search, names))
 
 
+def test_sglang_finds_every_name_that_it_uses_on_nvidia_gpus():
+    root, used = Path(find_spec("sglang").submodule_search_locations[0]), set()
+    for path in [*root.glob("srt/**/*.py"), *root.glob("kernels/**/*.py")]:
+        text = path.read_text()
+        if "hardware_backend" in path.parts or not re.search(r"(import|from) deep_gemm\b", text):
+            continue
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.ImportFrom) and node.module and node.module.split(".")[0] == "deep_gemm":
+                used |= {f"{node.module}.{each.name}" for each in node.names}
+            elif isinstance(node, ast.Attribute) and re.fullmatch(r"deep_gemm(\.\w+)+", ast.unparse(node)):
+                used.add(ast.unparse(node))
+
+    def is_there(name):
+        return reduce(lambda held, part: getattr(held, part, None), name.split(".")[1:], deep_gemm) is not None
+
+    # Mega MoE's buffers and scales, and a mode of DeepGEMM's compiler that SGLang first asks `hasattr` about.
+    helpers = re.compile(r"MegaMoE|\._C\b|SymmBuffer|locali[zt]|mlopart|ue4m3_sf|compile_mode")
+    assert len(used) > 40
+    assert [name for name in used if not (is_there(name) or LEFT_OUT.search(name) or helpers.search(name))] == []
+
+
+@pytest.mark.parametrize("shape", [(5, 128), (130, 200)])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("per_block_cast_to_fp8", (False,)),
+        ("per_block_cast_to_fp8", (True, 32)),
+        ("per_token_cast_to_fp8", (False,)),
+        ("per_token_cast_to_fp8", (True, 32, True)),
+    ],
+)
+def test_casts_give_deepgemms_bits(name, options, shape):
+    theirs = {}
+    exec(source("vllm/third_party/deep_gemm/utils/math.py"), theirs)
+    generator = torch.Generator().manual_seed(0)
+    x = (torch.randn(shape, generator=generator) * torch.logspace(-7, 4, shape[0])[:, None]).bfloat16()
+    x[2] = 448
+    for got, want in zip(getattr(deep_gemm, name)(x, *options), theirs[name](x, *options), strict=True):
+        assert got.dtype == want.dtype
+        assert torch.equal(got.view(torch.uint8), want.view(torch.uint8))
+
+
 @pytest.mark.parametrize(
     ("ours", "path", "pattern"),
     [
         (deep_gemm, "sglang/srt/layers/deep_gemm_wrapper/entrypoint.py", r"deep_gemm\.(\w+)"),
+        (deep_gemm, "sglang/srt/batch_invariant_ops/batch_invariant_ops.py", r"deep_gemm\.(\w+)"),
         (deep_gemm, "vllm/utils/deep_gemm.py", r"dg\.(\w+)"),
         (deep_gemm, "vllm/model_executor/layers/fused_moe/experts/deep_gemm_moe.py", r"(m_grouped_\w+)"),
         (

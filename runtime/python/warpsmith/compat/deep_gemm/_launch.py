@@ -45,6 +45,7 @@ def _kernel(
     b_shape: Sequence[int],
     out: Any,
     adds: bool,
+    batch_invariant: bool,
     a: tuple[Any, ...],
     b: tuple[Any, ...],
 ) -> Kernel:
@@ -63,11 +64,18 @@ def _kernel(
         a=_format("a", n, k, *a),
         b=_format("b", n, k, *b),
         epilogue={"accumulate": True} if adds else None,
+        batch_invariant=batch_invariant or None,
     )
 
 
-def _fp4_as_bytes(data: torch.Tensor) -> torch.Tensor:
-    return data.view(torch.uint8) if data.dtype in (torch.int8, torch.float4_e2m1fn_x2) else data
+def _along_k(name: str, data: torch.Tensor) -> torch.Tensor:
+    """Our kernels read rows along k, so any other operand is copied. FP4 becomes bytes."""
+    is_fp4 = data.dtype in (torch.uint8, torch.int8, torch.float4_e2m1fn_x2)
+    if data.stride(-1) == 1:
+        return data.view(torch.uint8) if is_fp4 else data
+    if is_fp4:
+        raise ArgumentError(f"{name} is FP4, so its bytes must be adjacent along k")
+    return data.contiguous() if is_launching() else data.new_empty(data.shape)
 
 
 @torch_op("out")
@@ -86,9 +94,10 @@ def gemm(
     clear: bool = False,
     sm_limit: int = 0,
     pdl: bool = True,
+    batch_invariant: bool = False,
 ) -> None:
     """With `clear`, the rows of no group become zeros."""
-    a, b = _fp4_as_bytes(a), _fp4_as_bytes(b)
+    a, b = _along_k("a", a), _along_k("b", b)
     # The number of tokens stays out of the key, which is remembered.
     of_a: tuple[Any, ...] = (a.dtype,)
     of_b: tuple[Any, ...] = (b.dtype,)
@@ -101,7 +110,7 @@ def gemm(
         extra["b_scale"] = b_scale
     if layout != "dense":
         extra["expected_m"] = expected_m
-    kernel = _kernel(a.device, layout, b.shape, out.dtype, "c" in extra, of_a, of_b)
+    kernel = _kernel(a.device, layout, b.shape, out.dtype, "c" in extra, batch_invariant, of_a, of_b)
     if clear and is_launching():
         out.zero_()
     kernel(a=a, b=b, out=out, alpha=alpha, sm_limit=sm_limit, pdl=pdl, **extra)

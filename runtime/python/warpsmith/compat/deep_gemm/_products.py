@@ -17,12 +17,15 @@ from warpsmith.compat.deep_gemm._settings import settings
 
 __all__ = [
     "bf16_gemm_nt",
+    "fp4_gemm_nt",
     "fp8_einsum",
     "fp8_fp4_gemm_nt",
     "fp8_gemm_nt",
     "fp8_m_grouped_gemm_nt_masked",
     "m_grouped_bf16_gemm_nt_contiguous",
     "m_grouped_bf16_gemm_nt_masked",
+    "m_grouped_fp4_gemm_nt_contiguous",
+    "m_grouped_fp4_gemm_nt_masked",
     "m_grouped_fp8_fp4_gemm_nt_contiguous",
     "m_grouped_fp8_fp4_gemm_nt_masked",
     "m_grouped_fp8_gemm_nt_contiguous",
@@ -56,7 +59,8 @@ def _multiply(
             raise ArgumentError("give either recipe, or recipe_a and recipe_b")
         of_a, of_b = (joint[0], joint[2]), (joint[1], joint[2])
     factor = 1.0 if alpha is None else alpha
-    gemm(layout, *a, *b, d, further, expected_m, of_a, of_b, factor, clear, settings.sm_limit, settings.pdl)
+    sm_limit, pdl, batch_invariant = settings.sm_limit, settings.pdl, settings.batch_invariant
+    gemm(layout, *a, *b, d, further, expected_m, of_a, of_b, factor, clear, sm_limit, pdl, batch_invariant)
 
 
 def _group_ids(ends: torch.Tensor, rows: int) -> torch.Tensor:
@@ -148,6 +152,9 @@ def _in_either_order(call: Callable[..., None]) -> Callable[..., None]:
     return either
 
 
+fp4_gemm_nt = fp8_fp4_gemm_nt
+m_grouped_fp4_gemm_nt_contiguous = m_grouped_fp8_fp4_gemm_nt_contiguous
+m_grouped_fp4_gemm_nt_masked = m_grouped_fp8_fp4_gemm_nt_masked
 fp8_gemm_nt = _in_either_order(fp8_fp4_gemm_nt)
 m_grouped_fp8_gemm_nt_contiguous = _in_either_order(m_grouped_fp8_fp4_gemm_nt_contiguous)
 m_grouped_fp8_gemm_nt_masked = fp8_m_grouped_gemm_nt_masked = _in_either_order(m_grouped_fp8_fp4_gemm_nt_masked)

@@ -7,11 +7,21 @@ import torch
 
 from warpsmith._errors import ArgumentError
 
+__all__ = [
+    "get_deterministic_algorithms",
+    "get_num_sms",
+    "get_pdl",
+    "set_num_sms",
+    "set_pdl",
+    "use_deterministic_algorithms",
+]
+
 
 @dataclass
 class _Settings:
     sm_limit: int = 0
     pdl: bool = True
+    batch_invariant: bool = False
     #: Each group of the contiguous layout starts at a multiple of this many rows.
     alignment: int = 128
 
@@ -41,3 +51,12 @@ def set_pdl(new_enable_pdl: bool) -> None:
 
 def get_pdl() -> bool:
     return settings.pdl
+
+
+def use_deterministic_algorithms(enabled: bool) -> None:
+    """Products then take only kernels that were compiled with `batch_invariant`."""
+    settings.batch_invariant = bool(enabled)
+
+
+def get_deterministic_algorithms() -> bool:
+    return settings.batch_invariant

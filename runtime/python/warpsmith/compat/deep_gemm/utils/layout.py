@@ -6,6 +6,7 @@ import torch
 
 from warpsmith._errors import ArgumentError
 from warpsmith.compat.deep_gemm._settings import settings
+from warpsmith.compat.deep_gemm.utils.math import align, ceil_div, exponent_words
 
 __all__ = [
     "align",
@@ -19,14 +20,6 @@ __all__ = [
     "set_mk_alignment_for_contiguous_layout",
     "transform_sf_into_required_layout",
 ]
-
-
-def ceil_div(x: int, y: int) -> int:
-    return (x + y - 1) // y
-
-
-def align(x: int, y: int) -> int:
-    return ceil_div(x, y) * y
 
 
 def get_tma_aligned_size(x: int, element_size: int) -> int:
@@ -66,8 +59,7 @@ def get_mn_major_tma_aligned_packed_ue8m0_tensor(
     """The exponents of f32 scales that are powers of two, four to an int32. Padding rows are packed like any other."""
     if sf.dtype is not torch.float32:
         raise ArgumentError(f"the scales to pack have type {sf.dtype}, expected torch.float32")
-    exponents = torch.nn.functional.pad((sf.view(torch.int32) >> 23).to(torch.uint8), (0, -sf.shape[-1] % 4))
-    return get_mn_major_tma_aligned_tensor(exponents.contiguous().view(torch.int32))
+    return get_mn_major_tma_aligned_tensor(exponent_words(sf))
 
 
 def transform_sf_into_required_layout(
