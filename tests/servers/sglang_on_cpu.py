@@ -24,6 +24,7 @@ from sglang.srt.layers.moe.token_dispatcher import deepep, standard
 from sglang.srt.layers.moe.topk import StandardTopKOutput, TopK, TopKOutputFormat
 from sglang.srt.layers.quantization import marlin_utils, moe_wna16
 from sglang.srt.layers.quantization.awq import awq
+from sglang.srt.layers.quantization.fp8_utils import Mxfp8DenseGemmBackend
 from sglang.srt.layers.quantization.mxfp4 import Mxfp4Config
 from sglang.srt.model_executor import model_runner
 from sglang.srt.models import deepseek_v2, glm4_moe, registry  # noqa: F401 (the registry imports every model, once for all forks)
@@ -131,6 +132,10 @@ def generate(folder, environment, flags, rank, *, tokens, update_from=None, scal
         experts.is_cuda = lambda: True
     runner, log = _start(folder, environment, flags, rank)
     glm4_moe._is_cuda = scales_as_on_cuda
+    if update_from:
+        # Bailing's loader does so, to requantise them.
+        for name, parameter in runner.torch_runner.model.named_parameters():
+            parameter.data = parameter.data.clone() if "scale" in name else parameter.data
     update = update_from and runner.torch_runner.weight_updater.update_weights_from_disk(str(update_from), "auto")
     launches = _count_launches()
     requests = model_batch.prepare_synthetic_inputs_for_latency_test(0, 0, [row[:-1] for row in tokens])
@@ -155,6 +160,21 @@ def run_block(folder, environment, flags, rank, *, x, leaves_routing_to_experts=
     # The decoder layer around it would add up the ranks.
     torch.distributed.all_reduce(out)
     return SimpleNamespace(out=out.tolist(), log="\n".join(log), launches=dict(launches))
+
+
+def take_tied_layers(folder, environment, flags, rank, *, variables):
+    """The table for a first layer that is marked as Inkling's experts and MXFP8 linears on Blackwell are."""
+    from warpsmith_plugins.sglang.model import take_layers
+
+    runner, log = _start(folder, environment | {"WARPSMITH_ENABLE": "0"}, flags, rank)
+    os.environ.update(variables)
+    first, second = runner.torch_runner.model.model.layers
+    first.mlp.experts.inference_moe_w13_interleaved = True
+    method = first.self_attn.o_proj.quant_method
+    method.use_mxfp8, method.mxfp8_dense_backend = True, Mxfp8DenseGemmBackend.FLASHINFER_CUTLASS
+    layers = {"tied_experts": first.mlp.experts, "tied_linear": first.self_attn.o_proj, "experts": second.mlp.experts}
+    take_layers(torch.nn.ModuleDict(layers), torch.device("cpu"))
+    return "\n".join(log)
 
 
 def run_linear(folder, environment, flags, rank, *, x):

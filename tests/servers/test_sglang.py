@@ -192,7 +192,7 @@ def test_new_weights_reach_our_kernels_or_are_refused(sglang, tmp_path):
     (other := tmp_path / "other").mkdir()
     tiny_models.write(tmp_path, "qwen3_moe", "block_fp8")
     model = tiny_models.save(
-        other, "qwen3_moe", lambda w: tiny_models.block_fp8(-w), tiny_models.FORMATS["block_fp8"][1]
+        other, "qwen3_moe", lambda w: tiny_models.block_fp8(-w / 2), tiny_models.FORMATS["block_fp8"][1]
     )
     assert assert_generates(sglang, model, "e4m3", update_from=other).update[0]
 
@@ -231,6 +231,25 @@ def test_what_is_left_runs_sglangs_own_code(sglang, tmp_path, flags, environment
     result = assert_generates(sglang, tiny_models.write(tmp_path, "qwen3_moe", "bf16"), "bf16", flags, environment)
     assert {name: row for name, row in rows(result.log).items() if not row.startswith("warpsmith")} == table
     assert result.launches == launches
+
+
+@pytest.mark.parametrize(
+    ("variables", "experts"),
+    [
+        ({}, "warpsmith bf16 x bf16"),
+        (
+            {"SGLANG_OPT_SM120_NVFP4_PHASE_LAYOUT": "1"},
+            "sglang the model rearranges its weights between prefill and decode",
+        ),
+    ],
+)
+def test_layers_that_a_model_has_tied_to_sglangs_kernels_are_left(sglang, tmp_path, variables, experts):
+    tiny_models.write(tmp_path, "qwen3_moe", "bf16")
+    assert rows(sglang("take_tied_layers", variables=variables)) == {
+        "tied_experts": "sglang the model has its own order of gate and up, and packs its routes",
+        "tied_linear": "sglang the op before it may swizzle its scales for FlashInfer",
+        "experts": experts,
+    }
 
 
 ROUTER = {"op": "moe_route", "experts": 16, "top_k": 3, "dtype": "f32", "renormalize": True, "bias": "select"}

@@ -92,6 +92,20 @@ def test_fp8_experts(launches, block):
     assert [spec["b"]["type"] for spec in launches] == ["e4m3"]
 
 
+def test_fp8_scales_that_could_be_read_in_two_ways_are_left(launches, monkeypatch):
+    """With 96 rows of gate, the second row of scales starts at row 96 or, as transformers reads it, at row 128."""
+    config = transformers.AutoConfig.for_model("qwen3_moe", **MODEL | {"moe_intermediate_size": 96})
+    model = transformers.AutoModelForCausalLM.from_config(config, experts_implementation="warpsmith")
+    model = replace_with_fp8_linear(model, [], transformers.FineGrainedFP8Config())
+    module = model.model.layers[0].mlp.experts.to_empty(device="cpu").eval()
+    # Its own product needs a GPU.
+    monkeypatch.setattr(module, "linear", lambda x, weight, *_, **__: x.new_ones(len(x), len(weight)))
+    x, ids, weights = routed_tokens()
+    with torch.no_grad():
+        assert error(module(x, ids, weights), weights.float().sum(1, keepdim=True).expand(x.shape)) < 0.01
+    assert not launches
+
+
 def test_a_saved_model_generates_and_compiles(launches, tmp_path):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model("qwen3_moe", **MODEL, initializer_range=0.2)

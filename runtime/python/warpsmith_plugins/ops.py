@@ -1,5 +1,6 @@
 """Functional torch ops, which `torch.compile` treats as opaque. Each names its kernel by a key of `store.kernels`."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -23,16 +24,24 @@ def given(**arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
+@cache
+def _quantized_outputs(kernel: str) -> dict[str, tuple[int, str]]:
+    """The columns and the type of each. A kernel's key always stands for one spec."""
+    outputs = (each for each in kernels[kernel].arguments if each.name in ("q", "q_scale"))
+    return {each.name: (int(each.shape[1]), each.dtype) for each in outputs}
+
+
 def _empty_quantized(x: Tensor, kernel: str) -> tuple[Tensor, Tensor]:
     """A static format has no scales. Those in f32 are MN-major, as the GEMM loads them fastest."""
-    outputs = {argument.name: argument for argument in kernels[kernel].arguments}
-    rows, codes, scales = x.shape[0], outputs["q"], outputs.get("q_scale")
-    q = empty_beside(x, (rows, int(codes.shape[1])), codes.dtype)
-    if scales is None:
+    rows, outputs = x.shape[0], _quantized_outputs(kernel)
+    columns, dtype = outputs["q"]
+    q = empty_beside(x, (rows, columns), dtype)
+    if "q_scale" not in outputs:
         return q, x.new_empty((0,), dtype=torch.float32)
-    if scales.dtype != "f32":
-        return q, empty_beside(x, (rows, int(scales.shape[1])), scales.dtype)
-    return q, x.new_empty_strided((rows, scales.shape[1]), (1, (rows + 3) // 4 * 4), dtype=torch.float32)
+    columns, dtype = outputs["q_scale"]
+    if dtype != "f32":
+        return q, empty_beside(x, (rows, columns), dtype)
+    return q, x.new_empty_strided((rows, columns), (1, (rows + 3) // 4 * 4), dtype=torch.float32)
 
 
 def _quantizing(q: Tensor, scale: Tensor, input_scale: Tensor | None) -> dict[str, Tensor]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from sglang.srt.environ import envs
 from sglang.srt.layers import deep_gemm_wrapper
 from sglang.srt.layers.moe.ep_moe.layer import DeepEPMoE
 from sglang.srt.layers.moe.fused_moe_triton.layer import FusedMoE
@@ -40,6 +41,10 @@ def _check(layer: Any) -> None:
         raise UnservedError("LoRA is enabled")
     if config.no_combine or config.top_k is None:
         raise UnservedError("the model adds up the experts' outputs itself")
+    if hasattr(layer, "inference_moe_w13_interleaved"):
+        raise UnservedError("the model has its own order of gate and up, and packs its routes")
+    if envs.SGLANG_OPT_SM120_NVFP4_PHASE_LAYOUT.get():
+        raise UnservedError("the model rearranges its weights between prefill and decode")
     if all_to_all.is_deepep() and get_exec().overlap.enable_single_batch_overlap:
         raise UnservedError("single-batch overlap needs a GEMM that signals its progress")
     if all_to_all.is_deepep() and moe.deepep_dispatcher_output_dtype not in ("auto", "bf16", "fp8"):

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from sglang.srt.layers.linear import RowParallelLinear
+from sglang.srt.layers.quantization.mxfp8_input import accepts_mxfp8_swizzled_input
 from sglang.srt.layers.quantization.unquant import UnquantizedLinearMethod
 from sglang.srt.runtime_context import get_parallel
 
@@ -32,7 +33,9 @@ class Method(StandIn):
 
     def process_weights_after_loading(self, layer: Any) -> None:
         """Context parallelism gathers a layer's shards into another module, and gives it the same method."""
-        if layer is not self._layer:
+        if layer is self._layer:
+            super().process_weights_after_loading(layer)
+        else:
             self._stock.process_weights_after_loading(layer)
 
     def apply(self, layer: Any, x: Any, bias: torch.Tensor | None = None) -> torch.Tensor:
@@ -66,6 +69,8 @@ def build(layer: Any, store: Store) -> Linear:
     for attribute, reason in _TIES.items():
         if getattr(layer, attribute, False):
             raise UnservedError(reason)
+    if accepts_mxfp8_swizzled_input(layer):
+        raise UnservedError("the op before it may swizzle its scales for FlashInfer")
     matrix = reader_for(layer)(Parameters(layer, getattr(layer, "logical_widths", ())))
     dtype = layer.params_dtype
     if "block" not in matrix.format:

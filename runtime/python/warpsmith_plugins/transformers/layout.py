@@ -50,7 +50,11 @@ class _Projection(readers.Parameters):
 
 def read_matrices(module: Any) -> tuple[Matrix, Matrix]:
     first = _Projection(module, "gate_up_proj", 2) if module.has_gate else _Projection(module, "up_proj", 1)
-    return first.read(), _Projection(module, "down_proj", 1).read()
+    gate_up = first.read()
+    rows = gate_up.format.get("block", [1])[0]
+    if module.has_gate and gate_up.n // 2 % rows > rows // 2:
+        raise UnservedError("its scales' shape does not tell whether gate and up share a block")
+    return gate_up, _Projection(module, "down_proj", 1).read()
 
 
 def _candidates(module: Any) -> Iterator[dict[str, Any]]:
