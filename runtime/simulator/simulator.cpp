@@ -85,11 +85,8 @@ void setInstructionLimit(uint64_t limit) {
 }
 
 bool waive(std::string_view rule) {
-  const size_t index = std::ranges::find(kRuleNames, rule) - kRuleNames.begin();
-  if (index == kRuleNames.size()) return false;
   const std::scoped_lock lock(state().mutex);
-  state().machine.waived.set(index);
-  return true;
+  return state().machine.rules.waive(rule);
 }
 
 void injectFailure(std::string_view function, Result result, uint64_t skipped) {

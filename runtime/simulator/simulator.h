@@ -25,7 +25,7 @@ void setSeed(uint64_t seed);
 void setDevices(std::span<const DeviceOptions> devices);
 /// How many warp instructions one synchronisation may run before it counts as a hang.
 void setInstructionLimit(uint64_t limit);
-/// Stops enforcing one rule of tcgen05, by the name that its fault gives in brackets. False if there is no such rule.
+/// Stops enforcing one rule, by the name that its fault gives in brackets. False if there is no such rule.
 bool waive(std::string_view rule);
 
 /// Makes one later call of `function`, a member of the driver table such as "memAlloc", fail with `result`.

@@ -3,6 +3,8 @@
 Triton compiles them here, for a GPU that need not be present.
 """
 
+import re
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,7 @@ from tests.outside.products import Operand, aligned, assert_product
 
 pytest.importorskip("triton")
 
+from tests.outside.gluon_kernels import one_stage, tile_layouts
 from tests.outside.triton_kernels import Compiled, Tiled, converted, plain, scaled
 
 M, N, K = 256, 256, 1024
@@ -23,11 +26,11 @@ def cache_folder(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "triton"))
 
 
-def multiply(kernel, capability, operands, tile, instruction, waived=FENCES, **constants):
+def multiply(kernel, capability, operands, tile, instruction, waived=FENCES, blocks=1, **constants):
     out = np.full((M, N), np.nan, np.float32)
-    compiled = Compiled(kernel, capability, [*operands, out, K // tile[2]], constants)
-    assert instruction in compiled.ptx
-    with Card(capability, waived) as card:
+    compiled = Compiled(kernel, capability, [*operands, out, K // tile[2]], constants, num_ctas=blocks)
+    assert re.search(instruction, compiled.ptx)
+    with Card(capability, waived if capability in (100, 103) else ()) as card:
         compiled.run(card, (M // tile[0], N // tile[1]))
     return out
 
@@ -60,6 +63,26 @@ def test_a_in_tensor_memory(tile_m):
     assert_product(multiply(converted, 100, operands, (tile_m, 128, 64), "kind::f16"), a, b)
 
 
+@pytest.mark.parametrize(
+    ("blocks", "tile", "load_shape"),
+    [
+        (2, (256, 128, 64), "32x32b"),
+        (2, (128, 128, 32), "16x256b"),
+        (1, (128, 128, 16), "16x128b"),
+        (1, (64, 128, 64), "16x64b"),
+    ],
+)
+def test_pairs_swizzles_and_shapes_of_loads(blocks, tile, load_shape):
+    a, b = Operand(0, M, K, "bf16"), Operand(1, N, K, "bf16")
+    left, right, accumulator = tile_layouts(tile, blocks)
+    operands = Tiled(a.codes, tile[::2], left), Tiled(b.codes, tile[1:], right)
+    # It uses the loaded registers before the wait, and reuses the word that held the address of tensor memory.
+    waived = (*FENCES, "wait-before-use", "fence-after-loads")
+    constants = {"accumulator": accumulator, "load_shape": load_shape}
+    instruction = f"(?s)mma.cta_group::{blocks}.*ld.sync.aligned.{load_shape}"
+    assert_product(multiply(one_stage, 100, operands, tile, instruction, waived, blocks, **constants), a, b)
+
+
 def multiply_scaled(capability, a_type, b_type, block, tile, instruction, waived=FENCES):
     a, b = Operand(0, M, K, a_type, block), Operand(1, N, K, b_type, block)
     operands = []
@@ -76,7 +99,7 @@ def multiply_scaled(capability, a_type, b_type, block, tile, instruction, waived
     [
         (100, "e4m3", "e4m3", 32, (128, 128, 128), "kind::mxf8f6f4"),
         (100, "e4m3", "e2m1", 32, (128, 128, 128), "kind::mxf8f6f4"),
-        (100, "e2m1", "e2m1", 32, (128, 256, 256), "kind::mxf4."),
+        (100, "e2m1", "e2m1", 32, (128, 256, 256), "kind::mxf4.block"),
         (100, "e2m1", "e2m1", 16, (128, 128, 256), "kind::mxf4nvf4"),
         (120, "e4m3", "e4m3", 32, (128, 128, 128), "kind::mxf8f6f4"),
         (120, "e2m1", "e2m1", 32, (128, 128, 128), "scale_vec::2X"),

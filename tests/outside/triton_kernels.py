@@ -7,6 +7,7 @@ import numpy as np
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
+from triton.experimental import gluon
 
 TYPES = {"bfloat16": "bf16", "float8_e4m3fn": "fp8e4nv", "float32": "fp32", "uint8": "u8"}
 
@@ -70,18 +71,22 @@ class Tiled:
 
     array: np.ndarray
     box: tuple[int, ...]
+    # Gluon's descriptors have their layout in shared memory in their type.
+    layout: object = None
 
 
 def _type_of(value):
     if isinstance(value, Tiled):
-        return f"tensordesc<{TYPES[value.array.dtype.name]}{list(value.box)}>"
+        layout = "" if value.layout is None else f",{value.layout!r}"
+        return f"tensordesc<{TYPES[value.array.dtype.name]}{list(value.box)}{layout}>"
     return f"*{TYPES[value.dtype.name]}" if isinstance(value, np.ndarray) else "i32"
 
 
 class Compiled:
     def __init__(self, function, capability, arguments, constants, **options):
         signature = dict(zip(function.arg_names, map(_type_of, arguments), strict=False))
-        source = triton.compiler.ASTSource(function, signature | dict.fromkeys(constants, "constexpr"), constants)
+        kind = gluon.GluonASTSource if function.is_gluon() else triton.compiler.ASTSource
+        source = kind(function, signature | dict.fromkeys(constants, "constexpr"), constants)
         compiled = triton.compile(source, GPUTarget("cuda", capability, 32), options)
         self.ptx, self._facts, self._arguments = compiled.asm["ptx"], compiled.metadata, arguments
 

@@ -25,7 +25,7 @@ void State::resetOptions() {
   const uint64_t smCount = fromEnvironment("WARPSMITH_SIM_SMS", DeviceOptions().smCount);
   devices = {{.smCount = static_cast<int32_t>(std::min(std::max<uint64_t>(smCount, 1), kMostSms))}};
   instructionLimit = fromEnvironment("WARPSMITH_SIM_INSTRUCTIONS", kDefaultInstructionLimit);
-  machine.waived.reset();
+  machine.rules = {};
   calls.clear();
 }
 

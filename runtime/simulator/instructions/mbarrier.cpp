@@ -84,7 +84,9 @@ Operation decodeMBarrier(Decoder& d) {
     return forEachBarrier(space, address, [=](Warp& warp, int lane, SharedPlace place) {
       std::optional<uint32_t> sequence;
       if (warp.block.operands.tracks()) sequence = warp.block.cluster.newSequences(1);
-      place.block->mbarriers.insert_or_assign(place.offset, MBarrier(warp[amount][lane], sequence));
+      const MBarrier barrier(warp[amount][lane], sequence);
+      warp.order.known.add(barrier.initialisation());
+      place.block->mbarriers.insert_or_assign(place.offset, barrier);
       place.block->unreleasedMBarriers.insert(place.offset);
     });
   }
@@ -106,6 +108,10 @@ SharedPlace locateMBarrier(Warp& warp, Space space, const Address& address, int 
 }
 
 void requireReleased(const Warp& warp, SharedPlace barrier) {
+  const auto found = barrier.block->mbarriers.find(barrier.offset);
+  if (found != barrier.block->mbarriers.end() && !warp.order.known.covers(found->second.initialisation())) {
+    misuse("it uses an mbarrier of ", barrier.block->describe(), ", but no barrier leads here from its initialisation");
+  }
   if (barrier.block == &warp.block || !barrier.block->unreleasedMBarriers.contains(barrier.offset)) return;
   misuse("it uses an mbarrier of ", barrier.block->describe(),
          ", where no fence.mbarrier_init or release has followed its initialisation");

@@ -9,7 +9,7 @@ SharedPlace locateMBarrier(Warp& warp, Space space, const Address& address, int 
 
 /// Faults unless the barrier is initialised and its block still runs.
 MBarrier& mbarrierAt(SharedPlace place);
-/// Faults if the mbarrier is another block's, which has not released its initialisation.
+/// Faults if the warp may not see the mbarrier's initialisation.
 void requireReleased(const Warp& warp, SharedPlace barrier);
 
 /// The blocks that the 16 bits of a `.multicast::cluster` operand name.

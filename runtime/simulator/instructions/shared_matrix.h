@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/simulator/instructions/fragments.h"
+#include "runtime/simulator/machine/shared_memory.h"
 #include "runtime/simulator/machine/tensor_map.h"
 
 namespace warpsmith::sim {

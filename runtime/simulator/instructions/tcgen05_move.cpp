@@ -68,10 +68,10 @@ class Fragment {
     TensorAddress corner = TensorAddress::of(uniformValue(warp, address_));
     const uint32_t first = warp.index % 4 * kQuarter;
     // DeepGEMM relies on the hardware to ignore the bits that choose the quarter.
-    if (!isEnforced(warp, Rule::OwnLanes)) corner.lane = first + corner.lane % kQuarter;
+    if (!warp.block.machine.rules.enforces(Rule::OwnLanes)) corner.lane = first + corner.lane % kQuarter;
     if (corner.lane < first || corner.lane + shape_->lanes > first + kQuarter) {
-      misuse("it reaches lanes ", corner.lane, " to ", corner.lane + shape_->lanes - 1,
-             " of tensor memory, but this warp has lanes ", first, " to ", first + kQuarter - 1, " [own-lanes]");
+      Rules::broken(Rule::OwnLanes, "it reaches lanes ", corner.lane, " to ", corner.lane + shape_->lanes - 1,
+                    " of tensor memory, but this warp has lanes ", first, " to ", first + kQuarter - 1);
     }
     if (corner.lane % TensorMemory::kBand != 0) misuse("its first lane, ", corner.lane, ", is not a multiple of 16");
     return corner;
@@ -115,7 +115,7 @@ Operation decodeTensorLoad(Decoder& d) {
       warp[to[index]][thread] = fragment.packed() ? (from[0][lane] & 0xFFFF) | from[1][lane] << 16 : from[0][lane];
     });
     warp.scoreboard.startTensorLoad(to);
-    if (!isEnforced(warp, Rule::WaitBeforeUse)) warp.scoreboard.retireTensorLoads();
+    if (!warp.block.machine.rules.enforces(Rule::WaitBeforeUse)) warp.scoreboard.retireTensorLoads();
   };
 }
 

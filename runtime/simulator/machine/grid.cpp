@@ -31,7 +31,7 @@ Block::Block(Cluster& cluster, uint32_t rank)
       rank(rank),
       id(blockId(cluster, rank)),
       serial(machine.newSerial()),
-      shared(grid.launch->sharedEnd(), grid.launch->kernel->usesAsyncShared),
+      shared(grid.launch->sharedEnd(), grid.launch->kernel->usesAsyncShared, machine.rules),
       operands(grid.launch->kernel->usesTensorMemory ? grid.launch->sharedEnd() : 0) {
   const uint64_t threads = volume(grid.launch->block);
   for (uint64_t first = 0; first < threads; first += kLanes) {
@@ -41,6 +41,10 @@ Block::Block(Cluster& cluster, uint32_t rank)
 }
 
 void Block::noteExit(Warp& warp, Mask lanes) {
+  const auto mayStillRead = [&](const CopyGroups::Copy& copy) { return holds(lanes, copy.lane) && copy.readSource; };
+  if (machine.rules.enforces(Rule::WaitBeforeExit) && std::ranges::any_of(warp.bulkCopies.pending, mayStillRead)) {
+    Rules::broken(Rule::WaitBeforeExit, "it exits while its bulk store may still be reading shared memory");
+  }
   warp.bulkCopies.commit(lanes);
   warp.bulkCopies.wait(lanes, 0, false);
   if (warp.live == 0) --liveWarps;

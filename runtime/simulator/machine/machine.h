@@ -31,7 +31,7 @@ class Machine {
   WeakMemory weak;
   GlobalProxies proxies;
   Random random;
-  Rules waived;
+  Rules rules;
 
  private:
   struct Stream {

@@ -16,10 +16,6 @@ MBarrier::MBarrier(uint32_t expected, std::optional<uint32_t> sequence)
   if (expected == 0 || expected > kLargestCount) misuse("an mbarrier cannot expect ", expected, " arrivals");
 }
 
-Event MBarrier::endOfPhase() const {
-  return sequence_ ? Event{*sequence_, static_cast<uint32_t>(phase_ + 1)} : Event{};
-}
-
 void MBarrier::arrive(uint32_t count, const VectorClock& known) {
   if (count == 0 || count > pending_) misuse(count, " arrivals come to an mbarrier that ", describe());
   clocks_.arrived.join(known);

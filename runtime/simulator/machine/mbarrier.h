@@ -11,12 +11,13 @@ namespace warpsmith::sim {
 
 class MBarrier {
  public:
-  /// With a `sequence`, the end of each phase is an event.
+  /// With a `sequence`, its events are the initialisation and then the end of each phase.
   MBarrier(uint32_t expected, std::optional<uint32_t> sequence);
 
   /// How many phases have completed.
   uint64_t phase() const { return phase_; }
-  Event endOfPhase() const;
+  Event initialisation() const { return event(1); }
+  Event endOfPhase() const { return event(phase_ + 2); }
   /// What a wait that succeeds learns.
   const VectorClock& completed() const { return clocks_.completed; }
 
@@ -30,6 +31,7 @@ class MBarrier {
   std::string describe() const;
 
  private:
+  Event event(uint64_t count) const { return sequence_ ? Event{*sequence_, static_cast<uint32_t>(count)} : Event{}; }
   void completeIfDone();
 
   uint32_t expected_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/simulator/fault.h"
+#include "runtime/simulator/machine/rules.h"
 
 namespace warpsmith::sim {
 
@@ -21,7 +21,7 @@ void Scoreboard::note(const Instruction& instruction, uint32_t load) {
   // LLVM copies accumulators between wgmmas and ptxas removes the copies, so a move only passes the mark on.
   if (instruction.kind != Kind::Move) {
     if (result.tensorWait > tensorWaits_) {
-      misuse("it reads the result of a tcgen05.ld that no tcgen05.wait::ld has followed [wait-before-use]");
+      Rules::broken(Rule::WaitBeforeUse, "it reads the result of a tcgen05.ld that no tcgen05.wait::ld has followed");
     }
     if (result.writer > retired_) misuse("it reads the accumulator of a wgmma that is still in flight");
     for (const Register slot : instruction.reads) {

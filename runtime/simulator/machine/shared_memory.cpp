@@ -10,8 +10,8 @@ int64_t fromStart(uint32_t offset) { return int64_t{offset} - kSharedBase; }
 
 }  // namespace
 
-SharedMemory::SharedMemory(uint32_t end, bool trackHazards)
-    : bytes_(end, kPoison), granules_(trackHazards ? end / kGranule + 1 : 0) {}
+SharedMemory::SharedMemory(uint32_t end, bool trackHazards, Rules rules)
+    : bytes_(end, kPoison), granules_(trackHazards ? end / kGranule + 1 : 0), rules_(rules) {}
 
 void SharedMemory::failBounds(SharedSpan span) const {
   fail(Result::IllegalAddress, "the ", span.bytes, " bytes at offset ", fromStart(span.offset),
@@ -53,8 +53,9 @@ void SharedMemory::requireLoadsDone(uint32_t offset, uint32_t issuer) const {
   for (const int warp : LanesOf(granules_[offset / kGranule].loaders)) {
     const uint32_t time = warps_[warp].loadedAt[offset / kGranule];
     if (time <= warps_[warp].loadsDoneAt || isFenced(time, warp, issuer)) continue;
-    misuse("shared memory at offset ", fromStart(offset), " is written by the async proxy while a load of it by warp ",
-           warp, " may be in flight: no store or wgmma has taken its value, and no fence.proxy.async has followed");
+    Rules::broken(Rule::FenceAfterLoads, "shared memory at offset ", fromStart(offset),
+                  " is written by the async proxy while a load of it by warp ", warp,
+                  " may be in flight: no store or wgmma has taken its value, and no fence.proxy.async has followed");
   }
 }
 
@@ -78,7 +79,7 @@ void SharedMemory::beginAsyncWrite(SharedSpan span, uint32_t warp) {
   for (uint32_t offset = span.offset; offset < span.offset + span.bytes; offset += kGranule) {
     check(offset, true);
     requireStoreFenced(offset, true, warp);
-    requireLoadsDone(offset, warp);
+    if (rules_.enforces(Rule::FenceAfterLoads)) requireLoadsDone(offset, warp);
     granules_[offset / kGranule] = {.beingWritten = true};
   }
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/simulator/machine/address_space.h"
+#include "runtime/simulator/machine/rules.h"
 
 namespace warpsmith::sim {
 
@@ -20,7 +21,7 @@ class SharedMemory {
  public:
   static constexpr uint32_t kRemote = 32;
 
-  SharedMemory(uint32_t end, bool trackHazards);
+  SharedMemory(uint32_t end, bool trackHazards, Rules rules);
 
   /// Checks the bounds.
   uint8_t* at(SharedSpan span) {
@@ -81,6 +82,7 @@ class SharedMemory {
 
   std::vector<uint8_t> bytes_;
   std::vector<Granule> granules_;
+  Rules rules_;
   uint32_t clock_ = 1;
   bool loaded_ = false;
   std::array<WarpTimes, kRemote + 1> warps_;

@@ -1,6 +1,6 @@
 #include "runtime/simulator/machine/tensor_memory.h"
 
-#include "runtime/simulator/fault.h"
+#include "runtime/simulator/machine/address_space.h"
 
 namespace warpsmith::sim {
 
@@ -34,7 +34,7 @@ void TensorMemory::free(uint32_t first, uint32_t columns) {
   allocations_.erase(found);
 }
 
-void TensorMemory::requireIdle(uint32_t first, uint32_t columns, const TensorOrder& order, const Effect& effect) const {
+void TensorMemory::requireIdle(uint32_t first, uint32_t columns, TensorOrder& order, const Effect& effect) const {
   for (uint32_t column = first; column < first + columns; ++column) {
     for (uint32_t lane = 0; lane < kLanes; lane += kBand) requireOrdered({lane, column}, true, order, effect);
   }
@@ -55,8 +55,7 @@ void TensorMemory::requireAllocated(TensorAddress corner, uint32_t lanes, uint32
   if (reached < corner.column + columns) misuse("column ", reached, " of tensor memory is not allocated");
 }
 
-void TensorMemory::requireOrdered(TensorAddress place, bool writes, const TensorOrder& order,
-                                  const Effect& effect) const {
+void TensorMemory::requireOrdered(TensorAddress place, bool writes, TensorOrder& order, const Effect& effect) const {
   const Cell& cell = cells_[cellOf(place)];
   try {
     order.requireOrdered(cell.write, effect);
@@ -72,7 +71,7 @@ void TensorMemory::requireOrdered(TensorAddress place, bool writes, const Tensor
 }
 
 const TensorMemory::Column* TensorMemory::read(TensorAddress corner, uint32_t lanes, uint32_t columns,
-                                               const TensorOrder& order, const Effect& effect) {
+                                               TensorOrder& order, const Effect& effect) {
   requireAllocated(corner, lanes, columns);
   for (uint32_t column = corner.column; column < corner.column + columns; ++column) {
     for (uint32_t lane = corner.lane; lane < corner.lane + lanes; lane += kBand) {
@@ -85,8 +84,8 @@ const TensorMemory::Column* TensorMemory::read(TensorAddress corner, uint32_t la
   return &columns_[corner.column];
 }
 
-TensorMemory::Column* TensorMemory::write(TensorAddress corner, uint32_t lanes, uint32_t columns,
-                                          const TensorOrder& order, const Effect& effect) {
+TensorMemory::Column* TensorMemory::write(TensorAddress corner, uint32_t lanes, uint32_t columns, TensorOrder& order,
+                                          const Effect& effect) {
   requireAllocated(corner, lanes, columns);
   for (uint32_t column = corner.column; column < corner.column + columns; ++column) {
     for (uint32_t lane = corner.lane; lane < corner.lane + lanes; lane += kBand) {

@@ -25,15 +25,14 @@ class TensorMemory {
   uint32_t allocate(uint32_t columns);
   void free(uint32_t first, uint32_t columns);
   /// Faults unless every access to these columns so far is ordered before `effect`.
-  void requireIdle(uint32_t first, uint32_t columns, const TensorOrder& order, const Effect& effect) const;
+  void requireIdle(uint32_t first, uint32_t columns, TensorOrder& order, const Effect& effect) const;
   void relinquish() { relinquished_ = true; }
   /// For a block that exits.
   void requireAllFreed() const;
 
   /// Check and record an access to `lanes` by `columns` from `corner`, and return its first column.
-  const Column* read(TensorAddress corner, uint32_t lanes, uint32_t columns, const TensorOrder& order,
-                     const Effect& effect);
-  Column* write(TensorAddress corner, uint32_t lanes, uint32_t columns, const TensorOrder& order, const Effect& effect);
+  const Column* read(TensorAddress corner, uint32_t lanes, uint32_t columns, TensorOrder& order, const Effect& effect);
+  Column* write(TensorAddress corner, uint32_t lanes, uint32_t columns, TensorOrder& order, const Effect& effect);
 
  private:
   struct Cell {
@@ -43,7 +42,7 @@ class TensorMemory {
   };
 
   void requireAllocated(TensorAddress corner, uint32_t lanes, uint32_t columns) const;
-  void requireOrdered(TensorAddress place, bool writes, const TensorOrder& order, const Effect& effect) const;
+  void requireOrdered(TensorAddress place, bool writes, TensorOrder& order, const Effect& effect) const;
   static size_t cellOf(TensorAddress place) { return place.column * (kLanes / kBand) + place.lane / kBand; }
 
   /// Both grow with the allocations.

@@ -1,6 +1,5 @@
 #include "runtime/simulator/machine/tensor_order.h"
 
-#include "runtime/simulator/fault.h"
 #include "runtime/simulator/machine/machine.h"
 
 namespace warpsmith::sim {
@@ -18,16 +17,11 @@ std::string describe(const Effect& effect) {
               " of rank ", effect.rank, ")");
 }
 
-template <class... Parts>
-void violate(const Warp& warp, Rule rule, const Parts&... parts) {
-  if (isEnforced(warp, rule)) misuse(parts..., " [", kRuleNames[static_cast<size_t>(rule)], "]");
-}
-
 }  // namespace
 
-bool isEnforced(const Warp& warp, Rule rule) { return !warp.block.machine.waived[static_cast<size_t>(rule)]; }
-
 TensorOrder::TensorOrder(Warp& warp) : warp_(warp), firstSequence_(warp.block.cluster.newSequences(kSequencesOfWarp)) {}
+
+bool TensorOrder::enforces(Rule rule) const { return warp_.block.machine.rules.enforces(rule); }
 
 Effect TensorOrder::effect(Kind kind, Event event) const {
   // A cp.async may land when its warp has run past the last instruction.
@@ -44,6 +38,11 @@ TensorOrder::Queue& TensorOrder::queueOf(int lane) {
   const auto [entry, fresh] = queues_.try_emplace(lane);
   if (fresh) entry->second.sequence = warp_.block.cluster.newSequences(2);
   return entry->second;
+}
+
+TensorOrder::Queue& TensorOrder::queueOf(const Effect& own) {
+  return std::ranges::find(queues_, own.event.sequence, [](const auto& entry) { return entry.second.sequence; })
+      ->second;
 }
 
 bool TensorOrder::isOwn(const Effect& effect) const {
@@ -97,6 +96,7 @@ void TensorOrder::commit(int lane, std::function<void(const VectorClock&)> arriv
   fenceBeforeSync();
   Queue& queue = queueOf(lane);
   VectorClock completed = known;
+  completed.join(queue.follows);
   completed.add({queue.sequence, queue.issued});
   queue.commits.emplace_back([completed = std::move(completed), arrive = std::move(arrive)] { arrive(completed); });
   warp_.block.machine.defer(warp_, [&commits = queue.commits] {
@@ -105,7 +105,7 @@ void TensorOrder::commit(int lane, std::function<void(const VectorClock&)> arriv
   });
 }
 
-void TensorOrder::requireOrdered(const Effect& earlier, const Effect& later) const {
+void TensorOrder::requireOrdered(const Effect& earlier, const Effect& later) {
   switch (earlier.kind) {
     case Kind::Mma:
     case Kind::Copy: return requireAfterTensorCore(earlier, later);
@@ -119,27 +119,24 @@ void TensorOrder::requireOrdered(const Effect& earlier, const Effect& later) con
 }
 
 void TensorOrder::requireFencedAfter(const Effect& earlier, Event event, Rule rule) const {
-  if (ordered_.covers(event) || !isEnforced(warp_, rule)) return;
-  violate(warp_, rule, "no tcgen05.fence::after_thread_sync has followed the wait for ", describe(earlier));
+  if (ordered_.covers(event) || !enforces(rule)) return;
+  Rules::broken(rule, "no tcgen05.fence::after_thread_sync has followed the wait for ", describe(earlier));
 }
 
-void TensorOrder::requireAfterTensorCore(const Effect& earlier, const Effect& later) const {
+void TensorOrder::requireAfterTensorCore(const Effect& earlier, const Effect& later) {
   if (later.onTensorCore() && earlier.event.sequence == later.event.sequence) {
+    if (earlier.event.count == later.event.count) misuse("it also holds one of the instruction's operands");
     if (later.kind == Kind::Mma && (earlier.kind == Kind::Copy || earlier.pipeline == later.pipeline)) return;
-    if (earlier.event.count == later.event.count || !isEnforced(warp_, Rule::IssueOrder)) return;
-    for (const auto& [lane, queue] : queues_) {
-      if (queue.sequence == earlier.event.sequence && queue.fenced >= earlier.event.count) return;
-    }
-    return violate(warp_, Rule::IssueOrder, "it may overtake ", describe(earlier),
-                   ": the two form no pipeline, and no tcgen05.commit or tcgen05.fence lies between them");
+    if (queueOf(later).fenced >= earlier.event.count || !enforces(Rule::IssueOrder)) return;
+    Rules::broken(Rule::IssueOrder, "it may overtake ", describe(earlier),
+                  ": the two form no pipeline, and no tcgen05.commit or tcgen05.fence lies between them");
   }
   const Event needed = later.onTensorCore() ? earlier.fenced() : earlier.event;
   if (!known.covers(needed)) {
     misuse(describe(earlier), " may still be running: this warp has not waited for a tcgen05.commit that follows it");
   }
-  if (later.onTensorCore() || later.kind == Kind::Load || later.kind == Kind::Store) {
-    requireFencedAfter(earlier, needed, Rule::FenceAfter);
-  }
+  if (later.isAsynchronousTcgen05()) requireFencedAfter(earlier, needed, Rule::FenceAfter);
+  if (later.onTensorCore()) queueOf(later).follows.add(earlier.event);
 }
 
 void TensorOrder::requireAfterLoadOrStore(const Effect& earlier, const Effect& later) const {
@@ -148,12 +145,11 @@ void TensorOrder::requireAfterLoadOrStore(const Effect& earlier, const Effect& l
            isOwn(earlier) ? " has followed it" : " has followed it, or no barrier leads from that wait to here");
   }
   if (isOwn(earlier)) return;
-  const bool released = known.covers(earlier.fenced());
-  if (!released && isEnforced(warp_, Rule::FenceBefore)) {
-    violate(warp_, Rule::FenceBefore, "no tcgen05.fence::before_thread_sync lies between the wait for ",
-            describe(earlier), " and that warp's arrival");
+  if (!known.covers(earlier.fenced()) && enforces(Rule::FenceBefore)) {
+    Rules::broken(Rule::FenceBefore, "no tcgen05.fence::before_thread_sync lies between the wait for ",
+                  describe(earlier), " and that warp's arrival");
   }
-  if (later.kind != Kind::Free) requireFencedAfter(earlier, earlier.event, Rule::FenceAfter);
+  if (later.isAsynchronousTcgen05()) requireFencedAfter(earlier, earlier.event, Rule::FenceAfter);
 }
 
 void TensorOrder::requireOperandWritten(const Effect& earlier) const {
@@ -165,7 +161,7 @@ void TensorOrder::requireOperandWritten(const Effect& earlier) const {
   requireFencedAfter(earlier, earlier.event, Rule::FenceAfterOperands);
 }
 
-void OperandHistory::read(uint32_t offset, const TensorOrder& order, const Effect& effect) {
+void OperandHistory::read(uint32_t offset, TensorOrder& order, const Effect& effect) {
   Chunk& chunk = chunks_[offset / kChunk];
   try {
     order.requireOrdered(chunk.write, effect);
@@ -175,7 +171,7 @@ void OperandHistory::read(uint32_t offset, const TensorOrder& order, const Effec
   chunk.read = effect;
 }
 
-void OperandHistory::write(uint32_t offset, const TensorOrder& order, const Effect& effect) {
+void OperandHistory::write(uint32_t offset, TensorOrder& order, const Effect& effect) {
   Chunk& chunk = chunks_[offset / kChunk];
   try {
     order.requireOrdered(chunk.read, effect);

@@ -4,24 +4,16 @@
 // conflicting one is a fault, whatever the timing.
 #pragma once
 
-#include <bitset>
 #include <deque>
 #include <functional>
 #include <map>
-#include <string_view>
 
-#include "runtime/simulator/machine/shared_memory.h"
+#include "runtime/simulator/machine/rules.h"
 #include "runtime/simulator/machine/vector_clock.h"
 
 namespace warpsmith::sim {
 
-/// The rules that kernels of other libraries break, and that a test may therefore waive.
-enum class Rule { FenceBefore, FenceAfter, FenceAfterOperands, IssueOrder, WaitBeforeUse, OwnLanes };
-inline constexpr std::array<std::string_view, 6> kRuleNames = {
-    "fence-before", "fence-after", "fence-after-operands", "issue-order", "wait-before-use", "own-lanes"};
-using Rules = std::bitset<kRuleNames.size()>;
-
-bool isEnforced(const Warp& warp, Rule rule);
+class Warp;
 
 /// One instruction's access, as the memory that it touched remembers it.
 struct Effect {
@@ -37,6 +29,7 @@ struct Effect {
 
   Event fenced() const { return {event.sequence + 1, event.count}; }
   bool onTensorCore() const { return kind == Kind::Mma || kind == Kind::Copy; }
+  bool isAsynchronousTcgen05() const { return onTensorCore() || kind == Kind::Load || kind == Kind::Store; }
 };
 
 /// What a warp knows to have completed. Its lanes share that, but each has its own queue of MMAs and copies.
@@ -61,7 +54,7 @@ class TensorOrder {
   void commit(int lane, std::function<void(const VectorClock&)> arrive);
 
   /// Faults unless `later`, which this warp has just issued, is ordered after `earlier`.
-  void requireOrdered(const Effect& earlier, const Effect& later) const;
+  void requireOrdered(const Effect& earlier, const Effect& later);
 
   /// Barriers read it and add to it.
   VectorClock known;
@@ -72,14 +65,18 @@ class TensorOrder {
     uint32_t issued = 0;
     /// How many had been issued at the last fence or commit.
     uint32_t fenced = 0;
+    /// Other threads' MMAs and copies that come earlier in a pipeline, and so complete no later.
+    VectorClock follows;
     std::deque<std::function<void()>> commits;
   };
 
+  bool enforces(Rule rule) const;
   Effect effect(Effect::Kind kind, Event event) const;
   uint32_t sequenceOf(Effect::Kind kind) const;
   Queue& queueOf(int lane);
+  Queue& queueOf(const Effect& own);
   bool isOwn(const Effect& effect) const;
-  void requireAfterTensorCore(const Effect& earlier, const Effect& later) const;
+  void requireAfterTensorCore(const Effect& earlier, const Effect& later);
   void requireAfterLoadOrStore(const Effect& earlier, const Effect& later) const;
   void requireOperandWritten(const Effect& earlier) const;
   void requireFencedAfter(const Effect& earlier, Event event, Rule rule) const;
@@ -102,8 +99,8 @@ class OperandHistory {
 
   // `offset` is within bounds.
 
-  void read(uint32_t offset, const TensorOrder& order, const Effect& effect);
-  void write(uint32_t offset, const TensorOrder& order, const Effect& effect);
+  void read(uint32_t offset, TensorOrder& order, const Effect& effect);
+  void write(uint32_t offset, TensorOrder& order, const Effect& effect);
   /// A bulk copy has landed, which `phase` of its mbarrier will tell.
   void land(uint32_t offset, Event phase) { chunks_[offset / kChunk].write.event = phase; }
 
