@@ -199,12 +199,12 @@ absl::StatusOr<size_t> Signature::find(std::string_view name) const {
 }
 
 absl::Status Signature::bind(Values values, Frame& frame) const {
-  WARPSMITH_TRY(bindShapes(values, Outputs::Required, frame));
+  WARPSMITH_TRY(bindShapes(values, Inferred::None, frame));
   WARPSMITH_TRY(bindMemory(values, frame));
   return checkOverlaps(frame);
 }
 
-absl::Status Signature::bindShapes(Values values, Outputs outputs, Frame& frame) const {
+absl::Status Signature::bindShapes(Values values, Inferred inferred, Frame& frame) const {
   const size_t count = arguments_.size();
   if (values.size() > count) return invalidArgument(values.size(), " arguments were given, but it takes ", count);
   for (size_t i = 0; i < count; ++i) {
@@ -212,7 +212,10 @@ absl::Status Signature::bindShapes(Values values, Outputs outputs, Frame& frame)
     warpsmith_value value = i < values.size() ? values[i] : warpsmith_value{};
     if (value.kind == WARPSMITH_TENSOR && value.as.tensor == nullptr) value.kind = WARPSMITH_ABSENT;
     const bool present = frame.arguments[i].present = value.kind != WARPSMITH_ABSENT;
-    const bool isInferred = outputs == Outputs::Optional && argument.role == fb::Role::Output && !argument.hasOwnSize;
+    const bool isInferred =
+        !argument.hasOwnSize &&
+        (inferred == Inferred::Tensors ? argument.role != fb::Role::Scalar
+                                       : inferred == Inferred::Outputs && argument.role == fb::Role::Output);
     if (!present && !argument.optional && !isInferred) {
       return invalidArgument(argument.name, " is missing");
     }
@@ -302,7 +305,8 @@ absl::Status Signature::checkWorkspace(const Frame& frame, int64_t address, int6
 absl::StatusOr<std::vector<int64_t>> Signature::inferShape(Values values, size_t index) const {
   if (index >= arguments_.size()) return invalidArgument("there is no argument ", index);
   Frame frame;
-  WARPSMITH_TRY(bindShapes(values, Outputs::Optional, frame));
+  const bool isInput = arguments_[index].role == fb::Role::Input;
+  WARPSMITH_TRY(bindShapes(values, isInput ? Inferred::Tensors : Inferred::Outputs, frame));
   std::vector<int64_t> shape;
   for (const int32_t expr : arguments_[index].sizeExprs) shape.push_back(frame.values[expr]);
   if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) {

@@ -53,9 +53,10 @@ class Signature {
   absl::StatusOr<std::vector<int64_t>> inferShape(Values values, size_t index) const;
 
  private:
-  enum class Outputs : uint8_t { Required, Optional };
+  /// The required arguments that may be absent, if others give their sizes.
+  enum class Inferred : uint8_t { None, Outputs, Tensors };
 
-  absl::Status bindShapes(Values values, Outputs outputs, Frame& frame) const;
+  absl::Status bindShapes(Values values, Inferred inferred, Frame& frame) const;
   absl::Status bindMemory(Values values, Frame& frame) const;
   absl::Status checkOverlaps(const Frame& frame) const;
   [[gnu::noinline]] absl::Status checkOverlap(const Frame& frame, size_t output, size_t other) const;

@@ -223,8 +223,9 @@ WARPSMITH_API warpsmith_status warpsmith_plan_launch(const warpsmith_kernel* ker
                                                      size_t count, const warpsmith_launch_options* options,
                                                      size_t index, warpsmith_launch_info* info);
 
-/* Writes the shape that tensor argument `index` must have, given the inputs. Outputs may be absent, and no tensor's
- * address or device is looked at. `shape` has room for the argument's rank. */
+/* Writes the shape that tensor argument `index` must have, given the inputs. Outputs may be absent, and for an
+ * input's shape so may the inputs whose sizes follow from others. No tensor's address or device is looked at.
+ * `shape` has room for the argument's rank. */
 WARPSMITH_API warpsmith_status warpsmith_infer_shape(const warpsmith_kernel* kernel, const warpsmith_value* arguments,
                                                      size_t count, size_t index, int64_t* shape);
 
