@@ -9,9 +9,12 @@
 namespace warpsmith {
 namespace {
 
-absl::Status checkFolder(const Bundle& bundle, const std::string& folder, DLDevice device, CheckReport& report) {
-  WARPSMITH_TRY_ASSIGN(const std::vector<CheckCase> cases, loadCheckCases(folder));
-  if (cases.empty()) return invalidArgument(folder, " holds no cases");
+/// `only` names one kernel, or is empty.
+absl::Status checkFolder(const Bundle& bundle, const std::string& folder, const std::string& only, DLDevice device,
+                         CheckReport& report) {
+  if (!only.empty()) WARPSMITH_TRY(bundle.find(only).status());
+  WARPSMITH_TRY_ASSIGN(const std::vector<CheckCase> cases, loadCheckCases(folder, only));
+  if (cases.empty() && only.empty()) return invalidArgument(folder, " holds no cases");
   for (size_t i = 0; i < cases.size();) {
     WARPSMITH_TRY_ASSIGN(const Kernel* const kernel, bundle.find(cases[i].kernel));
     WARPSMITH_TRY(report.begin(*kernel, device));
@@ -19,6 +22,7 @@ absl::Status checkFolder(const Bundle& bundle, const std::string& folder, DLDevi
     report.end();
   }
   for (const Kernel& kernel : bundle.kernels()) {
+    if (!only.empty() && kernel.name() != only) continue;
     if (std::ranges::find(cases, kernel.name(), &CheckCase::kernel) == cases.end())
       report.skip(kernel, "the folder has no case for it");
   }
@@ -34,7 +38,7 @@ absl::Status checkFolders(const CommandArguments& arguments) {
     WARPSMITH_TRY_ASSIGN(const RunDevice device, chooseDevice(*bundle, arguments.get("--device")));
     if (std::exchange(last, device).description != device.description)
       std::cout << "running on " << device.description << "; errors are relative, in the Frobenius norm\n";
-    WARPSMITH_TRY(checkFolder(*bundle, arguments.operands[i + 1], device.device, report));
+    WARPSMITH_TRY(checkFolder(*bundle, arguments.operands[i + 1], arguments.get("--kernel"), device.device, report));
   }
   return report.verdict();
 }
@@ -45,7 +49,7 @@ Command checkCommand() {
   return {"check",
           "Run the cases that `warpsmith verify --save DIR` wrote, and compare the outputs.",
           {"BUNDLE", "DIR", "[BUNDLE DIR]..."},
-          {deviceFlag(), ptxOnlyFlag(), stridesFlag(), strictFlag()},
+          {{"--kernel", "NAME", "Only this kernel."}, deviceFlag(), ptxOnlyFlag(), stridesFlag(), strictFlag()},
           checkFolders};
 }
 

@@ -45,15 +45,18 @@ absl::Status saveCheckCases(const std::string& folder, std::span<const CheckCase
   return writeFileAtomically(listPath(folder), printJson({{"format", kFolderFormat}, {"cases", entries}}) + "\n");
 }
 
-absl::StatusOr<std::vector<CheckCase>> loadCheckCases(const std::string& folder) {
+absl::StatusOr<std::vector<CheckCase>> loadCheckCases(const std::string& folder, const std::string& kernel) {
   WARPSMITH_TRY_ASSIGN(const std::string text, readFile(listPath(folder), kMaxListBytes));
   absl::StatusOr<std::vector<CheckCase>> cases = parseList(text);
   WARPSMITH_TRY(inContext(cases.status(), listPath(folder)));
+  const auto isUnwanted = [&](const CheckCase& check) { return !kernel.empty() && check.kernel != kernel; };
   for (size_t i = 0; i < cases->size(); ++i) {
+    if (isUnwanted((*cases)[i])) continue;
     WARPSMITH_TRY_ASSIGN((*cases)[i].inputs, readSafetensors(tensorPath(folder, i, "inputs")));
     WARPSMITH_TRY_ASSIGN((*cases)[i].expected, readSafetensors(tensorPath(folder, i, "expected")));
     WARPSMITH_TRY_ASSIGN((*cases)[i].bounds, readSafetensors(tensorPath(folder, i, "bounds")));
   }
+  std::erase_if(*cases, isUnwanted);
   return cases;
 }
 

@@ -8,6 +8,7 @@
 namespace warpsmith {
 
 absl::Status saveCheckCases(const std::string& folder, std::span<const CheckCase> cases);
-absl::StatusOr<std::vector<CheckCase>> loadCheckCases(const std::string& folder);
+/// Those of one kernel, or with an empty name all.
+absl::StatusOr<std::vector<CheckCase>> loadCheckCases(const std::string& folder, const std::string& kernel);
 
 }  // namespace warpsmith

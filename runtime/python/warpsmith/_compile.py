@@ -16,11 +16,19 @@ from warpsmith._spelling import plain
 Spec = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
-def _compiler() -> str:
+def find_program(name: str) -> str | None:
     package = Path(__file__).resolve().parent
     # In a wheel, and then in a build folder.
     folders = [package / "bin", package.parents[1] / "bin", *os.get_exec_path()]
-    found = os.environ.get("WARPSMITH") or shutil.which("warpsmith", path=os.pathsep.join(map(str, folders)))
+    return shutil.which(name, path=os.pathsep.join(map(str, folders)))
+
+
+def find_compiler() -> str | None:
+    return os.environ.get("WARPSMITH") or find_program("warpsmith")
+
+
+def _compiler() -> str:
+    found = find_compiler()
     if found is None:
         raise CompileError("only the runtime is installed here; compile elsewhere, or set WARPSMITH to the compiler")
     return found

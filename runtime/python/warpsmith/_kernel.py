@@ -123,7 +123,15 @@ class Kernel(ProcessLocal):
 
     def workspace_bytes_for(self, device: object = "cuda", /, **sizes: int) -> int:
         """For compact tensors of these named sizes, such as `T=8192`, before any of them exists."""
-        names = {parse_size(axis)[0] for each in self.arguments for axis in each.shape if isinstance(axis, str)} - {""}
+        call, _ = self._absent_call(device, sizes)
+        return int(_native.results_of(_native.plan, *call)[1])
+
+    def _size_names(self) -> set[str]:
+        return {parse_size(axis)[0] for each in self.arguments for axis in each.shape if isinstance(axis, str)} - {""}
+
+    def _absent_call(self, device: object, sizes: dict[str, int]) -> tuple[list[Any], dict[str, Sequence[int]]]:
+        """A call on tensors that do not exist, and the shapes of those that are required."""
+        names, required = self._size_names(), dict[str, Sequence[int]]()
         if sizes.keys() != names:
             raise ArgumentError(f'kernel "{self.name}" has the sizes {sorted(names)}, but was given {sorted(sizes)}')
         shapes = [[evaluate_size(axis, sizes) for axis in argument.shape] for argument in self.arguments]
@@ -136,7 +144,8 @@ class Kernel(ProcessLocal):
             elif not argument.optional:
                 known = _native.results_of(_native.shape, index, *call, *values) if None in shape else shape
                 values[index] = describe_absent(known, argument.dtype, parse_device(device), _FAR_APART * (1 + index))
-        return int(_native.results_of(_native.plan, *call, *values)[1])
+                required[argument.name] = known
+        return [*call, *values], required
 
     def prepare(self, device: object = "cuda") -> None:
         """Loads the code now, so that no call has to."""

@@ -1,1 +1,1 @@
-"""Checks and times the fused all-reduce on this machine: `torchrun --nproc-per-node=gpu -m warpsmith.selftest`."""
+"""Checks and times kernels on this machine: those of a bundle, or under torchrun the fused all-reduce."""

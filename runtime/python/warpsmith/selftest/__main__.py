@@ -1,173 +1,55 @@
-"""Checks every variant of allreduce_rmsnorm against the process group's own all-reduce, and prints their times."""
+"""Checks and times kernels on this machine, and prints a report.
+
+python -m warpsmith.selftest model.wsb cases            every kernel of a bundle
+torchrun --nproc-per-node=gpu -m warpsmith.selftest     the fused all-reduce
+"""
 
 import argparse
-import functools
+import importlib.util
 import os
 import sys
-from collections.abc import Callable
-
-import torch
-import torch.distributed as dist
 
 import warpsmith
-from warpsmith._compile import best_arch
-from warpsmith.distributed import Group
-from warpsmith.selftest._peers import EPS, Calls, peer_calls
-
-RESIDUALS = ("replicated", "sharded")
-ROUNDS = 3
-TIMED_CALLS = 20
-
-Tensors = dict[str, torch.Tensor]
+from warpsmith.selftest import _report
 
 
-def say(text: str) -> None:
-    if dist.get_rank() == 0:
-        print(text, flush=True)
-
-
-def largest(value: float) -> float:
-    tensor = torch.tensor([value], dtype=torch.float64, device="cuda")
-    dist.all_reduce(tensor, dist.ReduceOp.MAX)
-    return float(tensor)
-
-
-def load_kernels(options: argparse.Namespace) -> dict[str, warpsmith.Kernel]:
-    keys = {"hidden": options.hidden, "dtype": "bf16"}
-    fused = {residual: keys | {"world": dist.get_world_size(), "residual": residual} for residual in RESIDUALS}
-    if options.bundle:
-        warpsmith.load(options.bundle)
-    else:
-        entries = [{"name": name, "op": "allreduce_rmsnorm", **spec} for name, spec in fused.items()]
-        warpsmith.compile([*entries, {"op": "add_rmsnorm", **keys}], best_arch(*torch.cuda.get_device_capability()))
-    kernels = {name: warpsmith.find("allreduce_rmsnorm", **spec) for name, spec in fused.items()}
-    return kernels | {"norm": warpsmith.find("add_rmsnorm", **keys)}
-
-
-def randomize(tensors: Tensors, seed: int) -> None:
-    """Parts are multiples of 1/8, so that their sum is the same in any order."""
-    torch.manual_seed(seed)
-    for name in ("residual", "weight"):
-        tensors[name].normal_()
-    torch.manual_seed(seed + 1000 * (1 + dist.get_rank()))
-    tensors["x"].random_(-100, 100).div_(8)
-    for name in ("out", "residual_out"):
-        tensors[name].fill_(torch.nan)
-
-
-def is_right(tensors: Tensors, rows: slice) -> bool:
-    total = tensors["x"].float()
-    dist.all_reduce(total)
-    residual = total.bfloat16() + tensors["residual"]
-    want = torch.nn.functional.rms_norm(residual.float(), tensors["weight"].shape, tensors["weight"].float(), EPS)
-    of_rank_0 = tensors["out"].float()
-    dist.broadcast(of_rank_0, 0)
-    right = torch.equal(tensors["residual_out"][rows], residual[rows]) and torch.equal(
-        tensors["out"].float(), of_rank_0
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m warpsmith.selftest", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    return largest(not (right and torch.allclose(of_rank_0, want, rtol=2**-7, atol=0))) == 0
+    parser.add_argument("--tokens", type=int, nargs="+", default=[1, 4, 16, 61, 256, 1024, 8192])
+    bundle = parser.add_argument_group("a bundle")
+    bundle.add_argument("path", nargs="?", metavar="BUNDLE")
+    bundle.add_argument("cases", nargs="?", metavar="CASES", help="from `warpsmith verify BUNDLE --save CASES`")
+    bundle.add_argument("--device", default="cuda", help="cuda:N, or sim for a rehearsal with no times")
+    bundle.add_argument("--timeout", type=float, default=600, help="the seconds after which a kernel counts as hung")
+    collective = parser.add_argument_group("the all-reduce")
+    collective.add_argument("--hidden", type=int, default=7168)
+    collective.add_argument("--bundle", help="has the kernels already, for a machine with no compiler")
+    return parser
 
 
-def microseconds(call: Callable[[], object]) -> float:
-    """Of the slowest rank, from a graph of several calls."""
-    call()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for _ in range(TIMED_CALLS):
-            call()
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
-    for event in events:
-        graph.replay()
-        event.record()
-    torch.cuda.synchronize()
-    return largest(1e3 * events[0].elapsed_time(events[1]) / TIMED_CALLS)
-
-
-def variants(group: Group, kernel: warpsmith.Kernel, tensors: Tensors) -> dict[str, dict[str, int]]:
-    """The options of each that takes the call, under its name. The one that is chosen has a star."""
-    if group.workspace is None:
-        return {"fallback *": {}}
-    chosen, usable = kernel.plan(**tensors, workspace=group.workspace).variant, {}
-    for variant in kernel.variants:
-        try:
-            kernel.plan(**tensors, workspace=group.workspace, variant=variant.index)
-        except (warpsmith.ArgumentError, warpsmith.DeviceError):
-            continue
-        usable[variant.name + " *" * (variant == chosen)] = {"variant": variant.index}
-    return usable
-
-
-def try_call(group: Group, call: Callable[[], None], tensors: Tensors, rows: slice, timed: bool) -> str:
-    for seed in range(ROUNDS):
-        randomize(tensors, seed)
-        call()
-        if not is_right(tensors, rows):
-            group.reset()
-            return "WRONG"
-    verdict = f"{microseconds(call):.1f}" if timed else "ok"
-    group.check()
-    return verdict
-
-
-def unfused(norm: warpsmith.Kernel, tensors: Tensors) -> None:
-    dist.all_reduce(tensors["x"])
-    norm(**tensors)
-
-
-def try_all(options: argparse.Namespace, timed: bool) -> dict[str, dict[int, str]]:
-    kernels, shape = load_kernels(options), (max(options.tokens), options.hidden)
-    spare = 3 * (2 * shape[0] * shape[1] + 256)
-    group = Group([kernels[name] for name in RESIDUALS], max_tokens=shape[0], spare_bytes=spare, timeout=10)
-    say(f"{group.world} ranks on {torch.cuda.get_device_name()}, transport {group.transport}, hidden {shape[1]}")
-    symmetric = {name: group.empty(*shape, dtype=torch.bfloat16) for name in ("x", "out", "residual_out")}
-    table: dict[str, dict[int, str]] = {}
-    for tokens in options.tokens:
-        tensors = {name: whole[:tokens] for name, whole in symmetric.items()}
-        tensors |= {"residual": torch.empty_like(tensors["x"]), "weight": torch.empty_like(tensors["x"][0])}
-        ordinary = {name: tensor.clone() for name, tensor in tensors.items()}
-        for residual in RESIDUALS:
-            rows = group.own_rows(tokens) if residual == "sharded" else slice(None)
-            for name, choice in variants(group, kernels[residual], tensors).items():
-                label = f"{residual} {name.removesuffix(' *')}"
-                cases = {label: tensors} | ({f"{label}, staged": ordinary} if "throughput" in name else {})
-                for line, given in cases.items():
-                    call = functools.partial(group.launch, kernels[residual], **given, **choice, eps=EPS)
-                    verdict = try_call(group, call, given, rows, timed)
-                    table.setdefault(line, {})[tokens] = verdict + "*" * name.endswith("*")
-        others: Calls = {"nccl, then our norm": functools.partial(unfused, kernels["norm"], ordinary)}
-        for name, other in (others | peer_calls(ordinary, say) if timed else {}).items():
-            table.setdefault(name, {})[tokens] = f"{microseconds(other):.1f}"
-    return table
+def _has_ranks_on_gpus() -> bool:
+    if int(os.environ.get("WORLD_SIZE", "1")) < 2 or importlib.util.find_spec("torch") is None:
+        return False
+    return bool(importlib.import_module("torch").cuda.is_available())
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="torchrun --nproc-per-node=gpu -m warpsmith.selftest", description=__doc__)
-    parser.add_argument("--hidden", type=int, default=7168)
-    parser.add_argument("--tokens", type=int, nargs="+", default=[1, 4, 16, 61, 256, 1024, 8192])
-    parser.add_argument("--bundle", help="has the kernels already, for a machine with no compiler")
+    parser = _parser()
     options = parser.parse_args()
-    if int(os.environ.get("WORLD_SIZE", "1")) < 2 or not torch.cuda.is_available() or min(options.tokens) < 1:
-        parser.error("it needs at least two ranks from torchrun, on GPUs, and token counts above 0")
+    if min(options.tokens) < 1:
+        parser.error("token counts must be above 0")
+    if options.path is not None:
+        try:
+            sys.exit(0 if _report.run(options) else 1)
+        except warpsmith.Error as error:
+            sys.exit(str(error))
+    if not _has_ranks_on_gpus():
+        parser.error("it needs a bundle, or at least two ranks from torchrun, on GPUs")
+    from warpsmith.selftest import _collective
 
-    # NCCL refuses ranks that share a GPU, and their times would be those of the GPU's time slices.
-    share = int(os.environ["LOCAL_WORLD_SIZE"]) > torch.cuda.device_count()
-    if share:
-        os.environ.setdefault("TORCH_SYMM_MEM_ALLOW_OVERLAPPING_DEVICES", "1")
-    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-    dist.init_process_group("gloo" if share else "nccl")
-    try:
-        table = try_all(options, timed=not share)
-    except warpsmith.Error as error:
-        sys.exit(f"rank {dist.get_rank()}: {error}")
-
-    say("The ranks share a GPU, so nothing is timed." if share else "Microseconds a call.")
-    say("A star marks what `auto` chooses.\n")
-    for name, cells in ({"tokens": {count: str(count) for count in options.tokens}} | table).items():
-        say(f"{name:<56}" + "".join(f"{cells.get(count, '-'):>9}" for count in options.tokens))
-    wrong = sum("WRONG" in cell for cells in table.values() for cell in cells.values())
-    say(f"\n{wrong} results are WRONG" if wrong else f"\nEvery result agrees with {dist.get_backend()}.")
-    dist.destroy_process_group()
-    sys.exit(1 if wrong else 0)
+    sys.exit(0 if _collective.run(options) else 1)
 
 
 if __name__ == "__main__":
