@@ -167,7 +167,8 @@ void waitForStage(ThreadEmitter& e, tile::AcquireOp op, const Stage& stage) {
       e.warpBarrier();
       arriveInCluster(e, stage.full, 1);
     });
-  if (tile::isByIssuer(op) || isInTensorMemory(op)) fenceAfterThreadSync(e);
+  // The issuer has one fence for all of its waits, ahead of what it issues next.
+  if (isInTensorMemory(op) && !tile::isByIssuer(op)) fenceAfterThreadSync(e);
 }
 
 LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
@@ -189,12 +190,14 @@ LogicalResult emitAcquire(ThreadEmitter& e, tile::AcquireOp op) {
   return success();
 }
 
-/// Whether all that is computed from `op` goes into wgmmas that have been waited for at `release`.
-bool endsInWgmma(Operation* op, tile::ReleaseOp release) {
+/// Whether all that is computed from `op` goes into wgmmas that have been waited for at `release`, or into tensor
+/// memory before it.
+bool endsInTensorCore(Operation* op, tile::ReleaseOp release) {
   return llvm::all_of(op->getUsers(), [&](Operation* user) {
-    if (!isa<tile::MmaOp>(user)) return user->getNumResults() != 0 && isPure(user) && endsInWgmma(user, release);
-    Operation* wait = release->getBlock()->findAncestorOpInBlock(**user->user_begin());
-    return wait && wait->isBeforeInBlock(release);
+    if (!isa<tile::MmaOp, tile::TensorStoreOp>(user))
+      return user->getNumResults() != 0 && isPure(user) && endsInTensorCore(user, release);
+    Operation* end = release->getBlock()->findAncestorOpInBlock(isa<tile::MmaOp>(user) ? **user->user_begin() : *user);
+    return end && end->isBeforeInBlock(release);
   });
 }
 
@@ -204,6 +207,14 @@ tile::AcquireOp acquireOf(tile::ReleaseOp release) {
   llvm_unreachable("a release is verified to follow its acquire");
 }
 
+/// Whether the issuer's fence for the ring's cp.async also covers the producers' stores.
+bool isFencedByIssuer(Value ring) {
+  return llvm::any_of(ring.getUsers(), [](Operation* user) {
+    auto acquire = dyn_cast<tile::AcquireOp>(user);
+    return acquire && tile::isByIssuer(acquire) && feedsCopiesToTensorCores(acquire);
+  });
+}
+
 /// An arrival orders ordinary accesses only before other ordinary ones. TMA may overwrite what an ld.shared or ldmatrix
 /// is still reading, since ptxas sinks the arithmetic that uses it, mma.sync included, below the arrival. And a wgmma
 /// may miss a store. A tile.copy has its own fence.
@@ -211,9 +222,9 @@ bool needsProxyFence(tile::ReleaseOp release) {
   for (auto [index, buffer] : llvm::enumerate(acquireOf(release).getBuffers()))
     for (Operation* access : buffer.getUsers()) {
       if (isa<tile::ReadOp>(access) && isUsedBy<tile::TmaLoadOp>(release.getRing(), index) &&
-          !endsInWgmma(access, release))
+          !endsInTensorCore(access, release))
         return true;
-      if (isa<tile::WriteOp>(access) &&
+      if (isa<tile::WriteOp>(access) && !isFencedByIssuer(release.getRing()) &&
           isUsedBy<tile::MmaOp, tile::Tcgen05MmaOp, tile::CopyScalesOp>(release.getRing(), index))
         return true;
     }

@@ -20,6 +20,22 @@ void asIssuer(ThreadEmitter& e, Operation* op, function_ref<void()> body) {
   emitIf(e, isLeaderOfPair(e, op), [&] { emitElected(e, body); });
 }
 
+/// Whether an acquire may have come since the last MMA or copy.
+bool followsWait(Operation* op) {
+  for (Operation* before = op->getPrevNode(); before; before = before->getPrevNode()) {
+    if (tile::isIssued(before)) return false;
+    if (before->walk([](tile::AcquireOp) { return WalkResult::interrupt(); }).wasInterrupted()) break;
+  }
+  return true;
+}
+
+void issue(ThreadEmitter& e, Operation* op, function_ref<void()> body) {
+  asIssuer(e, op, [&] {
+    if (followsWait(op)) fenceAfterThreadSync(e);
+    body();
+  });
+}
+
 MatrixDescriptors descriptorsOf(ThreadEmitter& e, TypedValue<BufferType> buffer) {
   const int64_t swizzle = 16 - 2 * llvm::Log2_64(buffer.getType().getSwizzle());
   return {e, buffer, e.i32(0), swizzle << kSwizzleShift | kDescriptorVersion};
@@ -79,7 +95,7 @@ void issueMma(ThreadEmitter& e, tile::Tcgen05MmaOp op, int64_t k) {
 }
 
 LogicalResult emitMma(ThreadEmitter& e, tile::Tcgen05MmaOp op) {
-  asIssuer(e, op, [&] {
+  issue(e, op, [&] {
     for (int64_t k = 0; k < op.getDepthAttr().getInt(); k += op.getAtom().getDepth()) issueMma(e, op, k);
   });
   return success();
@@ -91,7 +107,7 @@ LogicalResult emitCopyScales(ThreadEmitter& e, tile::CopyScalesOp op) {
   constexpr int64_t kEightRows = 8;  // In the descriptor's units of 16 bytes.
   const Value address = e.add(e.team().tensorMemory, tile::TensorMemory(e.kernel()).columnOf(op));
   e.bind(op, address);
-  asIssuer(e, op, [&] {
+  issue(e, op, [&] {
     for (const int64_t block : llvm::seq(op.getSource().getType().bytes() / kBlockBytes)) {
       const Value start = e.add(e.registersOf(op.getSource())[2], block * kBlockBytes / 16);
       e.ptx("tcgen05.cp.cta_group::" + Twine(tile::blocksPerMma(op)) + ".32x128b.warpx4 [$0], $1;", {},

@@ -8,7 +8,7 @@ import warpsmith as runtime
 from benchmarks import machine_code
 from tests.cli.tool import compile_to, warpsmith, write_spec
 from tests.kernels.gemm_oracle import FP8, MX, gemm, operand
-from tests.kernels.mutation import resealed
+from tests.kernels.mutation import rewritten, with_lanes_traded
 from tests.kernels.sm120_oracle import PAIRS, BlockScaledProduct, microscaled, nvfp4
 
 NVFP4 = nvfp4()
@@ -70,23 +70,14 @@ def test_verify(tmp_path, recipe):
 
 
 def with_lanes_swapped(bundle, operand_from_end, lanes):
-    """The bundle, with two lanes trading one scale register before each MMA. The PTX keeps its length."""
-    start, end = bundle.index(b".version"), bundle.index(b"\0", bundle.index(b".version"))
+    """The bundle, with two lanes trading one scale register before each MMA."""
 
     def swap(match):
         scales = re.findall(rb"%r\d+", match[0])[-operand_from_end]
         head, _, tail = match[0].rpartition(scales + b",")
-        return (
-            b"{ .reg .b32 from, moved; .reg .pred p, q; mov.u32 from, %%laneid; setp.eq.u32 p, from, %d; "
-            b"setp.eq.u32 q, from, %d; @p mov.u32 from, %d; @q mov.u32 from, %d; "
-            % (*lanes, *reversed(lanes))
-            + b"shfl.sync.idx.b32 moved, %s, from, 31, -1; %smoved,%s }" % (scales, head, tail)
-        )
+        return with_lanes_traded(scales, lanes, head + b"moved," + tail)
 
-    ptx, count = re.subn(rb"mma\.sync[^;]*;", swap, re.sub(rb"//.*", b"", bundle[start:end]))
-    assert count > 0
-    assert len(ptx) <= end - start
-    return resealed(bundle[:start] + ptx.ljust(end - start) + bundle[end:])
+    return rewritten(bundle, rb"mma\.sync[^;]*;", swap)
 
 
 @pytest.mark.parametrize("recipe", [MX, microscaled("e2m1", "e2m1"), NVFP4], ids=["mxfp8", "mxfp4", "nvfp4"])

@@ -26,3 +26,23 @@ def mutated(bundle, pattern, change):
     payload, count = re.subn(pattern, padded, bundle[HEADER_BYTES:])
     assert count > 0, "the pattern is not in the PTX"
     return resealed(bundle[:HEADER_BYTES] + payload)
+
+
+def rewritten(bundle, pattern, change):
+    """For changes that lengthen the PTX of a bundle's one module. They take the room of its comments."""
+    start = bundle.index(b".version")
+    end = bundle.index(b"\0", start)
+    ptx, count = re.subn(pattern, change, re.sub(rb"//.*", b"", bundle[start:end]))
+    assert count > 0, "the pattern is not in the PTX"
+    assert len(ptx) <= end - start
+    return resealed(bundle[:start] + ptx.ljust(end - start) + bundle[end:])
+
+
+def with_lanes_traded(register, lanes, instruction):
+    """`instruction`, in which `moved` is the register after two lanes have traded it."""
+    return (
+        b"{ .reg .b32 from, moved; .reg .pred p, q; mov.u32 from, %%laneid; setp.eq.u32 p, from, %d; "
+        b"setp.eq.u32 q, from, %d; @p mov.u32 from, %d; @q mov.u32 from, %d; "
+        % (*lanes, *reversed(lanes))
+        + b"shfl.sync.idx.b32 moved, %s, from, 31, -1; %s }" % (register, instruction)
+    )

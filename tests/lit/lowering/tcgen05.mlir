@@ -51,6 +51,7 @@ tile.kernel @pair(%map: !host.tensor_map, %p: i64, %n: i32, %keep: i1) attribute
     tile.role 1 of 32 {
     ^bb0(%team: i32):
       // CHECK: mbarrier.arrive.shared::cluster
+      // CHECK: tcgen05.fence::after_thread_sync
       // CHECK: tcgen05.cp.cta_group::2.32x128b.warpx4
       // CHECK-COUNT-2: tcgen05.mma.cta_group::2.kind::mxf4.block_scale.block32
       // CHECK-COUNT-2: tcgen05.commit.cta_group::2{{.*}}multicast::cluster
