@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from benchmarks.machine_code import nvdisasm
+from benchmarks.machine_code.variants import nvdisasm
 from tests.cli.tool import compile_to, warpsmith, write_spec
 from tests.kernels.gemm_oracle import MX, gemm
 

@@ -5,7 +5,8 @@ import re
 import pytest
 import warpsmith as runtime
 
-from benchmarks import machine_code
+from benchmarks.machine_code import sm120
+from benchmarks.machine_code.variants import decode_plans, variants_of
 from tests.cli.tool import compile_to, warpsmith, write_spec
 from tests.kernels.gemm_oracle import FP8, MX, gemm, operand
 from tests.kernels.mutation import rewritten, with_lanes_traded
@@ -105,19 +106,19 @@ def pytest_generate_tests(metafunc):
     cases = {"nvfp4": (NVFP4, "sm_120a")}
     if metafunc.config.option.exhaustive:
         cases = {name: (recipe, "sm_120a") for name, recipe in (PAIRS | {"f32": FP8}).items()}
-        cases |= {f"{name}-sm_121a": (recipe, "sm_121a") for name, recipe in machine_code.FORMATS.items()}
+        cases |= {f"{name}-sm_121a": (recipe, "sm_121a") for name, recipe in sm120.FORMATS.items()}
     metafunc.parametrize(("recipe", "arch"), cases.values(), ids=cases)
 
 
 def test_machine_code(recipe, arch):
     """No variant spills, and a stage has as many block-scaled MMAs as its tile needs."""
-    variants = machine_code.study(recipe, arch)
-    assert [variant.tile_n for variant in variants] == [8, 16, 32, 64, 128]
+    variants = variants_of(recipe, arch)
+    assert [variant.tile[1] for variant in variants] == [8, 16, 32, 64, 128]
     for variant in variants:
-        assert variant.step["mma"] == variant.needed_mmas
+        assert sm120.step_of(variant)[0] == sm120.needed_mmas(variant)
 
 
 def test_decode_shapes_fill_the_card():
-    for shape, variant, blocks in machine_code.decode_plans(MX):
+    for shape, variant, blocks in decode_plans(MX, "sm_120a"):
         assert variant.split("x")[1] == ("8" if shape.rows <= 8 else "16")
-        assert blocks >= machine_code.SMS, shape
+        assert blocks >= sm120.SMS, shape

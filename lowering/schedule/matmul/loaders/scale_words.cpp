@@ -11,6 +11,9 @@ namespace {
 
 using fuse::Storage;
 
+/// What a producer needs besides the words of a stage.
+constexpr int64_t kSpareRegisters = 48;
+
 /// Loads the scales of one operand's tile: a vector of words, one a row, for each column of its buffer.
 class WordReader {
  public:
@@ -31,21 +34,14 @@ class WordReader {
                                    : Subscript{.index = context.i64(operand.scaleRow(*b_, b_->add(place, first)))});
   }
 
-  Values load(Value k) {
-    auto columns = [&](Value (WordReader::*loadColumn)(Value)) {
-      Values words;
-      for (int64_t ahead = 0; ahead < c_->plan.tileK; ahead += span_)
-        words.push_back(c_->laidOut((this->*loadColumn)(b_->add(k, ahead)), layout_));
-      return words;
-    };
-    auto byWords = [&] { return columns(&WordReader::loadWord); };
-    auto byBytes = [&] { return columns(&WordReader::gatherWord); };
-    const fuse::Port& port = *operand_->scales;
-    const bool endsInsideWord =
-        port.storage() == Storage::Strided && fuse::shapeOf(port.type).back() % kScalesInWord != 0;
-    if (operand_->blockK != depth_ || endsInsideWord) return byBytes();
-    if (port.storage() == Storage::PackedI32) return byWords();
-    return branch(*b_, b_->equal(wordFault(c_->host, port, kScalesInWord), 0), byWords, byBytes);
+  /// Whole words need `hasWords`, and to be aligned.
+  Values load(Value k, bool byWords) {
+    Values words;
+    for (int64_t ahead = 0; ahead < c_->plan.tileK; ahead += span_) {
+      const Value at = b_->add(k, ahead);
+      words.push_back(c_->laidOut(byWords ? loadWord(at) : gatherWord(at), layout_));
+    }
+    return words;
   }
 
  private:
@@ -109,14 +105,40 @@ struct ScaledRows {
   Value first, live, buffer;
 };
 
-Values loadWords(const Context& c, const WorkItem& item, const ScaledRows& rows, Value k) {
-  const int64_t count = cast<tile::BufferType>(rows.buffer.getType()).rows();
-  return WordReader(c, *rows.operand, item.group, rows.first, rows.live, count).load(k);
+/// Whether each four of a row's scales are the bytes of one of the atom's words.
+bool hasWords(const Context& c, const Operand& operand) {
+  const fuse::Port& port = *operand.scales;
+  return operand.blockK == c.plan.atom.getScaleDepth() &&
+         (port.storage() != Storage::Strided || fuse::shapeOf(port.type).back() % kScalesInWord == 0);
 }
 
-void writeWords(const Context& c, ValueRange columns, Value buffer) {
+/// Null if they always are, or if it has none.
+Value areWordsAligned(const Context& c, const Operand& operand) {
+  if (!operand.scales || !hasWords(c, operand) || operand.scales->storage() == Storage::PackedI32) return {};
+  return c.b.equal(wordFault(c.host, *operand.scales, kScalesInWord), 0);
+}
+
+Values loadWords(const Context& c, const WorkItem& item, const ScaledRows& rows, Value k) {
+  const int64_t count = cast<tile::BufferType>(rows.buffer.getType()).rows();
+  return WordReader(c, *rows.operand, item.group, rows.first, rows.live, count).load(k, hasWords(c, *rows.operand));
+}
+
+void writeWords(const Context& c, ValueRange columns, Value buffer, Value down = {}) {
   for (auto [column, words] : llvm::enumerate(columns))
-    tile::WriteOp::create(c.b, words, buffer, ArrayRef<int64_t>{0, static_cast<int64_t>(column)});
+    tile::WriteOp::create(c.b, words, buffer, down, ArrayRef<int64_t>{0, static_cast<int64_t>(column)});
+}
+
+/// For any strides. Each byte has a 64-bit address in registers, so the rows go a few at a time.
+void stageSlowly(const Context& c, const WorkItem& item, const ScaledRows& rows, Value k) {
+  fuse::Builder& b = c.b;
+  const int64_t all = cast<tile::BufferType>(rows.buffer.getType()).rows();
+  const int64_t count = std::gcd(all, tile::kLanes);
+  rolledLoop(b, all / count, {}, [&](Value index, ValueRange /*carried*/) {
+    const Value down = b.mul(index, count);
+    WordReader reader(c, *rows.operand, item.group, b.add(rows.first, down), b.sub(rows.live, down), count);
+    writeWords(c, reader.load(k, /*byWords=*/false), rows.buffer, down);
+    return Values();
+  });
 }
 
 /// By one cp.async.bulk, where the tile is whole and aligned.
@@ -136,31 +158,50 @@ void copyBlocks(const Context& c, const WorkItem& item, const ScaledRows& rows, 
       [&] { writeWords(c, loadWords(c, item, rows, k), rows.buffer); });
 }
 
-void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stage& stage, OperandTiler* ofTokens) {
-  fuse::Builder& b = c.b;
+void stageQuickly(const Context& c, const WorkItem& item, ArrayRef<ScaledRows> inputs, Value k,
+                  function_ref<void()> meanwhile) {
   // All loads start before the first is stored.
   SmallVector<std::pair<Value, Values>> loaded;
-  const auto load = [&](const ScaledRows& rows) {
-    if (liesAsStaged(c, *rows.operand, rows.buffer)) return copyBlocks(c, item, rows, k);
-    loaded.emplace_back(rows.buffer, loadWords(c, item, rows, k));
-  };
+  for (const ScaledRows& rows : inputs)
+    if (liesAsStaged(c, *rows.operand, rows.buffer))
+      copyBlocks(c, item, rows, k);
+    else
+      loaded.emplace_back(rows.buffer, loadWords(c, item, rows, k));
+  meanwhile();
+  for (const auto& [buffer, columns] : loaded) writeWords(c, columns, buffer);
+}
+
+void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stage& stage, OperandTiler* ofTokens) {
+  fuse::Builder& b = c.b;
   const Operand& tokens = c.problem.tokens;
   const Operand& weights = c.problem.weights;
-  if (tokens.scales) load({&tokens, item.row, item.rows, stage.tokenScales});
+  SmallVector<ScaledRows> inputs;
+  if (tokens.scales) inputs.push_back({&tokens, item.row, item.rows, stage.tokenScales});
   const int64_t width = c.problem.bandWidth();
   const Value live = width % c.plan.weights() == 0 ? b.i32(c.plan.weights()) : b.sub(width, item.column);
   for (auto [band, buffer] : llvm::enumerate(stage.weightScales)) {
     const Value first = b.add(item.column, band * width);
     if (weights.scales) {
-      load({&weights, first, live, buffer});
+      inputs.push_back({&weights, first, live, buffer});
       continue;
     }
     const Value ahead = b.iota({c.plan.weights()}, 0, b.getI32Type());
     OperandTiler tiler(c, weights, item.group, weights.scaleRow(b, b.add(ahead, first)), b.less(ahead, live));
     writeComputedScales(c, weights, tiler, k, buffer);
   }
-  if (ofTokens) writeComputedScales(c, tokens, *ofTokens, k, stage.tokenScales);
-  for (const auto& [buffer, columns] : loaded) writeWords(c, columns, buffer);
+  const auto computeTokenScales = [&] {
+    if (!ofTokens) return;
+    // What it makes in one branch is not valid in the other.
+    OperandTiler tiler = *ofTokens;
+    writeComputedScales(c, tokens, tiler, k, stage.tokenScales);
+  };
+  emitIf(
+      b, b.both(areWordsAligned(c, tokens), areWordsAligned(c, weights)),
+      [&] { stageQuickly(c, item, inputs, k, computeTokenScales); },
+      [&] {
+        for (const ScaledRows& rows : inputs) stageSlowly(c, item, rows, k);
+        computeTokenScales();
+      });
 }
 
 int64_t wordsInRow(const Plan& plan) {
@@ -178,7 +219,8 @@ class ScaleWords : public Loader {
   }
 
   [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& plan) const override {
-    return std::max<int64_t>(56, registersForScales((plan.tileM + plan.tileN) * wordsInRow(plan)));
+    const int64_t words = llvm::divideCeilSigned((plan.tileM + plan.tileN) * wordsInRow(plan), 8 * tile::kLanes) * 8;
+    return kSpareRegisters + words;
   }
 
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {

@@ -29,7 +29,7 @@ class Candidates {
     for (const int64_t tokens : {8, 16, 32, 64}) addRange(swapped(tokens), routedRows(tokens));
     // Small tiles serve for as long as large ones would leave half of the multiprocessors idle.
     const int64_t across = divideCeilSigned(problem_->n, kTensorLanes * problem_->bands) * problem_->groups;
-    const int64_t rowsOfHalfAWave = problem_->target.card.sms / 2 / across * widestTokens();
+    const int64_t rowsOfHalfAWave = problem_->target.card.sms / 2 / across * kTensorLanes;
     addRange(swapped(kTensorLanes), std::max(routedRows(kTensorLanes), rowsOfHalfAWave));
     addRange(paired(), kAnyRows);
     return std::move(candidates_);
@@ -49,11 +49,12 @@ class Candidates {
     return problem_->split ? std::lcm(problem_->stripWidth, step) : divideCeilSigned(problem_->stripWidth, step) * step;
   }
 
-  /// What the N side can have beside one pass for each band. Two sets of totals and the scales must fit tensor memory,
+  /// What the N side of a pass can have. Two sets of totals must fit tensor memory beside any scales or decoded weights,
   /// and a promoted sum needs registers besides its total.
-  [[nodiscard]] int64_t widestTokens() const {
-    if (problem_->bands > 1 || mainloop_->promotes() || problem_->grouping) return kTensorLanes;
-    return hasBlockScales() || problem_->isScaled() ? 192 : 256;
+  [[nodiscard]] int64_t widest() const {
+    if (problem_->bands > 1 || mainloop_->promotes() || problem_->layout == GroupLayout::Contiguous)
+      return kTensorLanes;
+    return problem_->isScaled() || decodes() ? 192 : 256;
   }
 
   /// A row of a stage's weights is one swizzle of 128 bytes.
@@ -94,7 +95,7 @@ class Candidates {
     if (isSmall && decodes())
       ways.push_back(tile.over({{"blocks_per_sm", 2}, {"permute_k", 1}, {"loaders", 3}, {"weight_loader", 0}}));
     if (isSmall && weights == tile::kWarpgroupRows) ways.push_back(tile.over({{"blocks_per_sm", 2}, {"loaders", 3}}));
-    if (isSmall && tile.at("split_k") > 1) ways.push_back(tile.over({{"blocks_per_sm", 2}, {"weight_loader", 0}}));
+    if (isSmall) ways.push_back(tile.over({{"blocks_per_sm", 2}, {"weight_loader", 0}}));
     addConcessions(ways, tile);
     // An epilogue that needs whole rows may fit no swapped tile.
     addConcessions(ways, unswapped(leastWeights(8)));
@@ -111,11 +112,10 @@ class Candidates {
   /// A pair shares the N side. Two tiles of tokens may be of different groups, so with groups it shares the tokens.
   [[nodiscard]] SmallVector<Choices> paired() const {
     const int64_t least = leastWeights(16);
-    const int64_t width = problem_->bands > 1 || mainloop_->promotes() ? kTensorLanes : widestTokens();
-    const Choices byWeights = unswapped(std::max(width / least, int64_t{1}) * least);
+    const Choices byWeights = unswapped(std::max(widest() / least, int64_t{1}) * least);
     const Choices byTokens = {{"swap_ab", 1},
                               {"tile_m", leastWeights(kTensorLanes) * problem_->bands},
-                              {"tile_n", problem_->bands > 1 || problem_->isScaled() ? widestTokens() : 256},
+                              {"tile_n", widest()},
                               {"tile_k", depth(kTensorLanes)}};
     SmallVector<Choices> ways;
     if (!problem_->grouping && !decodes()) addConcessions(ways, byWeights.over({{"multicast_b", 1}}));

@@ -1,0 +1,1 @@
+"""What the Blackwell kernels are made of. It needs ptxas and nvdisasm, but no GPU."""
