@@ -138,6 +138,7 @@ ScaledInput addScaledInput(fuse::KernelBuilder& kernel, StringRef name, const Op
   ScaledInput input = {codes, kernel.input((name + "_scale").str(), shape, operand.scale, ofScales), operand.blockRows,
                        operand.blockK, stacked};
   ofScales.back() = sampleRange(kernel, 0, 15);
+  llvm::erase(ofScales, kernel.flag("unsigned"));
   if (operand.hasZeroPoint) input.zeros = kernel.input((name + "_zero").str(), shape, kernel.getI8Type(), ofScales);
   return input;
 }

@@ -30,6 +30,7 @@ FORMATS = {
     "int4": (BF16, INT4),
     "int4_96": (BF16, INT4 | {"block": [1, 96], "scale": "f32"}),
     "awq": (F16, AWQ),
+    "awq_ue4m3": (BF16, AWQ | {"scale": "ue4m3"}),
     "fp8_weights": (BF16, FP8_BLOCKS),
     "fp8_rows": (FP8_ROWS, FP8_ROWS),
     "fp8_tensor": (FP8_TENSOR, FP8_TENSOR),
