@@ -4,6 +4,7 @@
 import json
 import re
 import subprocess
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ def families() -> list[list[str]]:
     return [json.loads(re.findall(r'"model_types": (\[.*?\])', text)[0]) for text in texts]
 
 
-def cell(model_type: str, quantization: Any) -> str:
+def cells(model_type: str, quantization: Any) -> str:
     """For each target, the bits of the activations in the family's MoE layer, or else in its MLP."""
     config = json.dumps(CONFIG | {"model_type": model_type, "quantization_config": quantization})
     command = [str(ROOT / "build/bin/warpsmith"), "compile", "--model", "-", "--plan", "--arch", ",".join(TARGETS)]
@@ -72,17 +73,21 @@ def cell(model_type: str, quantization: Any) -> str:
         for each in main
         for target in each.get("arch", TARGETS)
     }
-    return "/".join(bits.get(target, "-") for target in TARGETS)
+    return " | ".join(bits.get(target, "-") for target in TARGETS)
 
 
-def row(model_types: list[str]) -> str:
-    cells = (cell(model_types[0], quantization) for quantization in FORMATS.values())
-    return f"| {', '.join(f'`{each}`' for each in model_types)} | {' | '.join(cells)} |\n"
+def table(model_type: str) -> str:
+    rows = (f"| {name} | {cells(model_type, quantization)} |\n" for name, quantization in FORMATS.items())
+    return f"| checkpoint | {' | '.join(TARGETS)} |\n|---{'|---' * len(TARGETS)}|\n" + "".join(rows)
 
 
 if __name__ == "__main__":
+    # Families that are served alike share a table.
+    served: dict[str, list[str]] = {}
     with ThreadPoolExecutor() as pool:
-        table = f"| `model_type` | {' | '.join(FORMATS)} |\n|---{'|---' * len(FORMATS)}|\n" + "".join(
-            pool.map(row, families())
-        )
-    PAGE.write_text(re.sub(r"(?<=<!-- scripts/model_table.py -->\n)(\|.*\n)*", table, PAGE.read_text()))
+        for model_types, own in zip(families(), pool.map(table, (each[0] for each in families())), strict=True):
+            served.setdefault(own, []).extend(f"`{each}`" for each in model_types)
+    text = "".join(f"{textwrap.fill(', '.join(names), 130)}:\n\n{own}\n" for own, names in served.items())
+    PAGE.write_text(
+        re.sub(r"(?<=<!-- scripts/model_table.py -->\n).*?(?=## )", text, PAGE.read_text(), flags=re.DOTALL)
+    )

@@ -34,7 +34,11 @@ def test_a_format_that_the_instruction_lacks(tmp_path, a, b, named):
         ({}, {"tile_n": 128, "multicast_a": True}, "a pair of blocks shares the N side"),
         ({"layout": "masked", "groups": 2}, {"tile_n": 128, "multicast_b": True}, "may be of different groups"),
         ({"a": BF16, "b": INT4}, {"tile_m": 128, "tile_n": 8}, "a multiple of 16 tokens"),
-        ({"a": BF16, "b": INT4}, {"tile_m": 64, "tile_n": 8, "tile_k": 128, "blocks_per_sm": 3}, "columns of tensor memory"),
+        (
+            {"a": BF16, "b": INT4},
+            {"tile_m": 64, "tile_n": 8, "tile_k": 128, "blocks_per_sm": 3},
+            "columns of tensor memory",
+        ),
     ],
 )
 def test_a_schedule_that_cannot_be_right(tmp_path, keys, schedule, reason):

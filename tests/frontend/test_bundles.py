@@ -66,11 +66,3 @@ def test_a_file_that_cannot_be_loaded(tmp_path, python, message):
     done = tool.warpsmith("compile", tmp_path / "f.pt2", "--emit", "fuse", env={"WARPSMITH_PYTHON": python}, status=1)
     assert message in done.stderr
     assert "Traceback" not in done.stderr
-
-
-def test_the_example_of_the_guide(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    scope = {}
-    exec((tool.ROOT / "docs/fusions.md").read_text().split("```python\n")[1].split("```")[0], scope)
-    assert torch.equal(scope["cache"][scope["slots"]], scope["normed"])
-    assert list(warpsmith.load("norm.wsb")) == ["norm_and_cache"]

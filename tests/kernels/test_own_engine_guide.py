@@ -1,20 +1,16 @@
 """Runs the commands of docs/own-engine.md. With `--bundles`, one machine runs its shell and another its Python."""
 
 import os
-import re
 import subprocess
 
 import pytest
 
 from tests.cli.tool import COMPILER, ROOT
+from tests.docs import manual
 
 
 def blocks(language):
-    found = re.findall(
-        rf"^```{language}\n(.*?)^```", (ROOT / "docs/own-engine.md").read_text(), re.DOTALL | re.MULTILINE
-    )
-    assert found
-    return "\n".join(found)
+    return "\n".join(manual.blocks("docs/own-engine.md", language))
 
 
 def test_the_guide(pytestconfig, tmp_path, monkeypatch):
