@@ -33,7 +33,7 @@ class Rules {
 
   /// A fault that ends with the rule's name.
   template <class... Parts>
-  [[noreturn]] static void broken(Rule rule, Parts... parts) {  // NOLINT(performance-unnecessary-value-param)
+  [[noreturn]] static void broken(Rule rule, const Parts&... parts) {
     misuse(parts..., " [", kNames[static_cast<size_t>(rule)], "]");
   }
 

@@ -14,7 +14,9 @@ Recipe = Callable[[Operand, Operand], Call]
 
 
 def _scaled_mm(a: Any, b: Any, a_scale: Any, b_scale: Any) -> Call:
-    return functools.partial(torch._scaled_mm, a.clone(), b.clone().T, a_scale, b_scale, out_dtype=torch.bfloat16)
+    # Not every torch can copy FP4.
+    a, b = (each.view(torch.uint8).clone().view(each.dtype) for each in (a, b))
+    return functools.partial(torch._scaled_mm, a, b.T, a_scale, b_scale, out_dtype=torch.bfloat16)
 
 
 def _fp8(operand: Operand) -> Any:

@@ -86,12 +86,16 @@ def _cublaslt(problem: Problem) -> str:
 
 
 def lines(kernel: warpsmith.Kernel, simulated: warpsmith.Kernel, device: str, sizes: list[int]) -> Iterator[str]:
+    def call_of(problem: Problem) -> Callable[[], object]:
+        # Overlap with the call before would hide a part of the time.
+        return functools.partial(kernel, **problem.arguments, pdl=False)
+
     def new_call(tokens: int) -> Callable[[], object]:
-        return functools.partial(kernel, **Problem(kernel, tokens, device).arguments)
+        return call_of(Problem(kernel, tokens, device))
 
     for tokens in sizes:
         problem = Problem(kernel, tokens, device)
-        call = functools.partial(kernel, **problem.arguments)
+        call = call_of(problem)
         call()
         verdict, parts = "timed", [kernel.plan(**problem.arguments).variant.name]
         if compared := _compare(problem, tokens, simulated):
