@@ -5,7 +5,7 @@
 #include "compiler/pipeline.h"
 #include "compiler/session.h"
 #include "compiler/source.h"
-#include "compiler/tuning/rates.h"
+#include "compiler/tuning/rates_file.h"
 #include "compiler/tuning/tuning.h"
 #include "kernels_spec/keys/spelling.h"
 #include "llvm/ADT/StringExtras.h"

@@ -1,6 +1,6 @@
+#include "compiler/tuning/refit.h"
 #include "compiler/commands/commands.h"
 #include "compiler/session.h"
-#include "compiler/tuning/rates.h"
 #include "runtime/harness/output_file.h"
 
 namespace warpsmith {

@@ -1,12 +1,12 @@
-#include "compiler/tuning/rates.h"
+#include "compiler/tuning/refit.h"
 
 #include <cmath>
 
 #include "compiler/source.h"
 #include "compiler/tuning/identity.h"
+#include "compiler/tuning/rates_file.h"
 #include "kernels_spec/keys/spelling.h"
 #include "kernels_spec/recipes/matmul_steps.h"
-#include "kernels_spec/spec.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "lowering/schedule/matmul/search.h"
 #include "lowering/schedule/schedules.h"
@@ -14,18 +14,12 @@
 namespace warpsmith {
 namespace {
 
-constexpr int64_t kFormat = 1;
 /// No rate moves further than this factor from where it starts, so that few timings cannot make nonsense of the rest.
 constexpr double kMostChange = 8;
 /// An error that all plans of a size share changes no choice, and counts only this much.
 constexpr double kSharedErrorWeight = 0.15;
 /// A plan's error counts by this power of the best time over its own.
 constexpr double kFocus = 6;
-
-std::vector<Key> cardKeys() {
-  return {Key::integer("format", kFormat, kFormat, ""), Key::text("arch", ""), Key::text("gpu", "").optional(),
-          Key::integer("sms", 1, Card::kMostSms, "")};
-}
 
 /// The plans that were timed on one kernel at one size.
 struct Race {
@@ -203,29 +197,6 @@ FailureOr<Json> refit(StringAttr timingsPath, int64_t rounds, raw_ostream& repor
     values.set(name, std::stod(llvm::formatv("{0:e3}", rates.*value).str()));
   result.set("rates", values);
   return result;
-}
-
-LogicalResult applyRatesFile(ModuleOp kernels, StringAttr path, ArrayRef<Target> targets) {
-  const FailureOr<Json> file = readJsonFile(path);
-  if (failed(file)) return failure();
-  std::vector<Key> keys = cardKeys(), rateKeys;
-  for (const Rates::Field& field : Rates::fields())
-    rateKeys.push_back(Key::number(field.name.str(), "").atLeast(1e-9).optional());
-  keys.push_back(Key::object("rates", rateKeys, "").orElse(Json::object()));
-  const FailureOr<Entry> card = Entry::parse(*file, keys, {path, ""});
-  if (failed(card)) return failure();
-  const auto* target =
-      llvm::find_if(targets, [&](const Target& each) { return each.name == canonicalArchName(card->text("arch")); });
-  if (target == targets.end() || !target->card.rates)
-    return card->error("arch") << card->text("arch") << " is no architecture of --arch that has a cost model";
-  Builder builder(kernels.getContext());
-  NamedAttrList described(cast<DictionaryAttr>(toAttribute(*card->json().find("rates"), keys.back(), builder)));
-  described.set("arch", builder.getStringAttr(target->name));
-  described.set("sms", builder.getI64IntegerAttr(card->integer("sms")));
-  const DictionaryAttr attribute = described.getDictionary(kernels.getContext());
-  if (!target->card.with(attribute)) return card->error("rates") << Card::kValidRates;
-  for (fuse::KernelOp kernel : kernels.getOps<fuse::KernelOp>()) kernel->setAttr(Card::kAttribute, attribute);
-  return success();
 }
 
 }  // namespace warpsmith
