@@ -23,7 +23,8 @@ pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
 target_link_libraries(warpsmith_spec_objects PRIVATE PkgConfig::PCRE2)
 # These run for each byte of a file, or each module of a model. The precompiled header serves only unoptimised code.
 set_source_files_properties(ir_limits.cpp json/json.cpp json/parser.cpp text_file.cpp models/formula.cpp
-                            models/matrix.cpp models/quantization/module_list.cpp models/quantization/modelopt.cpp
+                            models/matrix.cpp models/tensor_headers.cpp
+                            models/quantization/module_list.cpp models/quantization/modelopt.cpp
                             PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(warpsmith_spec INTERFACE)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace warpsmith {
 
@@ -15,6 +16,7 @@ inline constexpr size_t kMaxKernelsInFile = 4096;
 inline constexpr size_t kMaxNameBytes = 256;
 inline constexpr size_t kMaxLayers = 1024;
 inline constexpr size_t kMaxModulePatterns = 1024;
+inline constexpr int64_t kMaxListedExperts = 4096;
 inline constexpr size_t kMaxTensorHeaderBytes = 100'000'000;
 
 }  // namespace warpsmith

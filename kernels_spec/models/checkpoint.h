@@ -2,16 +2,9 @@
 #pragma once
 
 #include "kernels_spec/json/json.h"
-#include "llvm/ADT/StringMap.h"
+#include "kernels_spec/models/tensor_headers.h"
 
 namespace warpsmith {
-
-struct TensorHeader {
-  /// As safetensors spells it, such as "BF16".
-  std::string dtype;
-  llvm::SmallVector<int64_t, 3> shape;
-  mlir::StringAttr file;
-};
 
 struct Checkpoint {
   mlir::StringAttr file;
@@ -20,7 +13,7 @@ struct Checkpoint {
   Json quantConfig;
   mlir::StringAttr quantFile;
   /// Of the safetensors files in a model's folder. Empty if there are none, or if only a config was given.
-  llvm::StringMap<TensorHeader> tensors;
+  TensorHeaders tensors;
 };
 
 /// `path` is a config or the model's folder.

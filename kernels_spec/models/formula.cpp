@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "kernels_spec/keys/entry.h"
+#include "kernels_spec/limits.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -14,10 +16,13 @@ constexpr double kLargestCount = 1 << 24;
 
 /// A value, with the config field that it came from for messages.
 struct Term {
-  Json value;
+  Json computed;
   std::string field;
+  /// In a config, whose values are not copied: a `text_config` can be megabytes.
+  const Json* stored = nullptr;
 
-  bool absent() const { return value.is(Json::Kind::Null); }
+  const Json& value() const { return stored != nullptr ? *stored : computed; }
+  bool absent() const { return value().is(Json::Kind::Null); }
 };
 
 struct Operator {
@@ -65,7 +70,7 @@ class Formulas::Evaluator {
     for (const Json* config :
          llvm::concat<const Json* const>(llvm::ArrayRef(formulas_.layerConfig_), formulas_.configs_)) {
       for (const llvm::StringRef key : llvm::split(name, '.')) config = config != nullptr ? config->find(key) : nullptr;
-      if (config != nullptr) return {*config, name.str()};
+      if (config != nullptr) return {.field = name.str(), .stored = config};
     }
     return {Json(), name.str()};
   }
@@ -75,7 +80,7 @@ class Formulas::Evaluator {
       fail(term,
            "the field " + term.field + " is missing; add it, or check that this is the model's whole config.json");
     }
-    return term.value;
+    return term.value();
   }
 
   bool truth(const Term& term) {
@@ -94,25 +99,31 @@ class Formulas::Evaluator {
     if (!take(token)) malformed();
   }
 
+  Term abandon() {
+    rest_ = "";
+    return {};
+  }
+
   void malformed() { formulas_.fail("a family's formula is malformed at \"" + std::exchange(rest_, "").str() + "\""); }
 
   void fail(const Term& term, std::string message) {
-    if (live_) formulas_.fail(std::move(message), term.field.empty() ? TextPosition() : term.value.position);
+    if (live_) formulas_.fail(std::move(message), term.field.empty() ? TextPosition() : term.value().position);
   }
 
   void mismatch(const Term& term, llvm::StringRef wanted) {
-    fail(term, llvm::formatv("{0}: expected {1}, but found {2}{3}", term.field.empty() ? "a derived size" : term.field,
-                             wanted, term.value.excerpt(), isQuotedNumber(term.value) ? "; remove the quotes" : ""));
+    fail(term,
+         llvm::formatv("{0}: expected {1}, but found {2}{3}", term.field.empty() ? "a derived size" : term.field,
+                       wanted, term.value().excerpt(), isQuotedNumber(term.value()) ? "; remove the quotes" : ""));
   }
 
   double number(const Term& term) {
-    if (!present(term).is(Json::Kind::Number) || !std::isfinite(term.value.number)) mismatch(term, "a finite number");
-    return term.value.number;
+    if (!present(term).is(Json::Kind::Number) || !std::isfinite(term.value().number)) mismatch(term, "a finite number");
+    return term.value().number;
   }
 
   int64_t count(const Term& term) {
-    if (present(term).isInteger() && term.value.number >= 1 && term.value.number <= kLargestCount) {
-      return static_cast<int64_t>(term.value.number);
+    if (present(term).isInteger() && term.value().number >= 1 && term.value().number <= kLargestCount) {
+      return static_cast<int64_t>(term.value().number);
     }
     mismatch(term, "a whole number from 1 to " + Json(kLargestCount).compact());
     return 1;
@@ -158,15 +169,17 @@ class Formulas::Evaluator {
       return decided ? Term{op.symbol == "||"} : right;
     }
     const Term right = parseRight();
-    if (op.apply == nullptr) return {(left.value == right.value) == (op.symbol == "==")};
-    if (op.symbol == "+" && right.value.is(Json::Kind::Text) && left.value.is(Json::Kind::Text)) {
-      return {left.value.text + right.value.text};
+    if (op.apply == nullptr) return {(left.value() == right.value()) == (op.symbol == "==")};
+    if (op.symbol == "+" && right.value().is(Json::Kind::Text) && left.value().is(Json::Kind::Text)) {
+      return {left.value().text + right.value().text};
     }
     const double first = number(left);
     return {op.apply(first, number(right))};
   }
 
   Term primary() {
+    if (!formulas_.descend()) return abandon();
+    const llvm::scope_exit ascend([&] { --formulas_.depth_; });
     if (take("!")) return {!truth(primary())};
     if (take("(")) {
       Term inner = conditional();
@@ -192,14 +205,14 @@ class Formulas::Evaluator {
     const Term second = take(",") ? conditional() : Term();
     expect(")");
     if (function == "count") {
-      if (first.value.is(Json::Kind::List)) first.value = first.value.items.size();
+      if (first.value().is(Json::Kind::List)) first = {first.value().items.size(), first.field};
       count(first);
       return first;
     }
     if (function == "number") return {number(first)};
     if (function == "flag") return {truth(first)};
     if (function == "split") return split(first, second);
-    if (function == "contains") return {llvm::is_contained(first.value.items, second.value)};
+    if (function == "contains") return {llvm::is_contained(first.value().items, second.value())};
     if (function == "per_layer") return perLayer(first);
     malformed();
     return {};
@@ -215,10 +228,10 @@ class Formulas::Evaluator {
   }
 
   Term perLayer(const Term& term) {
-    if (!term.value.is(Json::Kind::List) && !term.value.is(Json::Kind::Text)) return term;
-    const auto layer = static_cast<size_t>(lookUp("layer").value.number);
-    if (layer < term.value.text.size()) return {term.value.text.substr(layer, 1), term.field};
-    if (layer < term.value.items.size()) return {term.value.items[layer], term.field};
+    if (!term.value().is(Json::Kind::List) && !term.value().is(Json::Kind::Text)) return term;
+    const auto layer = static_cast<size_t>(lookUp("layer").value().number);
+    if (layer < term.value().text.size()) return {term.value().text.substr(layer, 1), term.field};
+    if (layer < term.value().items.size()) return {term.value().items[layer], term.field};
     mismatch(term, "one value for each layer");
     return {};
   }
@@ -253,6 +266,15 @@ Json Formulas::expand(const Json& pattern) {
     llvm::append_range(list.items, value.is(Json::Kind::List) ? llvm::ArrayRef(value.items) : llvm::ArrayRef(value));
   }
   return list;
+}
+
+bool Formulas::descend() {
+  if (depth_ == kMaxNesting) {
+    fail(llvm::formatv("a family's formulas refer to each other in a circle, or nest deeper than {0}", kMaxNesting));
+    isTooDeep_ = true;
+  }
+  if (!isTooDeep_) ++depth_;
+  return !isTooDeep_;
 }
 
 bool Formulas::applies(const Json& object) {

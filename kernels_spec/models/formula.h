@@ -40,11 +40,16 @@ class Formulas {
  private:
   class Evaluator;
 
+  /// Enters an operand. Past the limit of nesting it fails, and so does every later call.
+  bool descend();
+
   const Json& definitions_;
   std::vector<const Json*> configs_;
   const Json* layerConfig_ = nullptr;
   Json bound_ = Json::object();
   std::optional<ConfigFault> fault_;
+  size_t depth_ = 0;
+  bool isTooDeep_ = false;
 };
 
 }  // namespace warpsmith

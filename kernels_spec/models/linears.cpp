@@ -1,10 +1,15 @@
 #include "kernels_spec/models/linears.h"
 
+#include "kernels_spec/limits.h"
+
 namespace warpsmith {
 namespace {
 
 WeightFormat formatOf(const Quantization& quantization, const Matrix& matrix, const MatrixPart& part, int64_t layer) {
   if (matrix.isNeverQuantised) return WeightFormat::unquantised();
+  if (quantization.tellsExpertsApart() && matrix.experts > kMaxListedExperts)
+    return WeightFormat::unserved("a list of modules may name single experts, and there are more than the limit of " +
+                                  std::to_string(kMaxListedExperts));
   WeightFormat first = quantization.formatOf(matrix.namesOf(part, layer, 0));
   for (int64_t expert = 1; expert < matrix.experts && quantization.tellsExpertsApart(); ++expert)
     if (quantization.formatOf(matrix.namesOf(part, layer, expert)) != first)

@@ -115,7 +115,7 @@ class ModuleCheck {
                              " " + spell(expected.shape));
   }
 
-  const llvm::StringMap<TensorHeader>* tensors_;
+  const TensorHeaders* tensors_;
   const Matrix* matrix_;
   const WeightFormat* format_;
   Findings* findings_;

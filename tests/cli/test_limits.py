@@ -1,11 +1,13 @@
 """Input past a limit is refused quickly, and below it the cost grows in proportion. See docs/limits.md."""
 
 import json
+import struct
 import subprocess
 from dataclasses import dataclass
 
 import pytest
 
+from tests.cli.configs import FP8, GROUPED
 from tests.cli.tool import COMPILER, EXAMPLES, ROUTER, warpsmith, write_spec
 
 MIB = 1 << 20
@@ -69,6 +71,38 @@ def test_past_a_limit(tmp_path, file, limit):
     assert cost.cpu_seconds < 1
     assert cost.peak_bytes < 200e6
     assert not (tmp_path / "k.wsb").exists()
+
+
+def each_module_its_own(count):
+    return {f"module{i}": {"quant_algo": "FP8", "group_size": i} for i in range(count)}
+
+
+LARGE_MODELS = {
+    "limit of 4096": lambda: GROUPED | {"num_experts": 2**24, "quantization_config": FP8 | {"ignore": ["experts.0"]}},
+    "Covered": lambda: (
+        GROUPED
+        | {"quantization_config": {"quant_algo": "MIXED_PRECISION", "quantized_layers": each_module_its_own(40_000)}}
+    ),
+    "FP8": lambda: {"text_config": GROUPED | {"num_hidden_layers": 64, "id2label": list(range(100_000))}},
+}
+
+
+@pytest.mark.parametrize("said", LARGE_MODELS)
+def test_a_large_config_is_planned_in_seconds(tmp_path, said):
+    (tmp_path / "config.json").write_text(json.dumps(LARGE_MODELS[said]()))
+    cost = cost_of("--model", tmp_path, "--arch", "sm_90a", "--plan")
+    assert cost.status == 0
+    assert said in cost.message
+    assert cost.cpu_seconds < 5
+
+
+def test_a_header_of_many_tensors_takes_little_memory(tmp_path):
+    header = json.dumps({f"model.other.{i}": {"dtype": "U8", "shape": [1, 1]} for i in range(200_000)}).encode()
+    (tmp_path / "a.safetensors").write_bytes(struct.pack("<Q", len(header)) + header)
+    (tmp_path / "config.json").write_text(config())
+    cost = cost_of("--model", tmp_path, "--arch", "sm_90a", "--plan")
+    assert cost.status == 0
+    assert cost.peak_bytes < 200e6
 
 
 def test_the_longest_chain_of_ops_compiles(tmp_path):

@@ -3,6 +3,8 @@
 import json
 import re
 import struct
+from fnmatch import fnmatchcase
+from random import Random
 
 import pytest
 
@@ -146,3 +148,47 @@ def test_a_partial_download_is_reported_and_a_broken_one_refused(plan, tmp_path)
     path.unlink()
     path.symlink_to("gone")
     assert "a link to a file that does not exist" in plan(config, status=1)
+
+
+def test_globs_mean_what_they_do_in_python():
+    """ModelOpt matches with fnmatch. Each layer gets a glob of its own."""
+    random, pieces = Random(0), ["*", "?", "[a-p]", "[!o]", "[]o]", "[!]]", "[\\o]", "[z-a]", "[", "\\", "."]
+
+    def glob(layer):
+        letters = [random.choice(pieces) if random.random() < 0.12 else each for each in "self_attn.o_proj"]
+        return f"*.{layer}." + "".join(letters[: random.choice([9, 12, 16, 16])])
+
+    globs = [glob(layer) for layer in range(100)]
+    names = [f"model.layers.{layer}.self_attn.o_proj" for layer in range(100)]
+    wanted = [i for i, name in enumerate(names) if any(fnmatchcase(name, globs[i] + end) for end in ("", ".*"))]
+    assert 20 < len(wanted) < 80
+    config = DENSE | {"num_hidden_layers": 100, "quantization_config": {"quant_algo": "FP8", "exclude_modules": globs}}
+    whole = json.loads(
+        warpsmith("compile", "--model", "-", "--arch", "sm_90a", "--plan", input=json.dumps(config)).stdout
+    )
+    (plain,) = (
+        name
+        for name, kind in weight_types({k["name"]: k for k in whole["kernels"]}).items()
+        if name.startswith("o_proj") and kind == "bf16"
+    )
+    assert whole["$weights"]["kernels"][plain]["layers"] == wanted
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ("[]", "its header is not an object"),
+        ('{"a": {"dtype": "U8", "shape": [1]}', "not valid at byte 36"),
+        ('{"a": 1}', '"a" has no dtype and shape'),
+        ('{"a": {"dtype": "U8", "shape": [1]}, "b": {"shape": [1]}}', '"b" has no dtype and shape'),
+        ('{"a": {"dtype": "U8", "shape": [1]}, "b": {"dtype": "U8"}}', '"b" has no dtype and shape'),
+        ('{"a": {"dtype": "U8", "shape": [[1]]}}', '"a" has no dtype and shape'),
+        ('{"a": {"dtype": "U8", "shape": [18446744073709551615]}}', '"a" has no dtype and shape'),
+        (json.dumps({"a": {"dtype": "U8", "shape": [1] * 65}}), "limit of 64 dimensions"),
+        ('{"__metadata__": ' + "[" * 100_000, "nested too deeply"),
+    ],
+    ids=range(9),
+)
+def test_a_header_that_is_wrong(plan, tmp_path, header, message):
+    (tmp_path / "a.safetensors").write_bytes(struct.pack("<Q", len(header)) + header.encode())
+    assert message in plan(DENSE, status=1)

@@ -55,7 +55,7 @@ class ModelOpt : public Quantization {
     // A layer's experts are mostly listed as one.
     for (const llvm::StringRef name : llvm::concat<const std::string>(module.own, module.fused))
       for (llvm::StringRef holder = name;; holder = holder.rsplit('.').first) {
-        if (const auto found = formatOf_.find(holder); found != formatOf_.end()) return formats_[found->second].second;
+        if (const auto found = formatOf_.find(holder); found != formatOf_.end()) return formats_[found->second];
         if (!holder.contains('.')) break;
       }
     return base_->formatOf(module);
@@ -67,20 +67,20 @@ class ModelOpt : public Quantization {
  private:
   void addLayer(const Section& layers, const JsonMember& layer) {
     listsExperts_ |= llvm::StringRef(layer.key).contains(".experts.");
-    const auto known = llvm::find_if(formats_, [&](const auto& each) { return *each.first == layer.value; });
-    formatOf_[layer.key] = known - formats_.begin();
-    if (known != formats_.end()) return;
+    const auto [known, isNew] = numbers_.try_emplace(layer.value.compact(), formats_.size());
+    formatOf_[layer.key] = known->second;
+    if (!isNew) return;
     Section fields = layers.child(layer.key, &layer.value);
-    formats_.emplace_back(&layer.value, formatOfAlgorithm(fields));
+    formats_.push_back(formatOfAlgorithm(fields));
     fields.reportUnread();
   }
 
   std::unique_ptr<Quantization> base_;
   ModuleList excluded_{ModuleList::Rules::Globs};
   std::optional<WeightFormat> everywhere_;
-  /// Each description that some modules have, and their numbers in that list.
-  std::vector<std::pair<const Json*, WeightFormat>> formats_;
-  llvm::StringMap<size_t> formatOf_;
+  std::vector<WeightFormat> formats_;
+  /// Indices of `formats_`: by a description's JSON, and by module.
+  llvm::StringMap<size_t> numbers_, formatOf_;
   bool listsExperts_ = false;
   /// Without the list, ModelOpt's default holds: it leaves out the head.
   bool listsExclusions_;

@@ -1,6 +1,7 @@
 #include "kernels_spec/models/quantization/module_list.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8  // NOLINT(cppcoreguidelines-macro-usage)
+#include <fnmatch.h>
 #include <pcre2.h>
 
 #include <array>
@@ -18,37 +19,24 @@ bool isPlain(llvm::StringRef text) {
   return llvm::all_of(text, [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.' || c == '-'; });
 }
 
-/// As Python's fnmatch reads it.
-std::string regexOfGlob(llvm::StringRef glob) {
-  std::string regex;
-  for (size_t i = 0; i < glob.size(); ++i)
-    if (const size_t end = glob.find(']', i + 2); glob[i] == '[' && end != llvm::StringRef::npos) {
-      llvm::StringRef set = glob.slice(i + 1, end + 1);
-      regex += set.consume_front("!") ? "[^" : "[";
-      regex += set;
-      i = end;
-    } else if (glob[i] == '*' || glob[i] == '?') {
-      regex += glob[i] == '*' ? ".*" : ".";
-    } else {
-      regex += llvm::isPunct(glob[i]) ? std::string{'\\', glob[i]} : std::string{glob[i]};
-    }
-  return regex + "($|\\.)";
+/// As Python's fnmatch reads it, on the module or on any that holds it.
+bool matchesGlob(const std::string& glob, const std::string& name) {
+  return fnmatch(glob.c_str(), name.c_str(), FNM_NOESCAPE) == 0 ||
+         fnmatch((glob + ".*").c_str(), name.c_str(), FNM_NOESCAPE) == 0;
 }
 
 }  // namespace
 
 /// PCRE2 reads what Python's `re` does, look-aheads included.
-class ModuleList::Pattern {
+class ModuleList::Regex {
  public:
-  Pattern(Section owner, const Json& entry, llvm::StringRef regex) : owner_(std::move(owner)), entry_(&entry) {
+  Regex(Section owner, const Json& entry, llvm::StringRef regex) : owner_(std::move(owner)), entry_(&entry) {
     int error = 0;
     PCRE2_SIZE offset = 0;
     code_.reset(pcre2_compile(regex.bytes_begin(), regex.size(), PCRE2_ANCHORED, &error, &offset, nullptr));
     if (!code_) fail(error);
     pcre2_set_match_limit(limits_.get(), kMostMatchSteps);
   }
-
-  [[nodiscard]] const Json* entry() const { return entry_; }
 
   bool matches(llvm::StringRef name) {
     if (!code_) return false;
@@ -88,7 +76,8 @@ void ModuleList::add(Section& owner, llvm::ArrayRef<llvm::StringRef> keys) {
 
 void ModuleList::add(const Section& owner, const Json& entry) {
   llvm::StringRef text = entry.text;
-  if (text.empty()) return;
+  // No module has a NUL in its name, and fnmatch would stop at it.
+  if (text.empty() || text.contains('\0')) return;
   const llvm::StringRef afterExperts = text.split("experts").second.ltrim("\\.");
   tellsExpertsApart_ |= !afterExperts.empty() && !llvm::isAlpha(afterExperts.front()) && afterExperts.front() != '*';
   const bool isRegex = rules_ == Rules::Regexes || (rules_ != Rules::Substrings && text.consume_front("re:"));
@@ -104,7 +93,7 @@ void ModuleList::add(const Section& owner, const Json& entry) {
   } else if (patterns_.size() == kMaxModulePatterns) {
     owner.fail(entry, "a list has more than the limit of " + llvm::Twine(kMaxModulePatterns) + " patterns");
   } else {
-    patterns_.push_back(std::make_unique<Pattern>(owner, entry, isGlob ? regexOfGlob(text) : text.str()));
+    patterns_.push_back({&entry, text.str(), isGlob ? nullptr : std::make_unique<Regex>(owner, entry, text)});
   }
 }
 
@@ -132,8 +121,9 @@ const Json* ModuleList::find(const ModuleNames& module) const {
   for (const llvm::StringRef name : module.own)
     for (const size_t length : lengths_)
       if (const Json* entry = starts_.lookup(name.take_front(length))) return entry;
-  for (const std::unique_ptr<Pattern>& pattern : patterns_)
-    if (llvm::any_of(module.own, [&](llvm::StringRef name) { return pattern->matches(name); })) return pattern->entry();
+  for (const Pattern& pattern : patterns_)
+    for (const std::string& name : module.own)
+      if (pattern.regex ? pattern.regex->matches(name) : matchesGlob(pattern.text, name)) return pattern.entry;
   return nullptr;
 }
 

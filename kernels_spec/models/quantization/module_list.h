@@ -49,7 +49,13 @@ class ModuleList {
   [[nodiscard]] bool tellsExpertsApart() const { return tellsExpertsApart_; }
 
  private:
-  class Pattern;
+  class Regex;
+  struct Pattern {
+    const Json* entry;
+    std::string text;
+    /// Null for a glob.
+    std::unique_ptr<Regex> regex;
+  };
 
   [[nodiscard]] const Json* findPlain(llvm::StringRef name) const;
 
@@ -58,7 +64,7 @@ class ModuleList {
   llvm::StringMap<const Json*> plain_, starts_;
   /// The lengths of the keys that may end anywhere in a name.
   std::set<size_t> lengths_;
-  std::vector<std::unique_ptr<Pattern>> patterns_;
+  std::vector<Pattern> patterns_;
   bool tellsExpertsApart_ = false;
 };
 
