@@ -1,20 +1,25 @@
 """Where a server's kernels come from, and what happens when they do not."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from random import Random
 
 import pytest
 import torch
 import warpsmith
 import warpsmith_plugins
 from warpsmith_plugins import readers
+from warpsmith_plugins.cache import Cache
 from warpsmith_plugins.linear import Linear
 from warpsmith_plugins.settings import Settings
 from warpsmith_plugins.store import Store, UnservedError, kernels
 from warpsmith_plugins.takeover import Takeover
+
+from tests.cli.tool import ROOT
 
 NORM = {"op": "add_rmsnorm", "hidden": 64, "dtype": "bf16"}
 CPU = torch.device("cpu")
@@ -55,6 +60,35 @@ def test_a_damaged_bundle_is_compiled_again(settings):
     (bundle,) = settings.cache.rglob("*.wsb")
     bundle.write_bytes(bundle.read_bytes()[:1000])
     assert [origin(settings), origin(settings)] == ["compiled", "from the cache"]
+
+
+def test_a_bundle_of_other_kernels_is_compiled_again(settings):
+    origin(settings)
+    shutil.copy(ROOT / "tests/compatibility/format1.wsb", *settings.cache.rglob("*.wsb"))
+    assert [origin(settings), origin(settings)] == ["compiled", "from the cache"]
+
+
+@pytest.mark.parametrize("content", [b"", b"\0" * 40, b"\xff\xfe"], ids=len)
+def test_a_damaged_refusal_refuses_nothing(settings, content):
+    """A crash or a full disk leaves such files, and a reader can meet an empty one while it is written."""
+    name = Cache(settings.cache, "sm_90a").request(NORM)
+    next(settings.cache.rglob(f"{name}.json")).with_suffix(".refused").write_bytes(content)
+    assert origin(settings) == "compiled"
+
+
+def test_a_damaged_request_is_neither_built_nor_refused_for_good(settings):
+    cache, random = Cache(settings.cache, "sm_90a"), Random(0)
+    name = cache.request(NORM)
+    (path,) = settings.cache.rglob("*.json")
+    intact = path.read_bytes()
+    damages = [intact[:length] for length in range(len(intact))] + [b"[]", b'{"kernels": [1]}', b"[" * 100_000]
+    for place in range(len(intact)):
+        damages.append(intact[:place] + bytes([intact[place] ^ 1 << random.randrange(8)]) + intact[place + 1 :])
+    for content in damages:
+        path.write_bytes(content)
+        with pytest.raises(warpsmith.CompileError, match="is damaged"):
+            cache.build(name)
+    assert origin(settings) == "compiled"
 
 
 def test_a_given_bundle_comes_first(settings, tmp_path):
@@ -135,3 +169,25 @@ def test_a_bad_setting_is_named(name, value, monkeypatch):
     monkeypatch.setenv(name, value)
     with pytest.raises(ValueError, match=name):
         Settings.from_environment()
+
+
+@pytest.mark.filterwarnings("ignore:Possible (nested|set)")
+@pytest.mark.parametrize("name", ["BUNDLE", "CACHE", "STRICT", "SKIP", "ARCH", "SELF_CHECK", "ALLREDUCE"])
+def test_any_setting_is_read_or_named(name, monkeypatch):
+    random = Random(0)
+    pieces = [
+        *"~/:.*()[]{}\\?|, 01",
+        "~nobody_here",
+        "on",
+        "a{99999999999999999999}",
+        "(" * 2000,
+        "\udcff",
+        "(?au)",
+        "(?a)(?u)",
+    ]
+    for _ in range(300):
+        monkeypatch.setenv(f"WARPSMITH_{name}", "".join(random.choices(pieces, k=random.randint(1, 4))))
+        try:
+            Settings.from_environment()
+        except ValueError as error:
+            assert f"WARPSMITH_{name}" in str(error)  # noqa: PT017

@@ -20,6 +20,15 @@ def kernel_name(spec: Spec) -> str:
     return "_".join(filter(None, (spec["op"], sizes, digest)))
 
 
+def _asks_for(request: Path, name: str) -> bool:
+    """A name has the digest of its spec, so damage cannot pass for the compiler's refusal, or for another kernel."""
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        (entry,) = json.loads(request.read_bytes())["kernels"]
+        spec = dict(entry)
+        return bool(spec.pop("name") == name == kernel_name(spec))
+    return False
+
+
 class Cache:
     """NAME.json is a spec that a server has asked for. Beside it comes NAME.wsb, or the compiler's NAME.refused."""
 
@@ -28,14 +37,18 @@ class Cache:
 
     def find(self, name: str) -> warpsmith.Kernel | None:
         """Raises the compiler's refusal again, if there was one."""
-        if self.has_refused(name):
-            raise warpsmith.CompileError((self._folder / f"{name}.refused").read_text())
-        with suppress(warpsmith.BundleError):
+        if reason := self.refusal(name):
+            raise warpsmith.CompileError(reason)
+        with suppress(warpsmith.BundleError, warpsmith.MissingKernelError):
             return warpsmith.load(self._folder / f"{name}.wsb")[name]
         return None
 
-    def has_refused(self, name: str) -> bool:
-        return (self._folder / f"{name}.refused").exists()
+    def refusal(self, name: str) -> str:
+        """Empty if there is none, or if its file is damaged or still being written."""
+        with suppress(FileNotFoundError, NotADirectoryError, UnicodeDecodeError):
+            reason = (self._folder / f"{name}.refused").read_text("utf-8")
+            return "" if "\0" in reason else reason
+        return ""
 
     def request(self, spec: Spec) -> str:
         name = kernel_name(spec)
@@ -52,6 +65,8 @@ class Cache:
             if kernel := self.find(name):
                 return kernel
             source = self._folder / f"{name}.json"
+            if not _asks_for(source, name):
+                raise warpsmith.CompileError(f"{source} is damaged; delete it, and start the server again")
             try:
                 return warpsmith.compile(source, self._arch, source.with_suffix(".wsb"))[name]
             except warpsmith.CompileError as error:
@@ -60,7 +75,7 @@ class Cache:
                 if not location.startswith(f"{source.absolute()}:"):
                     raise
                 reason = reason.removeprefix("kernels[0].")
-                source.with_suffix(".refused").write_text(reason)
+                source.with_suffix(".refused").write_text(reason, "utf-8")
                 raise warpsmith.CompileError(reason) from error
 
     @contextmanager

@@ -17,7 +17,7 @@ def _fill_requests(cache: Cache) -> None:
             print(f"{name}: ready")
         except warpsmith.CompileError as error:
             print(f"{name}: {error}")
-            if not cache.has_refused(name):
+            if not cache.refusal(name):
                 sys.exit(1)
 
 

@@ -13,6 +13,13 @@ def is_on(variable: str) -> bool:
     return value in ("1", "true", "yes", "on")
 
 
+def _expanded(variable: str, path: str | Path) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError as error:
+        raise ValueError(f'{variable}: "{path}" starts in a home folder that cannot be found') from error
+
+
 @dataclass(frozen=True)
 class Settings:
     bundles: tuple[Path, ...]
@@ -28,12 +35,13 @@ class Settings:
         text = os.environ.get
         try:
             skip = re.compile(os.environ["WARPSMITH_SKIP"]) if text("WARPSMITH_SKIP") else None
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError, ValueError) as error:
             raise ValueError(f"WARPSMITH_SKIP is not a regular expression: {error}") from error
         cache = text("WARPSMITH_CACHE") or Path(text("XDG_CACHE_HOME") or "~/.cache", "warpsmith")
+        bundles = text("WARPSMITH_BUNDLE", "").split(os.pathsep)
         return cls(
-            bundles=tuple(Path(each).expanduser() for each in text("WARPSMITH_BUNDLE", "").split(os.pathsep) if each),
-            cache=Path(cache).expanduser(),
+            bundles=tuple(_expanded("WARPSMITH_BUNDLE", each) for each in bundles if each),
+            cache=_expanded("WARPSMITH_CACHE", cache),
             strict=is_on("WARPSMITH_STRICT"),
             skip=skip,
             arch=text("WARPSMITH_ARCH") or None,
