@@ -23,7 +23,7 @@ test-sanitizers:
 	cmake --build build-threads --target runtime_tests
 	build-threads/tests/runtime_tests --gtest_filter='*Thread*'
 
-FUZZERS ?= spec config bundle safetensors ptx
+FUZZERS ?= spec config formula bundle safetensors ptx
 FUZZ_SECONDS ?= 240
 
 fuzz:

@@ -24,5 +24,6 @@ warpsmith_fuzzer(safetensors warpsmith_commands)
 
 if(WARPSMITH_BUILD_COMPILER)
   warpsmith_fuzzer(spec warpsmith_spec)
+  warpsmith_fuzzer(formula warpsmith_spec)
   warpsmith_fuzzer(config warpsmith_spec ${PROJECT_SOURCE_DIR}/kernels_spec/examples/tiny_moe.json)
 endif()

@@ -1,4 +1,6 @@
-// Any bytes are a model's config that gives a plan, or a clean error.
+// Any bytes are a model's config that gives a plan, or a clean error. Its members "_quant" and "_tensors" stand for
+// hf_quant_config.json and a safetensors header.
+#include "kernels_spec/limits.h"
 #include "kernels_spec/models/family.h"
 #include "kernels_spec/models/plan.h"
 #include "tests/fuzz/json_mutator.h"
@@ -31,7 +33,17 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max
                                                  "weights",
                                                  "dynamic",
                                                  "ignore",
-                                                 "[!a"};
+                                                 "[!a",
+                                                 "*.experts.[0-3]*",
+                                                 "-:.*mlp",
+                                                 "per_layer_config",
+                                                 "group_size",
+                                                 "shape",
+                                                 "dtype",
+                                                 "U8",
+                                                 "F4",
+                                                 "I32",
+                                                 "BF16"};
   return warpsmith::mutateJson(data, size, maxSize, seed, words);
 }
 
@@ -42,9 +54,21 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {  // NO
     static const std::vector<std::string> types = warpsmith::knownModelTypes(input.file().getContext());
     input.value->set("model_type", types[size % types.size()]);
   }
+  // A plan's time goes with its layers, and more of them reach no other code.
+  constexpr double kMostLayers = 8;
+  for (const warpsmith::Json* level :
+       {static_cast<const warpsmith::Json*>(&*input.value), input.value->find("text_config")})
+    if (const warpsmith::Json* layers = level != nullptr ? level->find("num_hidden_layers") : nullptr;
+        layers != nullptr && layers->number > kMostLayers && layers->number <= warpsmith::kMaxLayers)
+      return 0;
+  warpsmith::Checkpoint checkpoint{.file = input.file(), .config = *input.value, .quantFile = input.file()};
+  if (const warpsmith::Json* quant = input.value->find("_quant")) checkpoint.quantConfig = *quant;
+  if (const warpsmith::Json* header = input.value->find("_tensors");
+      header != nullptr && failed(warpsmith::parseTensorHeaders(header->compact(), input.file(), checkpoint.tensors)))
+    return 0;
   const warpsmith::Parallelism parallelism{.tensor = size % 3 == 0 ? 2 : 1, .expert = size % 2 == 0 ? 2 : 1};
   const std::optional<warpsmith::Plan> plan =
-      warpsmith::planModel({input.file(), *input.value}, parallelism, {{"sm_90a"}, {"sm_120a", true}},
+      warpsmith::planModel(checkpoint, parallelism, {{"sm_90a"}, {"sm_120a", true}},
                            [](const warpsmith::Json& /*entry*/, llvm::StringRef /*arch*/) { return std::string(); });
   if (plan) std::ignore = plan->report();
   return 0;

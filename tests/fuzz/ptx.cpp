@@ -1,5 +1,7 @@
 // The simulator refuses any PTX with a message, or runs it without touching memory that it was not given.
+#include <cctype>
 #include <cstring>
+#include <random>
 
 #include "runtime/simulator/fault.h"
 #include "runtime/simulator/machine/machine.h"
@@ -32,6 +34,25 @@ void run(const std::shared_ptr<const Module>& module, const Kernel& kernel) {
 
 }  // namespace
 }  // namespace warpsmith::sim
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t maxSize);
+
+/// Half of the edits change one digit, which keeps the syntax and reaches the fields of descriptors and addresses.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t maxSize, unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<size_t> digits;
+  bool isInNumber = false;
+  for (size_t i = 1; i < size; ++i) {
+    const bool isDigit = std::isdigit(data[i]) != 0;
+    isInNumber = (isDigit && std::strchr(" +{", data[i - 1]) != nullptr) || (isInNumber && std::isalnum(data[i]) != 0);
+    if (isInNumber && isDigit) digits.push_back(i);
+  }
+  if (digits.empty() || random() % 2 == 0) return LLVMFuzzerMutate(data, size, maxSize);
+  data[digits[random() % digits.size()]] = '0' + random() % 10;
+  return size;
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace warpsmith::sim;
