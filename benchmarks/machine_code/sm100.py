@@ -31,7 +31,7 @@ def needed_mmas(variant: Variant) -> tuple[str, int]:
 
 
 def consumer_step(variant: Variant) -> int:
-    """Of consumers that decode or promote. The loop of those that decode has a fast and a plain way, of which one runs."""
+    """Of consumers that decode or promote. A loop that decodes has a fast and a plain way, of which one runs."""
     if "STTM" in variant.listing:
         return len(variant.shortest_loop("STTM"))
     return len(variant.shortest_loop("LDTM")) if variant.recipe == FP8 else 0

@@ -135,6 +135,6 @@ def decode_section(recipes: dict[str, Spec], arch: str, card: str) -> str:
         )
     pieces = " | ".join(f"pieces in {name}" for name in recipes)
     return (
-        "\n## Decode shapes\n\nA piece of work is one block's share of one tile. The tokens fit one tile, so each weight "
-        f"is in exactly one piece. {card} multiprocessors to fill.\n\n"
+        "\n## Decode shapes\n\nA piece of work is one block's share of one tile. The tokens fit one tile, so each "
+        f"weight is in exactly one piece. {card} multiprocessors to fill.\n\n"
     ) + table(f"layout | groups | M | N | K | {next(iter(recipes))} variant | {pieces}", rows)

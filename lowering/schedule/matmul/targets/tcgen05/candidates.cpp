@@ -49,8 +49,8 @@ class Candidates {
     return problem_->split ? std::lcm(problem_->stripWidth, step) : divideCeilSigned(problem_->stripWidth, step) * step;
   }
 
-  /// What the N side of a pass can have. Two sets of totals must fit tensor memory beside any scales or decoded weights,
-  /// and a promoted sum needs registers besides its total.
+  /// What the N side of a pass can have. Two sets of totals must fit tensor memory beside any scales or decoded
+  /// weights, and a promoted sum needs registers besides its total.
   [[nodiscard]] int64_t widest() const {
     if (problem_->bands > 1 || mainloop_->promotes() || problem_->layout == GroupLayout::Contiguous)
       return kTensorLanes;
