@@ -5,9 +5,10 @@ import pytest
 from benchmarks.machine_code import sm100
 from benchmarks.machine_code.variants import count, decode_plans, tile_of, variants_of
 from tests.cli.test_sm120 import refusal
+from tests.cli.tool import compile_to, write_spec
 from tests.kernels.format_oracle import BF16, INT4
 from tests.kernels.gemm_oracle import FP8, MX, gemm, operand
-from tests.kernels.sm120_oracle import nvfp4
+from tests.kernels.sm120_oracle import microscaled, nvfp4
 
 
 @pytest.mark.parametrize(
@@ -63,6 +64,18 @@ def test_machine_code(name, arch):
         instruction, needed = sm100.needed_mmas(variant)
         loop = variant.shortest_loop(sm100.MMA)
         assert count(instruction, loop) == count(sm100.MMA, loop) == needed, variant.name
+
+
+GATED = {"layout": "offsets", "groups": 32, "epilogue": {"bias": True, "gate": {}}}
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [gemm(328, 1056, nvfp4()), gemm(5760, 2880, microscaled("e4m3", "e2m1")) | GATED],
+    ids=["scales_end_inside_a_word", "gpt_oss"],
+)
+def test_a_tail_in_k_spills_nothing(tmp_path, spec):
+    assert compile_to(tmp_path / "k.wsb", write_spec(tmp_path, {"name": "k"} | spec), "--strict", arch="sm_100a").exists()
 
 
 @pytest.mark.parametrize("recipe", [FP8, MX], ids=["f32", "mxfp8"])

@@ -57,7 +57,9 @@ class CopiedTokens : public Loader {
 class CopiedWeights : public Loader {
  public:
   [[nodiscard]] bool readsWeightsAlone() const override { return true; }
-  [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& /*plan*/) const override { return 80; }
+  [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
+    return plan.isPaired() && problem.k % plan.tileK != 0 ? 96 : 80;
+  }
 
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
     const int64_t width = c.problem.bandWidth();

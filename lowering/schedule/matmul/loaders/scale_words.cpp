@@ -14,6 +14,10 @@ using fuse::Storage;
 /// What a producer needs besides the words of a stage.
 constexpr int64_t kSpareRegisters = 48;
 
+int64_t wordsInRow(const Plan& plan) {
+  return llvm::divideCeilSigned(plan.tileK, kScalesInWord * plan.atom.getScaleDepth());
+}
+
 /// Loads the scales of one operand's tile: a vector of words, one a row, for each column of its buffer.
 class WordReader {
  public:
@@ -35,24 +39,18 @@ class WordReader {
   }
 
   /// Whole words need `hasWords`, and to be aligned.
-  Values load(Value k, bool byWords) {
-    Values words;
-    for (int64_t ahead = 0; ahead < c_->plan.tileK; ahead += span_) {
-      const Value at = b_->add(k, ahead);
-      words.push_back(c_->laidOut(byWords ? loadWord(at) : gatherWord(at), layout_));
-    }
-    return words;
+  Value load(Value k, Value column, bool byWords) {
+    const Value at = b_->add(k, b_->mul(column, span_));
+    return c_->laidOut(byWords ? loadWord(at) : gatherWord(at), layout_);
   }
 
  private:
   /// The scale of each row that covers `k`.
   Window at(Value k) {
-    const Plan& plan = c_->plan;
     Window window = rows_;
     window.subscripts.push_back(
         {.index = operand_->blockK == 0 ? Value() : c_->i64(b_->divUnsigned(k, operand_->blockK))});
-    if (plan.steps * plan.splitK * plan.tileK != c_->problem.k)
-      window.mask = b_->both(window.mask, b_->less(k, c_->problem.k));
+    if (c_->overrunsK()) window.mask = b_->both(window.mask, b_->less(k, c_->problem.k));
     return window;
   }
 
@@ -95,7 +93,7 @@ class WordReader {
 bool liesAsStaged(const Context& c, const Operand& operand, Value buffer) {
   const auto type = cast<tile::BufferType>(buffer.getType());
   return type.getArrangement() == tile::Arrangement::ScaleBlocks && type.rows() == tile::kScaleBlockRows &&
-         operand.scales->storage() == Storage::Swizzled128x4 && operand.blockRows == 1 && !c.overrunsK() &&
+         operand.scales->storage() == Storage::Swizzled128x4 && operand.blockRows == 1 &&
          operand.blockK == c.plan.atom.getScaleDepth() && c.plan.tileK % (kScalesInWord * operand.blockK) == 0;
 }
 
@@ -118,25 +116,34 @@ Value areWordsAligned(const Context& c, const Operand& operand) {
   return c.b.equal(wordFault(c.host, *operand.scales, kScalesInWord), 0);
 }
 
-Values loadWords(const Context& c, const WorkItem& item, const ScaledRows& rows, Value k) {
-  const int64_t count = cast<tile::BufferType>(rows.buffer.getType()).rows();
-  return WordReader(c, *rows.operand, item.group, rows.first, rows.live, count).load(k, hasWords(c, *rows.operand));
+Values loadWords(const Context& c, const WorkItem& item, const ScaledRows& rows, Value k, bool areAligned) {
+  WordReader reader(c, *rows.operand, item.group, rows.first, rows.live,
+                    cast<tile::BufferType>(rows.buffer.getType()).rows());
+  return llvm::map_to_vector<6>(llvm::seq(wordsInRow(c.plan)), [&](int64_t column) {
+    return reader.load(k, c.b.i32(column), areAligned && hasWords(c, *rows.operand));
+  });
 }
 
-void writeWords(const Context& c, ValueRange columns, Value buffer, Value down = {}) {
+void writeWords(const Context& c, ValueRange columns, Value buffer) {
   for (auto [column, words] : llvm::enumerate(columns))
-    tile::WriteOp::create(c.b, words, buffer, down, ArrayRef<int64_t>{0, static_cast<int64_t>(column)});
+    tile::WriteOp::create(c.b, words, buffer, Value(), ArrayRef<int64_t>{0, static_cast<int64_t>(column)});
 }
 
-/// For any strides. Each byte has a 64-bit address in registers, so the rows go a few at a time.
+/// Each byte has a 64-bit address, and SM100's deep stages have too many for the registers. So a lane gathers one word
+/// at a time.
 void stageSlowly(const Context& c, const WorkItem& item, const ScaledRows& rows, Value k) {
   fuse::Builder& b = c.b;
   const int64_t all = cast<tile::BufferType>(rows.buffer.getType()).rows();
   const int64_t count = std::gcd(all, tile::kLanes);
-  rolledLoop(b, all / count, {}, [&](Value index, ValueRange /*carried*/) {
-    const Value down = b.mul(index, count);
+  const int64_t columns = wordsInRow(c.plan);
+  rolledLoop(b, all / count * columns, {}, [&](Value index, ValueRange /*carried*/) {
+    const Value down = b.mul(b.divUnsigned(index, columns), count);
+    const Value column = b.remUnsigned(index, columns);
     WordReader reader(c, *rows.operand, item.group, b.add(rows.first, down), b.sub(rows.live, down), count);
-    writeWords(c, reader.load(k, /*byWords=*/false), rows.buffer, down);
+    const Value words = reader.load(k, column, /*byWords=*/false);
+    for (const int64_t place : llvm::seq(columns))
+      emitIf(b, b.equal(column, place),
+             [&] { tile::WriteOp::create(b, words, rows.buffer, down, ArrayRef<int64_t>{0, place}); });
     return Values();
   });
 }
@@ -152,21 +159,22 @@ void copyBlocks(const Context& c, const WorkItem& item, const ScaledRows& rows, 
       b.add(c.host.address(port), TensorAccess(c.host, TensorAccess::Strides::Any).packedScaleOffsets(b, port, corner));
   const Value fault =
       b.bitOr(c.i64(b.remUnsigned(rows.first, tile::kScaleBlockRows)), b.bitAnd(address, kTmaAlignment - 1));
+  Value isWhole = b.lessEqual(tile::kScaleBlockRows, rows.live);
+  if (c.overrunsK()) isWhole = b.both(isWhole, b.less(k, c.problem.k - c.plan.tileK + 1));
   emitIf(
-      b, b.both(b.equal(fault, 0), b.lessEqual(tile::kScaleBlockRows, rows.live)),
-      [&] { tile::CopyOp::create(b, address, rows.buffer); },
-      [&] { writeWords(c, loadWords(c, item, rows, k), rows.buffer); });
+      b, b.both(b.equal(fault, 0), isWhole), [&] { tile::CopyOp::create(b, address, rows.buffer); },
+      [&] { writeWords(c, loadWords(c, item, rows, k, /*areAligned=*/true), rows.buffer); });
 }
 
-void stageQuickly(const Context& c, const WorkItem& item, ArrayRef<ScaledRows> inputs, Value k,
-                  function_ref<void()> meanwhile) {
+void stageAtOnce(const Context& c, const WorkItem& item, ArrayRef<ScaledRows> inputs, Value k, bool areAligned,
+                 function_ref<void()> meanwhile) {
   // All loads start before the first is stored.
   SmallVector<std::pair<Value, Values>> loaded;
   for (const ScaledRows& rows : inputs)
     if (liesAsStaged(c, *rows.operand, rows.buffer))
       copyBlocks(c, item, rows, k);
     else
-      loaded.emplace_back(rows.buffer, loadWords(c, item, rows, k));
+      loaded.emplace_back(rows.buffer, loadWords(c, item, rows, k, areAligned));
   meanwhile();
   for (const auto& [buffer, columns] : loaded) writeWords(c, columns, buffer);
 }
@@ -197,15 +205,12 @@ void stageScaleWords(const Context& c, const WorkItem& item, Value k, const Stag
   };
   emitIf(
       b, b.both(areWordsAligned(c, tokens), areWordsAligned(c, weights)),
-      [&] { stageQuickly(c, item, inputs, k, computeTokenScales); },
+      [&] { stageAtOnce(c, item, inputs, k, /*areAligned=*/true, computeTokenScales); },
       [&] {
+        if (!c.plan.hasIssuer()) return stageAtOnce(c, item, inputs, k, /*areAligned=*/false, computeTokenScales);
         for (const ScaledRows& rows : inputs) stageSlowly(c, item, rows, k);
         computeTokenScales();
       });
-}
-
-int64_t wordsInRow(const Plan& plan) {
-  return llvm::divideCeilSigned(plan.tileK, kScalesInWord * plan.atom.getScaleDepth());
 }
 
 class ScaleWords : public Loader {

@@ -57,11 +57,21 @@ class Candidates {
     return problem_->isScaled() || decodes() ? 192 : 256;
   }
 
+  /// How many of each row a producer has registers for. Bytes take more than words, and so does a tail in k.
+  [[nodiscard]] int64_t scalesOfAStage() const {
+    const int64_t inRow = problem_->k / atom_.getScaleDepth();
+    const auto comesByBytes = [&](const Operand& operand) {
+      return operand.scales && operand.scales->storage() == fuse::Storage::Strided && inRow % 4 != 0;
+    };
+    if (comesByBytes(problem_->tokens) || comesByBytes(problem_->weights)) return problem_->bands > 1 ? 4 : 8;
+    return problem_->bands > 1 && inRow % 16 != 0 ? 8 : 16;
+  }
+
   /// A row of a stage's weights is one swizzle of 128 bytes.
   [[nodiscard]] int64_t depth(int64_t tokens) const {
     const int64_t bits = decodes() ? fuse::elementBits(problem_->weights.codeType()) : atom_.getStagedBits({});
     const int64_t most = decodes() && tokens > kFewTokens ? (tokens > 64 ? 64 : 128) : 256;
-    return std::min(kSwizzleBits / bits, most);
+    return std::min(kSwizzleBits / bits, hasBlockScales() ? scalesOfAStage() * atom_.getScaleDepth() : most);
   }
 
   /// The least split that gives every multiprocessor a block, while each block has k enough for two stages.
@@ -79,7 +89,10 @@ class Candidates {
   }
 
   /// Scales that pass through registers, and codes that do not come by TMA, keep a producer waiting or busy.
-  [[nodiscard]] bool needsManyProducers() const {
+  [[nodiscard]] bool takesManyProducers(const Choices& tile) const {
+    // They would need registers that the consumers of a large gated tile cannot spare.
+    if (hasBlockScales() && problem_->bands > 1 && tile.get("tile_n", 0) >= kTensorLanes && scalesOfAStage() < 16)
+      return false;
     return hasBlockScales() || !problem_->factors.empty() || problem_->tokens.gatheredRows;
   }
 
@@ -126,7 +139,7 @@ class Candidates {
 
   /// Gives up one wish after another, for a plan that does not fit.
   void addConcessions(SmallVectorImpl<Choices>& ways, Choices tile) const {
-    if (needsManyProducers()) ways.push_back(tile.over({{"loaders", 6}}));
+    if (takesManyProducers(tile)) ways.push_back(tile.over({{"loaders", 6}}));
     ways.push_back(tile);
     tile["split_k"] = 1;
     ways.push_back(tile);
