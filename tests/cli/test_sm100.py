@@ -75,7 +75,9 @@ GATED = {"layout": "offsets", "groups": 32, "epilogue": {"bias": True, "gate": {
     ids=["scales_end_inside_a_word", "gpt_oss"],
 )
 def test_a_tail_in_k_spills_nothing(tmp_path, spec):
-    assert compile_to(tmp_path / "k.wsb", write_spec(tmp_path, {"name": "k"} | spec), "--strict", arch="sm_100a").exists()
+    assert compile_to(
+        tmp_path / "k.wsb", write_spec(tmp_path, {"name": "k"} | spec), "--strict", arch="sm_100a"
+    ).exists()
 
 
 @pytest.mark.parametrize("recipe", [FP8, MX], ids=["f32", "mxfp8"])

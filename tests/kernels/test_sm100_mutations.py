@@ -108,7 +108,15 @@ def test_no_wait_fence_or_commit_can_go(tmp_path, name):
 def test_two_lanes_cannot_trade_their_scales(tmp_path, recipe):
     """Without a store of the result through shared memory, the producer's scales are all that is stored there."""
     spec = gemm(128, 256, recipe, out="f32", schedule=STRAIGHT | {"tile_n": 128, "tma_store": False})
-    trial = Trial(tmp_path, spec, BlockScaledProduct(spec, 128).check)
+    product = BlockScaledProduct(spec, 128)
+
+    def check_words_and_bytes(kernel):
+        for layout in {}, {"transposed": True}:
+            out = product.blank()
+            kernel(**product.inputs(**layout), out=out)
+            product.assert_close(out)
+
+    trial = Trial(tmp_path, spec, check_words_and_bytes)
 
     def passes(store, lanes):
         def trade(match):

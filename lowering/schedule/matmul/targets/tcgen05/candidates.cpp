@@ -90,9 +90,9 @@ class Candidates {
 
   /// Scales that pass through registers, and codes that do not come by TMA, keep a producer waiting or busy.
   [[nodiscard]] bool takesManyProducers(const Choices& tile) const {
-    // They would need registers that the consumers of a large gated tile cannot spare.
-    if (hasBlockScales() && problem_->bands > 1 && tile.get("tile_n", 0) >= kTensorLanes && scalesOfAStage() < 16)
-      return false;
+    // With a tail in k, they and the consumers of a large tile cannot all have the registers that they need.
+    const bool isLarge = tile.get("tile_m", 0) * tile.get("tile_n", 0) > kTensorLanes * kTensorLanes;
+    if (hasBlockScales() && isLarge && problem_->k % 256 != 0) return false;
     return hasBlockScales() || !problem_->factors.empty() || problem_->tokens.gatheredRows;
   }
 
