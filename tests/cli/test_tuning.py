@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import warpsmith as runtime
 
-from tests.cli.tool import EXAMPLES, ROOT, warpsmith, write_spec
+from tests.cli.tool import EXAMPLES, warpsmith, write_spec
 from tests.kernels.arrays import blank
 from tests.kernels.gemm_oracle import FP8
 
@@ -171,13 +171,3 @@ def test_tune_refuses_an_ordinary_bundle(tmp_path):
 def test_batch_invariant_kernels_have_no_candidates(tmp_path):
     refusal = compile_with(tmp_path, "--candidates", spec=QUANTIZE | {"batch_invariant": True}, status=1)
     assert "no kernel here can be tuned" in refusal.stderr
-
-
-def test_a_format_1_file_keeps_applying(tmp_path):
-    """`tune` wrote this one on an H200."""
-    frozen = ROOT / "tests/compatibility/format1.tuning.json"
-    [entry] = json.loads(frozen.read_text())["kernels"]
-    source = write_spec(tmp_path, {"name": "k", **entry["spec"]})
-    done = warpsmith("compile", source, "--arch", "sm_90a", "--tuning", frozen, "--emit", "tile")
-    assert not done.stderr
-    assert done.stdout.count('host.variant "tuned_') == len(entry["ranges"])

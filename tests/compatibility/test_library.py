@@ -21,9 +21,10 @@ def output_of(*command, **options):
     return done.stdout
 
 
-def test_the_abi_of_release_0_1_is_kept():
+@pytest.mark.parametrize("abi", ["libwarpsmith.abi", "0.2/libwarpsmith.abi"], ids=["0.1", "0.2"])
+def test_the_abi_of_each_release_is_kept(abi):
     """New functions are allowed, and so are new members that move no other."""
-    command = ["abidiff", "--no-architecture", "--leaf-changes-only", HERE / "libwarpsmith.abi", LIBRARY]
+    command = ["abidiff", "--no-architecture", "--leaf-changes-only", HERE / abi, LIBRARY]
     done = subprocess.run(command, capture_output=True, text=True)
     only_compatible_changes = 4
     assert done.returncode in (0, only_compatible_changes), done.stdout + done.stderr
@@ -68,11 +69,12 @@ def test_the_simulator_is_opened_only_for_host_tensors(prefix, tmp_path):
     assert "the simulator, which is not installed (libwarpsmith_simulator.so" in done.stderr
 
 
-def test_pkg_config_builds_the_client(prefix, tmp_path):
+@pytest.mark.parametrize(("client", "bundle"), [("client.c", "format1.wsb"), ("0.2/client.c", "0.2/kernels.wsb")])
+def test_pkg_config_builds_the_client(prefix, tmp_path, client, bundle):
     environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig"), "LD_LIBRARY_PATH": f"{prefix}/lib"}
     flags = output_of("pkg-config", "--cflags", "--libs", "warpsmith", env=environment).split()
-    output_of("clang-22", "-std=c99", HERE / "client.c", *flags, "-o", tmp_path / "client")
-    assert output_of(tmp_path / "client", HERE / "format1.wsb", env=environment) == ""
+    output_of("clang-22", "-std=c99", HERE / client, *flags, "-o", tmp_path / "client")
+    assert output_of(tmp_path / "client", HERE / bundle, env=environment) == ""
 
 
 def test_find_package_builds_the_client(prefix, tmp_path):
