@@ -200,4 +200,4 @@ def test_a_hub_name_is_not_a_path(tmp_path):
 def test_the_table_of_families_is_current():
     page = model_table.PAGE.read_text()
     assert [name for names in model_table.families() for name in names if f"`{name}`" not in page] == []
-    assert model_table.row(["mixtral"]) in page
+    assert model_table.table("mixtral") in page
