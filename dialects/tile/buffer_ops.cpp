@@ -88,7 +88,11 @@ LogicalResult TmaLoadOp::verify() {
     return emitOpError()
            << "must be its buffer's only use, in the block that acquires it: the stage waits for these bytes";
   const BufferType buffer = getBuffer().getType();
-  const int64_t shares = getMulticast() ? (*this)->getParentOfType<KernelOp>().getClusterAttr().getInt() : 1;
+  const int64_t shares = getMulticast()    ? (*this)->getParentOfType<KernelOp>().getClusterAttr().getInt()
+                         : getPitch() != 0 ? 2
+                                           : 1;
+  if (getPitch() != 0 && (shares != 2 || getCount()))
+    return emitOpError() << "takes a pitch with no count, and multicast only in pairs";
   if (buffer.getSwizzle() == 0 || buffer.rows() % (8 * shares) != 0)
     return emitOpError() << "needs a swizzled buffer with a multiple of " << 8 * shares << " rows, not " << buffer;
   const auto part = static_cast<int64_t>(getPartRows());
@@ -177,9 +181,9 @@ LogicalResult RebiasOp::verify() {
   Builder types(getContext());
   if (!isa<Float8E4M3FNType>(getType().getElementType()) || layoutOf(getResult()).count(Axis::Register) % 4 != 0 ||
       fuse::withElement(getType(), types.getType<Float4E2M1FNType>()) != getCodes().getType() ||
-      fuse::withElement(getType(), types.getI8Type()) != getFields().getType())
-    return emitOpError() << "turns fours of e2m1 and of i8 into e4m3 in one layout, not " << getCodes().getType()
-                         << " and " << getFields().getType() << " into " << getType();
+      fuse::withElement(getType(), types.getI32Type()) != getTables().getType())
+    return emitOpError() << "turns fours of e2m1 and of i32 into e4m3 in one layout, not " << getCodes().getType()
+                         << " and " << getTables().getType() << " into " << getType();
   return success();
 }
 

@@ -215,10 +215,13 @@ def Tile_TmaLoadOp : Tile_CheckedOp<"tma_load", [AttrSizedOperandSegments]> {
 
     Only the first `count` rows need be loaded. They then come through the map `parts`, in boxes of `part_rows`.
     Without `parts`, the map's own box has just `count` rows.
+
+    With a `pitch`, the box has half the rows, and the two halves start so many rows apart in the tensor.
   }];
   let arguments = (ins Tile_TensorMap:$map, Variadic<I32>:$coordinates, Tile_BufferType:$buffer, Optional<I1>:$multicast,
                        UnitAttr:$streaming, Optional<I1>:$streaming_if, Optional<I32>:$count,
-                       Optional<Tile_TensorMap>:$parts, DefaultValuedOptionalAttr<I64Attr, "0">:$part_rows);
+                       Optional<Tile_TensorMap>:$parts, DefaultValuedOptionalAttr<I64Attr, "0">:$part_rows,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$pitch);
   let assemblyFormat = [{
     $map `[` $coordinates `]` `into` $buffer (`multicast` $multicast^)? (`streaming` $streaming^)?
     (`streaming_if` $streaming_if^)? (`count` $count^)? (`through` $parts^ `by` $part_rows)?
@@ -324,12 +327,18 @@ def Tile_EmbedOp : Tile_CheckedOp<"embed", [Pure]> {
 }
 
 def Tile_RebiasOp : Tile_CheckedOp<"rebias", [Pure]> {
-  let summary = "e2m1 codes as e4m3, times the power of two that gives 0.5 the exponent field in `fields`";
-  let description = [{ The fields are i8 from 1 to `kLargestField`, and the same for each four registers. }];
-  let arguments = (ins Tile_LaidOut:$codes, Tile_LaidOut:$fields);
+  let summary = "e2m1 codes as e4m3, times a power of two";
+  let description = [{
+    The four bytes of an i32 in `tables` are the e4m3 that -2, -3, -4 and -6 become: `kTable` plus `kTableStep` times the
+    exponent field that 0.5 gets, which is 1 to `kLargestField`. Each four registers have the same table.
+  }];
+  let arguments = (ins Tile_LaidOut:$codes, Tile_LaidOut:$tables);
   let results = (outs Tile_LaidOut:$result);
-  let assemblyFormat = "$codes `,` $fields attr-dict `:` type($codes) `,` type($fields) `->` type($result)";
-  let extraClassDeclaration = [{ static constexpr int64_t kPlainField = 6, kLargestField = 12; }];
+  let assemblyFormat = "$codes `,` $tables attr-dict `:` type($codes) `,` type($tables) `->` type($result)";
+  let extraClassDeclaration = [{
+    static constexpr int64_t kPlainField = 6, kLargestField = 12, kTableStep = 0x08080808;
+    static constexpr auto kTable = static_cast<int32_t>(0x9C989490);
+  }];
 }
 
 def Tile_AllBelowOp : Tile_CheckedOp<"all_below", [Pure]> {

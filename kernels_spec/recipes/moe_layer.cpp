@@ -179,6 +179,12 @@ class Layer : public fuse::KernelBuilder {
     return asActivations(isOn("weight_inputs") ? mul(toF32(tokens()), reshape(routing.weights, {kRows})) : tokens());
   }
 
+  /// Gathering by cp.async slows these products by about a tenth, which for a wide expert is more than a copy takes.
+  [[nodiscard]] bool gainsFromCopy() const {
+    constexpr int64_t kWideExpert = 2048;
+    return width_ >= kWideExpert && (!a_.scale || fuse::elementBits(b_.type) == 4) && !isOn("quantized");
+  }
+
   /// Routes the tokens, quantises them and groups them by expert.
   LogicalResult permute() {
     const FailureOr<Routing> routing = addOrTakeRouting();
@@ -194,7 +200,7 @@ class Layer : public fuse::KernelBuilder {
 
     // Other scales may go with a mainloop that needs its tokens in order. With one expert a token, a copy costs no
     // more.
-    const bool gathers = weighsLater || ((!a_.scale || a_.scale.isF32()) && !hasOneExpert);
+    const bool gathers = weighsLater || ((!a_.scale || a_.scale.isF32()) && !hasOneExpert && !gainsFromCopy());
     const auto placed = [&](Value value) { return gathers || !value ? value : order->scatter(*this, value); };
     const Quantized kept = {placed(rows->values), placed(rows->scales)};
     SmallVector<Value> others = {order->offsets, order->places, routing->weights,

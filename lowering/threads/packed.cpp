@@ -109,27 +109,40 @@ Registers e2m1ToHalves(ThreadEmitter& e, Value codes, Type half) {
                              [&](Value pair) { return fmaOfPairs(e, half, pair, bias, twice(e, -0.0, half)); });
 }
 
-/// prmt looks up four magnitudes in a table of eight bytes, and then copies each sign over a byte. The codes are this
-/// half of `word`.
-Value e2m1ToE4m3(PtxBuilder& b, Value word, int64_t half, Value field) {
-  const Value low = b.add(b.mul(field, 0x08080800), 0x0C080000);
-  const Value high = b.add(b.mul(field, 0x08080808), 0x1C181410);
-  const Value selectors = b.shiftRightUnsigned(lookUpBits(b, "0xC0", word, inEachHalf(b, 0x7777), b.i32(0)), 16 * half);
-  const Value magnitudes = b.compute("prmt.b32", b.getI32Type(), {low, high, selectors});
-  const Value signs =
-      b.compute("prmt.b32", b.getI32Type(), {b.shiftLeft(word, 4), word, b.i32(0x5140 + 0x2222 * half)});
-  return maskAndSet(b, signs, inEachHalf(b, 0x8080), magnitudes);
+/// As a dot product, since shifts would share the pipe that prmt is short of.
+Value upperHalf(PtxBuilder& b, Value word) {
+  return b.compute("dp2a.lo.u32.u32", b.getI32Type(), {word, b.i32(0x100), b.i32(0)});
 }
 
-/// `fieldOf` is given the number of a register.
-Registers e2m1ToE4m3(ThreadEmitter& e, Value codes, function_ref<Value(size_t)> fieldOf) {
+/// prmt looks up four magnitudes among eight negative numbers. A selector with its top bit set gives a byte's sign and
+/// not the byte, so a second prmt tells the positive codes, which then lose their sign. The codes are this half of
+/// `word`, and `table` is as in tile.rebias.
+Value e2m1ToE4m3(ThreadEmitter& e, Value word, int64_t half, Value table) {
+  // 0.5, 1 and 1.5 are 16, 12 and 12 codes below 2, 3 and 4.
+  const Value smaller = e.compute("mad.lo.u32", e.getI32Type(), {table, e.i32(0x100), e.i32(0x80 - 0x0C0C1000)});
+  const auto own = [&](Value both) { return half == 0 ? both : upperHalf(e, both); };
+  const Value magnitudes = lookUpBits(e, "0xC0", word, inEachHalf(e, 0x7777), e.i32(0));
+  const Value negative = e.compute("prmt.b32", e.getI32Type(), {smaller, table, own(magnitudes)});
+  // ptxas would set up a constant anew for every prmt.
+  const Value constant = inEachHalf(e, 0x0101);
+  const Value ones = e.compute("prmt.b32", e.getI32Type(), {constant, constant, e.remUnsigned(e.lane(), 4)});
+  const Value isPositive = e.compute("prmt.b32", e.getI32Type(), {ones, ones, own(word)});
+  return e.compute("mad.lo.u32", e.getI32Type(), {isPositive, e.i32(-0x80), negative});
+}
+
+/// `tableOf` is given the number of a register.
+Registers e2m1ToE4m3(ThreadEmitter& e, Value codes, function_ref<Value(size_t)> tableOf) {
   auto unpack = codes.getDefiningOp<tile::UnpackOp>();
   const bool hasWords = unpack && !unpack.getAcrossHalves() && getElementTypeOrSelf(unpack.getWords()).isInteger(32);
   Registers fours;
   for (const Value word : hasWords ? e.registersOf(unpack.getWords()) : e.pack(e.registersOf(codes), 16, 4))
     for (const int64_t half : llvm::seq<int64_t>(hasWords ? 2 : 1))
-      fours.push_back(e2m1ToE4m3(e, e.zeroExtend(word, e.getI32Type()), half, fieldOf(4 * fours.size())));
+      fours.push_back(e2m1ToE4m3(e, e.zeroExtend(word, e.getI32Type()), half, tableOf(4 * fours.size())));
   return fours;
+}
+
+Value plainTable(PtxBuilder& b) {
+  return b.add(b.i32(tile::RebiasOp::kTable), tile::RebiasOp::kPlainField * tile::RebiasOp::kTableStep);
 }
 
 /// A byte is a bf16's exponent field. Byte 0 needs the top bit of the mantissa, and byte 255 makes NaN of infinity.
@@ -180,8 +193,8 @@ LogicalResult emitEmbed(ThreadEmitter& e, tile::EmbedOp op) {
 }
 
 LogicalResult emitRebias(ThreadEmitter& e, tile::RebiasOp op) {
-  const Registers fields = e.registersOf(op.getFields());
-  bindWords(e, op, e2m1ToE4m3(e, op.getCodes(), [&](size_t i) { return e.zeroExtend(fields[i], e.getI32Type()); }));
+  const Registers tables = e.registersOf(op.getTables());
+  bindWords(e, op, e2m1ToE4m3(e, op.getCodes(), [&](size_t i) { return tables[i]; }));
   return success();
 }
 
@@ -223,7 +236,7 @@ bool emitPacked(ThreadEmitter& e, Operation* op) {
   else if (makesPairs && isa<fuse::ConvertOp>(op) && isa<Float8E8M0FNUType>(from) && to.isBF16())
     words = ue8m0ToBf16(e, source);
   else if (isE2m1 && isa<Float8E4M3FNType>(to) && source.size() % 4 == 0)
-    words = e2m1ToE4m3(e, op->getOperand(0), [&](size_t) { return e.i32(tile::RebiasOp::kPlainField); });
+    words = e2m1ToE4m3(e, op->getOperand(0), [&](size_t) { return plainTable(e); });
   else
     return false;
   bindWords(e, op->getResult(0), words);

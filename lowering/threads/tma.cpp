@@ -30,13 +30,15 @@ std::string addBox(ThreadEmitter& e, Registers& operands, Value map, ValueRange 
 void loadRows(ThreadEmitter& e, tile::TmaLoadOp op, Value map, Value firstRow, int64_t blocks) {
   const BufferType type = op.getBuffer().getType();
   const Registers buffer = e.registersOf(op.getBuffer());
+  const auto pitch = static_cast<int64_t>(op.getPitch());
+  const Value source = pitch == 0 ? firstRow : e.mul(e.divUnsigned(firstRow, type.rows() / 2), pitch);
   // Without multicast, a load that might go to another block is a call into the driver. Elsewhere it needs an older
   // PTX.
   const StringRef space = !e.target().has(CopyEngine::TmaMulticast) && blocks == 1 ? "cta" : "cluster";
   for (int64_t column = 0; column < type.columns(); column += type.panelColumns()) {
     const Value rows = e.advance(buffer[0], e.mul(firstRow, type.panelBytes()));
     Registers operands = {e.advance(rows, column * type.elementBytes() * type.rows()), buffer[1]};
-    const std::string box = addBox(e, operands, map, op.getCoordinates(), firstRow, column);
+    const std::string box = addBox(e, operands, map, op.getCoordinates(), source, column);
     std::string qualifiers;
     std::string extras;
     auto add = [&](StringRef qualifier, Value operand) {
@@ -81,15 +83,16 @@ LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
   if (!e.target().has(CopyEngine::Tma)) return op.emitOpError() << "needs TMA, which " << e.target().name << " lacks";
   emitElected(e, [&] {
     if (op.getParts()) return loadCountedRows(e, op);
-    if (!op.getMulticast()) return loadRows(e, op, op.getMap(), e.i32(0), 1);
-    const int64_t blocks = e.kernel().getClusterAttr().getInt();
+    const int64_t blocks = op.getMulticast() ? e.kernel().getClusterAttr().getInt() : op.getPitch() != 0 ? 2 : 1;
     const int64_t share = op.getBuffer().getType().rows() / blocks;
+    const auto loadAlone = [&] {
+      for (int64_t rank = 0; rank < blocks; ++rank) loadRows(e, op, op.getMap(), e.i32(rank * share), 1);
+    };
+    if (!op.getMulticast()) return loadAlone();
     const Value together = e.scalarOf(op.getMulticast());
     emitIf(e, together,
            [&] { loadRows(e, op, op.getMap(), e.mul(e.remUnsigned(e.blockIndex(0), blocks), share), blocks); });
-    emitIf(e, e.bitXor(together, 1), [&] {
-      for (int64_t rank = 0; rank < blocks; ++rank) loadRows(e, op, op.getMap(), e.i32(rank * share), 1);
-    });
+    emitIf(e, e.bitXor(together, 1), loadAlone);
   });
   // A short ring waits for these loads, so nothing that comes after them should go first.
   const int64_t stages = op.getBuffer().getDefiningOp<tile::AcquireOp>().getRing().getType().getStages();

@@ -83,3 +83,29 @@ def test_scales_far_apart_under_fp8(device, schedule, span):
     b = {"b": place(pack_nibbles(codes)), "b_scale": place(np.uint8(exponents + 127))}
     want = sizes * (E2M1[codes] * np.exp2(exponents).repeat(32, 1))[:, picked].T
     np.testing.assert_array_equal(run(device.compile(spec), a, b, 47, 64), want)
+
+
+@pytest.mark.parametrize("formats", ["mxfp4", "mxfp4_fp8"])
+@pytest.mark.parametrize("k", [576, 608])
+def test_rows_of_scales_that_are_no_whole_words(device, formats, k):
+    """Inner stages of a compact table take a shorter way than its edges, and than any stage of a padded one."""
+    spec = product(formats, 136, k, out="f32", layout="offsets", groups=2, schedule=SMALL_TILE | {"tile_k": 128})
+    kernel, random = device.compile(spec), np.random.default_rng(5)
+    (a, x), (b, w) = draw(random, "a", spec["a"], 7, k), draw(random, "b", spec["b"], 2, 136, k)
+    a["offsets"] = place(np.int32([0, 3, 7]))
+    out = run(kernel, a, b, 7, 136)
+    assert relative_error(out, np.vstack([x[:3] @ w[0].T, x[3:] @ w[1].T])) < PRODUCT_ERROR
+    padded = place(np.pad(b["b_scale"], [(0, 0), (0, 0), (0, 2)], constant_values=255))
+    assert_same_bits(run(kernel, a, b | {"b_scale": padded[..., :-2]}, 7, 136), out)
+
+
+@pytest.mark.parametrize("formats", ["mxfp4", "mxfp4_fp8"])
+@pytest.mark.parametrize("warpgroups", [2, 3])
+def test_an_extreme_stage_in_one_of_several_tiles(device, formats, warpgroups):
+    schedule = {"swap_ab": True, "tile_m": 64 * warpgroups, "tile_n": 64, "tile_k": 128, "warpgroups": warpgroups}
+    spec, random = product(formats, 1160, 384, out="f32", schedule=schedule), np.random.default_rng(6)
+    (a, x), (b, w) = draw(random, "a", spec["a"], 70, 384), draw(random, "b", spec["b"], 1160, 384)
+    b["b_scale"][130, 5] += 30
+    w[130, 160:192] *= 2.0**30
+    sizes = np.linalg.norm(w, axis=1)
+    assert relative_error(run(device.compile(spec), a, b, 70, 1160) / sizes, x @ w.T / sizes) < PRODUCT_ERROR

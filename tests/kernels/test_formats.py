@@ -125,6 +125,25 @@ def test_a_codebook_is_only_a_file(device, arch):
     assert relative_error(out, x.astype(np.float64) @ (codebook[codes] * scales.repeat(64, 1)).T) < PRODUCT_ERROR
 
 
+@pytest.mark.parametrize(
+    ("formats", "schedule"),
+    [
+        ("bf16", {"tile_m": 64, "tile_n": 96, "tile_k": 128}),
+        ("bf16", {"tile_m": 128, "tile_n": 256, "multicast_b": True, "narrowest": 16}),
+        ("bf16", {"tile_m": 64, "tile_n": 128, "pass_n": 32}),
+        ("awq", {"tile_m": 192, "tile_n": 64, "warpgroups": 3, "narrowest": 16}),
+        ("mxfp4", {"tile_m": 128, "tile_n": 16, "warpgroups": 2, "permute_k": True, "split_k": 2}),
+        ("mxfp4_fp8", {"tile_m": 128, "tile_n": 96, "warpgroups": 2, "pass_n": 48}),
+    ],
+)
+def test_gate_and_up_in_one_mma(device, formats, schedule):
+    spec = product(formats, 272, 160, layout="offsets", groups=2, out="bf16", epilogue={"gate": {}}, schedule=schedule)
+    random, out = np.random.default_rng(5), blank((175, 136), "bf16")
+    (a, x), (b, w) = draw(random, "a", spec["a"], 175, 160), draw(random, "b", spec["b"], 2, 272, 160)
+    device.compile(spec)(**a, **b, offsets=place(np.int32([0, 135, 175])), out=out)
+    assert relative_error(out, activate({}, np.vstack([x[:135] @ w[0].T, x[135:] @ w[1].T]))) < PRODUCT_ERROR
+
+
 def activate(keys, both):
     if not keys.get("gated", True):
         return np.maximum(both, 0) ** 2
@@ -143,6 +162,7 @@ LAYERS = {
     "gpt_oss_blackwell": ("sm_100a", "mxfp4", GPT_OSS),
     "fp8_rows_blackwell": ("sm_100a", "fp8_rows", {}),
     "awq": ("sm_90a", "awq", {"dtype": "f16"}),
+    "wide_experts": ("sm_90a", "mxfp4_fp8", GPT_OSS | {"hidden": 32, "intermediate": 2048}),
     "llama4": ("sm_80", "bf16", {"weight_inputs": True, "routed": {"experts": 4, "top_k": 1}}),
     "weighted_inputs": ("sm_80", "nvfp4", {"weight_inputs": True}),
     "nemotron": ("sm_89", "fp8_tensor", {"gated": False, "activation": "relu2"}),
@@ -171,7 +191,8 @@ def routing(random, spec, x):
 
 @pytest.mark.parametrize("name", LAYERS)
 def test_layer(device, name):
-    (arch, formats, keys), hidden, width = LAYERS[name], 192, 96
+    arch, formats, keys = LAYERS[name]
+    hidden, width = keys.get("hidden", 192), keys.get("intermediate", 96)
     (a, b), dtype, random = FORMATS[formats], keys.get("dtype", "bf16"), np.random.default_rng(4)
     spec = {"op": "moe_layer", "hidden": hidden, "intermediate": width, "a": a, "b": b}
     spec |= keys if "route" in keys else {"routed": {"experts": 4, "top_k": 2}} | keys

@@ -76,7 +76,8 @@ BufferType codeBuffer(const Plan& plan, tile::MmaSide side, int64_t rows) {
 
 StageTypes stageTypes(const Problem& problem, const Plan& plan) {
   StageTypes stage = {codeBuffer(plan, plan.tokenSide(), plan.tokens())};
-  stage.weights.assign(plan.bands, codeBuffer(plan, plan.weightSide(), plan.weights()));
+  const int64_t buffers = plan.joinsBands ? 1 : plan.bands;
+  stage.weights.assign(buffers, codeBuffer(plan, plan.weightSide(), plan.weights() * plan.bands / buffers));
   for (const Loader* loader : plan.loaders) loader->addBuffers(problem, plan, stage);
   return stage;
 }
@@ -109,7 +110,7 @@ SmallVector<RingDeclaration> ringsOf(const Problem& problem, const Plan& plan) {
 BufferType outputPiece(const Problem& problem, const Plan& plan) {
   if (!problem.mainOutput || plan.splitK > 1 || (!problem.split && plan.weights() != problem.bandWidth())) return {};
   const Type element = getElementTypeOrSelf(problem.mainOutput->type);
-  if (plan.swapped) return swizzledBuffer(plan.tokens(), tile::kWarpgroupRows, element);
+  if (plan.swapped) return swizzledBuffer(plan.tokens(), tile::kWarpgroupRows / (plan.pairsBands() ? 2 : 1), element);
   const int64_t bytes = fuse::elementBits(element) / 8;
   const int64_t width = std::gcd(plan.weights() * bytes, kWidestSwizzle);
   if (width >= 64) return swizzledBuffer(kWarpRows, width / bytes, element);
@@ -118,7 +119,7 @@ BufferType outputPiece(const Problem& problem, const Plan& plan) {
 }
 
 int64_t piecesToStore(const Problem& problem, const Plan& plan) {
-  if (plan.swapped) return plan.weights() / plan.passM();
+  if (plan.swapped) return llvm::divideCeilSigned(plan.weights(), plan.passM());
   return plan.tileM / plan.passM() * (plan.weights() / outputPiece(problem, plan).columns());
 }
 

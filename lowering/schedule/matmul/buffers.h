@@ -22,7 +22,7 @@ tile::BufferType codeBuffer(const Plan& plan, tile::MmaSide side, int64_t rows);
 template <class Buffer>
 struct StageOf {
   Buffer tokens;
-  /// One for each band.
+  /// One for each band, unless the plan joins them.
   SmallVector<Buffer, 2> weights;
   Buffer tokenScales;
   /// For each band: one of scales, or one for each of `Problem::factors`.

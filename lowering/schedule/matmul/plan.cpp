@@ -129,7 +129,10 @@ class Planner {
 
   llvm::Error checkTile() {
     const Plan& p = plan_;
-    const int64_t rowStep = p.passM() * (p.swapped ? p.bands : 1);
+    // The epilogue's scratch memory is sized for warps with 16 columns.
+    const bool mayPair =
+        p.pairsBands() && isa<tile::WgmmaAttr>(p.atom) && !problem_->reduces && problem_->movedBytes == 0;
+    const int64_t rowStep = p.passM() * (p.swapped && !mayPair ? p.bands : 1);
     const int64_t columnStep = 8 * (p.swapped ? 1 : p.bands);
     if (p.tileM < 1 || p.tileM % rowStep != 0 || p.tileN < 1 || p.tileN % columnStep != 0 || p.tokens() > 256 ||
         p.weights() > 256)
@@ -224,6 +227,7 @@ class Planner {
   }
 
   llvm::Error checkLoaders() {
+    plan_.joinsBands = canJoinBands(*problem_, plan_);
     for (const Loader* loader : plan_.loaders)
       if (llvm::Error error = loader->check(*problem_, plan_)) return error;
     return llvm::Error::success();
@@ -282,7 +286,7 @@ class Planner {
     if (narrowest >= p.tokens()) return llvm::Error::success();
     if (narrowest < 8 || !llvm::isPowerOf2_64(narrowest))
       return refuse("narrowest must be a power of two from 8, not {0}", narrowest);
-    if (p.weights() % p.passM() != 0 || p.splitK > 1)
+    if ((p.weights() % p.passM() != 0 && !p.pairsBands()) || p.splitK > 1)
       return refuse("narrowest swaps the operands, so it needs a multiple of {0} weights, and no split_k", p.passM());
     SmallVector<int64_t> widths;
     for (int64_t width = narrowest; width < p.tokens(); width *= 2) widths.push_back(width);

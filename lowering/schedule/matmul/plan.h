@@ -69,6 +69,8 @@ struct Plan {
            fuse::elementBits(packedWeights ? packedWeights : atom.getElement(weightSide())) / 8;
   }
   [[nodiscard]] int64_t passM() const { return warpgroups * tile::kWarpgroupRows; }
+  /// Of a thread's two rows of decoded weights, one is of each band, so a warpgroup needs only 32 columns of them.
+  [[nodiscard]] bool pairsBands() const { return packedWeights && bands == 2 && tileM == passM(); }
   [[nodiscard]] int64_t passes() const { return tileM / passM() * (tileN / passN); }
   /// The registers in which a consumer's thread holds the tile.
   [[nodiscard]] int64_t accumulators() const { return passes() * passN / 2; }
@@ -109,6 +111,8 @@ struct Plan {
   bool hasWeightProducer = false;
   /// The consumers read whole words of 4-bit weights, and the producers permute the tokens' k to match.
   bool permutesK = false;
+  /// A stage has one buffer for the weights of both bands, so that one MMA can take them.
+  bool joinsBands = false;
   Multicast multicast = Multicast::None;
   ScaleSpan weightScales = ScaleSpan::Stage;
   int64_t tileM = 0, tileN = 0, tileK = 0, bands = 1;

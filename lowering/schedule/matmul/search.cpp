@@ -230,7 +230,9 @@ SmallVector<int64_t> searchedSizes(const Problem& problem) {
     return sizes;
   }
   // The host cannot tell how many masked groups are empty.
-  for (int64_t tokens = 8; tokens < problem.groups && problem.layout != GroupLayout::Masked; tokens *= 2)
+  // Decoding is slow enough for half a wave to matter.
+  for (int64_t tokens = problem.weights.decodedType ? 4 : 8;
+       tokens < problem.groups && problem.layout != GroupLayout::Masked; tokens *= 2)
     sizes.push_back(tokens);
   for (const int64_t rows : {1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 2048, 4096, 8192})
     sizes.push_back(rows * problem.groups);

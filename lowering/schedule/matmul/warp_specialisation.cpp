@@ -1,5 +1,6 @@
 #include "lowering/schedule/matmul/warp_specialisation.h"
 
+#include "lowering/schedule/matmul/early_loads.h"
 #include "lowering/schedule/matmul/epilogue.h"
 #include "lowering/schedule/matmul/handover.h"
 #include "lowering/schedule/matmul/issuer.h"
@@ -27,11 +28,13 @@ Values consumeTile(const Context& c, WorkItem item, ValueRange cursors) {
   const bool isSplit = c.plan.splitK > 1;
   if (isSplit) tile::InviteOp::create(c.b, c.rings.sums, cursors[1]);
   Values bands = multiplyTile(c, item, next[0]);
+  Operation* mainloop = next[0].getDefiningOp();
   if (isSplit) {
     bands = sumOverSplit(c, cursors[1], bands, item);
     next[1] = advance(c.b, c.rings.sums, cursors[1], 1);
   }
   finishTile(c, item, bands);
+  hoistColumnLoads(c, mainloop);
   return next;
 }
 

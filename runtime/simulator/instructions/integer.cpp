@@ -102,12 +102,18 @@ Operation decodeNegateOrAbsolute(Decoder& d) {
   });
 }
 
+/// dp2a takes the two halves of `a`, and the two low or high bytes of `b`.
 Operation decodeDotProduct(Decoder& d) {
+  const int bits = d.name() == "dp2a" ? 16 : 8;
+  const int first = bits == 16 && d.takeOne({"lo", "hi"}) == "hi" ? 2 : 0;
   const bool signedA = d.takeType({"u32", "s32"}).isSigned();
   const bool signedB = d.takeType({"u32", "s32"}).isSigned();
   return uniform<3>(d, bitsType(32), [=](uint32_t a, uint32_t b, uint32_t c) {
-    const auto byte = [](uint32_t word, bool isSigned) { return (word & 0xFF) - (isSigned ? (word & 0x80) * 2 : 0); };
-    for (int shift = 0; shift < 32; shift += 8) c += byte(a >> shift, signedA) * byte(b >> shift, signedB);
+    const auto part = [](uint32_t word, int index, int width, bool isSigned) {
+      const uint32_t value = word >> index * width & ((1U << width) - 1);
+      return value - (isSigned ? (value >> (width - 1)) << width : 0);
+    };
+    for (int i = 0; i < 32 / bits; ++i) c += part(a, i, bits, signedA) * part(b, first + i, 8, signedB);
     return c;
   });
 }
@@ -125,6 +131,7 @@ void addIntegerArithmetic(InstructionSet& set) {
                   {"max", decodeMinOrMax},
                   {"neg", decodeNegateOrAbsolute},
                   {"abs", decodeNegateOrAbsolute},
+                  {"dp2a", decodeDotProduct},
                   {"dp4a", decodeDotProduct}});
 }
 

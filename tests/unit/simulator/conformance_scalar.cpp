@@ -27,6 +27,7 @@ setp.ne.u64 %p2, %x2, 0; @%p2 <div,rem>.<s64,u64> %x0, %x1, %x2;
 <neg,abs>.s16 %h0, %h1;
 <neg.s32,abs.s32,not.b32,popc.b32,clz.b32,brev.b32,bfind.u32,bfind.s32,bfind.shiftamt.u32> %r0, %r1;
 <popc.b64,clz.b64,bfind.s64> %r0, %x1;
+dp2a.<lo,hi>.<s32,u32>.<s32,u32> %r0, %r1, %r2, %r3;
 dp4a.<s32,u32>.<s32,u32> %r0, %r1, %r2, %r3;
 <and,or,xor>.b32 %r0, %r1, %r2;
 lop3.b32 %r0, %r1, %r2, %r3, <0xEA,0x96,0x1B>;

@@ -80,6 +80,8 @@ bool canPermuteK(const Problem& problem, tile::MmaAtom atom);
 /// Codes by TMA, with multicast if the plan has it.
 const Loader& tmaWeights();
 const Loader& tmaTokens();
+/// Whether `Plan::joinsBands` serves a plan whose tile is decided.
+bool canJoinBands(const Problem& problem, const Plan& plan);
 /// Starts to bring the weights of the plan's first `prefetch` stages of a tile into L2.
 void prefetchWeights(const Context& context, Value group, Value column);
 /// Starts the TMA load of a stage's tokens from `map`, which has a box of `tokenBoxRows`.

@@ -75,6 +75,12 @@ int64_t vectorWidth(const Operand& table, const ScaleGrid& grid) {
   return runWidth(table, grid, isStrided ? 8 * kVectorBytes / fuse::elementBits(table.scales->type) : kScalesInWord);
 }
 
+/// Each row has whole words of bytes in a stage, which are neighbours in a plain table.
+bool isOfWords(const Operand& table, const ScaleGrid& grid) {
+  return fuse::elementBits(table.scales->type) == 8 && table.scales->storage() == fuse::Storage::Strided &&
+         table.blockRows == 1 && grid.depth == table.blockK && grid.shape[1] % kScalesInWord == 0;
+}
+
 /// In the layout for runs of `width`, of which each load takes `together`.
 Value loadRuns(const Context& c, const Operand& operand, const ScaleGrid& grid, const ScalePlace& place, int64_t width,
                int64_t together) {
@@ -156,17 +162,88 @@ int64_t FactorTable::registers(const Problem& problem, const Plan& plan, const O
   const ScaleGrid grid = ScaleGrid::ofWeights(problem, plan, table);
   const int64_t ofLane = llvm::divideCeilSigned(plan.bands * grid.count(), tile::kLanes);
   // A short load takes a whole register, and an address.
-  return vectorWidth(table, grid) * fuse::elementBits(table.scales->type) >= 32 ? 2 * ofLane / 3 : ofLane;
+  const int64_t width = vectorWidth(table, grid);
+  const bool isShort = width * fuse::elementBits(table.scales->type) < (isOfWords(table, grid) ? 16 : 32);
+  return isShort ? ofLane : 2 * ofLane / 3;
 }
 
 Value FactorTable::takesVectors() const {
   return width_ == 1 ? c_->b.truth(true) : c_->b.equal(wordFault(c_->host, *table_->scales, width_), 0);
 }
 
-Value FactorTable::loadVectors(const WorkItem& item, int64_t band, Value k, int64_t leastRun) const {
+tile::Layout withParts(const tile::Layout& words, int64_t count) {
+  SmallVector<tile::Factor> factors = {{tile::Axis::Register, count, 2}};
+  llvm::append_range(factors, words.factors());
+  return tile::Layout(factors);
+}
+
+Value FactorTable::loadVectors(const WorkItem& item, int64_t band, Value k) const {
   ScalePlace place = weightPlace(*c_, item, band, k);
   place.isWanted = takesVectors();
-  return loadRuns(*c_, *table_, grid_, place, std::max(width_, leastRun), width_);
+  return loadRuns(*c_, *table_, grid_, place, width_, width_);
+}
+
+bool FactorTable::hasShortLoads() const { return isOfWords(*table_, grid_) && width_ < kScalesInWord; }
+
+tile::Layout FactorTable::wordLayout() const {
+  ScaleGrid words = grid_;
+  words.shape[1] /= kScalesInWord;
+  return layoutOf(words, llvm::divideCeilSigned(width_, kScalesInWord));
+}
+
+/// The parts of each word lie along the last dimension, the lowest first.
+Value FactorTable::join(Value parts) const {
+  fuse::Builder& b = c_->b;
+  const ArrayRef<int64_t> shape = fuse::shapeOf(parts);
+  const Value shifts = b.mul(b.iota(shape, 2, b.getI32Type()), 32 / shape.back());
+  const Value placed = b.shiftLeft(b.zeroExtend(parts, b.getI32Type()), shifts);
+  return c_->laidOut(b.reduce(fuse::Combiner::Add, inLayout(b, placed, withParts(wordLayout(), shape.back()))),
+                     wordLayout());
+}
+
+/// With no mask and constant strides, a load is one instruction and not eight.
+Value FactorTable::loadInnerWords(const WorkItem& item, int64_t band, Value k) const {
+  fuse::Builder& b = c_->b;
+  const fuse::Port& port = *table_->scales;
+  const int64_t rowBytes = fuse::shapeOf(port.type).back();
+  const Value row = c_->problem.weightRow(b, band, item.column);
+  Value first = b.add(b.mul(c_->i64(row), rowBytes), c_->i64(b.divUnsigned(k, table_->blockK)));
+  if (fuse::rankOf(port.value) == 3) first = b.add(first, b.mul(c_->i64(item.group), c_->host.strideBytes(port, 0)));
+  const auto type = RankedTensorType::get({grid_.shape[0], grid_.shape[1] / width_}, b.getIntegerType(8 * width_));
+  const Value parts =
+      tile::LoadOp::create(b, type, b.add(c_->host.address(port), first), ValueRange(),
+                           ArrayRef<int64_t>{rowBytes * c_->problem.weightRowStep(), width_}, Value(), Value(), width_);
+  return join(b.split(parts, kScalesInWord / width_));
+}
+
+Value FactorTable::loadWords(const WorkItem& item, int64_t band, Value k,
+                             function_ref<Value(Value, Value)> filled) const {
+  fuse::Builder& b = c_->b;
+  ScalePlace place = weightPlace(*c_, item, band, k);
+  place.isWanted = takesVectors();
+  const auto withMasks = [&] {
+    const Value entries = loadRuns(*c_, *table_, grid_, place, std::max(width_, kScalesInWord), width_);
+    const Value bytes = inLayout(b, b.split(hideLayout(b, Scales{entries}.bytes(b)), kScalesInWord),
+                                 withParts(wordLayout(), kScalesInWord));
+    if (!filled) return Values{join(bytes)};
+    return Values{join(filled(bytes, b.split(scaleWindow(*c_, *table_, grid_, place, 1).mask, kScalesInWord)))};
+  };
+  if (!hasShortLoads()) return withMasks().front();
+  ProgramBuilder& host = c_->host;
+  const fuse::Port& port = *table_->scales;
+  const int64_t last = fuse::rankOf(port.value) - 1;
+  const Value gaps = host.bitOr(host.sub(host.strideBytes(port, last - 1), fuse::shapeOf(port.type).back()),
+                                host.sub(host.strideBytes(port, last), 1));
+  const Value isInside =
+      b.both(b.lessEqual(grid_.shape[0], place.rows), b.lessEqual(k, c_->problem.k - c_->plan.tileK));
+  const auto inner = [&] { return Values{loadInnerWords(item, band, k)}; };
+  return branch(b, b.both(b.both(place.isWanted, b.equal(gaps, 0)), isInside), inner, withMasks).front();
+}
+
+Value FactorTable::unpack(Value words, Type element) const {
+  const Type type =
+      tile::withLayout(RankedTensorType::get(grid_.shape, element), layoutOf(grid_, std::max(width_, kScalesInWord)));
+  return tile::UnpackOp::create(c_->b, type, words);
 }
 
 void FactorTable::stageSlowly(const WorkItem& item, int64_t band, Value k, function_ref<Value(Value)> staged,

@@ -39,11 +39,11 @@ struct RebiasedScales {
 
   RebiasedScales(const Stage& stage, int64_t band)
       : bytes(stage.weightScales[band * kBuffers]),
-        fields(stage.weightScales[band * kBuffers + 1]),
+        tables(stage.weightScales[band * kBuffers + 1]),
         rest(stage.weightScales[band * kBuffers + 2]) {}
 
-  /// The scales as they are; each as the exponent field of tile.rebias; and the f32 that is left of all those in 128 k.
-  Value bytes, fields, rest;
+  /// The scales as they are; each as a table of tile.rebias; and the f32 that is left of all those in 128 k.
+  Value bytes, tables, rest;
 };
 
 /// For all stages of a tile. Null if the token scales are an input, or are evaluated with the codes.
@@ -62,17 +62,31 @@ class FactorTable {
 
   /// Whether the table's strides and alignment allow `loadVectors`, which otherwise gives zeros.
   [[nodiscard]] Value takesVectors() const;
-  /// Each lane gets at least `leastRun` neighbours. Those beyond the table are zero bits.
-  [[nodiscard]] Value loadVectors(const WorkItem& item, int64_t band, Value k, int64_t leastRun = 1) const;
+  /// The entries beyond the table are zero bits.
+  [[nodiscard]] Value loadVectors(const WorkItem& item, int64_t band, Value k) const;
+  /// Whether the entries are bytes whose rows are too odd for loads of a word, as those of k = 2880 are.
+  [[nodiscard]] bool hasShortLoads() const;
+  /// The same load of bytes, as an i32 for each four. `filled` may replace the zeros of those that are not present.
+  [[nodiscard]] Value loadWords(const WorkItem& item, int64_t band, Value k,
+                                function_ref<Value(Value bytes, Value present)> filled = {}) const;
+  /// The entries that such words hold.
+  [[nodiscard]] Value unpack(Value words, Type element) const;
   /// For any strides: fills `buffer` with what `staged` makes of the entries, a few rows at a time.
   void stageSlowly(const WorkItem& item, int64_t band, Value k, function_ref<Value(Value)> staged, Value buffer) const;
 
  private:
+  [[nodiscard]] tile::Layout wordLayout() const;
+  [[nodiscard]] Value join(Value parts) const;
+  [[nodiscard]] Value loadInnerWords(const WorkItem& item, int64_t band, Value k) const;
+
   const Context* c_;
   const Operand* table_;
   ScaleGrid grid_;
   int64_t width_;
 };
+
+/// The layout of words, with so many parts of each along one more dimension.
+tile::Layout withParts(const tile::Layout& words, int64_t count);
 
 /// As the promoted mainloop multiplies by them.
 Value scalesAsF32(fuse::Builder& b, Value scales);

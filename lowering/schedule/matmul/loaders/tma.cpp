@@ -16,7 +16,9 @@ Value mapOf(const Context& c, const Operand& operand, tile::MmaSide side, Value 
                      rows);
 }
 
-int64_t weightBoxRows(const Plan& plan) { return plan.weights() / (plan.multicast == Multicast::Weights ? 2 : 1); }
+int64_t weightBoxRows(const Plan& plan) {
+  return plan.weights() / (plan.multicast == Multicast::Weights && !plan.joinsBands ? 2 : 1);
+}
 
 Value weightMap(const Context& c, tile::BufferType buffer) {
   const Plan& plan = c.plan;
@@ -37,13 +39,17 @@ Values weightCorner(const Context& c, Value group, int64_t band, Value column, V
 
 /// The blocks that share weights read them at about the same time. But a large output would evict them even sooner.
 Value isWorthStreaming(const Context& c) {
-  constexpr int64_t kMostOutputBytes = 24 << 20;
+  constexpr int64_t kMostOutputBytes = 24 << 20, kCachedWeightBytes = 48 << 20, kLineBytes = 128;
   ProgramBuilder& host = c.host;
   const Problem& problem = c.problem;
   const Value rows = problem.layout == GroupLayout::Masked ? host.mul(expectedRows(host, problem), problem.groups)
                                                            : rowsOf(host, problem);
   int64_t most = kMostOutputBytes / problem.outputRowBytes;
   if (!problem.grouping) most = std::min(most, c.plan.raster * c.plan.tokens());
+  // Where rows start inside lines, two stages share a line. Once L2 is full, the second has to fetch it again.
+  const int64_t rowBytes = problem.k * fuse::elementBits(problem.weights.codeType()) / 8;
+  const int64_t groupsInCache = kCachedWeightBytes / (problem.n * rowBytes);
+  if (rowBytes % kLineBytes != 0 && groupsInCache < problem.groups) most = std::min(most, groupsInCache);
   return c.b.equal(host.select(host.lessEqual(rows, most), host.i32(0), 1), 0);
 }
 
@@ -65,7 +71,7 @@ class TmaWeights : public Loader {
             b, map,
             weightCorner(c, item.group, static_cast<int64_t>(band), column, columnOf(c, c.plan.weightSide(), k)),
             buffer, pairs ? together : Value(), c.plan.streaming == true, streams, /*count=*/Value(),
-            /*parts=*/Value());
+            /*parts=*/Value(), /*part_rows=*/0, c.plan.joinsBands ? problem.bandWidth() : 0);
     };
   }
 };
@@ -100,6 +106,12 @@ class TmaTokens : public Loader {
 };
 
 }  // namespace
+
+/// Two wgmmas of half the width would each read the tokens from shared memory, which has no clocks to spare.
+bool canJoinBands(const Problem& problem, const Plan& plan) {
+  return isa<tile::WgmmaAttr>(plan.atom) && !problem.isScaled() && !plan.swapped && plan.bands == 2 &&
+         plan.tileN <= 256 && !problem.interleavesBands && llvm::is_contained(plan.loaders, &tmaWeights());
+}
 
 bool hasExactTokenBox(const Problem& problem, const Plan& plan) {
   return movesLastTileBack(problem, plan) && plan.multicast != Multicast::Tokens;

@@ -70,7 +70,8 @@ class WeightFactors : public FactorLoader {
     for (const int64_t band : llvm::seq(c.plan.bands))
       for (const WeightFactor& factor : c.problem.factors) {
         const FactorTable table(c, factor.table);
-        loaded.push_back(table.loadVectors(item, band, k));
+        loaded.push_back(table.hasShortLoads() ? table.unpack(table.loadWords(item, band, k), factor.table.scaleType())
+                                               : table.loadVectors(item, band, k));
         areVectors = c.b.both(areVectors, table.takesVectors());
       }
     return [=, &c](Value at, const Stage& stage) {

@@ -1,5 +1,6 @@
 #include "lowering/schedule/matmul/mainloops/mainloop.h"
 
+#include "lowering/schedule/matmul/mainloops/paired_bands.h"
 #include "lowering/schedule/matmul/warp_specialisation.h"
 
 namespace warpsmith::matmul {
@@ -30,7 +31,7 @@ LogicalResult Mainloop::addLaunches(ProgramBuilder& host, const Problem& problem
 
 SmallVector<Pass> passesOf(const Plan& plan) {
   SmallVector<Pass> passes;
-  for (int64_t band = 0; band < plan.bands; ++band)
+  for (int64_t band = 0; band < (plan.pairsBands() ? 1 : plan.bands); ++band)
     for (int64_t m = 0; m < (plan.swapped ? plan.weights() : plan.tokens()); m += plan.passM())
       for (int64_t n = 0; n < (plan.swapped ? plan.tokens() : plan.weights()); n += plan.passN)
         passes.push_back({band, m, n});
@@ -91,6 +92,7 @@ Values drainStages(const Context& c, Value cursor, const LoopStyle& style, StepR
 Values multiplyTile(const Context& c, const WorkItem& item, Value& cursor) {
   Values totals = c.plan.mainloop->multiply(c, item, cursor);
   cursor = totals.pop_back_val();
+  if (c.plan.pairsBands()) return separateBands(c, totals);
   const size_t inBand = totals.size() / c.plan.bands;
   return llvm::map_to_vector(llvm::seq<size_t>(c.plan.bands), [&](size_t band) -> Value {
     return tile::ReinterpretOp::create(c.b, bandType(c), ArrayRef(totals).slice(band * inBand, inBand),

@@ -2,6 +2,7 @@
 // 128 k make one sum. If a token has one scale, that waits for the end, and promoting is one FFMA an element.
 //
 // From the first stage on whose scales are too far apart for that, or too far from 1, a tile promotes every 32 k.
+#include "lowering/schedule/matmul/mainloops/paired_bands.h"
 #include "lowering/schedule/matmul/mainloops/stage_mma.h"
 
 namespace warpsmith::matmul {
@@ -20,20 +21,33 @@ Value tokenScales(const Context& c, const Stage& stage, const Pass& pass, int64_
   return readScales(c, stage.tokenScales, ScaleGrid::ofTokens(c.problem, c.plan), c.plan.tokenSide(), pass, k);
 }
 
-Value scalesOfSum(const Context& c, const Stage& stage, const Pass& pass, int64_t k, Way way) {
-  const RebiasedScales buffers(stage, pass.band);
+Value scalesOfWeights(const Context& c, const Stage& stage, const Pass& pass, int64_t k, Way way) {
+  fuse::Builder& b = c.b;
   const bool isFolded = way == Way::Folded;
-  const Value weights =
-      readScales(c, isFolded ? buffers.rest : buffers.bytes, {1, isFolded ? kLongestSum : c.problem.weights.blockK},
-                 c.plan.weightSide(), pass, k);
-  return isFolded && scalesTokensLast(c.problem) ? weights : c.b.mul(tokenScales(c, stage, pass, k), weights);
+  const auto bufferOf = [&](int64_t band) {
+    const RebiasedScales buffers(stage, band);
+    return isFolded ? buffers.rest : buffers.bytes;
+  };
+  const Type column =
+      tile::withLayout(RankedTensorType::get({c.plan.passM()}, isFolded ? Type(b.getF32Type()) : b.getI8Type()),
+                       c.plan.atom.getAccumulatorLayout(c.plan.warpgroups, c.plan.passN).keep(0));
+  const Value read =
+      readWeightRows(c, column, pass, k, bufferOf, {1, isFolded ? kLongestSum : c.problem.weights.blockK});
+  const Value scales = isFolded ? read : scalesAsF32(b, b.bitcast(read, c.problem.weights.scaleType()));
+  return fuse::BroadcastOp::create(b, passType(c), scales, ArrayRef<int64_t>{0});
 }
+
+/// Whether there are registers to decode the next weights while a lone sum runs.
+bool decodesAhead(const Plan& plan) { return plan.accumulators() <= (plan.warpgroups > 2 ? 48 : 128); }
+
+bool readsAhead(const Plan& plan) { return decodesAhead(plan) && plan.accumulators() <= kFewAccumulators; }
 
 /// With two sums in flight, one is promoted while the next runs. The next weights are decoded meanwhile, too.
 Values addStage(const Context& c, const Stage& stage, Values totals, Way way) {
   StageMma mma(c, stage, /*appliesScales=*/false, way);
   const SmallVector<Pass> passes = passesOf(c.plan);
-  const int64_t depth = way == Way::Folded ? kLongestSum : c.problem.weights.blockK;
+  const bool isFolded = way == Way::Folded;
+  const int64_t depth = isFolded ? kLongestSum : c.problem.weights.blockK;
   struct Sum {
     size_t pass;
     int64_t k;
@@ -42,20 +56,25 @@ Values addStage(const Context& c, const Stage& stage, Values totals, Way way) {
   SmallVector<Sum> sums;
   for (int64_t k = 0; k < c.plan.tileK; k += depth)
     for (const size_t pass : mma.passOrder()) sums.push_back({pass, k});
-  const size_t inFlight = way == Way::Folded ? sumsInFlight(c.plan) : 1;
+  const size_t inFlight = isFolded ? sumsInFlight(c.plan) : 1;
+  Value weightScales;
   for (size_t i = 0; i < sums.size(); ++i) {
     const MutableArrayRef<Sum> ahead = MutableArrayRef(sums).drop_front(i);
-    if (way == Way::Folded && c.plan.accumulators() <= kFewAccumulators)
+    if (isFolded && readsAhead(c.plan))
       for (const Sum& sum : ahead.take_front(inFlight + 1)) mma.decoder().readAhead(passes[sum.pass], sum.k, depth);
     for (Sum& sum : ahead.take_front(inFlight))
       if (!sum.issued) sum.issued = mma.issue(sum.pass, sum.k, depth, Value());
-    if (way == Way::Folded && inFlight == 1 && ahead.size() > 1)
+    if (isFolded && inFlight == 1 && ahead.size() > 1 && decodesAhead(c.plan))
       mma.decoder().fragment(passes[ahead[1].pass], ahead[1].k, depth);
     const auto [pass, k, issued] = sums[i];
+    // The passes over the same weights follow each other.
+    if (passes[pass].n == 0) weightScales = scalesOfWeights(c, stage, passes[pass], k, way);
     const Value done = c.plan.atom.wait(c.b, issued);
+    const Value scales = isFolded && scalesTokensLast(c.problem)
+                             ? weightScales
+                             : c.b.mul(tokenScales(c, stage, passes[pass], k), weightScales);
     // Unpinned, the multiply-adds sink below the next sum, which then needs registers of its own.
-    totals[pass] =
-        tile::PinOp::create(c.b, passType(c), c.b.fma(done, scalesOfSum(c, stage, passes[pass], k, way), totals[pass]));
+    totals[pass] = tile::PinOp::create(c.b, passType(c), c.b.fma(done, scales, totals[pass]));
   }
   return totals;
 }
@@ -98,8 +117,10 @@ class Rebiased : public Mainloop {
   }
 
   [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
-    const int64_t fragments = plan.tileM / plan.passM() * plan.tileK > kLongestSum ? 32 : 16;
-    const int64_t ahead = plan.accumulators() <= kFewAccumulators ? 16 : 0;
+    const bool holdsTwo =
+        plan.tileM / plan.passM() * plan.tileK > kLongestSum && (decodesAhead(plan) || sumsInFlight(plan) > 1);
+    const int64_t fragments = holdsTwo ? 32 : 16;
+    const int64_t ahead = readsAhead(plan) ? 16 : 0;
     // A sum that is promoted frees its registers as it goes, for what the plan would otherwise spare.
     const int64_t sums = sumsInFlight(plan) == 2 ? 3 * plan.passN / 4 : plan.passN / 2;
     return sums + fragments + ahead + (scalesTokensLast(problem) ? 0 : plan.passN / 4);
@@ -112,7 +133,7 @@ class Rebiased : public Mainloop {
   [[nodiscard]] StepClocks clocks(const Problem& problem, const Plan& plan) const override {
     // A thread has 64 weights and half a token's sum for each of a pass's tokens.
     const double promotion = real(plan.tokens()) / 16 * (scalesTokensLast(problem) ? 1 : 2.5);
-    return decodingClocks(plan, (plan.permutesK ? 15 : 21) + promotion);
+    return decodingClocks(plan, (plan.permutesK ? 13 : 21) + promotion);
   }
 
   [[nodiscard]] Values multiply(const Context& c, const WorkItem& /*item*/, Value cursor) const override {

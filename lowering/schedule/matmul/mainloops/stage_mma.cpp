@@ -34,8 +34,9 @@ Value StageMma::issue(size_t pass, int64_t k, int64_t depth, Value addend) {
 tile::MmaOperand StageMma::operand(MmaSide side, const Pass& pass, int64_t k, int64_t depth) {
   const Plan& plan = c_->plan;
   const bool isTokens = side == plan.tokenSide();
-  const Value buffer = isTokens ? stage_->tokens : stage_->weights[pass.band];
-  const int64_t row = side == MmaSide::A ? pass.m : pass.n;
+  const Value buffer = isTokens ? stage_->tokens : stage_->weights[plan.joinsBands ? 0 : pass.band];
+  const int64_t row =
+      (side == MmaSide::A ? pass.m : pass.n) + (!isTokens && plan.joinsBands ? pass.band * plan.weights() : 0);
   if (!isTokens && plan.packedWeights) return {decoder_.fragment(pass, k, depth)};
   if (plan.atom.getMemory(side) == MmaMemory::Shared) return {buffer, Value(), row, k};
 

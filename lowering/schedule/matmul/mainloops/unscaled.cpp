@@ -8,6 +8,7 @@ namespace warpsmith::matmul {
 namespace {
 
 constexpr int64_t kFragmentRegisters = 40;
+constexpr int64_t kWidePass = 128;
 
 /// For each 8 weights of a thread, as the machine code has them.
 double decodingInstructions(const Problem& problem, const Plan& plan) {
@@ -18,7 +19,8 @@ double decodingInstructions(const Problem& problem, const Plan& plan) {
 
 /// The k of the weights that are decoded while the MMAs of the piece before run.
 int64_t pieceDepth(const Plan& plan) {
-  return std::min<int64_t>(plan.tileK, plan.accumulators() > 128 ? 32 : plan.inFlight > 1 ? 128 : 64);
+  const bool isShortOfRegisters = plan.accumulators() > (plan.warpgroups > 2 ? 72 : 128);
+  return std::min<int64_t>(plan.tileK, isShortOfRegisters ? 32 : plan.inFlight > 1 ? 128 : 64);
 }
 
 /// Zeros take as long to decode as weights, so a last stage with many of them gets code of its own.
@@ -42,8 +44,11 @@ void addPieces(const Context& c, StageMma& mma, MutableArrayRef<Value> totals, i
       mma.decoder().readAhead(passes[pass], k, depth);
     const auto [pass, k] = pieces[i];
     mma.decoder().fragment(passes[pass], k, depth);
-    if (i > 0) finish(pieces[i - 1].first);
+    // An MMA that adds to another total need not wait for the one before, and a wide one leaves a gap if it does.
+    const bool overlaps = i > 0 && pieces[i - 1].first != pass && c.plan.passN >= kWidePass;
+    if (i > 0 && !overlaps) finish(pieces[i - 1].first);
     totals[pass] = mma.issue(pass, k, depth, totals[pass]);
+    if (overlaps) finish(pieces[i - 1].first);
   }
   finish(pieces.back().first);
 }
@@ -77,6 +82,31 @@ Values addStage(const Context& c, Value step, const Stage& stage, ArrayRef<Value
     return branch(c.b, c.b.less(step, c.plan.steps - 1), whole, upTo(WeightDecoder::Way::Folded, last));
   };
   return branch(c.b, c.b.equal(tile::ReadOp::create(c.b, c.b.getI32Type(), stage.extreme), 0), folded, plainly);
+}
+
+Values sumStages(const Context& c, Value cursor) {
+  // Unrolled, the first stage adds to constants, and ptxas then serialises the wgmmas.
+  return drainStages(
+      c, cursor, {.tiles = c.plan.passes(), .probes = c.plan.atom.isAsync() && !c.problem.folding, .isRolled = true},
+      [&](Value step, const Stage& stage, MutableArrayRef<Value> totals, function_ref<void()> release) {
+        llvm::copy(addStage(c, step, stage, totals), totals.begin());
+        release();
+      });
+}
+
+/// The same, with MMAs as wide as both bands.
+Values sumBothBands(const Context& c, Value cursor) {
+  Plan wide = c.plan;
+  wide.bands = 1;
+  wide.passN = c.plan.tileN;
+  const Values sums = sumStages(c.with(wide), cursor);
+  Values totals;
+  for (const Pass& pass : passesOf(c.plan)) {
+    const Value band = c.b.slice(hideLayout(c.b, sums[pass.m / wide.passM()]), pass.band * c.plan.passN, c.plan.passN);
+    totals.push_back(tile::RelayoutOp::create(c.b, passType(c), band));
+  }
+  totals.push_back(sums.back());
+  return totals;
 }
 
 class Unscaled : public Mainloop {
@@ -114,13 +144,8 @@ class Unscaled : public Mainloop {
   }
 
   [[nodiscard]] Values multiply(const Context& c, const WorkItem& /*item*/, Value cursor) const override {
-    // Unrolled, the first stage adds to constants, and ptxas then serialises the wgmmas.
-    return drainStages(
-        c, cursor, {.tiles = c.plan.passes(), .probes = c.plan.atom.isAsync() && !c.problem.folding, .isRolled = true},
-        [&](Value step, const Stage& stage, MutableArrayRef<Value> totals, function_ref<void()> release) {
-          llvm::copy(addStage(c, step, stage, totals), totals.begin());
-          release();
-        });
+    const bool spansBands = c.plan.joinsBands && !c.plan.swapped && c.plan.passN == c.plan.weights();
+    return spansBands ? sumBothBands(c, cursor) : sumStages(c, cursor);
   }
 };
 

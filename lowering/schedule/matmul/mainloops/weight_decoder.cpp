@@ -4,6 +4,7 @@
 
 #include "lowering/schedule/matmul/dequantiser.h"
 #include "lowering/schedule/matmul/loaders/scales.h"
+#include "lowering/schedule/matmul/mainloops/paired_bands.h"
 
 namespace warpsmith::matmul {
 
@@ -16,12 +17,16 @@ StepClocks decodingClocks(const Plan& plan, double instructions) {
   // From timing such loops alone on an H200. A wgmma with A in registers keeps its scheduler from issuing for much of
   // its time, and the producers need their share of the rest.
   constexpr double kIssueClocks = 1.2, kProducerInstructions = 2.5, kBlockedShare = 0.7, kLeastBlocked = 4;
-  constexpr double kExposedShare = 0.6, kWordWait = 14, kStageWait = 250;
+  constexpr double kExposedShare = 0.6, kWordWait = 14, kStageWait = 250, kTwoPassSlowdown = 1.12;
   const double multiply = real(plan.tokens() * plan.tokenBytes()) / 4;
   const double issuing = kIssueClocks * (instructions + kProducerInstructions);
   const double word =
       std::max(issuing + std::max(kBlockedShare * multiply, kLeastBlocked), multiply + kExposedShare * issuing);
-  const double words = real(plan.tileM / plan.passM() * kLongestSum) / (2 * kNibblesInWord);
+  // With few tokens, two passes of two warpgroups hide less latency than three warpgroups, and their tile streams
+  // slower.
+  const double slowdown =
+      plan.tileM > plan.passM() && plan.warpgroups == 2 && plan.tokens() <= 32 ? kTwoPassSlowdown : 1;
+  const double words = slowdown * real(plan.tileM / plan.passM() * kLongestSum) / (2 * kNibblesInWord);
   return {.busy = real(plan.warpgroups) * words * word,
           .chain = words * (word + kWordWait) + kStageWait * kLongestSum / real(plan.tileK)};
 }
@@ -38,15 +43,14 @@ RankedTensorType WeightDecoder::tileOf(Type element, int64_t columns, int64_t ru
                                         {Axis::Register, columns / (4 * run * runsInRow), 1}}));
 }
 
-Value WeightDecoder::readFactor(Value buffer, const Operand& table, RankedTensorType codes, const Pass& pass,
-                                int64_t k) const {
+Value WeightDecoder::readFactor(function_ref<Value(int64_t)> bufferOf, const Operand& table, RankedTensorType codes,
+                                const Pass& pass, int64_t k) const {
   const ScaleGrid grid = ScaleGrid::ofWeights(c_->problem, c_->plan, table);
-  const Type element = cast<tile::BufferType>(buffer.getType()).getContents().getElementType();
+  const Type element = cast<tile::BufferType>(bufferOf(0).getType()).getContents().getElementType();
   const Type type = fuse::withElement(codes, element);
   // Permuting stays within a word, whose codes are of one block.
   const Type stored = c_->plan.permutesK ? tileOf(element, codes.getDimSize(1), kNibblesInWord) : type;
-  const Value read = tile::ReadOp::create(c_->b, stored, buffer, ArrayRef<int64_t>{pass.m, k},
-                                          ArrayRef<int64_t>{grid.rows, grid.depth});
+  const Value read = readWeightRows(*c_, stored, pass, k, bufferOf, {grid.rows, grid.depth});
   return stored == type ? read : tile::ReinterpretOp::create(c_->b, type, read, ArrayRef<int64_t>{0});
 }
 
@@ -55,8 +59,8 @@ Value WeightDecoder::readCodes(RankedTensorType codes, const Pass& pass, int64_t
   const Plan& plan = c_->plan;
   const int64_t columns = stagedColumns(plan, MmaSide::A, codes.getDimSize(1));
   const auto read = [&](Type words) {
-    return tile::ReadOp::create(b, words, stage_->weights[pass.band],
-                                ArrayRef<int64_t>{pass.m, stagedColumns(plan, MmaSide::A, k)});
+    return readWeightRows(*c_, words, pass, stagedColumns(plan, MmaSide::A, k),
+                          [&](int64_t band) { return stage_->weights[band]; });
   };
   if (plan.permutesK || !plan.readsWeightWords())
     return tile::UnpackOp::create(b, codes, read(tileOf(stagedElement(plan, MmaSide::A), columns, 1)),
@@ -79,11 +83,13 @@ WeightDecoder::Piece& WeightDecoder::read(const Pass& pass, int64_t k, int64_t d
   const int64_t run = 32 / fuse::elementBits(problem.weights.decodedType);
   const RankedTensorType codes = tileOf(plan.packedWeights, depth, run, plan.permutesK ? kNibblesInWord / run : 1);
   piece.codes = readCodes(codes, pass, k);
-  for (const auto [index, factor] : llvm::enumerate(problem.factors))
-    piece.factors.push_back(
-        readFactor(stage_->weightScales[pass.band * problem.factors.size() + index], factor.table, codes, pass, k));
+  for (const size_t index : llvm::seq(problem.factors.size())) {
+    const auto bufferOf = [&](int64_t band) { return stage_->weightScales[band * problem.factors.size() + index]; };
+    piece.factors.push_back(readFactor(bufferOf, problem.factors[index].table, codes, pass, k));
+  }
+  const auto tablesOf = [&](int64_t band) { return RebiasedScales(*stage_, band).tables; };
   if (problem.isScaled() && way_ == Way::Folded)
-    piece.factors.push_back(readFactor(RebiasedScales(*stage_, pass.band).fields, problem.weights, codes, pass, k));
+    piece.factors.push_back(readFactor(tablesOf, problem.weights, codes, pass, k));
   return piece;
 }
 

@@ -26,7 +26,7 @@ class WeightDecoder {
  private:
   struct Piece {
     Value codes;
-    /// In the layout of the codes: `Problem::factors`, or the exponent fields.
+    /// In the layout of the codes: `Problem::factors`, or the tables of tile.rebias.
     Values factors;
     Value decoded;
   };
@@ -35,7 +35,9 @@ class WeightDecoder {
   /// A pass's rows, where each lane of a quad has `run` neighbours along k.
   [[nodiscard]] RankedTensorType tileOf(Type element, int64_t columns, int64_t run, int64_t runsInRow = 1) const;
   [[nodiscard]] Value readCodes(RankedTensorType codes, const Pass& pass, int64_t k) const;
-  Value readFactor(Value buffer, const Operand& table, RankedTensorType codes, const Pass& pass, int64_t k) const;
+  /// `bufferOf` takes a band.
+  Value readFactor(function_ref<Value(int64_t)> bufferOf, const Operand& table, RankedTensorType codes,
+                   const Pass& pass, int64_t k) const;
   [[nodiscard]] Value decodeFolded(const Piece& piece) const;
 
   const Context* c_;

@@ -7,16 +7,18 @@ namespace {
 
 /// The producers cannot permute more in the time of a stage.
 constexpr int64_t kMostPermutedTokens = 32;
+constexpr int64_t kLeastPairedRows = 2048;
 
 class DecodingCandidates : public CandidateList {
  public:
   explicit DecodingCandidates(const Problem& problem) : CandidateList(problem) {
-    for (const int64_t tokens : {8, 16, 32, 48, 64, 80, 96, 128, 160, 192, 256})
-      for (int64_t weights = narrowest(); weights <= std::max<int64_t>(narrowest(), 256); weights += narrowest()) {
-        // A group's tile narrows to its tokens anyway. With two bands, 160 is the most that the registers hold.
-        if (problem.grouping && !llvm::isPowerOf2_64(tokens) && (tokens != 160 || weights < 256)) continue;
+    for (const int64_t tokens : {8, 16, 32, 48, 64, 80, 96, 128, 144, 160, 192, 256})
+      for (const auto [weights, warpgroups] : shapes()) {
+        // A group's tile narrows to its tokens anyway, so one width beyond 128 serves: the most that registers hold.
+        const bool isWidest = tokens == (problem.isScaled() ? 144 : 160) && weights >= 192;
+        if (problem.grouping ? !llvm::isPowerOf2_64(tokens) && !isWidest : tokens == 144) continue;
         Choices tile = swapped(weights, tokens);
-        if (weights == 192 * problem.bands) tile["warpgroups"] = 3;
+        if (warpgroups != 0) tile["warpgroups"] = warpgroups;
         // Two sums in flight take no more registers than one of twice the width.
         if (problem.isScaled() && tokens == 256) tile = tile.over({{"pass_n", 64}, {"in_flight", 2}});
         addTile(tile, tokens, weights);
@@ -25,17 +27,30 @@ class DecodingCandidates : public CandidateList {
   }
 
  private:
+  /// The weights of a tile, and its warpgroups unless they are the usual ones.
+  [[nodiscard]] SmallVector<std::pair<int64_t, int64_t>> shapes() const {
+    SmallVector<std::pair<int64_t, int64_t>> shapes;
+    for (int64_t weights = narrowest(); weights <= std::max<int64_t>(narrowest(), 256); weights += narrowest())
+      shapes.emplace_back(weights, weights == 192 * problem().bands ? 3 : 0);
+    if (problem().bands != 2) return shapes;
+    shapes.emplace_back(128, 2);
+    // A last tile that is partly empty takes as long as the others.
+    const int64_t spare = (192 - problem().n % 192) % 192;
+    if (16 * spare <= problem().n) shapes.emplace_back(192, 3);
+    return shapes;
+  }
+
   /// A group's second tile decodes all weights again, so each width serves the groups that mostly fit it.
   void fitToGroups() {
     std::map<int64_t, int64_t> leastRows;
     for (const Candidate& each : all()) leastRows[each.choices.at("tile_n")] = 0;
     for (int64_t served = 0; auto& [tokens, least] : leastRows)
-      least = std::exchange(served, tokens * (tokens < 160 ? 3 : 4) / 4) + 1;
+      least = std::exchange(served, tokens * (tokens <= 128 ? 3 : 4) / 4) + 1;
     for (Candidate& each : all()) {
       const int64_t tokens = each.choices.at("tile_n");
       if (tokens <= kMostPermutedTokens) continue;
       each.leastRows = leastRows[tokens];
-      if (tokens < std::min<int64_t>(leastRows.rbegin()->first, 160)) each.mostRows = tokens * 3 / 4;
+      if (tokens <= 128 && tokens < leastRows.rbegin()->first) each.mostRows = tokens * 3 / 4;
       each.choices["raster"] = 1;
     }
   }
@@ -43,14 +58,21 @@ class DecodingCandidates : public CandidateList {
   void addTile(const Choices& tile, int64_t tokens, int64_t weights) {
     const int64_t leastRows = problem().grouping ? std::max<int64_t>(tokens / 8, tokens > 16 ? 12 : 1) : tokens / 2 - 3;
     const int64_t mostRows = tokens < 64 ? 4 * tokens : kAnyRows;
-    const auto addFastest = [&](const Choices& choices) {
+    const auto addFastestFor = [&](const Choices& choices, int64_t least, int64_t most) {
       for (const Choices& way : waysToLoad(choices, tokens))
-        if (!llvm::errorToBool(Plan::make(problem(), choices.over(way)).takeError()))
-          return add(choices.over(way), leastRows, mostRows);
+        if (!llvm::errorToBool(Plan::make(problem(), choices.over(way)).takeError())) {
+          add(choices.over(way), least, most);
+          return true;
+        }
+      return false;
     };
-    addFastest(tile.over(fittingGroups(tokens)));
+    const auto addFastest = [&](const Choices& choices) { addFastestFor(choices, leastRows, mostRows); };
+    // The tokens are most of what a wide tile loads, and multicast saves enough power to raise the clock.
+    const bool isPaired = !problem().grouping && !problem().isScaled() && tokens == 256 &&
+                          addFastestFor(tile.over({{"multicast_a", 1}}), kLeastPairedRows, kAnyRows);
+    addFastestFor(tile.over(fittingGroups(tokens)), leastRows, isPaired ? kLeastPairedRows - 1 : mostRows);
     if (problem().grouping && tokens > 16) return;
-    const bool isOneWarpgroup = weights == tile::kWarpgroupRows * problem().bands;
+    const bool isOneWarpgroup = weights == tile::kWarpgroupRows * problem().bands && !tile.contains("warpgroups");
     if (isOneWarpgroup && tokens <= kMostPermutedTokens) addFastest(tile.over({{"blocks_per_sm", 2}}));
     for (int64_t split = 2; split <= 8 && problem().k >= 512 * split; split *= 2) {
       const bool slices = isOneWarpgroup && !problem().isScaled() && tokens >= 2 * split;
@@ -74,7 +96,7 @@ class DecodingCandidates : public CandidateList {
     if (tokens <= kMostPermutedTokens) addDepths({{"permute_k", 1}, {"weight_loader", 0}});
     // Two consumers need an even number of stages for each producer's turn.
     if (tile.get("slice_k", 1) > 1 && tokens > kMostPermutedTokens) addDepths({{"loaders", 2}, {"weight_loader", 0}});
-    if (problem().isScaled() && tokens > 64) addDepths({{"scale_loaders", 2}});
+    if ((problem().isScaled() || tile.get("warpgroups", 0) == 3) && tokens > 64) addDepths({{"scale_loaders", 2}});
     addDepths({});
     return ways;
   }

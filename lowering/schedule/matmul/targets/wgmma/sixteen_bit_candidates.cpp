@@ -9,7 +9,11 @@ class SixteenBitCandidates : public CandidateList {
   explicit SixteenBitCandidates(const Problem& problem) : CandidateList(problem) {
     addSwapped();
     addUnswapped();
-    if (!problem.grouping) addFittedTokens();
+    if (problem.grouping) return;
+    addFittedTokens();
+    // A router's tokens are its larger operand, so neighbouring multiprocessors should share those.
+    if (problem.n <= 256)
+      for (Candidate& each : all()) each.choices["raster"] = 1;
   }
 
  private:
@@ -34,6 +38,12 @@ class SixteenBitCandidates : public CandidateList {
         // Only a split can spread a router's weights.
         if (problem().k >= 2048) add(tile.over({{"split_k", 8}}), tokens / 2 - 3, 16 * tokens);
       }
+    // Groups of about 64 tokens would often need a second tile of that width, and leave most of an unswapped one empty.
+    if (problem().layout == GroupLayout::Offsets)
+      add(swapped(std::max<int64_t>(narrowest(), 128), 96)
+              .over({{"tile_k", 128}, {"narrowest", 32}})
+              .over(fewProducers()),
+          33, 72);
     // A third warpgroup makes one full wave of some widths.
     if (narrowest() == tile::kWarpgroupRows && !problem().grouping)
       for (const int64_t tokens : {16, 32, 64})
@@ -55,10 +65,15 @@ class SixteenBitCandidates : public CandidateList {
       // With no more weights than tokens, a swapped tile is the faster.
       const int64_t mostRows = std::max<int64_t>(1024, weights > 64 ? rowsOfOneWave(64, weights) : 0);
       if (weights <= 128) addSplits(unswapped(64, weights).over(tile), 33, mostRows, /*mayShare=*/false);
-      // Over a long k, multicast saves enough power to raise the clock.
-      const bool isLong = problem().grouping && problem().k > 2048 && weights >= 192;
-      add(unswapped(128, weights).over(tile), 49, isLong ? 511 : weights == 256 ? 2047 : kAnyRows);
-      if (weights >= 192) add(unswapped(128, weights).over({{"multicast_b", 1}}).over(tile), 512, kAnyRows);
+      // Over a long k, multicast saves enough power to raise the clock. It also keeps the blocks that share weights in
+      // step, which narrow tiles for the ends of routed groups would otherwise not be.
+      const bool isRouted = problem().layout == GroupLayout::Offsets && weights == 256 && problem().k >= 2048;
+      const bool isLong = isRouted || (problem().grouping && problem().k > 2048 && weights >= 192);
+      const int64_t leastPaired = isRouted ? 192 : 512;
+      add(unswapped(128, weights).over(tile), 49, isLong ? leastPaired - 1 : weights == 256 ? 2047 : kAnyRows);
+      Choices paired = unswapped(128, weights).over({{"multicast_b", 1}}).over(tile);
+      if (isRouted) paired["narrowest"] = 32;
+      if (weights >= 192) add(paired, leastPaired, kAnyRows);
     }
   }
 };
