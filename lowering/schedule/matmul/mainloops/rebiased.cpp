@@ -131,9 +131,10 @@ class Rebiased : public Mainloop {
   }
 
   [[nodiscard]] StepClocks clocks(const Problem& problem, const Plan& plan) const override {
-    // A thread has 64 weights and half a token's sum for each of a pass's tokens.
-    const double promotion = real(plan.tokens()) / 16 * (scalesTokensLast(problem) ? 1 : 2.5);
-    return decodingClocks(plan, (plan.permutesK ? 13 : 21) + promotion);
+    // A thread has 64 weights and half a token's sum for each of a pass's tokens. An FFMA that shares the register
+    // file with a wgmma counts for one and a half.
+    const double promotion = real(plan.tokens()) / 16 * (scalesTokensLast(problem) ? 1.5 : 3);
+    return decodingClocks(plan, (plan.permutesK ? 13 : 19) + promotion);
   }
 
   [[nodiscard]] Values multiply(const Context& c, const WorkItem& /*item*/, Value cursor) const override {

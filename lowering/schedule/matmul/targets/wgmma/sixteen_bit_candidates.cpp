@@ -11,9 +11,10 @@ class SixteenBitCandidates : public CandidateList {
     addUnswapped();
     if (problem.grouping) return;
     addFittedTokens();
-    // A router's tokens are its larger operand, so neighbouring multiprocessors should share those.
-    if (problem.n <= 256)
-      for (Candidate& each : all()) each.choices["raster"] = 1;
+    // A router's tokens are its larger operand, so neighbouring multiprocessors should share those. A split is for
+    // few tokens.
+    for (Candidate& each : all())
+      if (problem.n <= 256 && each.choices.get("split_k", 1) == 1) each.choices["raster"] = 1;
   }
 
  private:
