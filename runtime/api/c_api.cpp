@@ -167,6 +167,8 @@ warpsmith_status recordFailure(warpsmith_status code, const char* literal) {
   return code;
 }
 
+// Inside a namespace, GCC does not give a function the visibility that the header declares.
+#pragma GCC visibility push(default)
 extern "C" {
 
 const char* warpsmith_last_error(void) { return lastError; }
@@ -318,4 +320,5 @@ warpsmith_status warpsmith_infer_shape(const warpsmith_kernel* kernel, const war
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace warpsmith

@@ -33,6 +33,8 @@ cu::DevicePointer* resultOf(void** address) { return reinterpret_cast<cu::Device
 
 }  // namespace
 
+// Inside a namespace, GCC does not give a function the visibility that the header declares.
+#pragma GCC visibility push(default)
 extern "C" {
 
 warpsmith_status warpsmith_simulator_seed(uint64_t seed) {
@@ -101,4 +103,5 @@ warpsmith_status warpsmith_simulator_graph_destroy(void* graph) {
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace warpsmith
