@@ -30,35 +30,54 @@ std::vector<fs::path> foldersIn(const fs::path& parent) {
   return folders;
 }
 
-std::vector<fs::path> toolkitFolders() {
-  std::vector<fs::path> toolkits;
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const std::optional<std::string> folder = llvm::sys::Process::GetEnv(variable)) toolkits.emplace_back(*folder);
-  }
-  toolkits.emplace_back("/usr/local/cuda");
+std::string variable(llvm::StringRef name) { return llvm::sys::Process::GetEnv(name).value_or(""); }
 
-  // Installed by pip, this program is site-packages/warpsmith/bin/warpsmith, or bin/warpsmith of an environment.
-  const fs::path prefix = fs::path(llvm::sys::fs::getMainExecutable(nullptr, nullptr)).parent_path().parent_path();
-  std::vector<fs::path> sites = {prefix.parent_path()};
-  for (const fs::path& environment : {prefix, fs::path(llvm::sys::Process::GetEnv("VIRTUAL_ENV").value_or(prefix))}) {
-    for (const fs::path& python : foldersIn(environment / "lib")) {
-      if (python.filename().string().starts_with("python")) sites.push_back(python / "site-packages");
-    }
-  }
-  for (const fs::path& site : sites) llvm::append_range(toolkits, foldersIn(site / "nvidia"));
-  return toolkits;
-}
-
-/// Empty when there is none.
-std::string locate() {
-  const std::string chosen = llvm::sys::Process::GetEnv("WARPSMITH_PTXAS").value_or("");
-  if (!chosen.empty()) return chosen == "none" ? "" : chosen;
-  if (const llvm::ErrorOr<std::string> onPath = llvm::sys::findProgramByName("ptxas")) return *onPath;
-  for (const fs::path& toolkit : toolkitFolders()) {
+/// Empty when none of the toolkits has one, as with all paths here.
+std::string ptxasIn(llvm::ArrayRef<fs::path> toolkits) {
+  for (const fs::path& toolkit : toolkits) {
     std::string path = toolkit / "bin" / "ptxas";
-    if (llvm::sys::fs::can_execute(path)) return path;
+    if (!toolkit.empty() && llvm::sys::fs::can_execute(path)) return path;
   }
   return "";
+}
+
+/// The folders that may hold Python packages.
+std::vector<fs::path> sites() {
+  // Installed by pip, this program is site-packages/warpsmith/bin/warpsmith, or bin/warpsmith of an environment.
+  const fs::path prefix = fs::path(llvm::sys::fs::getMainExecutable(nullptr, nullptr)).parent_path().parent_path();
+  std::vector<fs::path> found = {prefix.parent_path()};
+  for (const fs::path& environment : {prefix, fs::path(llvm::sys::Process::GetEnv("VIRTUAL_ENV").value_or(prefix))}) {
+    for (const fs::path& python : foldersIn(environment / "lib")) {
+      if (python.filename().string().starts_with("python")) found.push_back(python / "site-packages");
+    }
+  }
+  // pip leaves a dependency where it already is, such as in the system's packages, and only Python knows those places.
+  if (const std::string python = variable("WARPSMITH_PYTHON"); !python.empty()) {
+    const std::optional<Outcome> outcome =
+        llvm::expectedToOptional(execute({python, "-c", "import sys; print(*sys.path[1:], sep=chr(10))"}));
+    if (outcome && outcome->succeeded()) {
+      for (const llvm::StringRef line : llvm::split(llvm::StringRef(outcome->output).trim(), '\n'))
+        found.emplace_back(line.str());
+    }
+  }
+  return found;
+}
+
+const std::string& ptxasOfWheel() {
+  static const std::string path = [] {
+    std::vector<fs::path> toolkits;
+    for (const fs::path& site : sites()) llvm::append_range(toolkits, foldersIn(site / "nvidia"));
+    return ptxasIn(toolkits);
+  }();
+  return path;
+}
+
+/// A toolkit comes before the wheel, since it is likelier to match the driver, which loads no cubin of a later CUDA.
+std::string locate() {
+  if (const std::string chosen = variable("WARPSMITH_PTXAS"); !chosen.empty()) return chosen == "none" ? "" : chosen;
+  if (const llvm::ErrorOr<std::string> onPath = llvm::sys::findProgramByName("ptxas")) return *onPath;
+  const std::string ofToolkit = ptxasIn({variable("CUDA_HOME"), variable("CUDA_PATH"), "/usr/local/cuda"});
+  return ofToolkit.empty() ? ptxasOfWheel() : ofToolkit;
 }
 
 }  // namespace
@@ -81,8 +100,9 @@ PtxasReport parsePtxasReport(llvm::StringRef output) {
   return report;
 }
 
-llvm::Expected<std::optional<Ptxas>> Ptxas::find() {
-  std::string path = locate();
+llvm::Expected<std::optional<Ptxas>> Ptxas::find() { return at(locate()); }
+
+llvm::Expected<std::optional<Ptxas>> Ptxas::at(std::string path) {
   if (path.empty()) return std::nullopt;
   llvm::Expected<Outcome> outcome = execute({path, "--version"});
   if (!outcome) return outcome.takeError();
@@ -102,13 +122,19 @@ llvm::Expected<Assembly> Ptxas::assemble(llvm::StringRef ptx, llvm::StringRef ar
   llvm::Expected<Outcome> outcome = execute({path_, "-v", "-arch", arch, source.path(), "-o", object.path()});
   if (!outcome) return outcome.takeError();
   const llvm::StringRef output = outcome->output;
+  if (!outcome->succeeded() && (output.contains("Unsupported .version") || output.contains("option 'gpu-name'"))) {
+    if (!variable("WARPSMITH_PTXAS").empty()) return Assembly{};
+    llvm::Expected<std::optional<Ptxas>> other = at(ptxasOfWheel());
+    if (!other) return other.takeError();
+    const std::optional<Ptxas>& ofWheel = *other;
+    return ofWheel && ofWheel->cudaVersion_ > cudaVersion_ ? ofWheel->assemble(ptx, arch) : Assembly{};
+  }
   if (!outcome->succeeded()) {
-    if (output.contains("Unsupported .version") || output.contains("option 'gpu-name'")) return Assembly{};
     return llvm::createStringError("ptxas failed (--emit ptx shows its input):\n" + output.take_front(2000));
   }
   llvm::Expected<std::string> cubin = object.read();
   if (!cubin) return cubin.takeError();
-  return Assembly{std::move(*cubin), parsePtxasReport(output)};
+  return Assembly{std::move(*cubin), cudaVersion_, parsePtxasReport(output)};
 }
 
 }  // namespace warpsmith

@@ -21,8 +21,10 @@ struct PtxasReport {
 PtxasReport parsePtxasReport(llvm::StringRef output);
 
 struct Assembly {
-  /// Empty when this ptxas does not know the architecture or the PTX version.
+  /// Empty when no ptxas knows the architecture or the PTX version.
   std::string cubin;
+  /// That of the ptxas, as the driver numbers versions, such as 13000.
+  int cudaVersion = 0;
   PtxasReport report;
 };
 
@@ -32,15 +34,16 @@ class Ptxas {
   /// Finding none is no error.
   static llvm::Expected<std::optional<Ptxas>> find();
 
-  /// Safe on any thread.
+  /// What a toolkit's ptxas is too old for goes to that of NVIDIA's wheel. Safe on any thread.
   llvm::Expected<Assembly> assemble(llvm::StringRef ptx, llvm::StringRef arch) const;
 
   const std::string& path() const { return path_; }
-  /// As the driver numbers versions, such as 13000.
-  int cudaVersion() const { return cudaVersion_; }
 
  private:
   Ptxas(std::string path, int cudaVersion) : path_(std::move(path)), cudaVersion_(cudaVersion) {}
+
+  /// An empty path gives none.
+  static llvm::Expected<std::optional<Ptxas>> at(std::string path);
 
   std::string path_;
   int cudaVersion_;

@@ -49,7 +49,7 @@ LogicalResult CodeTable::assemble(const EntryPoint& entry, const Ptxas& ptxas, b
     report.concerns.push_back("has PTX but no cubin, because " + ptxas.path() + " is too old for it");
   } else {
     code.cubin.assign(assembly->cubin.begin(), assembly->cubin.end());
-    code.cubin_cuda_version = ptxas.cudaVersion();
+    code.cubin_cuda_version = assembly->cudaVersion;
     code.registers = report.registers;
     code.stack_bytes = report.stackBytes;
     code.spill_bytes = report.spillBytes;
