@@ -1,18 +1,14 @@
 cmake_minimum_required(VERSION 3.25)
 
-# pip does not read the presets, and sets CXX to whatever built Python. The compiler's sources need Clang.
-if(SKBUILD AND NOT CMAKE_CXX_COMPILER)
-  find_program(CLANG_PROGRAM clang++-22)
-  if(CLANG_PROGRAM)
-    set(CMAKE_C_COMPILER clang-22)
-    set(CMAKE_CXX_COMPILER clang++-22)
-  endif()
-endif()
-project(warpsmith VERSION 0.1.0 LANGUAGES C CXX)
-
 option(WARPSMITH_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22" ON)
 option(WARPSMITH_BUILD_TESTS "Build the tests" ON)
-option(WARPSMITH_WERROR "Treat warnings as errors" ON)
+option(WARPSMITH_STATIC_LLVM "Link LLVM and MLIR into the compiler, as in a wheel" OFF)
+option(WARPSMITH_WERROR "Treat warnings as errors" OFF)
+
+if(SKBUILD)
+  include(cmake/Pip.cmake)
+endif()
+project(warpsmith VERSION 0.1.0 LANGUAGES C CXX)
 
 include(cmake/Project.cmake)
 

@@ -3,11 +3,11 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 
-.PHONY: build test test-torch test-servers test-sanitizers fuzz test-wheels demo lint
+.PHONY: build test test-torch test-servers test-sanitizers fuzz wheels test-wheels test-aarch64 demo lint
 
 build:
 	@scripts/install
-	@test -f build/build.ninja || cmake --preset default
+	@test build/build.ninja -nt CMakePresets.json || cmake --preset default
 	cmake --build --preset default
 
 test: build
@@ -34,8 +34,26 @@ fuzz:
 	  tests/fuzz_$$name -max_total_time=$(FUZZ_SECONDS) -malloc_limit_mb=200 -timeout=25 corpus/$$name || exit; \
 	done
 
-test-wheels: build
+wheels:
+	@scripts/install
+	scripts/wheels
+
+test-wheels: build wheels
+	@scripts/install roots
+	test -d build-bare-root || scripts/make-root build-bare-root --variant=apt --include=python3-venv,git
 	pytest -q tests/wheels
+
+AARCH64_PACKAGES = libabsl-dev libdlpack-dev libflatbuffers-dev libgmock-dev libgtest-dev libpython3-dev libxxhash-dev \
+                   nlohmann-json3-dev python3
+
+test-aarch64: build
+	@scripts/install roots aarch64
+	test -d build-aarch64/root || \
+	  scripts/make-root build-aarch64/root --variant=extract --architectures=arm64 --include='$(AARCH64_PACKAGES)'
+	cmake --preset aarch64
+	cmake --build build-aarch64
+	ctest --test-dir build-aarch64 --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
+	pytest -q tests/aarch64
 
 test-torch: build
 	@test -x .venv-torch/bin/pip || python3 -m venv .venv-torch
@@ -49,10 +67,7 @@ test-servers: build
 	PYTHONDONTWRITEBYTECODE= .venv-servers/bin/pytest -q --numprocesses auto tests/servers
 
 demo: build
-	build/bin/warpsmith compile --model kernels_spec/examples/tiny_moe.json --arch sm_90a -o build/tiny_moe.wsb
-	build/bin/warpsmith verify build/tiny_moe.wsb
-	build/bin/warpsmith compile kernels_spec/examples/demo.json --arch sm_80,sm_89,sm_90a,sm_100a,sm_120a -o build/demo.wsb
-	build/bin/warpsmith verify build/demo.wsb
+	@scripts/demo
 
 lint: build
 	scripts/lint

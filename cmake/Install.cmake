@@ -13,13 +13,8 @@ install(FILES ${PROJECT_BINARY_DIR}/warpsmithConfigVersion.cmake DESTINATION lib
 configure_file(cmake/warpsmith.pc.in warpsmith.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/warpsmith.pc DESTINATION lib/pkgconfig)
 
-# Abseil's libraries are shipped, so its licence is too.
-install(FILES /usr/share/doc/libabsl-dev/copyright DESTINATION share/licenses/abseil OPTIONAL)
-install(FILES /usr/share/common-licenses/Apache-2.0 DESTINATION share/licenses/abseil OPTIONAL)
+include(${CMAKE_CURRENT_LIST_DIR}/Notices.cmake)
 
 if(WARPSMITH_BUILD_COMPILER)
-  # LLVM and MLIR stay where the system has them.
-  set(tools warpsmith warpsmith-opt warpsmith-lsp)
-  set_target_properties(${tools} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${LLVM_LIBRARY_DIR}")
-  install(TARGETS ${tools} DESTINATION bin)
+  install(TARGETS warpsmith warpsmith-opt warpsmith-lsp DESTINATION bin)
 endif()

@@ -8,7 +8,11 @@ find_program(MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
 add_library(warpsmith_mlir INTERFACE)
 target_include_directories(warpsmith_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(warpsmith_mlir INTERFACE MLIR LLVM)
+if(WARPSMITH_STATIC_LLVM)
+  include(${PROJECT_SOURCE_DIR}/cmake/StaticLlvm.cmake)
+else()
+  target_link_libraries(warpsmith_mlir INTERFACE MLIR LLVM)
+endif()
 # Compiling a kernel spends its time inside LLVM and ptxas, so optimising our own passes would only slow the build.
 target_compile_options(warpsmith_mlir INTERFACE -O0 -Wno-unused-parameter "SHELL:-Xclang -fno-pch-timestamp")
 

@@ -10,11 +10,19 @@ set_property(SOURCE pipeline.cpp PROPERTY COMPILE_DEFINITIONS WARPSMITH_COMPILER
 add_executable(warpsmith tools/warpsmith.cpp)
 warpsmith_use_mlir(warpsmith)
 target_link_libraries(warpsmith PRIVATE warpsmith_compiler)
-# `verify` opens the simulator's library.
-set_target_properties(warpsmith PROPERTIES BUILD_RPATH "$ORIGIN/../lib")
 
 foreach(tool opt lsp)
   add_executable(warpsmith-${tool} tools/warpsmith_${tool}.cpp)
   warpsmith_use_mlir(warpsmith-${tool})
   target_link_libraries(warpsmith-${tool} PRIVATE warpsmith_compiler)
 endforeach()
+
+foreach(program warpsmith warpsmith-opt warpsmith-lsp)
+  warpsmith_relocatable(${program})
+  if(NOT WARPSMITH_STATIC_LLVM)
+    set_property(TARGET ${program} APPEND PROPERTY INSTALL_RPATH ${LLVM_LIBRARY_DIR})
+  endif()
+endforeach()
+if(WARPSMITH_STATIC_LLVM)
+  warpsmith_prefer_llvms_inlines(warpsmith)
+endif()

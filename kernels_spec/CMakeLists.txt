@@ -20,6 +20,10 @@ warpsmith_use_mlir(warpsmith_spec_objects)
 target_link_libraries(warpsmith_spec_objects PUBLIC warpsmith_dialects)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
+if(WARPSMITH_STATIC_LLVM)
+  find_library(PCRE2_ARCHIVE libpcre2-8.a HINTS ${PCRE2_LIBDIR} REQUIRED)
+  set_property(TARGET PkgConfig::PCRE2 PROPERTY INTERFACE_LINK_LIBRARIES ${PCRE2_ARCHIVE})
+endif()
 target_link_libraries(warpsmith_spec_objects PRIVATE PkgConfig::PCRE2)
 # These run for each byte of a file, or each module of a model. The precompiled header serves only unoptimised code.
 set_source_files_properties(ir_limits.cpp json/json.cpp json/parser.cpp text_file.cpp models/formula.cpp

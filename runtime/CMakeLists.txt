@@ -2,11 +2,6 @@ find_package(absl REQUIRED GLOBAL)
 find_package(Threads REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/Abseil.cmake)
 
-# The runtime builds with whatever compiler a host has, but only Clang's warnings are kept at none.
-if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  add_compile_options(-Wno-error)
-endif()
-
 add_subdirectory(schema)
 add_subdirectory(simulator)
 

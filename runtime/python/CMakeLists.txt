@@ -8,6 +8,9 @@ execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('tvm_ffi').submodule_search_locations[0])"
   OUTPUT_VARIABLE tvm_ffi OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 if(NOT EXISTS "${tvm_ffi}/include/tvm/ffi/c_api.h" OR NOT Python_Development.Module_FOUND)
+  if(SKBUILD)
+    message(FATAL_ERROR "${Python_EXECUTABLE} lacks apache-tvm-ffi or its own headers")
+  endif()
   message(STATUS "Leaving out the Python package: ${Python_EXECUTABLE} lacks apache-tvm-ffi or its own headers")
   return()
 endif()
@@ -25,6 +28,8 @@ warpsmith_relocatable(warpsmith_ffi)
 add_library(warpsmith_direct_call MODULE direct_call.cpp torch_tensor.cpp)
 target_include_directories(warpsmith_direct_call SYSTEM PRIVATE ${tvm_ffi}/include ${Python_INCLUDE_DIRS})
 target_link_libraries(warpsmith_direct_call PRIVATE warpsmith_runtime)
+# It calls nothing in libc, but auditwheel reads from that dependency which libc the wheel is for.
+target_link_options(warpsmith_direct_call PRIVATE -Wl,--push-state,--no-as-needed,-lc,--pop-state)
 warpsmith_relocatable(warpsmith_direct_call)
 set_target_properties(warpsmith_direct_call PROPERTIES PREFIX "" OUTPUT_NAME _direct_call.abi3 INSTALL_RPATH "$ORIGIN/lib"
                                                        LIBRARY_OUTPUT_DIRECTORY ${package} CXX_VISIBILITY_PRESET hidden)
@@ -68,5 +73,8 @@ if(SKBUILD)
   install(DIRECTORY warpsmith/ DESTINATION . PATTERN __pycache__ EXCLUDE)
   install(DIRECTORY warpsmith_plugins DESTINATION ${SKBUILD_PLATLIB_DIR} PATTERN __pycache__ EXCLUDE)
   install(FILES ${type_names} DESTINATION .)
+  # The binding holds inline code from its headers.
+  file(GLOB notices ${tvm_ffi}/../apache_tvm_ffi-*.dist-info/licenses/*)
+  install(FILES ${notices} DESTINATION share/licenses/tvm-ffi)
   install(FILES _warpsmith_programs.py _warpsmith_transformers.py warpsmith.pth DESTINATION ${SKBUILD_PLATLIB_DIR})
 endif()

@@ -24,5 +24,9 @@ def language_server() -> None:
     _become("warpsmith-lsp")
 
 
+def pass_runner() -> None:
+    _become("warpsmith-opt")
+
+
 def runner() -> None:
     _become("warpsmith-run")

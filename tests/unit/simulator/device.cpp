@@ -1,6 +1,7 @@
 #include "tests/unit/simulator/device.h"
 
 #include <stdexcept>
+#include <utility>
 
 namespace warpsmith::sim::test {
 namespace {
@@ -80,7 +81,8 @@ cu::TensorMap Device::tensorMap(cu::DevicePointer address, cu::TensorMapType typ
   check(driver.tensorMapEncodeTiled(&map, type, sizes.size(), reinterpret_cast<void*>(address), sizes.data(),
                                     strides.data(), box.data(), ones.data(), cu::TensorMapInterleave::None, swizzle,
                                     cu::TensorMapL2Promotion::None, cu::TensorMapFill::Zero));
-  return map;
+  // A copy, since GCC for aarch64 does not align the place of a returned value.
+  return std::as_const(map);
 }
 
 std::string Device::launch(const Job& run) {

@@ -1,0 +1,28 @@
+# Installs the notices of the libraries that our binaries contain, as the packages that we built from give them.
+
+function(warpsmith_notice name)
+  foreach(file ${ARGN})
+    if(EXISTS ${file})
+      file(REAL_PATH ${file} file)
+      install(FILES ${file} DESTINATION share/licenses/${name})
+    else()
+      message(WARNING "There is no ${file}: add the notice of ${name} before you pass this build on.")
+    endif()
+  endforeach()
+endfunction()
+
+set(apache /usr/share/common-licenses/Apache-2.0)
+warpsmith_notice(abseil /usr/share/doc/libabsl-dev/copyright ${apache})
+warpsmith_notice(dlpack /usr/share/doc/libdlpack-dev/copyright ${apache})
+warpsmith_notice(flatbuffers /usr/share/doc/libflatbuffers-dev/copyright ${apache})
+warpsmith_notice(nlohmann-json /usr/share/doc/nlohmann-json3-dev/copyright)
+warpsmith_notice(xxhash /usr/share/doc/libxxhash-dev/copyright)
+if(WARPSMITH_BUILD_COMPILER)
+  # Debian's file leaves out Unicode's notice, with which that header starts.
+  warpsmith_notice(llvm /usr/share/doc/llvm-22-dev/copyright ${apache} ${LLVM_INCLUDE_DIR}/llvm/Support/ConvertUTF.h)
+endif()
+if(WARPSMITH_BUILD_COMPILER AND WARPSMITH_STATIC_LLVM)
+  warpsmith_notice(pcre2 /usr/share/doc/libpcre2-dev/copyright)
+  warpsmith_notice(zlib /usr/share/doc/zlib1g-dev/copyright)
+  warpsmith_notice(zstd /usr/share/doc/libzstd-dev/copyright)
+endif()
