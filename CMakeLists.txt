@@ -8,7 +8,7 @@ option(WARPSMITH_WERROR "Treat warnings as errors" OFF)
 if(SKBUILD)
   include(cmake/Pip.cmake)
 endif()
-project(warpsmith VERSION 0.1.0 LANGUAGES C CXX)
+project(warpsmith VERSION 0.2.0 LANGUAGES C CXX)
 
 include(cmake/Project.cmake)
 

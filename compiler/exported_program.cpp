@@ -30,7 +30,7 @@ llvm::ErrorOr<std::string> findInterpreter() {
 }  // namespace
 
 llvm::Expected<std::string> translateExportedProgram(llvm::StringRef path) {
-  const fs::path prefix = fs::path(llvm::sys::fs::getMainExecutable(nullptr, nullptr)).parent_path().parent_path();
+  const fs::path prefix = installPrefix();
   // In a build folder, and else in a wheel, where the prefix is the package.
   const std::string packages =
       llvm::sys::fs::exists((prefix / "python").string()) ? prefix / "python" : prefix.parent_path();

@@ -44,6 +44,10 @@ llvm::Expected<std::string> ScratchFile::read() const {
   return (*buffer)->getBuffer().str();
 }
 
+std::filesystem::path installPrefix() {
+  return std::filesystem::path(llvm::sys::fs::getMainExecutable(nullptr, nullptr)).parent_path().parent_path();
+}
+
 llvm::Expected<Outcome> execute(llvm::ArrayRef<llvm::StringRef> command) {
   const ScratchFile log("log");
   std::string reason;

@@ -1,6 +1,7 @@
 // Runs other programs, and passes files to them.
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 #include "llvm/ADT/ArrayRef.h"
@@ -34,6 +35,9 @@ struct Outcome {
 
   bool succeeded() const { return status == 0; }
 };
+
+/// The folder above this program's own, from which the programs and packages that came with it are found.
+std::filesystem::path installPrefix();
 
 llvm::Expected<Outcome> execute(llvm::ArrayRef<llvm::StringRef> command);
 

@@ -44,7 +44,7 @@ std::string ptxasIn(llvm::ArrayRef<fs::path> toolkits) {
 /// The folders that may hold Python packages.
 std::vector<fs::path> sites() {
   // Installed by pip, this program is site-packages/warpsmith/bin/warpsmith, or bin/warpsmith of an environment.
-  const fs::path prefix = fs::path(llvm::sys::fs::getMainExecutable(nullptr, nullptr)).parent_path().parent_path();
+  const fs::path prefix = installPrefix();
   std::vector<fs::path> found = {prefix.parent_path()};
   for (const fs::path& environment : {prefix, fs::path(llvm::sys::Process::GetEnv("VIRTUAL_ENV").value_or(prefix))}) {
     for (const fs::path& python : foldersIn(environment / "lib")) {

@@ -9,7 +9,6 @@ namespace {
 /// Gathered lines that are each enough work for a warp are added up one by one, to save registers.
 constexpr int64_t kWidestStack = 8192;
 constexpr int64_t kLeastLine = 128;
-constexpr int64_t kVectorBits = 128;
 /// The whole line passes through shared memory.
 constexpr int64_t kLongestPickedLine = 4096;
 

@@ -7,6 +7,10 @@ namespace warpsmith {
 
 /// The most elements of one row that a block's registers hold.
 inline constexpr int64_t kWidestRow = 65536;
+/// The most columns of a GEMM's tile.
+inline constexpr int64_t kWidestTile = 256;
+/// Of one thread's widest load or store.
+inline constexpr int64_t kVectorBits = 128;
 
 /// A product or a sort needs a schedule of its own, which gives its results to the tiler.
 bool needsOwnSchedule(Operation* op);

@@ -13,8 +13,6 @@ using fuse::shapeOf;
 using Ops = SmallVector<Operation*>;
 using Values = SmallVector<Value>;
 
-/// The most columns of a GEMM's tile.
-constexpr int64_t kWidestTile = 256;
 /// One SM reads so many 16-bit weights in about the time of another launch.
 constexpr int64_t kWeightsOfOneLaunch = 1 << 16;
 constexpr size_t kMostCopies = 7;

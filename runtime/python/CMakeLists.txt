@@ -56,6 +56,9 @@ endforeach()
 
 # Servers find their plug-ins in a package's metadata, so the folder has that of the wheel.
 set(metadata ${PROJECT_BINARY_DIR}/python/warpsmith-${PROJECT_VERSION}.dist-info)
+# An earlier version's would announce each plug-in a second time.
+file(GLOB earlier ${PROJECT_BINARY_DIR}/python/warpsmith-*.dist-info)
+file(REMOVE_RECURSE ${metadata} ${earlier})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pyproject.toml)
 file(READ ${PROJECT_SOURCE_DIR}/pyproject.toml entry_points)
 string(REGEX MATCHALL "entry-points[.][^\n]+\n[^\n]+\n" entry_points "${entry_points}")

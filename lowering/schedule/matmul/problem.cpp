@@ -16,8 +16,6 @@ namespace {
 
 using fuse::shapeOf;
 
-constexpr int64_t kWidestTile = 256;
-
 Operand operandOf(const ProgramBuilder& program, StringRef name, Value codes, Value scales, int64_t blockRows,
                   int64_t blockK) {
   const auto portOf = [&](Value value) {

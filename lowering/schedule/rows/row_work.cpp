@@ -12,7 +12,6 @@ namespace {
 
 using enum LoopAxis;
 
-constexpr int64_t kVectorBits = 128;
 /// Strips are worth it while each repeats no more than this of the whole row's work, such as a head's weights.
 constexpr int64_t kMostRepeatedElements = 256;
 /// About the elements of one trip of a loop. Segments are mostly short.

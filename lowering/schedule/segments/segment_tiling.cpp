@@ -1,13 +1,13 @@
 #include "lowering/schedule/segments/segment_tiling.h"
 
 #include "dialects/tile/layout.h"
+#include "lowering/analysis/tiling_rules.h"
 
 namespace warpsmith {
 namespace {
 
 using enum LoopAxis;
 
-constexpr int64_t kVectorBits = 128;
 constexpr int64_t kAddressRegisters = 32;
 /// For the masks of a last tile that is not full, and for an output of another width than the inputs.
 constexpr int64_t kIrregularRegisters = 16;
