@@ -1,6 +1,6 @@
 // A short cut for the commonest call: torch tensors and numbers, on torch's stream. It borrows the tensors through
-// DLPack's exchange API where tvm-ffi would take ownership of each. Any other call, and any that the runtime refuses,
-// goes the general way, so that conversions and messages live in one place.
+// DLPack's exchange API where tvm-ffi would take ownership of each. Any other call, one that wants a workspace and
+// any that the runtime refuses go the general way, so that conversions and messages live in one place.
 #include <warpsmith.h>
 
 #include <algorithm>
@@ -13,7 +13,7 @@ namespace warpsmith {
 namespace {
 
 /// The items of the tuple that `bind` keeps.
-enum Item : Py_ssize_t { Kernel, Names, Outputs, General, DeviceError };
+enum Item : Py_ssize_t { Kernel, Names, Outputs, General, DeviceError, MayNeedWorkspace };
 
 /// Interned once, and compared by address.
 PyObject* handleName = nullptr;
@@ -42,6 +42,12 @@ class DirectCall {
     return api_ != nullptr &&
            (device_.device_type == kDLCPU ||
             api_->current_work_stream(device_.device_type, device_.device_id, &options_.stream) == 0);
+  }
+
+  /// Without one, a launch might settle for a slower variant.
+  bool wantsWorkspace(const warpsmith_kernel* kernel) const {
+    warpsmith_launch_plan plan{sizeof plan};
+    return warpsmith_plan(kernel, values_.data(), count_, &options_, &plan) != WARPSMITH_OK || plan.workspace_bytes > 0;
   }
 
   warpsmith_status launch(const warpsmith_kernel* kernel) const {
@@ -116,11 +122,13 @@ PyObject* call(PyObject* state, PyObject* positional, PyObject* keywords) {
     // Holding the handle keeps the bundle loaded, should another thread close it. It is 0 once that has happened.
     const PyReference handle(PyObject_GetAttr(PyTuple_GetItem(state, Kernel), handleName));
     if (!handle) return nullptr;
-    const warpsmith_status status = direct.launch(static_cast<const warpsmith_kernel*>(PyLong_AsVoidPtr(handle.get())));
+    const auto* const kernel = static_cast<const warpsmith_kernel*>(PyLong_AsVoidPtr(handle.get()));
+    const bool isGeneral = PyTuple_GetItem(state, MayNeedWorkspace) == Py_True && direct.wantsWorkspace(kernel);
+    const warpsmith_status status = isGeneral ? WARPSMITH_INVALID_ARGUMENT : direct.launch(kernel);
     if (status == WARPSMITH_OK)
       return direct.markOutputs(PyLong_AsUnsignedLongLong(PyTuple_GetItem(state, Outputs))) ? Py_NewRef(Py_None)
                                                                                             : nullptr;
-    // A refused call has launched nothing, and may lack only the workspace that the general way allocates.
+    // A refused call has launched nothing.
     if (status != WARPSMITH_INVALID_ARGUMENT) {
       return PyErr_Format(PyTuple_GetItem(state, DeviceError), "%s", warpsmith_last_error());
     }

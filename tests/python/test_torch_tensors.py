@@ -63,3 +63,23 @@ def test_autograd_notices_a_write_and_not_a_read(sample, torch, options):
         overwritten.backward()
     with torch.inference_mode():
         assert torch.equal(sample["axpy"].run(x=x, **options)["y"], 2 * x)
+
+
+ROW_SUM = """
+fuse.kernel @row_sum(%x: tensor<?x?xf32> {dims = ["T", "N"]}) -> (out: tensor<?xf32>) {
+  %sum = fuse.reduce add %x dim 1 : tensor<?x?xf32> -> tensor<?xf32>
+  fuse.return %sum : tensor<?xf32>
+}
+"""
+
+
+def test_a_plain_call_takes_the_planned_variant_even_if_another_needs_no_workspace(torch, tmp_path):
+    """The order of a sum tells which ran."""
+    (tmp_path / "k.mlir").write_text(ROW_SUM)
+    kernel = warpsmith.compile(tmp_path / "k.mlir", "sm_90a")["row_sum"]
+    x, out = torch.randn(8, 40_000), torch.empty(8)
+    planned = kernel.plan(x=x, out=out)
+    assert planned.workspace_bytes > 0
+    kernel(x=x, out=out)
+    assert torch.equal(out, kernel.run(x=x, variant=planned.variant.index)["out"])
+    assert not torch.equal(out, kernel.run(x=x, stream=0)["out"])

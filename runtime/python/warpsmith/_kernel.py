@@ -72,7 +72,8 @@ class Kernel(ProcessLocal):
         }
         by_keyword = tuple("" if each in OPTIONS else each for each in names)
         output_bits = sum(1 << index for index in outputs)
-        direct = _direct_call.bind(self, by_keyword, output_bits, partial(methods["__call__"], self), DeviceError)
+        general = partial(methods["__call__"], self)
+        direct = _direct_call.bind(self, by_keyword, output_bits, general, DeviceError, bool(may_need_workspace))
         # Python looks for __call__ on the class, so each kernel gets a class of its own.
         self.__class__ = type("Kernel", (Kernel,), {**methods, "__call__": direct})
 
