@@ -39,6 +39,8 @@ def start(model: Path, batches: tuple[int, ...], environment: dict[str, str]) ->
         max_num_batched_tokens=max(batches) * CONTEXT,
         enable_prefix_caching=False,
         kv_cache_memory_bytes=7 << 30,
+        # vLLM refuses to start unless this share is free, and the other engine may have loaded first.
+        gpu_memory_utilization=0.3,
         compilation_config={"cudagraph_capture_sizes": list(batches)},
     )
     _engines.append(llm)
