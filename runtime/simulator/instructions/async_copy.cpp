@@ -257,11 +257,10 @@ Operation decodeArriveAfterCopies(Decoder& d) {
     for (const int lane : LanesOf(mask)) {
       const SharedPlace barrier = locateMBarrier(warp, space, address, lane);
       if (!counted) mbarrierAt(barrier).addPending();
-      const uint32_t group = warp.asyncCopies.committed[lane];
-      warp.block.machine.defer(warp, [&warp, barrier, lane, group] {
+      warp.block.machine.defer(warp, [&warp, barrier, lane, before = warp.asyncCopies.added] {
         std::erase_if(warp.asyncCopies.pending, [&](const CopyGroups::Copy& copy) {
-          if (copy.lane == lane && copy.group <= group) copy.complete();
-          return copy.lane == lane && copy.group <= group;
+          if (copy.lane == lane && copy.number < before) copy.complete();
+          return copy.lane == lane && copy.number < before;
         });
         mbarrierAt(barrier).arrive(1, warp.order.known);
       });

@@ -35,7 +35,7 @@ size_t trackedRegisters(const Kernel& kernel) {
 
 void CopyGroups::add(int lane, std::function<void()> readSource, std::function<void()> complete) {
   if (pending.size() == kMostPendingCopies) misuse(kMostPendingCopies, " copies of one warp have not been waited for");
-  pending.push_back({lane, committed[lane], std::move(readSource), std::move(complete)});
+  pending.push_back({lane, committed[lane], added++, std::move(readSource), std::move(complete)});
 }
 
 void CopyGroups::commit(Mask lanes) {

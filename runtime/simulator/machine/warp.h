@@ -32,6 +32,8 @@ struct CopyGroups {
   struct Copy {
     int lane;
     uint32_t group;
+    /// How many were added before it.
+    uint64_t number;
     /// Run by a wait for the source alone, and always before `complete`. May be null.
     std::function<void()> readSource;
     std::function<void()> complete;
@@ -39,6 +41,7 @@ struct CopyGroups {
 
   std::vector<Copy> pending;
   Lanes<uint32_t> committed{};
+  uint64_t added = 0;
 
   void add(int lane, std::function<void()> readSource, std::function<void()> complete);
   void commit(Mask lanes);

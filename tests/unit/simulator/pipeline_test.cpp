@@ -120,6 +120,16 @@ TEST_F(Pipeline, SmallCopiesLandOnlyWhenWaitedFor) {
               ElementsAre(7));
 }
 
+TEST_F(Pipeline, AnArrivalCoversOnlyTheCopiesBeforeIt) {
+  const std::string body = R"(
+    st.global.b32 [%out], 7; mbarrier.init.shared.b64 [%s+8], 1;
+    cp.async.ca.shared.global [%s], [%out], 4; cp.async.mbarrier.arrive.shared.b64 [%s+8];
+    cp.async.ca.shared.global [%s+4], [%out], 4; mbarrier.arrive.shared.b64 %x1, [%s+8];
+    L: mbarrier.test_wait.shared.b64 %p0, [%s+8], %x1; @!%p0 bra L; ld.shared.b32 %r1, [%s];)";
+  EXPECT_THAT(valuesOf(body, 1), ElementsAre(7));
+  EXPECT_THAT(valuesOf(mutated(body, "%r1, [%s]", "%r1, [%s+4]"), 1), ElementsAre(0xFFFFFFFF));
+}
+
 TEST_F(Pipeline, CatchesABlockThatExitsWhileItsPeerNeedsIt) {
   const std::string body = R"(
     st.shared.b32 [%s], %block; barrier.cluster.arrive; barrier.cluster.wait;
