@@ -78,7 +78,8 @@ LogicalResult AsyncCopyOp::verify() {
   if (getStep() ? buffer.getSwizzle() != 0 || buffer.elementBytes() != 4 : buffer.getSwizzle() == 0)
     return emitOpError() << "needs a swizzled buffer, or a `step` and a plain one of words, not " << buffer;
   if (!llvm::is_contained({8, 12, 16}, getPiece())) return emitOpError() << "copies pieces of 8, 12 or 16 bytes";
-  if (buffer.getArrangement() != Arrangement::Rows) return emitOpError() << "cannot fill " << buffer;
+  if (!llvm::is_contained({Arrangement::Rows, Arrangement::ScaleBlocks}, buffer.getArrangement()))
+    return emitOpError() << "cannot fill " << buffer;
   return getRows().getType() == wanted ? success() : emitOpError() << "needs its rows to be " << wanted;
 }
 

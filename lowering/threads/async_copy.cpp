@@ -28,7 +28,7 @@ class AsyncCopy {
   void run() {
     if (!op_.getStep())
       copyChunks(0);
-    else if (type_.rows() >= type_.columns())
+    else if (holdsScaleBytes() || type_.rows() >= type_.columns())
       copyColumnsOfWords();
     else
       copyRowsOfWords();
@@ -38,6 +38,9 @@ class AsyncCopy {
   }
 
  private:
+  /// A row of them may end inside a word.
+  [[nodiscard]] bool holdsScaleBytes() const { return type_.getArrangement() == tile::Arrangement::ScaleBlocks; }
+
   /// Of so many bytes of the buffer, without their padding.
   int64_t inMemory(int64_t bytes) { return bytes * static_cast<int64_t>(op_.getPiece()) / kChunkBytes; }
 
@@ -61,9 +64,9 @@ class AsyncCopy {
     const Value isMissing = e.less(index, 0);
     const Value left = e.sub(e.scalarOf(op_.getBytes()), byte);
     // The last operand is ignore-src as a predicate, and src-size as a number.
-    const Value last = hasWholeRows_        ? isMissing
-                       : size == kWordBytes ? e.bitOr(isMissing, e.lessEqual(left, 0))
-                                            : e.select(isMissing, 0, e.min(e.max(left, 0), size));
+    const Value last = hasWholeRows_                              ? isMissing
+                       : size == kWordBytes && !holdsScaleBytes() ? e.bitOr(isMissing, e.lessEqual(left, 0))
+                                                                  : e.select(isMissing, 0, e.min(e.max(left, 0), size));
     e.ptx(llvm::formatv("cp.async.{0}.shared.global [$0], [$1], {1}, $2;", size < kChunkBytes ? "ca" : "cg", size), {},
           {to, from, last}, Effects::Memory);
   }
@@ -105,7 +108,9 @@ class AsyncCopy {
     ThreadEmitter& e = *emitter_;
     const Value byte = e.mul(e.as(column, e.getI32Type()), kWordBytes);
     const Value along = e.mul(e.zeroExtend(e.as(column, e.getI32Type()), e.getI64Type()), e.scalarOf(op_.getStep()));
-    const Value place = e.add(e.mul(e.as(row, e.getI32Type()), type_.panelBytes()), byte);
+    const Value place = holdsScaleBytes()
+                            ? placeInScaleBlocks(e, type_, e.as(row, e.getI32Type()), e.as(column, e.getI32Type()))
+                            : e.add(e.mul(e.as(row, e.getI32Type()), type_.panelBytes()), byte);
     copy(e.advance(e.scalarOf(op_.getBuffer()), place), startOf(index, along), kWordBytes, index, byte);
   }
 

@@ -121,13 +121,15 @@ Value BufferAccess::threadOffset(int64_t dim, bool warpsOnly) {
   return e.add(layout_.largestThreadOffset(dim) / repeat_[dim] < size ? offset : e.remUnsigned(offset, size), first);
 }
 
+Value placeInScaleBlocks(ThreadEmitter& e, tile::BufferType type, Value row, Value column) {
+  const Value inBlock = e.remUnsigned(row, tile::kScaleBlockRows);
+  const Value word = e.add(e.mul(e.remUnsigned(inBlock, tile::kLanes), 4), e.divUnsigned(inBlock, tile::kLanes));
+  return e.mul(e.add(e.add(e.mul(column, type.scaleRows()), e.sub(row, inBlock)), word), type.elementBytes());
+}
+
 Value BufferAccess::place(Value row, Value column) {
   ThreadEmitter& e = *emitter_;
-  if (type_.getArrangement() == tile::Arrangement::ScaleBlocks) {
-    const Value inBlock = e.remUnsigned(row, tile::kScaleBlockRows);
-    const Value word = e.add(e.mul(e.remUnsigned(inBlock, tile::kLanes), 4), e.divUnsigned(inBlock, tile::kLanes));
-    return e.mul(e.add(e.add(e.mul(column, type_.scaleRows()), e.sub(row, inBlock)), word), type_.elementBytes());
-  }
+  if (type_.getArrangement() == tile::Arrangement::ScaleBlocks) return placeInScaleBlocks(e, type_, row, column);
   const Value byte = e.mul(column, type_.elementBytes());
   const Value rowStart = e.mul(row, type_.panelBytes());
   if (type_.getSwizzle() == 0) return e.add(rowStart, byte);

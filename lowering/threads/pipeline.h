@@ -32,6 +32,9 @@ Value bytesLoadedBy(ThreadEmitter& emitter, tile::TmaLoadOp op);
 /// The memory that a role's tile.tma_store ops share. Null if it has none.
 Value allocateStoreSlots(ThreadEmitter& emitter, tile::RoleOp role);
 
+/// The byte offset of a word in a buffer that is arranged as tcgen05.cp reads it.
+Value placeInScaleBlocks(ThreadEmitter& e, tile::BufferType type, Value row, Value column);
+
 /// Addresses the elements of a tile that lies in a buffer.
 class BufferAccess {
  public:

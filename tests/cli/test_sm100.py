@@ -71,10 +71,15 @@ GATED = {"layout": "offsets", "groups": 32, "epilogue": {"bias": True, "gate": {
 
 @pytest.mark.parametrize(
     "spec",
-    [gemm(328, 1056, nvfp4()), gemm(5760, 2880, microscaled("e4m3", "e2m1")) | GATED],
-    ids=["scales_end_inside_a_word", "gpt_oss"],
+    [
+        gemm(328, 1056, nvfp4()),
+        gemm(5760, 2880, microscaled("e4m3", "e2m1")) | GATED,
+        gemm(3072, 4096, nvfp4()) | GATED,
+        gemm(5120, 2880, {"a": BF16, "b": BF16}, epilogue={"bias": True}),
+    ],
+    ids=["scales_end_inside_a_word", "gated_with_a_tail", "gated_row_major_scales", "wide_bias"],
 )
-def test_a_tail_in_k_spills_nothing(tmp_path, spec):
+def test_what_takes_most_registers_spills_none(tmp_path, spec):
     assert compile_to(
         tmp_path / "k.wsb", write_spec(tmp_path, {"name": "k"} | spec), "--strict", arch="sm_100a"
     ).exists()

@@ -1,6 +1,7 @@
 """Our SM100 kernels need each of their waits, fences and commits, and the simulator notices when one is gone."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -26,12 +27,19 @@ TENSOR_WAITS = FENCES + rb"|mbarrier\.try_wait(?=[^;]*;[^;]*;[^;]*tcgen05\.fence
 K = 640
 
 
+def check_words_and_bytes(operands, kernel):
+    """Scales that are not row-major take a path of their own."""
+    for layout in {}, {"transposed": True}:
+        out = operands.blank()
+        kernel(**operands.inputs(**layout), out=out, sm_limit=2)
+        operands.assert_close(out)
+
+
 def block_scaled(recipe, schedule):
     """A spec, and what checks its kernel. One block or pair takes so many tiles that every ring wraps."""
     tokens, weights = extents(schedule)
     spec = gemm(2 * weights + 8, K, recipe, schedule={"stages": 2} | schedule)
-    operands = BlockScaledProduct(spec, 2 * tokens + 1)
-    return spec, lambda kernel: operands.check(kernel, sm_limit=2)
+    return spec, partial(check_words_and_bytes, BlockScaledProduct(spec, 2 * tokens + 1))
 
 
 def sixteen_bit(formats, schedule):
@@ -106,17 +114,9 @@ def test_no_wait_fence_or_commit_can_go(tmp_path, name):
 
 @pytest.mark.parametrize("recipe", [MX, microscaled("e2m1", "e2m1"), nvfp4()], ids=["mxfp8", "mxfp4", "nvfp4"])
 def test_two_lanes_cannot_trade_their_scales(tmp_path, recipe):
-    """Without a store of the result through shared memory, the producer's scales are all that is stored there."""
+    """Without a store of the result through shared memory, only scales are stored there, or copied by words."""
     spec = gemm(128, 256, recipe, out="f32", schedule=STRAIGHT | {"tile_n": 128, "tma_store": False})
-    product = BlockScaledProduct(spec, 128)
-
-    def check_words_and_bytes(kernel):
-        for layout in {}, {"transposed": True}:
-            out = product.blank()
-            kernel(**product.inputs(**layout), out=out)
-            product.assert_close(out)
-
-    trial = Trial(tmp_path, spec, check_words_and_bytes)
+    trial = Trial(tmp_path, spec, partial(check_words_and_bytes, BlockScaledProduct(spec, 128)))
 
     def passes(store, lanes):
         def trade(match):
@@ -124,7 +124,7 @@ def test_two_lanes_cannot_trade_their_scales(tmp_path, recipe):
 
         return trial.passes(rewritten(trial.bundle, pattern, trade))
 
-    pattern = rb"(st\.shared\S*\s+\[)(%r\d+)([^;]*;)"
+    pattern = rb"((?:st|cp\.async\.ca)\.shared\S*\s+\[)(%r\d+)([^;]*;)"
     stores = {match[0] for match in re.finditer(pattern, trial.bundle)}
     assert len(stores) >= 2
     for store in stores:

@@ -4,6 +4,7 @@
 
 #include "lowering/schedule/matmul/loaders/loader.h"
 #include "lowering/schedule/matmul/loaders/operand_tiler.h"
+#include "lowering/schedule/matmul/loaders/scale_blocks.h"
 #include "lowering/schedule/matmul/loaders/scales.h"
 
 namespace warpsmith::matmul {
@@ -13,6 +14,7 @@ using fuse::Storage;
 
 /// What a producer needs besides the words of a stage.
 constexpr int64_t kSpareRegisters = 48;
+constexpr int64_t kCopyingRegisters = 64;
 
 int64_t wordsInRow(const Plan& plan) {
   return llvm::divideCeilSigned(plan.tileK, kScalesInWord * plan.atom.getScaleDepth());
@@ -38,7 +40,7 @@ class WordReader {
                                    : Subscript{.index = context.i64(operand.scaleRow(*b_, b_->add(place, first)))});
   }
 
-  /// Whole words need `hasWords`, and to be aligned.
+  /// Whole words need `hasScaleWords`, and to be aligned.
   Value load(Value k, Value column, bool byWords) {
     const Value at = b_->add(k, b_->mul(column, span_));
     return c_->laidOut(byWords ? loadWord(at) : gatherWord(at), layout_);
@@ -89,30 +91,9 @@ class WordReader {
   Window rows_;
 };
 
-/// Whether the operand has a stage's scales just as its buffer does, for a tile that starts with a block of them.
-bool liesAsStaged(const Context& c, const Operand& operand, Value buffer) {
-  const auto type = cast<tile::BufferType>(buffer.getType());
-  return type.getArrangement() == tile::Arrangement::ScaleBlocks && type.rows() == tile::kScaleBlockRows &&
-         operand.scales->storage() == Storage::Swizzled128x4 && operand.blockRows == 1 &&
-         operand.blockK == c.plan.atom.getScaleDepth() && c.plan.tileK % (kScalesInWord * operand.blockK) == 0;
-}
-
-/// One tile's rows of an operand whose scales are an input.
-struct ScaledRows {
-  const Operand* operand;
-  Value first, live, buffer;
-};
-
-/// Whether each four of a row's scales are the bytes of one of the atom's words.
-bool hasWords(const Context& c, const Operand& operand) {
-  const fuse::Port& port = *operand.scales;
-  return operand.blockK == c.plan.atom.getScaleDepth() &&
-         (port.storage() != Storage::Strided || fuse::shapeOf(port.type).back() % kScalesInWord == 0);
-}
-
 /// Null if they always are, or if it has none.
 Value areWordsAligned(const Context& c, const Operand& operand) {
-  if (!operand.scales || !hasWords(c, operand) || operand.scales->storage() == Storage::PackedI32) return {};
+  if (!operand.scales || !hasScaleWords(c.plan, operand) || operand.scales->storage() == Storage::PackedI32) return {};
   return c.b.equal(wordFault(c.host, *operand.scales, kScalesInWord), 0);
 }
 
@@ -120,7 +101,7 @@ Values loadWords(const Context& c, const WorkItem& item, const ScaledRows& rows,
   WordReader reader(c, *rows.operand, item.group, rows.first, rows.live,
                     cast<tile::BufferType>(rows.buffer.getType()).rows());
   return llvm::map_to_vector<6>(llvm::seq(wordsInRow(c.plan)), [&](int64_t column) {
-    return reader.load(k, c.b.i32(column), areAligned && hasWords(c, *rows.operand));
+    return reader.load(k, c.b.i32(column), areAligned && hasScaleWords(c.plan, *rows.operand));
   });
 }
 
@@ -148,31 +129,13 @@ void stageSlowly(const Context& c, const WorkItem& item, const ScaledRows& rows,
   });
 }
 
-/// By one cp.async.bulk, where the tile is whole and aligned.
-void copyBlocks(const Context& c, const WorkItem& item, const ScaledRows& rows, Value k) {
-  fuse::Builder& b = c.b;
-  const fuse::Port& port = *rows.operand->scales;
-  Window corner;
-  if (fuse::rankOf(port.value) == 3) corner.subscripts.push_back({.index = c.i64(item.group)});
-  corner.subscripts.append({{.index = c.i64(rows.first)}, {.index = c.i64(b.divUnsigned(k, rows.operand->blockK))}});
-  const Value address =
-      b.add(c.host.address(port), TensorAccess(c.host, TensorAccess::Strides::Any).packedScaleOffsets(b, port, corner));
-  const Value fault =
-      b.bitOr(c.i64(b.remUnsigned(rows.first, tile::kScaleBlockRows)), b.bitAnd(address, kTmaAlignment - 1));
-  Value isWhole = b.lessEqual(tile::kScaleBlockRows, rows.live);
-  if (c.overrunsK()) isWhole = b.both(isWhole, b.less(k, c.problem.k - c.plan.tileK + 1));
-  emitIf(
-      b, b.both(b.equal(fault, 0), isWhole), [&] { tile::CopyOp::create(b, address, rows.buffer); },
-      [&] { writeWords(c, loadWords(c, item, rows, k, /*areAligned=*/true), rows.buffer); });
-}
-
 void stageAtOnce(const Context& c, const WorkItem& item, ArrayRef<ScaledRows> inputs, Value k, bool areAligned,
                  function_ref<void()> meanwhile) {
   // All loads start before the first is stored.
   SmallVector<std::pair<Value, Values>> loaded;
   for (const ScaledRows& rows : inputs)
-    if (liesAsStaged(c, *rows.operand, rows.buffer))
-      copyBlocks(c, item, rows, k);
+    if (copiesScaleBlocks(c.plan, *rows.operand))
+      copyScaleBlocks(c, item.group, rows, k);
     else
       loaded.emplace_back(rows.buffer, loadWords(c, item, rows, k, areAligned));
   meanwhile();
@@ -223,7 +186,8 @@ class ScaleWords : public Loader {
     stage.weightScales.assign(plan.bands, plainBuffer(plan.weights(), words, word).in(arrangement));
   }
 
-  [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& plan) const override {
+  [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
+    if (copiesScaleBlocks(plan, problem.tokens) && copiesScaleBlocks(plan, problem.weights)) return kCopyingRegisters;
     const int64_t words = llvm::divideCeilSigned((plan.tileM + plan.tileN) * wordsInRow(plan), 8 * tile::kLanes) * 8;
     return kSpareRegisters + words;
   }

@@ -10,6 +10,8 @@ namespace {
 /// The k that a thread decodes before it stores them, and what it holds meanwhile.
 constexpr int64_t kPieceDepth = 64;
 constexpr int64_t kDecodingRegisters = 48;
+/// For biases, gates and quantising, beyond the planner's usual spare ones.
+constexpr int64_t kEpilogueRegisters = 16;
 
 void decodeStage(const Context& c, const WorkItem& item, Value step, const Stage& stage, WeightDecoder::Way way) {
   WeightDecoder decoder(c, stage, way);
@@ -74,7 +76,7 @@ class Issued : public Mainloop {
   }
 
   [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& plan) const override {
-    return plan.packedWeights ? std::max<int64_t>(kDecodingRegisters - plan.accumulators(), 0) : 0;
+    return plan.packedWeights ? std::max<int64_t>(kDecodingRegisters - plan.accumulators(), 0) : kEpilogueRegisters;
   }
 
   /// The epilogue's stores hold up no MMA.

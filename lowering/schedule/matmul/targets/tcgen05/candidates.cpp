@@ -57,14 +57,14 @@ class Candidates {
     return problem_->isScaled() || decodes() ? 192 : 256;
   }
 
-  /// How many of each row a producer has registers for. Bytes take more than words, and so does a tail in k.
+  /// Of each row. Those that come byte by byte pass through a producer's registers.
   [[nodiscard]] int64_t scalesOfAStage() const {
     const int64_t inRow = problem_->k / atom_.getScaleDepth();
     const auto comesByBytes = [&](const Operand& operand) {
       return operand.scales && operand.scales->storage() == fuse::Storage::Strided && inRow % 4 != 0;
     };
     if (comesByBytes(problem_->tokens) || comesByBytes(problem_->weights)) return problem_->bands > 1 ? 4 : 8;
-    return problem_->bands > 1 && inRow % 16 != 0 ? 8 : 16;
+    return 16;
   }
 
   /// A row of a stage's weights is one swizzle of 128 bytes.
@@ -131,7 +131,9 @@ class Candidates {
                               {"tile_n", widest()},
                               {"tile_k", depth(kTensorLanes)}};
     SmallVector<Choices> ways;
-    if (!problem_->grouping && !decodes()) addConcessions(ways, byWeights.over({{"multicast_b", 1}}));
+    // Unswapped, a thread would need the address and the value of a bias for each of its many columns.
+    const bool loadsColumns = problem_->columnInputs > 0 && problem_->split;
+    if (!problem_->grouping && !decodes() && !loadsColumns) addConcessions(ways, byWeights.over({{"multicast_b", 1}}));
     addConcessions(ways, byTokens.over({{"multicast_a", 1}}));
     addConcessions(ways, decodes() ? byTokens : byWeights);
     return ways;
