@@ -1,4 +1,4 @@
-// A spec is `{"kernels": [{"name": ..., "op": ..., ...}]}`.
+// Builds the kernels that a spec describes.
 #pragma once
 
 #include "kernels_spec/recipe.h"
@@ -16,16 +16,10 @@ inline constexpr llvm::StringLiteral kArchAttribute = "arch";
 /// `file` must have loaded the dialects that recipes use.
 mlir::OwningOpRef<mlir::ModuleOp> buildKernels(const Json& spec, mlir::StringAttr file);
 
-/// Reads an entry's op first and alone, since it decides which other keys exist. Null after an error.
-const Recipe* recipeOf(Json object, const JsonPath& path);
-
 /// A checked value, such as an entry's `schedule`, as a kernel holds it.
 mlir::Attribute toAttribute(const Json& value, const Key& key, mlir::Builder& builder);
 
 /// Why `name` cannot name a kernel; empty when it can.
 std::string kernelNameFault(llvm::StringRef name);
-
-/// The JSON Schema of a spec, in its canonical spellings.
-Json specSchema();
 
 }  // namespace warpsmith

@@ -2,6 +2,7 @@
 
 #include "compiler/commands/commands.h"
 #include "kernels_spec/spec.h"
+#include "kernels_spec/spec_outline.h"
 
 namespace warpsmith {
 

@@ -7,6 +7,7 @@
 #include "kernels_spec/recipes/matmul_steps.h"
 #include "kernels_spec/recipes/row_steps.h"
 #include "kernels_spec/spec.h"
+#include "kernels_spec/spec_outline.h"
 
 namespace warpsmith {
 namespace {

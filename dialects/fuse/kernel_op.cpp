@@ -2,6 +2,7 @@
 #include "dialects/fuse/collective.h"
 #include "dialects/fuse/ops.h"
 #include "dialects/fuse/port.h"
+#include "dialects/fuse/port_verifier.h"
 #include "dialects/fuse/size_analysis.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

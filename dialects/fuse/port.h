@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "dialects/fuse/named_size.h"
 #include "dialects/fuse/ops.h"
 
 namespace warpsmith::fuse {
@@ -15,19 +16,7 @@ enum class Storage : uint8_t {
   Swizzled128x4,
 };
 
-/// A size given at launch, written "T", "T+1" or "T*8+1". "N/512" and "(T*8+1)/512" count chunks, and round up.
-struct NamedSize {
-  StringRef symbol;
-  int64_t plus = 0;
-  int64_t times = 1;
-  int64_t per = 1;
-
-  static std::optional<NamedSize> parse(StringRef text);
-  bool operator==(const NamedSize&) const = default;
-  [[nodiscard]] std::string str() const;
-  /// The size when its symbol has this value.
-  [[nodiscard]] int64_t at(int64_t value) const { return llvm::divideCeilSigned(value * times + plus, per); }
-};
+std::optional<Storage> parseStorage(Attribute attribute);
 
 /// An input or output of a kernel. Its attributes are:
 ///
@@ -61,6 +50,8 @@ struct Port {
   [[nodiscard]] bool givesSize(int64_t dim) const { return givesSizes() && sizeName(dim).per == 1; }
   [[nodiscard]] std::optional<double> defaultValue() const;
   [[nodiscard]] Storage storage() const;
+  /// 0 for a port that is not `trailing`.
+  [[nodiscard]] int64_t trailingPlace() const;
   [[nodiscard]] SmallVector<StringRef> mayAlias() const;
   [[nodiscard]] bool mayOverwrite(const Port& input) const {
     return llvm::is_contained(mayAlias(), input.name.getValue());
@@ -86,10 +77,5 @@ SmallVector<Port> inCallOrder(ArrayRef<Port> ports);
 
 /// Sets the kernel's signature, names and attributes. The body is the caller's to keep in step.
 void setPorts(KernelOp kernel, ArrayRef<Port> ports);
-
-LogicalResult verifyPorts(KernelOp kernel);
-
-/// Why no port can have this type, as the end of a sentence about it. Empty if one can.
-StringRef portTypeFault(Type type, bool isOutput);
 
 }  // namespace warpsmith::fuse

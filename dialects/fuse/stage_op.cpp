@@ -1,5 +1,6 @@
 // The verifier of fuse.stage.
 #include "dialects/fuse/port.h"
+#include "dialects/fuse/port_verifier.h"
 
 namespace warpsmith::fuse {
 

@@ -1,5 +1,6 @@
 // Any bytes are a spec that gives valid kernels, or a clean error. What parses also prints and parses again.
 #include "kernels_spec/spec.h"
+#include "kernels_spec/spec_outline.h"
 
 #include <cstdlib>
 #include <set>
