@@ -1,6 +1,7 @@
 #include "compiler/bundle/code_table.h"
 
 #include "compiler/backend/ptx.h"
+#include "compiler/backend/register_split.h"
 #include "compiler/progress.h"
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/IR/Threading.h"
@@ -42,7 +43,7 @@ std::string CodeTable::claimSymbol(const std::string& description) {
 
 LogicalResult CodeTable::assemble(const EntryPoint& entry, const Ptxas& ptxas, bool strict, fb::CodeT& code) {
   const std::string subject = "the variant \"" + entry.variant + "\" for " + entry.arch.str() + " ";
-  llvm::Expected<Assembly> assembly = ptxas.assemble(code.ptx, entry.arch);
+  llvm::Expected<Assembly> assembly = assembleWithBestSplit(ptxas, code.ptx, entry.arch);
   if (!assembly) return emitError(entry.location) << subject << "has no cubin: " << toString(assembly.takeError());
   PtxasReport& report = assembly->report;
   if (assembly->cubin.empty()) {

@@ -70,6 +70,13 @@ class RoleDispatch {
     emitIf(e, e.notEqual(warp_, warps - 1), [&] { e.synchronize(/*acrossWarps=*/true); });
   }
 
+  /// `withRegistersMoved` reads the comment.
+  void limitRegisters(StringRef direction, int64_t registers, ArrayRef<RoleOp> roles) {
+    const int64_t threads = llvm::sum_of(llvm::map_range(roles, warpsOf)) * kLanes;
+    instruction("setmaxnreg." + direction + ".sync.aligned.u32 " + Twine(registers) + "; // " + Twine(threads) +
+                " threads");
+  }
+
   void dispatch(ArrayRef<RoleOp> roles, int64_t firstWarp) {
     if (roles.size() == 1) return emitRole(roles.front(), firstWarp);
     const int64_t end = firstWarp + warpsOf(roles.front());
@@ -77,10 +84,10 @@ class RoleDispatch {
     auto branch = scf::IfOp::create(*emitter_, emitter_->less(warp_, end), /*withElseRegion=*/true);
     const OpBuilder::InsertionGuard guard(*emitter_);
     emitter_->setInsertionPoint(branch.thenYield());
-    if (movesRegisters) instruction("setmaxnreg.inc.sync.aligned.u32 " + Twine(op_.getRegistersAttr()[0]) + ";");
+    if (movesRegisters) limitRegisters("inc", op_.getRegistersAttr()[0], roles.take_front());
     emitRole(roles.front(), firstWarp);
     emitter_->setInsertionPoint(branch.elseYield());
-    if (movesRegisters) instruction("setmaxnreg.dec.sync.aligned.u32 " + Twine(op_.getRegistersAttr()[1]) + ";");
+    if (movesRegisters) limitRegisters("dec", op_.getRegistersAttr()[1], roles.drop_front());
     dispatch(roles.drop_front(), end);
   }
 

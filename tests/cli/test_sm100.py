@@ -1,11 +1,14 @@
 """What can be known of the SM100 kernels without the card: refusals, machine code, and the plans for few tokens."""
 
+import json
+import re
+
 import pytest
 
 from benchmarks.machine_code import sm100
 from benchmarks.machine_code.variants import count, decode_plans, tile_of, variants_of
 from tests.cli.test_sm120 import refusal
-from tests.cli.tool import compile_to, write_spec
+from tests.cli.tool import compile_to, warpsmith, write_spec
 from tests.kernels.format_oracle import BF16, INT4
 from tests.kernels.gemm_oracle import FP8, MX, gemm, operand
 from tests.kernels.sm120_oracle import microscaled, nvfp4
@@ -83,6 +86,27 @@ def test_what_takes_most_registers_spills_none(tmp_path, spec):
     assert compile_to(
         tmp_path / "k.wsb", write_spec(tmp_path, {"name": "k"} | spec), "--strict", arch="sm_100a"
     ).exists()
+
+
+def register_limits(ptx):
+    return [(int(limit), int(threads)) for limit, threads in re.findall(r"setmaxnreg\S+ (\d+); // (\d+) threads", ptx)]
+
+
+def test_a_small_spill_is_cured_with_the_registers_that_the_block_has(tmp_path):
+    """Asking for more would hang a card, and the simulator would not notice."""
+    layer = {"op": "moe_layer", "hidden": 2880, "intermediate": 2880, "routed": {"experts": 32, "top_k": 4}}
+    spec = write_spec(tmp_path, {"name": "k"} | layer | microscaled("e2m1", "e2m1"))
+    bundle = compile_to(tmp_path / "k.wsb", spec, "--strict", arch="sm_100a")
+    warpsmith("extract", bundle, "-o", tmp_path)
+    (kernel,) = json.loads(warpsmith("inspect", bundle, "--json").stdout)["kernels"]
+    kept = set()
+    for launch in (launch for variant in kernel["variants"] for launch in variant["launches"]):
+        if limits := register_limits((tmp_path / f"{launch['symbol']}.sm_100a.ptx").read_text()):
+            assert sum(threads for _, threads in limits) == launch["threads"]
+            assert sum(limit * threads for limit, threads in limits) <= launch["registers"] * launch["threads"]
+            kept.add(tuple(limits))
+    modules = warpsmith("compile", spec, "--arch", "sm_100a", "--emit", "ptx").stdout.split("// -----")
+    assert kept - {tuple(register_limits(module)) for module in modules}
 
 
 @pytest.mark.parametrize("recipe", [FP8, MX], ids=["f32", "mxfp8"])

@@ -1,11 +1,13 @@
 #include "compiler/backend/entry_points.h"
 #include "compiler/backend/ptx.h"
 #include "compiler/backend/ptxas.h"
+#include "compiler/backend/register_split.h"
 #include "compiler/session.h"
 #include "gtest/gtest.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/InstrTypes.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "mlir/Parser/Parser.h"
 
 namespace warpsmith {
@@ -64,6 +66,28 @@ TEST(BackendTest, ReadsWhatPtxasReports) {
   EXPECT_EQ(slow.concerns,
             (std::vector<std::string>{"spills 16 bytes of registers",
                                       "is slowed by ptxas: (C7510) Potential Performance Loss: wgmma is serialized"}));
+}
+
+std::string split(int raised, int lowered, int consumers = 256, int others = 128) {
+  return llvm::formatv(
+      "setmaxnreg.inc.sync.aligned.u32 {0}; // {2} threads\nmov.u32 %r208, 88;\n"
+      "setmaxnreg.dec.sync.aligned.u32 {1}; // {3} threads\n",
+      raised, lowered, consumers, others);
+}
+
+TEST(BackendTest, MovedRegistersAddUpToThoseOfTheLaunch) {
+  EXPECT_EQ(withRegistersMoved(split(208, 88), 168, -8), split(200, 104));
+  EXPECT_EQ(withRegistersMoved(split(208, 88), 168, 24), split(232, 40));
+  // Half a step is left over.
+  EXPECT_EQ(withRegistersMoved(split(112, 64, 128, 256), 80, 8), split(120, 56, 128, 256));
+}
+
+TEST(BackendTest, RegistersMoveOnlyAsFarAsSetmaxnregGoes) {
+  EXPECT_EQ(withRegistersMoved(split(232, 40), 168, 16), std::nullopt);
+  EXPECT_EQ(withRegistersMoved(split(176, 152), 168, -16), std::nullopt);
+  EXPECT_EQ(withRegistersMoved(split(248, 128, 128, 256), 168, 8), std::nullopt);
+  EXPECT_EQ(withRegistersMoved(split(208, 88) + split(208, 88), 168, 8), std::nullopt);
+  EXPECT_EQ(withRegistersMoved("trap;", 168, 8), std::nullopt);
 }
 
 }  // namespace
