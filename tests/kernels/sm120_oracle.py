@@ -76,3 +76,14 @@ class BlockScaledProduct(Product):
         assert_unwritten(out[self.groups < 0])
         want, error = self.exact() if want is None else want, SUM_ERROR * self.magnitudes() if error is None else error
         assert_rounded(out[self.groups >= 0], want, error)
+
+
+def check_every_pair_of_scale_bytes(kernel, spec):
+    """For 256 rows by 256 columns with one ue8m0 scale each."""
+    product = BlockScaledProduct(spec, 256)
+    for side in "ab":
+        product.codes[side][...], product.scales[side][...] = 1.5, np.arange(256)[:, None]
+    out, want = product.blank(), product.exact()
+    kernel(**product.inputs(), out=out)
+    finite = ~(want > np.finfo(np.float32).max)
+    np.testing.assert_allclose(out[finite], want[finite], rtol=0, atol=2.0**-149)

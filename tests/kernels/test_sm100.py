@@ -8,7 +8,7 @@ from tests.kernels.arrays import assert_same_bits, blank, normal
 from tests.kernels.gemm_oracle import FP8, MX, gemm, operand, relative_error
 from tests.kernels.harness import case_id
 from tests.kernels.quantized import assert_quantized, blank_quantized
-from tests.kernels.sm120_oracle import PAIRS, BlockScaledProduct, microscaled, nvfp4
+from tests.kernels.sm120_oracle import PAIRS, BlockScaledProduct, check_every_pair_of_scale_bytes, microscaled, nvfp4
 from tests.kernels.test_formats import PRODUCT_ERROR, product
 
 SWIZZLED = {"scale_layout": "swizzled_128x4"}
@@ -140,13 +140,7 @@ def test_swizzled_scales_of_whole_tiles_are_copied(compile_gemm, recipe, layout)
 @pytest.mark.parametrize("element", ["e4m3", "e2m1"])
 def test_every_pair_of_scale_bytes(compile_gemm, element):
     spec = gemm(256, 32, microscaled(element, element), out="f32", schedule=STRAIGHT | {"tile_n": 256})
-    kernel, operands = compile_gemm(spec), BlockScaledProduct(spec, 256)
-    for side in "ab":
-        operands.codes[side][...], operands.scales[side][...] = 1.5, np.arange(256)[:, None]
-    out, want = operands.blank(), operands.exact()
-    kernel(**operands.inputs(), out=out)
-    finite = ~(want > np.finfo(np.float32).max)
-    np.testing.assert_allclose(out[finite], want[finite], rtol=0, atol=2.0**-149)
+    check_every_pair_of_scale_bytes(compile_gemm(spec), spec)
 
 
 @pytest.mark.parametrize("recipe", [W4A8, FP8], ids=["w4a8", "f32"])

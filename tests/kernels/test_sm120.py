@@ -7,7 +7,14 @@ from tests.kernels.arrays import assert_same_bits, blank, normal, place
 from tests.kernels.gemm_oracle import FP8, MX, gemm, operand, relative_error
 from tests.kernels.harness import case_id
 from tests.kernels.quantized import assert_quantized, blank_quantized
-from tests.kernels.sm120_oracle import PAIRS, SUM_ERROR, BlockScaledProduct, microscaled, nvfp4
+from tests.kernels.sm120_oracle import (
+    PAIRS,
+    SUM_ERROR,
+    BlockScaledProduct,
+    check_every_pair_of_scale_bytes,
+    microscaled,
+    nvfp4,
+)
 
 TILE_N = (8, 16, 32, 64, 128)
 ROWS = (1, 7, 8, 9, 16, 17, 129)
@@ -153,13 +160,7 @@ def test_scales_take_any_strides(compile_gemm, recipe):
 @pytest.mark.parametrize("element", ["e4m3", "e2m1"])
 def test_every_pair_of_scale_bytes(compile_gemm, element):
     spec = gemm(256, 32, microscaled(element, element), out="f32", schedule={"tile_m": 128, "tile_n": 128})
-    kernel, product = compile_gemm(spec), BlockScaledProduct(spec, 256)
-    for side in "ab":
-        product.codes[side][...], product.scales[side][...] = 1.5, np.arange(256)[:, None]
-    out, want = product.blank(), product.exact()
-    kernel(**product.inputs(), out=out)
-    finite = ~(want > np.finfo(np.float32).max)
-    np.testing.assert_allclose(out[finite], want[finite], rtol=0, atol=2.0**-149)
+    check_every_pair_of_scale_bytes(compile_gemm(spec), spec)
 
 
 def test_a_nan_stays_in_its_row_or_column(compile_gemm):
