@@ -62,7 +62,10 @@ class SixteenBitCandidates : public CandidateList {
 
   void addUnswapped() {
     for (const int64_t weights : {32, 48, 64, 96, 128, 160, 192, 224, 256}) {
-      const Choices tile = Choices{{"tile_k", weights <= 64 ? 128 : 64}}.over(fewProducers());
+      // Biases beside the widest tiles need the producers' registers, which only a whole warpgroup can give up.
+      const bool needsRegisters = weights > 192 && problem().columnInputs > 0;
+      const Choices tile =
+          Choices{{"tile_k", weights <= 64 ? 128 : 64}}.over(needsRegisters ? Choices() : fewProducers());
       // With no more weights than tokens, a swapped tile is the faster.
       const int64_t mostRows = std::max<int64_t>(1024, weights > 64 ? rowsOfOneWave(64, weights) : 0);
       if (weights <= 128) addSplits(unswapped(64, weights).over(tile), 33, mostRows, /*mayShare=*/false);
