@@ -1,8 +1,7 @@
 #include "lowering/prepare/stage_editing.h"
 
-#include "dialects/fuse/port_verifier.h"
-
 #include "dialects/fuse/builder.h"
+#include "dialects/fuse/port_verifier.h"
 #include "lowering/prepare/canonicalize.h"
 #include "mlir/IR/IRMapping.h"
 

@@ -176,10 +176,8 @@ def test_examples_assemble_without_spills(tmp_path, source):
 def test_a_bias_beside_the_widest_tiles_spills_nothing(tmp_path):
     operands = {"a": {"type": "bf16"}, "b": {"type": "bf16"}}
     entry = {"name": "k", "op": "gemm", "n": 2880, "k": 4096, "epilogue": {"bias": True}} | operands
-    assert (
-        "128x256x64"
-        in warpsmith("inspect", compile_to(tmp_path / "k.wsb", write_spec(tmp_path, entry), "--strict")).stdout
-    )
+    bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, entry), "--strict")
+    assert "128x256x64" in warpsmith("inspect", bundle).stdout
 
 
 def test_without_ptxas_the_bundle_holds_ptx(spec):

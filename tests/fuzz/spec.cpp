@@ -1,10 +1,10 @@
 // Any bytes are a spec that gives valid kernels, or a clean error. What parses also prints and parses again.
 #include "kernels_spec/spec.h"
-#include "kernels_spec/spec_outline.h"
 
 #include <cstdlib>
 #include <set>
 
+#include "kernels_spec/spec_outline.h"
 #include "mlir/IR/Verifier.h"
 #include "tests/fuzz/json_mutator.h"
 
