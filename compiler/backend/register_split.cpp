@@ -1,5 +1,6 @@
 #include "compiler/backend/register_split.h"
 
+#include "dialects/tile/hardware.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Regex.h"
 
@@ -9,7 +10,6 @@ namespace {
 // What setmaxnreg can set.
 constexpr int kStep = 8;
 constexpr int kLeastRegisters = 24;
-constexpr int kMostRegisters = 248;
 
 constexpr int kMostSteps = 3;
 /// A larger spill is not for want of a few registers, and each try runs ptxas again.
@@ -52,7 +52,7 @@ std::optional<std::string> withRegistersMoved(llvm::StringRef ptx, int launchReg
   const int raised = consumers->registers + change;
   const int left = launchRegisters * (consumers->threads + others->threads) - raised * consumers->threads;
   const int lowered = left / others->threads / kStep * kStep;
-  if (raised < launchRegisters || raised > kMostRegisters || lowered < kLeastRegisters) return std::nullopt;
+  if (raised < launchRegisters || raised > tile::kMostRegisters || lowered < kLeastRegisters) return std::nullopt;
   return withLimit(withLimit(ptx, "inc", raised), "dec", lowered);
 }
 

@@ -31,7 +31,7 @@ SmallVector<Value> present(std::initializer_list<Value> values) {
 int64_t BlockSize::registers() const {
   // Warps are dealt out to four quarters of the register file, and get registers in eights.
   const int64_t warpsPerQuarter = divideCeilSigned(threads / tile::kLanes * resident, 4);
-  return std::min<int64_t>(tile::kSmRegisters / 4 / (warpsPerQuarter * tile::kLanes) / 8 * 8, 248);
+  return std::min<int64_t>(tile::kSmRegisters / 4 / (warpsPerQuarter * tile::kLanes) / 8 * 8, tile::kMostRegisters);
 }
 
 Exchange::Exchange(ProgramBuilder& program, fuse::Collective collective)
@@ -104,7 +104,7 @@ int64_t Exchange::threadsFor(const Phase& phase, RowGoal goal, int64_t most) con
 }
 
 BlockSize Exchange::blockSize(int64_t threads, int64_t elements, bool adds) const {
-  int64_t registers = elements <= 64 ? 128 : 248;
+  int64_t registers = elements <= 64 ? 128 : tile::kMostRegisters;
   if (!adds && elements <= 32) registers = 64;
   // Before sm_90, bf16 arithmetic goes through f32.
   if (adds && elements <= 16 && world() <= kUnrolledRanks && program_->target().sm >= 90) registers = 80;

@@ -9,7 +9,8 @@
 namespace warpsmith::matmul {
 namespace {
 
-constexpr int64_t kMostRegisters = 248;
+using tile::kMostRegisters;
+
 /// What a consumer needs besides its sums and scales.
 constexpr int64_t kSpareRegisters = 32;
 /// The driver's share of each block's shared memory.
