@@ -93,7 +93,7 @@ def register_limits(ptx):
 
 
 def test_a_small_spill_is_cured_with_the_registers_that_the_block_has(tmp_path):
-    """Asking for more would hang a card, and the simulator would not notice."""
+    """Asking for more would hang a card."""
     layer = {"op": "moe_layer", "hidden": 2880, "intermediate": 2880, "routed": {"experts": 32, "top_k": 4}}
     spec = write_spec(tmp_path, {"name": "k"} | layer | microscaled("e2m1", "e2m1"))
     bundle = compile_to(tmp_path / "k.wsb", spec, "--strict", arch="sm_100a")

@@ -47,13 +47,19 @@ Operation decodeGridDependency(Decoder& d) {
 
 Operation decodeSetRegisterLimit(Decoder& d) {
   d.requireSpecificSm(90, 121);
-  d.takeOne({"inc", "dec"});
+  const bool raises = d.takeOne({"inc", "dec"}) == "inc";
   d.takeOne({"sync"});
   d.takeOne({"aligned"});
   d.takeType({"u32"});
   const uint64_t count = d.immediate();
   if (count < 24 || count > 256 || count % 8 != 0) refusePtx(count, " is not a multiple of 8 from 24 to 256");
-  return [](Warp& warp, Mask mask) { warp.converge(mask); };
+  if (!d.kernel().honoursSetmaxnreg()) return [](Warp& warp, Mask mask) { warp.converge(mask); };
+  return [=](Warp& warp, Mask mask) {
+    if (!warp.converge(mask)) return;
+    if (raises) return warp.stall(warp.block.registers.acquire(warp.index, count) ? 0 : mask);
+    warp.block.registers.release(warp.index, count);
+    warp.block.machine.noteProgress();
+  };
 }
 
 }  // namespace

@@ -32,7 +32,8 @@ Block::Block(Cluster& cluster, uint32_t rank)
       id(blockId(cluster, rank)),
       serial(machine.newSerial()),
       shared(grid.launch->sharedEnd(), grid.launch->kernel->usesAsyncShared, machine.rules),
-      operands(grid.launch->kernel->usesTensorMemory ? grid.launch->sharedEnd() : 0) {
+      operands(grid.launch->kernel->usesTensorMemory ? grid.launch->sharedEnd() : 0),
+      registers(*grid.launch->kernel, roundUp(volume(grid.launch->block), kLanes) / kLanes) {
   const uint64_t threads = volume(grid.launch->block);
   for (uint64_t first = 0; first < threads; first += kLanes) {
     warps.emplace_back(*this, liveWarps++, static_cast<Mask>(lowBits(threads - first)));

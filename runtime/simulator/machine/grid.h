@@ -7,6 +7,7 @@
 
 #include "runtime/simulator/machine/launch.h"
 #include "runtime/simulator/machine/mbarrier.h"
+#include "runtime/simulator/machine/register_pool.h"
 #include "runtime/simulator/machine/shared_memory.h"
 #include "runtime/simulator/machine/tensor_memory.h"
 #include "runtime/simulator/machine/warp.h"
@@ -60,6 +61,7 @@ struct Block {
   const uint64_t serial;
   SharedMemory shared;
   OperandHistory operands;
+  RegisterPool registers;
   TensorMemory tensorMemory;
   PairRequest pairRequest;
   std::array<NamedBarrier, 16> barriers;

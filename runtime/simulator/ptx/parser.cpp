@@ -163,7 +163,11 @@ class Parser {
       kernel.requiredBlock = parseDimensions();
     } else if (word == ".reqnctapercluster") {
       kernel.requiredCluster = parseDimensions();
-    } else if (word == ".minnctapersm" || word == ".maxnreg" || word == ".maxclusterrank") {
+    } else if (word == ".minnctapersm") {
+      kernel.minBlocks = parseBounded(1 << 16);
+    } else if (word == ".maxnreg") {
+      kernel.maxRegisters = parseBounded(1 << 16);
+    } else if (word == ".maxclusterrank") {
       lexer_.integer();
     } else if (word != ".explicitcluster") {
       refusePtx("the simulator does not support `", word, "` on a kernel");

@@ -97,6 +97,8 @@ struct Kernel {
   uint64_t maxThreads = 1024;
   std::optional<cu::Dim3> requiredBlock;
   std::optional<cu::Dim3> requiredCluster;
+  std::optional<uint32_t> minBlocks;
+  std::optional<uint32_t> maxRegisters;
 
   /// Whether it has asynchronous accesses to shared memory, whose hazards then have to be tracked.
   bool usesAsyncShared = false;
@@ -108,6 +110,8 @@ struct Kernel {
   /// Whether it orders or signals through global memory, so that the order of its stores can matter.
   bool synchronises = false;
 
+  /// ptxas drops the instruction unless a directive fixes the registers at launch.
+  bool honoursSetmaxnreg() const { return minBlocks || maxRegisters; }
   /// "kernel k, PTX line 7 `trap`".
   std::string locate(uint32_t pc) const;
 };
