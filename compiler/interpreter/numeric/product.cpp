@@ -115,6 +115,9 @@ Number dot(std::span<const Factor> a, std::span<const Factor> b, size_t step, si
   double total = 0;
   // No partial total is larger, in whatever order the steps are added.
   double reach = 0;
+  // A 16-bit MMA takes half a step, and k may be permuted, so the terms of one sign can overflow before they cancel.
+  double positive = 0;
+  double negative = 0;
   double error = std::numeric_limits<float>::min() + inheritedError(a, b);
   if (std::isinf(error)) return Number::undecided();
   RunningSum running;
@@ -124,15 +127,18 @@ Number dot(std::span<const Factor> a, std::span<const Factor> b, size_t step, si
     double sum = 0;
     double largest = 0;
     for (size_t i = first; i < first + count; ++i) {
-      largest = std::max(largest, std::abs(a[i].value * b[i].value));
-      sum += a[i].value * b[i].value;
+      const double term = a[i].value * b[i].value;
+      largest = std::max(largest, std::abs(term));
+      (term < 0 ? negative : positive) += std::abs(term);
+      sum += term;
     }
     total += sum;
     if (std::isnan(total)) return std::isfinite(largest) ? Number::exactly(total) : Number::undecided(total);
     reach += std::abs(sum);
     error += running.add(a.subspan(first, count), b.subspan(first, count)) * std::abs(a[first].scale * b[first].scale);
     error += kF32Error * std::max(largest, reach);
-    if (!(reach + error <= std::numeric_limits<float>::max())) return Number::undecided(total);
+    if (!(std::max({reach, positive, negative}) + error <= std::numeric_limits<float>::max()))
+      return Number::undecided(total);
   }
   const Format f32;
   return {f32.round(total), f32.round(total - error), f32.round(total + error)};

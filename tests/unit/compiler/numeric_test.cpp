@@ -2,6 +2,7 @@
 
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/interpreter/numeric/elementwise.h"
+#include "compiler/interpreter/numeric/product.h"
 #include "gtest/gtest.h"
 #include "kernels_spec/keys/spelling.h"
 
@@ -108,6 +109,19 @@ TEST(RangeTest, ASumHoldsAnyOrderButNotALostTerm) {
     EXPECT_LE(std::abs(total - sum.value), sum.radius());
   }
   EXPECT_LT(sum.radius(), 0.05);
+}
+
+TEST(RangeTest, AProductIsOpenIfSomeOrderOfKOverflows) {
+  const auto cancelling = [](double size) {
+    Tensor ones({}, {1, 32});
+    Tensor terms({}, {1, 32});
+    std::ranges::fill(ones.elements, Number::exactly(1));
+    for (int k = 0; k < 32; ++k) terms.elements[k] = Number::exactly(k < 16 ? size : -size);
+    const std::array<int64_t, 1> groups = {0};
+    return scaledProduct({&ones, nullptr, 1}, {&terms, nullptr, 1}, groups, {1, 1}).elements[0];
+  };
+  EXPECT_TRUE(cancelling(0x1p124).isUndecided());
+  EXPECT_LT(cancelling(0x1p123).radius(), 0x1p105);
 }
 
 }  // namespace
