@@ -180,6 +180,22 @@ def test_a_bias_beside_the_widest_tiles_spills_nothing(tmp_path):
     assert "128x256x64" in warpsmith("inspect", bundle).stdout
 
 
+@needs_ptxas
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ({"type": "bf16"}, {"type": "bf16"}),
+        ({"type": "bf16"}, {"type": "e2m1", "block": [1, 16], "scale": "ue4m3"}),
+        ({"type": "e4m3", "block": [1, 32], "scale": "ue8m0"},) * 2,
+    ],
+    ids=["bf16", "nvfp4", "mxfp8"],
+)
+def test_wgmma_is_not_serialised_when_k_is_one_stage(tmp_path, a, b):
+    layer = {"op": "moe_layer", "hidden": 128, "intermediate": 128, "routed": {"experts": 4, "top_k": 1}}
+    bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, {"name": "k", "a": a, "b": b} | layer), "--strict")
+    assert "x128_" in warpsmith("inspect", bundle).stdout
+
+
 def test_without_ptxas_the_bundle_holds_ptx(spec):
     arguments = ("compile", spec, "--arch", "sm_90a", "-o", spec.with_name("k.wsb"))
     assert "ptxas was not found" in warpsmith(*arguments, env={"WARPSMITH_PTXAS": "none"}).stderr

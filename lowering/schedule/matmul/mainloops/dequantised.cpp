@@ -34,7 +34,7 @@ void addStage(const Context& c, const Stage& stage, MutableArrayRef<Value> total
   const Type fragment = withRuns({{Axis::Register, 2, 1}, {Axis::Lane, 4, 1}, {Axis::Register, 2, 1}});
 
   Value weights;
-  for (auto [total, pass] : llvm::zip(totals, passesOf(plan))) {
+  for (auto [total, addend, pass] : llvm::zip(totals, addendsOf(plan, totals), passesOf(plan))) {
     if (pass.n == 0) {
       const std::array<int64_t, 2> origin = {pass.m, 0};
       const Value codes = tile::ReadOp::create(b, fuse::withElement(held, c.problem.weights.codeType()),
@@ -44,7 +44,7 @@ void addStage(const Context& c, const Stage& stage, MutableArrayRef<Value> total
       weights = tile::ReinterpretOp::create(b, fragment, Value(tile::WidenOp::create(b, held, codes, scales)),
                                             ArrayRef<int64_t>{0});
     }
-    total = plan.atom.issue(b, passType(c), {weights}, {.codes = stage.tokens, .row = pass.n}, total, plan.tileK);
+    total = plan.atom.issue(b, passType(c), {weights}, {.codes = stage.tokens, .row = pass.n}, addend, plan.tileK);
   }
   for (Value& total : llvm::reverse(totals)) total = plan.atom.wait(b, total);
 }

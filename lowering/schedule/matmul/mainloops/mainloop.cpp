@@ -89,6 +89,10 @@ Values drainStages(const Context& c, Value cursor, const LoopStyle& style, StepR
   return state;
 }
 
+Values addendsOf(const Plan& plan, ArrayRef<Value> totals) {
+  return plan.atom.isAsync() && plan.steps == plan.slicesK ? Values(totals.size()) : Values(totals);
+}
+
 Values multiplyTile(const Context& c, const WorkItem& item, Value& cursor) {
   Values totals = c.plan.mainloop->multiply(c, item, cursor);
   cursor = totals.pop_back_val();

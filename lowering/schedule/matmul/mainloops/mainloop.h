@@ -115,6 +115,10 @@ using StepRule =
 /// The loop over a tile's stages. Returns the tiles, and then the next cursor.
 Values drainStages(const Context& context, Value cursor, const LoopStyle& style, StepRule rule);
 
+/// What a stage's MMAs add to. A loop of one stage folds away, and ptxas serialises wgmmas that add to constants, so
+/// there they are null.
+Values addendsOf(const Plan& plan, ArrayRef<Value> totals);
+
 /// Runs the plan's mainloop and moves `cursor` on. Returns a tile of tokens by weights for each band.
 Values multiplyTile(const Context& context, const WorkItem& item, Value& cursor);
 

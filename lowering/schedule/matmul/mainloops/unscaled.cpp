@@ -89,7 +89,7 @@ Values sumStages(const Context& c, Value cursor) {
   return drainStages(
       c, cursor, {.tiles = c.plan.passes(), .probes = c.plan.atom.isAsync() && !c.problem.folding, .isRolled = true},
       [&](Value step, const Stage& stage, MutableArrayRef<Value> totals, function_ref<void()> release) {
-        llvm::copy(addStage(c, step, stage, totals), totals.begin());
+        llvm::copy(addStage(c, step, stage, addendsOf(c.plan, totals)), totals.begin());
         release();
       });
 }
