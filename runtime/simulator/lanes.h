@@ -15,6 +15,7 @@
 namespace warpsmith::sim {
 
 inline constexpr int kLanes = 32;
+inline constexpr uint32_t kWarpsInGroup = 4;
 using Mask = uint32_t;
 inline constexpr Mask kAllLanes = ~Mask{0};
 

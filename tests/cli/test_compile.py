@@ -12,6 +12,8 @@ import jsonschema
 import pytest
 
 from tests.cli.tool import COMPILER, EXAMPLES, ROUTER, compile_to, warpsmith, write_spec
+from tests.kernels.format_oracle import BF16, NVFP4
+from tests.kernels.gemm_oracle import MX
 
 needs_ptxas = pytest.mark.skipif(
     not (shutil.which("ptxas") or Path("/usr/local/cuda/bin/ptxas").exists()), reason="needs ptxas"
@@ -174,22 +176,14 @@ def test_examples_assemble_without_spills(tmp_path, source):
 
 @needs_ptxas
 def test_a_bias_beside_the_widest_tiles_spills_nothing(tmp_path):
-    operands = {"a": {"type": "bf16"}, "b": {"type": "bf16"}}
+    operands = {"a": BF16, "b": BF16}
     entry = {"name": "k", "op": "gemm", "n": 2880, "k": 4096, "epilogue": {"bias": True}} | operands
     bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, entry), "--strict")
     assert "128x256x64" in warpsmith("inspect", bundle).stdout
 
 
 @needs_ptxas
-@pytest.mark.parametrize(
-    ("a", "b"),
-    [
-        ({"type": "bf16"}, {"type": "bf16"}),
-        ({"type": "bf16"}, {"type": "e2m1", "block": [1, 16], "scale": "ue4m3"}),
-        ({"type": "e4m3", "block": [1, 32], "scale": "ue8m0"},) * 2,
-    ],
-    ids=["bf16", "nvfp4", "mxfp8"],
-)
+@pytest.mark.parametrize(("a", "b"), [(BF16, BF16), (BF16, NVFP4), (MX["a"], MX["b"])], ids=["bf16", "nvfp4", "mxfp8"])
 def test_wgmma_is_not_serialised_when_k_is_one_stage(tmp_path, a, b):
     layer = {"op": "moe_layer", "hidden": 128, "intermediate": 128, "routed": {"experts": 4, "top_k": 1}}
     bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, {"name": "k", "a": a, "b": b} | layer), "--strict")

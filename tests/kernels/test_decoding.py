@@ -12,9 +12,9 @@ PERMUTED = {"permute_k": True, "tile_k": 256}
 OWN_PRODUCERS = {"loaders": 7, "scale_loaders": 3, "weight_loader": True}
 
 
-def run(kernel, a, b, rows, n):
+def run(kernel, a, b, rows, n, **options):
     out = blank((rows, n), "f32")
-    kernel(**a, **b, out=out)
+    kernel(**a, **b, out=out, **options)
     return out
 
 
@@ -45,10 +45,9 @@ def test_sliced_k_over_several_tiles(device, schedule):
 @pytest.mark.parametrize(("k", "schedule"), [(96, {}), (512, {"split_k": 2, "slice_k": 2})])
 def test_a_single_stage_starts_each_tile_afresh(device, formats, k, schedule):
     spec = product(formats, 200, k, out="f32", schedule=SMALL_TILE | {"tile_k": 128} | schedule)
-    random, out = np.random.default_rng(2), blank((41, 200), "f32")
+    random = np.random.default_rng(2)
     (a, x), (b, w) = draw(random, "a", spec["a"], 41, k), draw(random, "b", spec["b"], 200, k)
-    device.compile(spec)(**a, **b, out=out, sm_limit=2)
-    assert relative_error(out, x @ w.T) < PRODUCT_ERROR
+    assert relative_error(run(device.compile(spec), a, b, 41, 200, sm_limit=2), x @ w.T) < PRODUCT_ERROR
 
 
 @pytest.mark.parametrize(("arch", "schedule"), [("sm_90a", {}), ("sm_90a", {"permute_k": True}), ("sm_80", {})])

@@ -8,7 +8,6 @@
 namespace warpsmith::sim {
 namespace {
 
-constexpr uint32_t kWarpsInGroup = 4;
 constexpr size_t kMostChunksInFlight = 1 << 22;
 
 bool converge(Warp& warp, Mask mask) {

@@ -8,8 +8,6 @@
 namespace warpsmith::sim {
 namespace {
 
-constexpr uint32_t kGroupWarps = 4;
-
 /// ptxas gives a kernel with `setmaxnreg` all that its directives allow.
 uint32_t registersAtLaunch(const Kernel& kernel) {
   const uint64_t most = roundUp(kernel.maxRegisters.value_or(256), 8);
@@ -42,9 +40,9 @@ bool RegisterPool::acquire(uint32_t warp, uint32_t count) {
 
 void RegisterPool::set(uint32_t warp, uint32_t count) {
   std::vector<uint32_t>& own = counts_[warp];
-  const uint32_t first = warp / kGroupWarps * kGroupWarps;
-  if (first + kGroupWarps > counts_.size()) misuse("its warpgroup is not whole");
-  for (uint32_t other = first; other < first + kGroupWarps; ++other) {
+  const uint32_t first = warp / kWarpsInGroup * kWarpsInGroup;
+  if (first + kWarpsInGroup > counts_.size()) misuse("its warpgroup is not whole");
+  for (uint32_t other = first; other < first + kWarpsInGroup; ++other) {
     if (counts_[other].size() > own.size() && counts_[other][own.size()] != count)
       misuse("warp ", other, " of its warpgroup has set ", counts_[other][own.size()], " registers instead");
   }
