@@ -85,6 +85,45 @@ def test_weights_that_the_stage_before_writes_are_not_read_early(device):
         product.assert_close(out)
 
 
+BIAS_FROM_A_STAGE = """
+!a = tensor<?x128xbf16>
+!b = tensor<2x64x128xbf16>
+!bias = tensor<2x64xf32>
+!out = tensor<?x64xf32>
+fuse.kernel @k(%a: !a, %b: !b, %half: !bias, %offsets: tensor<3xi32>) -> (out: !out)
+    attributes {schedule = {swap_ab = true, tile_m = 64, tile_n = 8}} {
+  %twice = arith.addf %half, %half : !bias
+  STAGE
+  %p, %groups = fuse.matmul offsets %a, %b by GROUPS : tensor<3xi32> : !a, !b -> !out
+  %own = fuse.gather %s#0[%groups] : !bias, tensor<?xi32> -> !out
+  %sum = arith.addf %p, %own : !out
+  fuse.return %sum : !out
+}"""
+
+
+@pytest.mark.parametrize(
+    ("stage", "groups"),
+    [
+        ('%s = fuse.stage "bias" %twice : !bias', "%offsets"),
+        (
+            "%same = arith.maxsi %offsets, %offsets : tensor<3xi32>\n"
+            '%s:2 = fuse.stage "bias" %twice, %same : !bias, tensor<3xi32>',
+            "%s#1",
+        ),
+    ],
+    ids=["constant_groups", "late_groups"],
+)
+def test_a_bias_that_the_stage_before_writes_is_not_read_early(device, stage, groups):
+    kernel = device.compile({"mlir": BIAS_FROM_A_STAGE.replace("STAGE", stage).replace("GROUPS", groups)})
+    for seed in range(4):
+        random, out = np.random.default_rng(seed), blank((5, 64), "f32")
+        a, b, half = (random.integers(-3, 4, shape) for shape in [(5, 128), (2, 64, 128), (2, 64)])
+        offsets = place(np.int32([0, 2, 5]))
+        kernel(a=place(a, "bf16"), b=place(b, "bf16"), half=place(half, "f32"), offsets=offsets, out=out)
+        want = [row @ b[group].T + 2 * half[group] for row, group in zip(a, [0, 0, 1, 1, 1], strict=True)]
+        np.testing.assert_array_equal(out, want)
+
+
 @pytest.mark.parametrize(
     ("k", "schedule"),
     [

@@ -6,10 +6,10 @@ namespace warpsmith::matmul {
 namespace {
 
 /// A larger tile has no registers to spare, and takes long enough to make up for the trip.
-constexpr int64_t kMostAccumulators = 64;
+constexpr int64_t kMostAccumulators = 80;
 constexpr int64_t kMostLoads = 4;
 
-/// Only these may be read before the first stage has shown that the kernel before is done.
+/// Only these may be read before the kernel before is known to be done.
 bool isConstantInput(const Context& c, Value address) {
   auto op = address.getDefiningOp<host::AddressOp>();
   return op && llvm::any_of(c.host.ports(), [&](const fuse::Port& port) {
@@ -23,9 +23,12 @@ void hoistColumnLoads(const Context& c, Operation* mainloop) {
   if (!c.plan.swapped || c.plan.hasIssuer() || c.plan.accumulators() > kMostAccumulators) return;
   Block* block = mainloop->getBlock();
   const auto isLater = [&](Operation* op) { return op->getBlock() == block && !op->isBeforeInBlock(mainloop); };
+  const int64_t columns = c.plan.weights() * c.plan.bands;
+  // The tile scheduler has waited for the kernel before, if that may write the groups.
+  const bool followsWait = c.problem.grouping && !c.problem.grouping->has("constant");
   int64_t hoisted = 0;
   for (tile::LoadOp load : llvm::to_vector(block->getOps<tile::LoadOp>())) {
-    if (!isLater(load) || ShapedType::getNumElements(fuse::shapeOf(load)) > c.plan.weights()) continue;
+    if (!isLater(load) || ShapedType::getNumElements(fuse::shapeOf(load)) > columns) continue;
     BackwardSliceOptions options(isLater);
     options.inclusive = options.omitBlockArguments = true;
     SetVector<Operation*> slice;
@@ -34,7 +37,7 @@ void hoistColumnLoads(const Context& c, Operation* mainloop) {
     const auto takesConstant = [&](Operation* op) {
       return llvm::any_of(op->getOperands(), [&](Value operand) { return isConstantInput(c, operand); });
     };
-    if (!llvm::all_of(slice, isArithmetic) || llvm::none_of(slice, takesConstant)) continue;
+    if (!llvm::all_of(slice, isArithmetic) || !(followsWait || llvm::any_of(slice, takesConstant))) continue;
     for (Operation* op : slice) op->moveBefore(mainloop);
     if (++hoisted == kMostLoads) return;
   }
