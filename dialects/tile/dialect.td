@@ -33,7 +33,9 @@ def Tile_Access : I32EnumAttr<"Access", "how a load or store reaches memory", [
     I32EnumAttrCase<"Posted", 3, "posted">,
     I32EnumAttrCase<"PostedMulticast", 4, "posted_multicast">,
     // A word that one block of this GPU writes while another reads it. A tile.fence orders other accesses around it.
-    I32EnumAttrCase<"Relaxed", 5, "relaxed">]> {
+    I32EnumAttrCase<"Relaxed", 5, "relaxed">,
+    // A load from rows that are read a little at a time. It brings what follows into the second-level cache.
+    I32EnumAttrCase<"Piecewise", 6, "piecewise">]> {
   let cppNamespace = "::warpsmith::tile";
 }
 

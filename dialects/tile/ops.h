@@ -14,7 +14,8 @@
 namespace warpsmith::tile {
 
 inline bool isLocal(Access access) {
-  return access == Access::Plain || access == Access::Streaming || access == Access::Relaxed;
+  return access == Access::Plain || access == Access::Streaming || access == Access::Relaxed ||
+         access == Access::Piecewise;
 }
 inline bool isPosted(Access access) { return access == Access::Posted || access == Access::PostedMulticast; }
 inline bool isMulticast(Access access) { return access == Access::Multicast || access == Access::PostedMulticast; }

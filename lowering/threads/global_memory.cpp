@@ -166,6 +166,7 @@ std::string dataOperands(size_t first, size_t count) {
 
 std::string loadOpcode(const AccessPlan& plan, tile::Access access) {
   if (access == tile::Access::Relaxed) return "ld.relaxed.gpu.global" + plan.suffix();
+  if (access == tile::Access::Piecewise) return "ld.global.L2::128B" + plan.suffix();
   if (access != tile::Access::Multicast)
     return (access == tile::Access::Streaming ? "ld.global.L1::no_allocate" : "ld.global") + plan.suffix();
   const std::string sum = "multimem.ld_reduce.relaxed.sys.global.add";

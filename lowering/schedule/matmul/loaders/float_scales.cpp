@@ -176,7 +176,12 @@ class TokenFloatScales : public Loader {
   }
 
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
-    return [fill = copyOrLoad(c, item)](Value k, const Stage& stage) { fill(k, {.tokenScales = stage.tokenScales}); };
+    // A token's only scale stays in the buffers once the tile has been round the ring.
+    const bool lasts = c.problem.tokens.blockK == 0 && c.plan.steps > c.plan.stages;
+    const Value lapEnd = lasts ? c.b.mul(c.b.add(c.firstStep(), c.plan.stages), c.plan.tileK) : Value();
+    return [&c, lapEnd, fill = copyOrLoad(c, item)](Value k, const Stage& stage) {
+      emitIf(c.b, lapEnd ? c.b.less(k, lapEnd) : Value(), [&] { fill(k, {.tokenScales = stage.tokenScales}); });
+    };
   }
 };
 

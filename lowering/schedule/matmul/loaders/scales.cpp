@@ -23,6 +23,7 @@ struct ScalePlace {
   int64_t rowStep = 1;
   /// If not null, nothing is loaded unless it holds.
   Value isWanted;
+  tile::Access access = tile::Access::Plain;
 };
 
 /// Each `width` of columns is a dimension of its own.
@@ -86,6 +87,7 @@ Value loadRuns(const Context& c, const Operand& operand, const ScaleGrid& grid, 
                int64_t together) {
   Window window = scaleWindow(c, operand, grid, place, together);
   window.mask = c.b.both(window.mask, place.isWanted);
+  window.access = place.access;
   const Value loaded = TensorAccess(c.host, TensorAccess::Strides::Any).load(c.b, *operand.scales, window);
   return c.laidOut(c.b.reshape(loaded, grid.shape), layoutOf(grid, width));
 }
@@ -109,6 +111,13 @@ ScalePlace weightPlace(const Context& c, const WorkItem& item, int64_t band, Val
   const bool hasTail = width % c.plan.weights() != 0 || c.plan.multicast == Multicast::Tokens;
   const Value rows = hasTail ? c.b.sub(width, item.column) : c.b.i32(c.plan.weights());
   return {item.group, c.problem.weightRow(c.b, band, item.column), rows, k, c.problem.weightRowStep()};
+}
+
+ScalePlace factorPlace(const Context& c, const WorkItem& item, int64_t band, Value k, Value isWanted) {
+  ScalePlace place = weightPlace(c, item, band, k);
+  place.isWanted = isWanted;
+  place.access = tile::Access::Piecewise;
+  return place;
 }
 
 }  // namespace
@@ -177,10 +186,11 @@ tile::Layout withParts(const tile::Layout& words, int64_t count) {
   return tile::Layout(factors);
 }
 
-Value FactorTable::loadVectors(const WorkItem& item, int64_t band, Value k) const {
-  ScalePlace place = weightPlace(*c_, item, band, k);
-  place.isWanted = takesVectors();
-  return loadRuns(*c_, *table_, grid_, place, width_, width_);
+FactorTable::Load FactorTable::startEntries(const WorkItem& item, int64_t band, Value k) const {
+  if (hasShortLoads())
+    return [*this, words = startWords(item, band, k)] { return unpack(words(), table_->scaleType()); };
+  const ScalePlace place = factorPlace(*c_, item, band, k, takesVectors());
+  return [entries = loadRuns(*c_, *table_, grid_, place, width_, width_)] { return entries; };
 }
 
 bool FactorTable::hasShortLoads() const { return isOfWords(*table_, grid_) && width_ < kScalesInWord; }
@@ -202,7 +212,7 @@ Value FactorTable::join(Value parts) const {
 }
 
 /// With no mask and constant strides, a load is one instruction and not eight.
-Value FactorTable::loadInnerWords(const WorkItem& item, int64_t band, Value k) const {
+Value FactorTable::loadInnerParts(const WorkItem& item, int64_t band, Value k) const {
   fuse::Builder& b = c_->b;
   const fuse::Port& port = *table_->scales;
   const int64_t rowBytes = fuse::shapeOf(port.type).back();
@@ -210,25 +220,31 @@ Value FactorTable::loadInnerWords(const WorkItem& item, int64_t band, Value k) c
   Value first = b.add(b.mul(c_->i64(row), rowBytes), c_->i64(b.divUnsigned(k, table_->blockK)));
   if (fuse::rankOf(port.value) == 3) first = b.add(first, b.mul(c_->i64(item.group), c_->host.strideBytes(port, 0)));
   const auto type = RankedTensorType::get({grid_.shape[0], grid_.shape[1] / width_}, b.getIntegerType(8 * width_));
-  const Value parts =
-      tile::LoadOp::create(b, type, b.add(c_->host.address(port), first), ValueRange(),
-                           ArrayRef<int64_t>{rowBytes * c_->problem.weightRowStep(), width_}, Value(), Value(), width_);
-  return join(b.split(parts, kScalesInWord / width_));
+  const Value parts = tile::LoadOp::create(b, type, b.add(c_->host.address(port), first), ValueRange(),
+                                           ArrayRef<int64_t>{rowBytes * c_->problem.weightRowStep(), width_}, Value(),
+                                           Value(), width_, tile::Access::Piecewise);
+  return b.zeroExtend(b.split(parts, kScalesInWord / width_), b.getI32Type());
 }
 
-Value FactorTable::loadWords(const WorkItem& item, int64_t band, Value k,
-                             function_ref<Value(Value, Value)> filled) const {
+Value FactorTable::partsOf(Value words) const {
   fuse::Builder& b = c_->b;
-  ScalePlace place = weightPlace(*c_, item, band, k);
-  place.isWanted = takesVectors();
+  const ArrayRef<int64_t> shape = fuse::shapeOf(words);
+  const Value shifts = b.mul(b.iota({shape[0], shape[1], kScalesInWord / width_}, 2, b.getI32Type()), 8 * width_);
+  return b.bitAnd(b.shiftRightUnsigned(hideLayout(b, words), shifts), llvm::maxUIntN(8 * width_));
+}
+
+FactorTable::Load FactorTable::startWords(const WorkItem& item, int64_t band, Value k,
+                                          function_ref<Value(Value, Value)> filled) const {
+  fuse::Builder& b = c_->b;
+  const ScalePlace place = factorPlace(*c_, item, band, k, takesVectors());
   const auto withMasks = [&] {
     const Value entries = loadRuns(*c_, *table_, grid_, place, std::max(width_, kScalesInWord), width_);
     const Value bytes = inLayout(b, b.split(hideLayout(b, Scales{entries}.bytes(b)), kScalesInWord),
                                  withParts(wordLayout(), kScalesInWord));
-    if (!filled) return Values{join(bytes)};
-    return Values{join(filled(bytes, b.split(scaleWindow(*c_, *table_, grid_, place, 1).mask, kScalesInWord)))};
+    if (!filled) return join(bytes);
+    return join(filled(bytes, b.split(scaleWindow(*c_, *table_, grid_, place, 1).mask, kScalesInWord)));
   };
-  if (!hasShortLoads()) return withMasks().front();
+  if (!hasShortLoads()) return [words = withMasks()] { return words; };
   ProgramBuilder& host = c_->host;
   const fuse::Port& port = *table_->scales;
   const int64_t last = fuse::rankOf(port.value) - 1;
@@ -236,8 +252,11 @@ Value FactorTable::loadWords(const WorkItem& item, int64_t band, Value k,
                                 host.sub(host.strideBytes(port, last), 1));
   const Value isInside =
       b.both(b.lessEqual(grid_.shape[0], place.rows), b.lessEqual(k, c_->problem.k - c_->plan.tileK));
-  const auto inner = [&] { return Values{loadInnerWords(item, band, k)}; };
-  return branch(b, b.both(b.both(place.isWanted, b.equal(gaps, 0)), isInside), inner, withMasks).front();
+  const tile::Layout layout = withParts(wordLayout(), kScalesInWord / width_);
+  const auto inner = [&] { return Values{c_->laidOut(loadInnerParts(item, band, k), layout)}; };
+  const auto atEdge = [&] { return Values{c_->laidOut(partsOf(withMasks()), layout)}; };
+  const Value parts = branch(b, b.both(b.both(place.isWanted, b.equal(gaps, 0)), isInside), inner, atEdge).front();
+  return [*this, parts] { return join(hideLayout(c_->b, parts)); };
 }
 
 Value FactorTable::unpack(Value words, Type element) const {

@@ -60,14 +60,15 @@ class FactorTable {
   /// What a producer's thread needs for a stage's entries of all bands.
   static int64_t registers(const Problem& problem, const Plan& plan, const Operand& table);
 
-  /// Whether the table's strides and alignment allow `loadVectors`, which otherwise gives zeros.
+  /// Gives what a load has brought. A thread waits there, so all loads of a stage start before any is called.
+  using Load = std::function<Value()>;
+
+  /// Whether the table's strides and alignment allow the two loads below, which otherwise give zeros.
   [[nodiscard]] Value takesVectors() const;
   /// The entries beyond the table are zero bits.
-  [[nodiscard]] Value loadVectors(const WorkItem& item, int64_t band, Value k) const;
-  /// Whether the entries are bytes whose rows are too odd for loads of a word, as those of k = 2880 are.
-  [[nodiscard]] bool hasShortLoads() const;
+  [[nodiscard]] Load startEntries(const WorkItem& item, int64_t band, Value k) const;
   /// The same load of bytes, as an i32 for each four. `filled` may replace the zeros of those that are not present.
-  [[nodiscard]] Value loadWords(const WorkItem& item, int64_t band, Value k,
+  [[nodiscard]] Load startWords(const WorkItem& item, int64_t band, Value k,
                                 function_ref<Value(Value bytes, Value present)> filled = {}) const;
   /// The entries that such words hold.
   [[nodiscard]] Value unpack(Value words, Type element) const;
@@ -75,9 +76,12 @@ class FactorTable {
   void stageSlowly(const WorkItem& item, int64_t band, Value k, function_ref<Value(Value)> staged, Value buffer) const;
 
  private:
+  /// Whether the entries are bytes whose rows are too odd for loads of a word, as those of k = 2880 are.
+  [[nodiscard]] bool hasShortLoads() const;
   [[nodiscard]] tile::Layout wordLayout() const;
   [[nodiscard]] Value join(Value parts) const;
-  [[nodiscard]] Value loadInnerWords(const WorkItem& item, int64_t band, Value k) const;
+  [[nodiscard]] Value partsOf(Value words) const;
+  [[nodiscard]] Value loadInnerParts(const WorkItem& item, int64_t band, Value k) const;
 
   const Context* c_;
   const Operand* table_;

@@ -44,10 +44,10 @@ Value writeBand(const Context& c, Value words, const RebiasedScales& buffers) {
                    likeWords(b.max(b.sub(b.sub(largest, smallest), RebiasOp::kLargestField - 1), tooFar)));
 }
 
-void stageWords(const Context& c, ArrayRef<Value> bands, const Stage& stage) {
+void stageWords(const Context& c, ArrayRef<FactorTable::Load> bands, const Stage& stage) {
   Value excess = c.b.i32(0);
   for (const int64_t band : llvm::seq(c.plan.bands))
-    excess = c.b.max(excess, writeBand(c, bands[band], RebiasedScales(stage, band)));
+    excess = c.b.max(excess, writeBand(c, bands[band](), RebiasedScales(stage, band)));
   tile::WriteOp::create(c.b, excess, stage.extreme);
 }
 
@@ -72,7 +72,7 @@ class WeightExponents : public FactorLoader {
   [[nodiscard]] Fill startStage(const Context& c, const WorkItem& item, Value k) const override {
     const FactorTable table(c, c.problem.weights);
     const auto bands = llvm::map_to_vector(llvm::seq(c.plan.bands), [&](int64_t band) {
-      return table.loadWords(item, band, k, [&](Value bytes, Value present) { return fillGaps(c.b, bytes, present); });
+      return table.startWords(item, band, k, [&](Value bytes, Value present) { return fillGaps(c.b, bytes, present); });
     });
     return [=, &c](Value at, const Stage& stage) {
       emitIf(c.b, table.takesVectors(), [&] { stageWords(c, bands, stage); }, [&] { stageSlowly(c, item, at, stage); });

@@ -65,17 +65,19 @@ class WeightFactors : public FactorLoader {
   }
 
   [[nodiscard]] Fill startStage(const Context& c, const WorkItem& item, Value k) const override {
-    Values loaded;
+    SmallVector<FactorTable::Load> loads;
     Value areVectors;
     for (const int64_t band : llvm::seq(c.plan.bands))
       for (const WeightFactor& factor : c.problem.factors) {
         const FactorTable table(c, factor.table);
-        loaded.push_back(table.hasShortLoads() ? table.unpack(table.loadWords(item, band, k), factor.table.scaleType())
-                                               : table.loadVectors(item, band, k));
+        loads.push_back(table.startEntries(item, band, k));
         areVectors = c.b.both(areVectors, table.takesVectors());
       }
     return [=, &c](Value at, const Stage& stage) {
-      emitIf(c.b, areVectors, [&] { stageVectors(c, loaded, stage); }, [&] { stageSlowly(c, item, at, stage); });
+      const auto inVectors = [&] {
+        stageVectors(c, llvm::map_to_vector<6>(loads, [](const auto& load) { return load(); }), stage);
+      };
+      emitIf(c.b, areVectors, inVectors, [&] { stageSlowly(c, item, at, stage); });
     };
   }
 
