@@ -43,30 +43,32 @@ bool decodesAhead(const Plan& plan) { return plan.accumulators() <= (plan.warpgr
 bool readsAhead(const Plan& plan) { return decodesAhead(plan) && plan.accumulators() <= kFewAccumulators; }
 
 /// With two sums in flight, one is promoted while the next runs. The next weights are decoded meanwhile, too.
-Values addStage(const Context& c, const Stage& stage, Values totals, Way way) {
+/// The stage's k from `end` on are zeros.
+Values addStage(const Context& c, const Stage& stage, Values totals, Way way, int64_t end) {
   StageMma mma(c, stage, /*appliesScales=*/false, way);
   const SmallVector<Pass> passes = passesOf(c.plan);
   const bool isFolded = way == Way::Folded;
-  const int64_t depth = isFolded ? kLongestSum : c.problem.weights.blockK;
+  const int64_t longest = isFolded ? kLongestSum : c.problem.weights.blockK;
   struct Sum {
     size_t pass;
-    int64_t k;
+    int64_t k, depth;
     Value issued;
   };
   SmallVector<Sum> sums;
-  for (int64_t k = 0; k < c.plan.tileK; k += depth)
-    for (const size_t pass : mma.passOrder()) sums.push_back({pass, k});
+  for (int64_t k = 0; k < end; k += longest)
+    for (const size_t pass : mma.passOrder())
+      sums.push_back({pass, k, std::min<int64_t>(longest, llvm::PowerOf2Ceil(end - k))});
   const size_t inFlight = isFolded ? sumsInFlight(c.plan) : 1;
   Value weightScales;
   for (size_t i = 0; i < sums.size(); ++i) {
     const MutableArrayRef<Sum> ahead = MutableArrayRef(sums).drop_front(i);
     if (isFolded && readsAhead(c.plan))
-      for (const Sum& sum : ahead.take_front(inFlight + 1)) mma.decoder().readAhead(passes[sum.pass], sum.k, depth);
+      for (const Sum& sum : ahead.take_front(inFlight + 1)) mma.decoder().readAhead(passes[sum.pass], sum.k, sum.depth);
     for (Sum& sum : ahead.take_front(inFlight))
-      if (!sum.issued) sum.issued = mma.issue(sum.pass, sum.k, depth, Value());
+      if (!sum.issued) sum.issued = mma.issue(sum.pass, sum.k, sum.depth, Value());
     if (isFolded && inFlight == 1 && ahead.size() > 1 && decodesAhead(c.plan))
-      mma.decoder().fragment(passes[ahead[1].pass], ahead[1].k, depth);
-    const auto [pass, k, issued] = sums[i];
+      mma.decoder().fragment(passes[ahead[1].pass], ahead[1].k, ahead[1].depth);
+    const auto [pass, k, depth, issued] = sums[i];
     // The passes over the same weights follow each other.
     if (passes[pass].n == 0) weightScales = scalesOfWeights(c, stage, passes[pass], k, way);
     const Value done = c.plan.atom.wait(c.b, issued);
@@ -96,10 +98,14 @@ void addStep(const Context& c, Value step, const Stage& stage, MutableArrayRef<V
   const Value wasExtreme = state.back();
   state.back() = b.bitOr(wasExtreme, b.less(0, tile::ReadOp::create(b, b.getI32Type(), stage.extreme)));
   const auto folded = [&] {
-    return withTokenScalesIf(c, b.equal(step, c.plan.steps - 1), stage, addStage(c, stage, totals, Way::Folded));
+    const Value isLast = b.equal(step, c.plan.steps - 1);
+    const auto whole = [&] { return addStage(c, stage, totals, Way::Folded, c.plan.tileK); };
+    const int64_t end = depthOfLastStage(c.problem, c.plan);
+    const auto last = [&] { return addStage(c, stage, totals, Way::Folded, end); };
+    return withTokenScalesIf(c, isLast, stage, end == c.plan.tileK ? whole() : branch(b, isLast, last, whole));
   };
   const auto plainly = [&] {
-    return addStage(c, stage, withTokenScalesIf(c, b.bitXor(wasExtreme, 1), stage, totals), Way::Plain);
+    return addStage(c, stage, withTokenScalesIf(c, b.bitXor(wasExtreme, 1), stage, totals), Way::Plain, c.plan.tileK);
   };
   llvm::copy(branch(b, b.bitXor(state.back(), 1), folded, plainly), state.begin());
 }

@@ -23,14 +23,6 @@ int64_t pieceDepth(const Plan& plan) {
   return std::min<int64_t>(plan.tileK, isShortOfRegisters ? 32 : plan.inFlight > 1 ? 128 : 64);
 }
 
-/// Zeros take as long to decode as weights, so a last stage with many of them gets code of its own.
-int64_t depthOfLastStage(const Problem& problem, const Plan& plan) {
-  constexpr int64_t kLeastShare = 32;
-  const int64_t unused = plan.steps * plan.tileK - problem.k;
-  const bool gains = plan.atom.isAsync() && plan.splitK == 1 && unused * kLeastShare >= problem.k;
-  return gains ? plan.tileK - unused : plan.tileK;
-}
-
 /// Up to `end` of the stage's k.
 void addPieces(const Context& c, StageMma& mma, MutableArrayRef<Value> totals, int64_t end) {
   const SmallVector<Pass> passes = passesOf(c.plan);
@@ -124,7 +116,10 @@ class Unscaled : public Mainloop {
 
   [[nodiscard]] int64_t registers(const Problem& /*problem*/, const Plan& plan) const override {
     if (!plan.atom.isAsync()) return kFragmentRegisters + (plan.packedWeights ? 16 : 0);
-    return plan.packedWeights ? pieceDepth(plan) / 2 + (plan.permutesK ? 0 : pieceDepth(plan) / 4) : 0;
+    if (!plan.packedWeights) return 0;
+    // What is read ahead: single bytes, or the words and factors of another pass.
+    const int64_t ahead = !plan.permutesK ? pieceDepth(plan) / 4 : plan.tileM > plan.passM() ? 8 : 0;
+    return pieceDepth(plan) / 2 + ahead;
   }
 
   [[nodiscard]] SmallVector<int64_t, 2> wantedStages(const Problem& /*problem*/, const Plan& plan) const override {

@@ -31,6 +31,13 @@ StepClocks decodingClocks(const Plan& plan, double instructions) {
           .chain = words * (word + kWordWait) + kStageWait * kLongestSum / real(plan.tileK)};
 }
 
+int64_t depthOfLastStage(const Problem& problem, const Plan& plan) {
+  constexpr int64_t kLeastShare = 48;
+  const int64_t unused = plan.steps * plan.tileK - problem.k;
+  const bool gains = plan.atom.isAsync() && plan.splitK == 1 && unused * kLeastShare >= problem.k;
+  return gains ? plan.tileK - unused : plan.tileK;
+}
+
 /// A thread's registers hold `runsInRow` runs of one row before they go on to its other row.
 RankedTensorType WeightDecoder::tileOf(Type element, int64_t columns, int64_t run, int64_t runsInRow) const {
   return tile::withLayout(RankedTensorType::get({c_->plan.passM(), columns}, element),
