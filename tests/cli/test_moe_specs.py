@@ -23,7 +23,7 @@ ROUTE = {**IDS, "dtype": "f32"}
         (LAYER, "needs `route`, or `routed`"),
         (LAYER | {"route": ROUTE, "routed": IDS}, "routed: cannot go with `route`"),
         (LAYER | {"route": ROUTE | {"top_k": 9}}, "route.top_k: 9 is more than the 8 experts"),
-        (LAYER | {"routed": IDS, "schedule": {"down": {"split_k": 3}}}, "split_k must be"),
+        (LAYER | {"routed": IDS, "schedule": {"down": {"tile_m": 64, "split_k": 3}}}, "split_k must be"),
     ],
 )
 def test_the_message_names_the_key(tmp_path, entry, message):

@@ -60,7 +60,7 @@ def matmul_schedule(random, arch, formats):
         {},
         {"narrowest": random.choice((8, 16, 32))},
         {"pingpong": True, "tile_m": 64},
-        {"split_k": random.choice((2, 4, 8))},
+        {"split_k": random.choice((2, 3 if tile_n % 3 == 0 and swapped else 4, 8))},
     ]
     if arch == "sm_90a":
         sharing += [{"multicast_a": True}, {"multicast_b": True}]

@@ -32,6 +32,7 @@ def test_permuted_k_with_tails(device, formats, schedule):
         {"split_k": 2, "slice_k": 2, "permute_k": True},
         {"split_k": 4, "slice_k": 2, "loaders": 2, "stages": 2},
         {"split_k": 2, "slice_k": 4, "loaders": 1},
+        {"split_k": 3, "slice_k": 2, "tile_n": 24, "permute_k": True},
     ],
 )
 def test_sliced_k_over_several_tiles(device, schedule):
@@ -39,6 +40,31 @@ def test_sliced_k_over_several_tiles(device, schedule):
     random = np.random.default_rng(1)
     (a, x), (b, w) = draw(random, "a", spec["a"], 41, 1184), draw(random, "b", spec["b"], 200, 1184)
     assert relative_error(run(device.compile(spec), a, b, 41, 200), x @ w.T) < PRODUCT_ERROR
+
+
+@pytest.mark.parametrize("formats", ["bf16", "mxfp4", "mxfp4_fp8"])
+@pytest.mark.parametrize(("blocks", "tokens"), [(3, 72), (5, 40), (6, 24), (7, 56)])
+def test_a_split_that_is_no_power_of_two(device, formats, blocks, tokens):
+    schedule = SMALL_TILE | {"tile_m": 128, "tile_n": tokens, "split_k": blocks}
+    spec, random = product(formats, 200, 1184, out="f32", schedule=schedule), np.random.default_rng(7)
+    (a, x), (b, w) = draw(random, "a", spec["a"], 83, 1184), draw(random, "b", spec["b"], 200, 1184)
+    assert relative_error(run(device.compile(spec), a, b, 83, 200, sm_limit=8), x @ w.T) < PRODUCT_ERROR
+
+
+@pytest.mark.parametrize("k", [1568, 1600, 1632, 1696])
+@pytest.mark.parametrize("schedule", [{"tile_k": 128}, PERMUTED, {"tile_k": 256, "split_k": 2}])
+def test_token_scales_outlast_the_ring_and_a_short_last_stage(device, k, schedule):
+    """One block takes several tiles of tokens, whose scales differ widely. Row 5 leaves the fast way on a later lap."""
+    spec = product("mxfp4_fp8", 72, k, out="f32", schedule=SMALL_TILE | {"stages": 3} | schedule)
+    random = np.random.default_rng(8)
+    (a, x), (b, w) = draw(random, "a", spec["a"], 41, k), draw(random, "b", spec["b"], 72, k)
+    sizes = np.exp2(random.integers(-9, 9, (41, 1)))
+    a["a_scale"] *= np.float32(sizes)
+    b["b_scale"][5, 45] += 30
+    w[5, 1440:1472] *= 2.0**30
+    norms = np.linalg.norm(w, axis=1)
+    out = run(device.compile(spec), a, b, 41, 72, sm_limit=2)
+    assert relative_error(out / sizes / norms, x @ w.T / norms) < PRODUCT_ERROR
 
 
 @pytest.mark.parametrize("formats", ["bf16", "nvfp4", "awq"])

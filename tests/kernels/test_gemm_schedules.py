@@ -14,6 +14,7 @@ PLANS = [
     {"tile_m": 128, "tile_n": 176},
     {"tile_m": 64, "tile_n": 64, "pingpong": True, "stages": 2},
     {"tile_m": 128, "tile_n": 64, "split_k": 2},
+    SWAPPED | {"tile_m": 128, "tile_n": 24, "split_k": 3},
     SWAPPED | {"tile_m": 64, "tile_n": 8, "split_k": 4, "streaming": True},
     SWAPPED | {"tile_m": 64, "tile_n": 16, "tile_k": 256, "loaders": 7, "stages": 7},
     SWAPPED | {"tile_m": 64, "tile_n": 8, "pingpong": True},

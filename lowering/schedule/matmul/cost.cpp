@@ -147,7 +147,9 @@ double PlanCost::clocks(const Load& load) const {
                            : 0;
   const double bytes = weightBytes - early + tokens * real(problem.outputRowBytes) * rates.writeShare;
 
-  const int64_t sms = plan.cluster() >= 4 ? load.sms * card.smsInLargeClusters / card.sms : load.sms;
+  // A GPC's multiprocessors come in pairs, so odd clusters fit worse still: an H200 holds 39 of three and 22 of five.
+  const int64_t inClusters = card.smsInLargeClusters - (plan.cluster() % 2 == 0 ? 0 : 2 * plan.cluster());
+  const int64_t sms = plan.cluster() > 2 ? load.sms * inClusters / card.sms : load.sms;
   const auto slots = real(std::max<int64_t>(sms * plan.blocksPerSm, 1));
   const auto timeOf = [&](double count) { return wavesClocks(count, sms, rows, bytes / blocks); };
   // Routing decides on which side of a full wave the count falls.

@@ -20,6 +20,7 @@ constexpr int64_t kMostFollowers = 4;
 /// The L1 cache has what shared memory leaves, in steps of 32 KB.
 constexpr int64_t kSparedForL1 = 64 << 10;
 constexpr int64_t kMostStages = 16;
+constexpr int64_t kLargestCluster = 8;
 /// Each width that stores by TMA takes one of the 8 tensor maps of a launch.
 constexpr int64_t kMostNarrowStores = 3;
 /// A product with wider tiles is too long to gain from an early start.
@@ -161,7 +162,8 @@ class Planner {
     if (p.multicast != Multicast::None && !problem_->target.has(CopyEngine::TmaMulticast))
       return refuse("multicast_{0} cannot be: the TMA of {1} has no multicast", pairsTokens ? "a" : "b",
                     problem_->target.name);
-    if (!llvm::is_contained({1, 2, 4, 8}, p.splitK)) return refuse("split_k must be 1, 2, 4 or 8, not {0}", p.splitK);
+    if (p.splitK < 1 || p.splitK > kLargestCluster || p.tokens() % p.splitK != 0)
+      return refuse("split_k must be from 1 to 8 and divide a tile's {0} tokens, but it is {1}", p.tokens(), p.splitK);
     if (p.slicesK != 1 && (!llvm::is_contained({2, 4}, p.slicesK) || p.splitK == 1 || problem_->isScaled() ||
                            p.tokens() % p.sumParts() != 0 || choice("stages", 0) % p.slicesK != 0))
       return refuse(

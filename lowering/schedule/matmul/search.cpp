@@ -220,7 +220,8 @@ SmallVector<int64_t> searchedSizes(const Problem& problem) {
   SmallVector<int64_t> sizes;
   if (!problem.grouping) {
     // Each size at which a tile that is worth having there can end.
-    for (int64_t rows = 8; rows <= 8192; rows += rows < 64     ? 8
+    const int64_t fine = problem.weights.decodedType ? 80 : 64;
+    for (int64_t rows = 8; rows <= 8192; rows += rows < fine   ? 8
                                                  : rows < 256  ? 16
                                                  : rows < 512  ? 32
                                                  : rows < 4096 ? 64

@@ -12,11 +12,11 @@ constexpr int64_t kLeastPairedRows = 2048;
 class DecodingCandidates : public CandidateList {
  public:
   explicit DecodingCandidates(const Problem& problem) : CandidateList(problem) {
-    for (const int64_t tokens : {8, 16, 32, 48, 64, 80, 96, 128, 144, 160, 192, 256})
+    for (const int64_t tokens : {8, 16, 24, 32, 48, 64, 72, 80, 96, 128, 160, 192, 256})
       for (const auto [weights, warpgroups] : shapes()) {
         // A group's tile narrows to its tokens anyway, so one width beyond 128 serves: the most that registers hold.
-        const bool isWidest = tokens == (problem.isScaled() ? 144 : 160) && weights >= 192;
-        if (problem.grouping ? !llvm::isPowerOf2_64(tokens) && !isWidest : tokens == 144) continue;
+        const bool isWidest = tokens == 160 && weights >= 192;
+        if (problem.grouping && !llvm::isPowerOf2_64(tokens) && !isWidest) continue;
         Choices tile = swapped(weights, tokens);
         if (warpgroups != 0) tile["warpgroups"] = warpgroups;
         // Two sums in flight take no more registers than one of twice the width.
@@ -74,8 +74,9 @@ class DecodingCandidates : public CandidateList {
     if (problem().grouping && tokens > 16) return;
     const bool isOneWarpgroup = weights == tile::kWarpgroupRows * problem().bands && !tile.contains("warpgroups");
     if (isOneWarpgroup && tokens <= kMostPermutedTokens) addFastest(tile.over({{"blocks_per_sm", 2}}));
-    for (int64_t split = 2; split <= 8 && problem().k >= 512 * split; split *= 2) {
-      const bool slices = isOneWarpgroup && !problem().isScaled() && tokens >= 2 * split;
+    for (const int64_t split : {2, 3, 4, 8}) {
+      if (problem().k < 512 * split) break;
+      const bool slices = isOneWarpgroup && !problem().isScaled() && tokens % (2 * split) == 0;
       if (split < 8 || slices) addFastest(tile.over({{"split_k", split}, {"slice_k", slices ? 2 : 1}}));
     }
   }
@@ -92,7 +93,8 @@ class DecodingCandidates : public CandidateList {
     // Groups come and go, so their scales and tokens take longer to find, and a layer's weights can start early.
     if (tokens <= kMostPermutedTokens && problem().grouping && !tile.contains("split_k") &&
         !tile.contains("blocks_per_sm"))
-      addDepths({{"permute_k", 1}, {"loaders", 7}, {"scale_loaders", 3}, {"weight_loader", 1}});
+      addDepths(
+          {{"permute_k", 1}, {"loaders", 7}, {"scale_loaders", problem().isScaled() ? 4 : 3}, {"weight_loader", 1}});
     if (tokens <= kMostPermutedTokens) addDepths({{"permute_k", 1}, {"weight_loader", 0}});
     // Two consumers need an even number of stages for each producer's turn.
     if (tile.get("slice_k", 1) > 1 && tokens > kMostPermutedTokens) addDepths({{"loaders", 2}, {"weight_loader", 0}});
