@@ -57,6 +57,7 @@ class Planner {
     if (llvm::Error error = problem_->instruction->complete(*problem_, choices_)) return error;
     if (llvm::Error error = problem_->instruction->mainloop(*problem_, choices_).moveInto(p.mainloop)) return error;
     if (llvm::Error error = p.mainloop->complete(*problem_, choices_)) return error;
+    p.weightBits = fuse::elementBits(problem_->weights.codeType());
     if (problem_->weights.decodedType) p.packedWeights = problem_->weights.codeType();
     p.swapped = choice("swap_ab", p.packedWeights ? 1 : 0) != 0;
     if (p.packedWeights && !p.swapped) return refuse("these weights are decoded in registers, so they need swap_ab");

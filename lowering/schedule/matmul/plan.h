@@ -64,10 +64,7 @@ struct Plan {
     return llvm::divideCeilSigned(fuse::elementBits(atom.getElement(tokenSide())), 8);
   }
   /// Of 128 k of a tile's weights, as they are stored.
-  [[nodiscard]] int64_t weightBytes() const {
-    return weights() * bands * kLongestSum *
-           fuse::elementBits(packedWeights ? packedWeights : atom.getElement(weightSide())) / 8;
-  }
+  [[nodiscard]] int64_t weightBytes() const { return weights() * bands * kLongestSum * weightBits / 8; }
   [[nodiscard]] int64_t passM() const { return warpgroups * tile::kWarpgroupRows; }
   /// Of a thread's two rows of decoded weights, one is of each band, so a warpgroup needs only 32 columns of them.
   [[nodiscard]] bool pairsBands() const { return packedWeights && bands == 2 && tileM == passM(); }
@@ -93,6 +90,8 @@ struct Plan {
   tile::MmaAtom atom;
   /// The type of the weights in a stage, if the consumers decode them. They are then on the M side.
   Type packedWeights;
+  /// Of a weight in memory, which may be fewer than the atom takes.
+  int64_t weightBits = 0;
   const Mainloop* mainloop = nullptr;
   /// In the order in which a producer runs them on a stage.
   SmallVector<const Loader*, 4> loaders;

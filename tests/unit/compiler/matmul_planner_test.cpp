@@ -159,6 +159,16 @@ TEST(MatmulPlanner, FormatAndSizeChooseTheMainloop) {
   expect("sm_120a", kNvfp4, directMainloop(), directMainloop());
 }
 
+TEST(MatmulPlanner, WeightsCostTheBytesThatMemoryHolds) {
+  for (const auto& [arch, format, bits] :
+       {std::tuple("sm_90a", kFp8, 8), {"sm_90a", kMxfp8, 8}, {"sm_120a", kNvfp4, 4}, {"sm_100a", kNvfp4, 4}})
+    withProduct(arch, format, 4096, 4096, [&](const Problem& problem) {
+      const DispatchTable table = llvm::cantFail(searchPlans(problem, {}));
+      for (const Plan& plan : table.plans)
+        EXPECT_EQ(8 * plan.weightBytes(), plan.weights() * kLongestSum * bits) << plan.name();
+    });
+}
+
 TEST(MatmulPlanner, SplitKWinsOnlyWhileTilesAreFew) {
   withProduct("sm_90a", kFp8, 512, 7168, [](const Problem& problem) {
     const auto clocks = [&](int64_t split, int64_t rows) {
