@@ -2,6 +2,7 @@
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import warpsmith
@@ -188,3 +189,15 @@ def test_a_hundred_operators_compile_in_five_seconds(trips, step):
     start = sum(os.times()[:4])
     warpsmith.fuse(program)
     assert sum(os.times()[:4]) - start < 5
+
+
+def test_threads_may_fuse_at_once():
+    def fuse(width):
+        return warpsmith.fuse(scaled, f32(2, width), f32(width), dynamic_shapes={"x": {0: TOKENS}})
+
+    widths = (8, 24, 40, 56)
+    with ThreadPoolExecutor(len(widths)) as pool:
+        kernels = list(pool.map(fuse, widths))
+    for width, kernel in zip(widths, kernels, strict=True):
+        x, weight = f32(3, width), f32(width)
+        torch.testing.assert_close(kernel(x, weight), scaled(x, weight))

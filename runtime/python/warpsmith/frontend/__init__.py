@@ -4,6 +4,7 @@ import inspect
 import os
 import sys
 import tempfile
+import threading
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,6 +22,9 @@ from warpsmith.frontend.source import Line, identifier, user_lines
 from warpsmith.frontend.translate import Names, translate
 
 __all__ = ["Fused", "fuse", "to_mlir"]
+
+# Exporting and decomposing switch modes of torch that the whole process shares.
+_TRACING = threading.RLock()
 
 
 def _definition(function: Any, caller: Line) -> Line:
@@ -54,7 +58,8 @@ def _translate(function: Any, examples: tuple[Any, ...], dynamic_shapes: Any) ->
 
 def to_mlir(function: Callable[..., Any], *examples: Any, dynamic_shapes: Any = None) -> str:
     """The IR that `warpsmith.fuse` would compile. It needs no compiler."""
-    return _translate(function, examples, dynamic_shapes)[0]
+    with _TRACING:
+        return _translate(function, examples, dynamic_shapes)[0]
 
 
 def fuse(
@@ -64,7 +69,8 @@ def fuse(
     dynamic_shapes: Any,
     output: str | os.PathLike[str] | None,
 ) -> Fused:
-    mlir, convention = _translate(function, examples, dynamic_shapes)
+    with _TRACING:
+        mlir, convention = _translate(function, examples, dynamic_shapes)
     with tempfile.TemporaryDirectory(prefix="warpsmith-") as folder:
         source = Path(folder, "fused.mlir")
         source.write_text(mlir)
