@@ -14,11 +14,11 @@ PLANS = [
     {"tile_m": 128, "tile_n": 176},
     {"tile_m": 64, "tile_n": 64, "pingpong": True, "stages": 2},
     {"tile_m": 128, "tile_n": 64, "split_k": 2},
-    SWAPPED | {"tile_m": 128, "tile_n": 24, "split_k": 3},
     SWAPPED | {"tile_m": 64, "tile_n": 8, "split_k": 4, "streaming": True},
     SWAPPED | {"tile_m": 64, "tile_n": 16, "tile_k": 256, "loaders": 7, "stages": 7},
     SWAPPED | {"tile_m": 64, "tile_n": 8, "pingpong": True},
     SWAPPED | {"tile_m": 256, "tile_n": 64},
+    SWAPPED | {"tile_m": 128, "tile_n": 24, "split_k": 3},
 ]
 MX_PLANS = [
     {"tile_m": 64, "tile_n": 64},
@@ -43,7 +43,9 @@ def test_mx_with_tails(device, schedule):
 
 @pytest.mark.parametrize("layout", ["contiguous", "masked", "offsets"])
 @pytest.mark.parametrize(
-    ("recipe", "schedule"), [(FP8, PLANS[1]), (FP8, PLANS[6]), (MX, MX_PLANS[4])], ids=["pairs", "split", "widened"]
+    ("recipe", "schedule"),
+    [(FP8, PLANS[1]), (FP8, PLANS[6]), (FP8, PLANS[10]), (MX, MX_PLANS[4])],
+    ids=["pairs", "split", "thirds", "widened"],
 )
 def test_groups(device, layout, recipe, schedule):
     spec = gemm(72, 256, recipe, layout=layout, groups=5, schedule=schedule)
