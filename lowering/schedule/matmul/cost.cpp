@@ -136,7 +136,7 @@ double PlanCost::clocks(const Load& load) const {
   };
   const double blocks = std::round(paired(tokenTiles, Multicast::Weights)) * real(plan.splitK) *
                         paired(std::ceil(real(problem.bandWidth()) / real(plan.weights())), Multicast::Tokens);
-  const double bytesOfWeight = real(plan.weightBytes()) / real(plan.weights() * plan.bands * kLongestSum);
+  const double bytesOfWeight = real(plan.weightBits) / 8;
   const double weightBytes = real(load.groups) * busyShare(load) * real(problem.n) * real(problem.k) * bytesOfWeight;
   // What fills the stages ahead of the PDL wait shares memory with the kernel before, and is at best half hidden.
   const double early = plan.hasWeightProducer && problem.hasConstantWeights()

@@ -164,7 +164,8 @@ class Planner {
       return refuse("multicast_{0} cannot be: the TMA of {1} has no multicast", pairsTokens ? "a" : "b",
                     problem_->target.name);
     if (p.splitK < 1 || p.splitK > kLargestCluster || p.tokens() % p.splitK != 0)
-      return refuse("split_k must be from 1 to 8 and divide a tile's {0} tokens, but it is {1}", p.tokens(), p.splitK);
+      return refuse("split_k must be from 1 to {0} and divide a tile's {1} tokens, but it is {2}", kLargestCluster,
+                    p.tokens(), p.splitK);
     if (p.slicesK != 1 && (!llvm::is_contained({2, 4}, p.slicesK) || p.splitK == 1 || problem_->isScaled() ||
                            p.tokens() % p.sumParts() != 0 || choice("stages", 0) % p.slicesK != 0))
       return refuse(
