@@ -184,6 +184,7 @@ LogicalResult outline(fuse::KernelOp chain, SymbolTable& symbols) {
   else if (!pins.empty())
     return chain.emitError() << "schedule." << pins.begin()->getName().getValue() << " names no stage";
   for (const auto [before, stage] : llvm::zip(stages, llvm::drop_begin(stages))) overlapStages(chain, before, stage);
+  for (size_t i = 2; i < stages.size(); ++i) overlapProducts(stages[i - 2], stages[i - 1], stages[i]);
   for (const fuse::KernelOp stage : stages) symbols.insert(stage);
   return verifyStageOverwrites(chain, stages);
 }

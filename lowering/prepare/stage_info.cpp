@@ -21,7 +21,8 @@ std::optional<StageInfo> StageInfo::of(Operation* op) {
                  sizes,
                  fields.getAs<StringAttr>("reports"),
                  fields.getAs<StringAttr>("awaits"),
-                 fields.contains("reports_columns")};
+                 fields.contains("reports_columns"),
+                 fields.contains("hands_over_early")};
   const bool isWhole = info.chain && info.name && holdsOnly<IntegerAttr>(stored) && holdsOnly<StringAttr>(sizes);
   return isWhole ? std::optional(info) : std::nullopt;
 }
@@ -34,6 +35,7 @@ void StageInfo::attachTo(Operation* op) const {
                         {"sizes", sizes.getDictionary(context)}});
   if (reports) fields.set("reports", reports);
   if (reportsColumns) fields.set("reports_columns", UnitAttr::get(context));
+  if (handsOverEarly) fields.set("hands_over_early", UnitAttr::get(context));
   if (awaits) fields.set("awaits", awaits);
   op->setAttr(kAttribute, fields.getDictionary(context));
 }

@@ -28,6 +28,8 @@ struct StageInfo {
   StringAttr reports, awaits;
   /// The next stage can follow it column by column. What it reports, if anything, are then columns and not groups.
   bool reportsColumns = false;
+  /// It may let the next stage start before its own PDL wait.
+  bool handsOverEarly = false;
 };
 
 /// The results of all of a kernel's fuse.stage ops. A kernel that has some is a chain.

@@ -32,14 +32,17 @@ bool runsWhenever(fuse::KernelOp before, fuse::KernelOp stage) {
   });
 }
 
+bool mayWrite(fuse::KernelOp writer, fuse::KernelOp reader, const Port& input) {
+  return llvm::any_of(outputsOf(writer),
+                      [&](const Port& output) { return bufferOf(writer, output) == bufferOf(reader, input); });
+}
+
 /// A launch lets the next one start only after its own PDL wait. So a stage may read early whatever the stage before it
 /// does not write.
 void markConstantInputs(fuse::KernelOp before, fuse::KernelOp stage) {
-  const SmallVector<Port> written = outputsOf(before);
   SmallVector<Port> ports = fuse::portsOf(stage);
   for (Port& port : ports) {
-    const auto writesIt = [&](const Port& output) { return bufferOf(before, output) == bufferOf(stage, port); };
-    if (port.isOutput || !port.isTensor() || llvm::any_of(written, writesIt)) continue;
+    if (port.isOutput || !port.isTensor() || mayWrite(before, stage, port)) continue;
     NamedAttrList attrs(port.attrs);
     attrs.set("constant", UnitAttr::get(stage.getContext()));
     port.attrs = attrs.getDictionary(stage.getContext());
@@ -157,6 +160,17 @@ void overlapStages(fuse::KernelOp chain, fuse::KernelOp before, fuse::KernelOp s
   if (!(info.reportsColumns ? followSlabs(before, stage) : followsGroups(before, stage))) return;
   addProgressInput(before, &StageInfo::reports);
   addProgressInput(stage, &StageInfo::awaits);
+}
+
+void overlapProducts(fuse::KernelOp first, fuse::KernelOp between, fuse::KernelOp second) {
+  const auto multiplies = [](fuse::KernelOp kernel) { return !kernel.getOps<fuse::ProductOp>().empty(); };
+  const auto isReadTooEarly = [&](const Port& port) { return port.has("constant") && mayWrite(first, second, port); };
+  if (!multiplies(first) || multiplies(between) || !multiplies(second) || !runsWhenever(first, between) ||
+      llvm::any_of(fuse::portsOf(second), isReadTooEarly))
+    return;
+  StageInfo info = *StageInfo::of(between);
+  info.handsOverEarly = true;
+  info.attachTo(between);
 }
 
 }  // namespace warpsmith

@@ -1,5 +1,6 @@
 // The rows schedule. A block takes a few rows, or strips of them, and the tiler computes their outputs in registers.
 #include "lowering/analysis/legality.h"
+#include "lowering/prepare/stage_info.h"
 #include "lowering/schedule/rows/row_groups.h"
 #include "lowering/schedule/rows/row_plan.h"
 #include "lowering/schedule/schedules.h"
@@ -211,8 +212,10 @@ class RowsSchedule {
             shares.emplace_back(groups_.size() == 1 ? Value() : device.lessUnsigned(block, blocks),
                                 shareOf(device, group, plan, block, /*isFull=*/strides == Compact));
           }
+          const bool isEarly = StageInfo::of(program_.kernel()).value_or(StageInfo()).handsOverEarly;
+          if (isEarly) tile::StartSuccessorOp::create(device);
           tile::WaitForPredecessorOp::create(device);
-          tile::StartSuccessorOp::create(device);
+          if (!isEarly) tile::StartSuccessorOp::create(device);
           for (const auto& [group, share] : llvm::zip(groups_, shares))
             emitIf(device, share.first, [&] {
               RowBlock(device, {program_, access, device, share.second, options}, work_, plan).emit(group, loadsFirst);

@@ -63,3 +63,32 @@ fuse.kernel @k(%x: tensor<?x8xf32>) -> (out: tensor<?x8xf32>) attributes {ranks 
   %out = fuse.all_gather %kept : tensor<?x8xf32>
   fuse.return %out : tensor<?x8xf32>
 }
+
+// -----
+
+// The second product may start on its weights while the first drains, unless the first writes what it reads early.
+// CHECK-LABEL: fuse.kernel @apart.between(
+// CHECK-SAME: hands_over_early
+// CHECK-LABEL: fuse.kernel @skipping.between(
+// CHECK-NOT: hands_over_early
+// CHECK: fuse.kernel @skipping(
+!x = tensor<?x64xbf16>
+!w = tensor<64x64xbf16>
+!y = tensor<?x64xf32>
+fuse.kernel @apart(%x: !x, %w: !w) -> (out: !y) {
+  %y, %groups = fuse.matmul dense %x, %w : !x, !w -> !y
+  %first = fuse.stage "first" %y : !y
+  %narrow = fuse.convert %first : !y -> !x
+  %between = fuse.stage "between" %narrow : !x
+  %out, %others = fuse.matmul dense %between, %w : !x, !w -> !y
+  fuse.return %out : !y
+}
+fuse.kernel @skipping(%x: !x, %w: !w) -> (out: !y) {
+  %y, %groups = fuse.matmul dense %x, %w : !x, !w -> !y
+  %first = fuse.stage "first" %y : !y
+  %narrow = fuse.convert %first : !y -> !x
+  %between = fuse.stage "between" %narrow : !x
+  %second, %others = fuse.matmul dense %between, %w : !x, !w -> !y
+  %out = arith.addf %second, %first : !y
+  fuse.return %out : !y
+}
