@@ -132,8 +132,8 @@ def Tile_AcquireOp : Tile_CheckedOp<"acquire", [
     RangedTypesMatchWith<"gives the ring's buffers", "ring", "buffers", "::warpsmith::tile::buffersOf($_self)">]> {
   let summary = "Waits until a stage is free to fill, or ready to drain. A release must follow in the same block";
   let description = [{
-    With `shared`, every team of the role drains the stage; otherwise one does. `ready` is false, or what a tile.probe
-    of this stage gave. Where it holds, there is nothing to wait for.
+    With `shared`, every team of the role drains the stage, or fills a part of it; otherwise one does. `ready` is false, or
+    what a tile.probe of this stage gave. Where it holds, there is nothing to wait for.
   }];
   let arguments = (ins Tile_Side:$side, Tile_RingType:$ring, Tile_CursorType:$cursor, Optional<I1>:$ready,
                        UnitAttr:$shared);
@@ -290,6 +290,12 @@ def Tile_PinOp : Tile_Op<"pin", [AllTypesMatch<["source", "result"]>]> {
   let arguments = (ins Tile_LaidOut:$source);
   let results = (outs Tile_LaidOut:$result);
   let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
+def Tile_PinThreadOp : Tile_Op<"pin_thread"> {
+  let summary = "Has the rest of the block work out its thread's addresses from here on";
+  let description = [{ The optimiser would do so ahead of the loops around it, and hold a register for each throughout. }];
+  let assemblyFormat = "attr-dict";
 }
 
 def Tile_ReinterpretOp : Tile_CheckedOp<"reinterpret", [Pure]> {

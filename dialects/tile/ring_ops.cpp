@@ -79,19 +79,26 @@ bool isWrittenElsewhere(AcquireOp fill, size_t index) {
   });
 }
 
+bool isWrittenByAnotherTeam(AcquireOp fill, size_t buffer) {
+  return fill.getShared() && llvm::any_of(acquiresOf(fill.getRing(), Side::Fill),
+                                          [&](AcquireOp other) { return !other.getBuffers()[buffer].use_empty(); });
+}
+
 }  // namespace
 
 RingTraffic::RingTraffic(Value ring) {
   DenseSet<Operation*> roles;
+  const auto newWarps = [&](AcquireOp acquire) -> int64_t {
+    auto role = acquire->getParentOfType<RoleOp>();
+    if (!roles.insert(role).second) return 0;
+    return (acquire.getShared() ? threadsOf(role) : role.getThreadsAttr().getInt()) / kLanes;
+  };
   for (AcquireOp acquire : acquiresOf(ring, Side::Fill)) {
-    if (auto role = acquire->getParentOfType<RoleOp>(); roles.insert(role).second)
-      fillers += role.getThreadsAttr().getInt() / kLanes;
+    fillers += newWarps(acquire);
     for (Operation* user : acquire->getUsers())
       if (auto load = dyn_cast<TmaLoadOp>(user)) crossesBlocks |= static_cast<bool>(load.getMulticast());
   }
-  for (AcquireOp acquire : acquiresOf(ring, Side::Drain))
-    if (auto role = acquire->getParentOfType<RoleOp>(); roles.insert(role).second)
-      readers += (acquire.getShared() ? threadsOf(role) : role.getThreadsAttr().getInt()) / kLanes;
+  for (AcquireOp acquire : acquiresOf(ring, Side::Drain)) readers += newWarps(acquire);
   for (Operation* user : ring.getUsers())
     if (auto acquire = dyn_cast<AcquireOp>(user); acquire && isByIssuer(acquire)) issuerSide = acquire.getSide();
   for (Operation* user : ring.getUsers())
@@ -148,12 +155,13 @@ LogicalResult RingOp::verify() {
   if (fills.empty()) return emitOpError() << "is never filled, so its readers would wait for ever";
   if (drains.empty()) return emitOpError() << "is never drained, so its writer would wait for ever";
 
-  DenseSet<Operation*> fillers;
+  DenseMap<Operation*, bool> fillers;
   for (AcquireOp fill : fills) {
     auto role = fill->getParentOfType<RoleOp>();
-    fillers.insert(role);
+    if (fillers.try_emplace(role, fill.getShared()).first->second != fill.getShared())
+      return emitOpError() << "is filled both by one team and by all teams of a role";
     // A team that ran more than a lap ahead would take an old phase for its own.
-    if (role && role.getTeamsAttr() && role.getTeamsAttr().getInt() > getType().getStages())
+    if (role && !fill.getShared() && role.getTeamsAttr() && role.getTeamsAttr().getInt() > getType().getStages())
       return emitOpError() << "has " << getType().getStages() << " stages for " << role.getTeams()
                            << " teams that fill it";
     for (const OpResult buffer : fill->getResults())
@@ -184,7 +192,8 @@ LogicalResult AcquireOp::verify() {
   if (isByIssuer(*this) && !llvm::all_of((*this)->getUsers(), isIssued))
     return emitOpError() << "is released by a tcgen05.commit, which waits for no other op";
   for (const OpResult buffer : getBuffers())
-    if (getSide() == Side::Fill && buffer.use_empty() && !isWrittenElsewhere(*this, buffer.getResultNumber()))
+    if (getSide() == Side::Fill && buffer.use_empty() && !isWrittenElsewhere(*this, buffer.getResultNumber()) &&
+        !isWrittenByAnotherTeam(*this, buffer.getResultNumber()))
       return emitOpError() << "leaves " << buffer.getType() << " unwritten";
   return success();
 }

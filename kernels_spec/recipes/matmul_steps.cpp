@@ -51,7 +51,7 @@ std::vector<Key> matmulScheduleKeys() {
       Key::integer("stages", 1, 32, "Stages in shared memory."),
       Key::integer("split_k", 1, 8, "Blocks of a cluster that share the k of a tile."),
       Key::boolean("pingpong", "Two consumers take alternate tiles."),
-      Key::boolean("widen", "Fold ue8m0 scales into bf16 operands."),
+      Key::boolean("widen", "Fold ue8m0 scales into wider operands: MXFP8 into bf16, or MXFP4 under FP8 into e4m3."),
       Key::boolean("emulate_sm120", "On sm_90a, run the plans of SM120 with its instruction emulated. For tests."),
       Key::integer("warpgroups", 1, 4, "Warpgroups of one consumer."),
       Key::integer("pass_n", 8, 256, "The N side of one instruction."),

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "llvm/Support/SaveAndRestore.h"
 #include "lowering/threads/division.h"
 #include "lowering/threads/rules.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -53,6 +54,7 @@ ThreadEmitter::ThreadEmitter(const ImplicitLocOpBuilder& builder, tile::KernelOp
 
 LogicalResult ThreadEmitter::emit(Block& block) {
   const Location outer = getLoc();
+  const llvm::SaveAndRestore unpinned(team_.thread);
   for (Operation& op : block) {
     if (op.hasTrait<OpTrait::IsTerminator>()) break;
     setLoc(op.getLoc());

@@ -9,6 +9,13 @@ LogicalResult emitPin(ThreadEmitter& e, tile::PinOp op) {
   return success();
 }
 
+LogicalResult emitPinThread(ThreadEmitter& e, tile::PinThreadOp /*op*/) {
+  Team team = e.team();
+  team.thread = e.bitAnd(pin(e, team.thread).front(), llvm::maxUIntN(llvm::Log2_64_Ceil(team.warps * tile::kLanes)));
+  e.setTeam(team);
+  return success();
+}
+
 /// Permutes each run of as many registers as `order` has.
 Registers inOrder(ArrayRef<Value> held, ArrayRef<int64_t> order) {
   return llvm::map_to_vector(llvm::seq(held.size()),
@@ -69,6 +76,7 @@ void fenceScheduling(PtxBuilder& builder) { builder.ptx("pmevent 0;", {}, {}, Ef
 
 void addRegisterRules(ThreadEmitter& emitter) {
   emitter.addRule(emitPin);
+  emitter.addRule(emitPinThread);
   emitter.addRule(emitReinterpret);
   emitter.addRule(emitUnpack);
   emitter.addRule(emitWiden);

@@ -69,6 +69,17 @@ const Port& ProgramBuilder::inputPort(Value argument) const {
   return ports_[cast<BlockArgument>(argument).getArgNumber()];
 }
 
+const Port& ProgramBuilder::addScratch(StringRef name, RankedTensorType type, Value address) {
+  const Port& port = scratchPorts_.emplace_back(Port{.name = getStringAttr(name),
+                                                     .type = type,
+                                                     .attrs = getDictionaryAttr({}),
+                                                     .value = scratchValues_.addArgument(type, getLoc())});
+  once("address " + name, [&] { return address; });
+  once("stride " + name + " 0", [&] { return i64(type.getDimSize(1) * storedElementBytes(port)); });
+  once("stride " + name + " 1", [&] { return i64(storedElementBytes(port)); });
+  return port;
+}
+
 std::optional<int64_t> ProgramBuilder::pinned(StringRef key) const {
   const DictionaryAttr schedule = kernel().getScheduleAttr();
   auto number = schedule ? schedule.getAs<IntegerAttr>(key) : nullptr;
@@ -252,6 +263,16 @@ FailureOr<tile::KernelOp> ProgramBuilder::addLaunch(const LaunchShape& shape,
   host::LaunchOp::create(launches, getLoc(), name, grid[0], grid[1], grid[2], parameters, shape.threads, shape.cluster,
                          /*shared_bytes=*/0, waits && target_.hasDependentLaunch());
   return entry;
+}
+
+LogicalResult ProgramBuilder::addLaunchOnce(StringRef key, function_ref<LogicalResult()> add) {
+  if (Operation* launch = sharedLaunches_.lookup(key)) {
+    launches_->push_back(launch->clone());
+    return success();
+  }
+  if (failed(add())) return failure();
+  sharedLaunches_[key] = &launches_->back();
+  return success();
 }
 
 void ProgramBuilder::refuseLaunch(Location place, const Twine& reason) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <list>
 
 #include "dialects/fuse/builder.h"
 #include "dialects/fuse/size_analysis.h"
@@ -48,6 +49,9 @@ class ProgramBuilder : public fuse::Builder {
   /// The port of one of the kernel's block arguments.
   [[nodiscard]] const fuse::Port& inputPort(Value argument) const;
 
+  /// A compact matrix at a host address, which device code then reaches as it does the caller's.
+  const fuse::Port& addScratch(StringRef name, RankedTensorType type, Value address);
+
   /// An integer or boolean that the kernel's `schedule` pins.
   [[nodiscard]] std::optional<int64_t> pinned(StringRef key) const;
   /// Reports a key of the kernel's `schedule` that is not among `keys`.
@@ -89,6 +93,8 @@ class ProgramBuilder : public fuse::Builder {
   /// Adds a launch to the last variant. `body` writes the work of one block. It must hold a tile.wait_for_predecessor
   /// before its first global access; such a launch may overlap the one before it.
   FailureOr<tile::KernelOp> addLaunch(const LaunchShape& shape, function_ref<LogicalResult(fuse::Builder&)> body);
+  /// For a launch that several variants have: repeats the one that `add` added when this key was first asked for.
+  LogicalResult addLaunchOnce(StringRef key, function_ref<LogicalResult()> add);
   /// For a fault that shows deep within such a body. Reports the first, and makes `addLaunch` fail.
   void refuseLaunch(Location place, const Twine& reason);
 
@@ -100,11 +106,15 @@ class ProgramBuilder : public fuse::Builder {
   Target target_;
   SymbolTable* symbols_;
   SmallVector<fuse::Port> ports_;
+  /// Their values are the arguments of a block that belongs to no op.
+  std::list<fuse::Port> scratchPorts_;
+  Block scratchValues_;
   /// Of the last variant, or of the case that is being written.
   Block* launches_ = nullptr;
   bool isRefused_ = false;
   /// Each query is asked once, so that device code captures it as one parameter.
   llvm::StringMap<Value> queries_;
+  llvm::StringMap<Operation*> sharedLaunches_;
 };
 
 /// The bytes of one stored element: 1 for the packed 4- and 6-bit types, 4 for scales packed in an i32.

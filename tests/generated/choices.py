@@ -44,6 +44,14 @@ def gemm_schedule(random, arch, entry):
     return tile | sharing | {"permute_k": entry["b"]["type"] in ("e2m1", "u4") and random.random() < 0.5}
 
 
+def decoding_schedule(random, formats):
+    """For MXFP4 under FP8 on Hopper."""
+    if formats.get("layout", "dense") == "dense" and random.random() < 0.4:
+        return {"widen": True, "tile_m": 128, "tile_n": random.choice((64, 128, 256))}
+    tile = {"swap_ab": True, "tile_m": 128, "tile_n": random.choice((16, 64, 80, 128))}
+    return tile | _some(random, 0.6, scale_loaders=(2,), tile_k=(128, 256))
+
+
 def matmul_schedule(random, arch, formats):
     """Mostly a tile, which makes one variant and so is quick to compile."""
     emulation = {"emulate_sm120": True} if arch == EMULATED else {}
@@ -52,6 +60,8 @@ def matmul_schedule(random, arch, formats):
     swapped = random.random() < 0.5
     tile_n = random.choice((8, 16, 24, 32, 64, 128) if swapped else (32, 64, 96, 128, 128, 192, 256))
     tile = {"swap_ab": swapped, "tile_m": random.choice((64, 128, 128, 128)), "tile_n": tile_n}
+    if arch == "sm_90a" and formats["b"]["type"] == "e2m1":
+        return decoding_schedule(random, formats)
     can_widen = arch == "sm_90a" and all((formats[x]["type"], formats[x]["scale"]) == ("e4m3", "ue8m0") for x in "ab")
     if swapped and can_widen and random.random() < 0.5:
         tile["widen"] = True
@@ -94,6 +104,10 @@ def depth(random):
 
 def factors(random, arch, k):
     """The formats `a` and `b` of a product that `arch` can multiply."""
+    if arch == "sm_90a" and random.random() < 0.2:
+        a = {"type": "e4m3", "block": [1, random.choice((128, k))], "scale": "f32"}
+        b = {"type": "e2m1", "block": [1, 32], "scale": "ue8m0"}
+        return {"a": a | {"scale_layout": "strided"}, "b": b | {"scale_layout": "strided"}}
     kind = random.choice(("fp8", "fp8", "mx") if arch == "sm_90a" else ("fp8", "mx", "mx", "mx", "mxfp4", "nvfp4"))
     elements = ("e4m3", "e4m3", "e4m3", "e5m2")
     if kind == "mx" and arch != "sm_90a":

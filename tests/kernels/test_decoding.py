@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from tests.kernels.arrays import DTYPES, assert_same_bits, blank, place
-from tests.kernels.format_oracle import E2M1, draw, pack_nibbles, relative_error
-from tests.kernels.test_formats import PRODUCT_ERROR, SMALL_TILE, product
+from tests.kernels.format_oracle import E2M1, FP8_ROWS, draw, pack_nibbles, relative_error
+from tests.kernels.test_formats import PRODUCT_ERROR, SMALL_TILE, activate, product
 
 FOUR_BIT = ["mxfp4", "nvfp4", "int4", "awq", "mxfp4_fp8"]
 PERMUTED = {"permute_k": True, "tile_k": 256}
 OWN_PRODUCERS = {"loaders": 7, "scale_loaders": 3, "weight_loader": True}
+SHARED_SCALES = {"swap_ab": True, "tile_m": 192, "tile_n": 128, "warpgroups": 3, "scale_loaders": 2}
 
 
 def run(kernel, a, b, rows, n, **options):
@@ -144,3 +145,40 @@ def test_an_extreme_stage_in_one_of_several_tiles(device, formats, warpgroups):
     w[130, 160:192] *= 2.0**30
     sizes = np.linalg.norm(w, axis=1)
     assert relative_error(run(device.compile(spec), a, b, 70, 1160) / sizes, x @ w.T / sizes) < PRODUCT_ERROR
+
+
+@pytest.mark.parametrize("layout", ["dense", "offsets"])
+@pytest.mark.parametrize(
+    ("k", "keys"),
+    [
+        (512, {"schedule": SHARED_SCALES}),
+        (576, {"schedule": SHARED_SCALES | {"tile_n": 160}, "epilogue": {"gate": {}}}),
+        (512, {"schedule": SHARED_SCALES | {"tile_m": 128, "warpgroups": 2, "tile_k": 256, "split_k": 2}}),
+        (416, {"schedule": SHARED_SCALES | {"tile_n": 80}, "a": FP8_ROWS | {"block": [1, 128]}}),
+    ],
+)
+def test_producers_that_share_each_stage_of_scales(device, layout, k, keys):
+    """Either producer alone may meet an extreme scale, or both a table with other strides."""
+    spec, random = product("mxfp4_fp8", 400, k, out="f32", layout=layout) | keys, np.random.default_rng(9)
+    groups = () if layout == "dense" else (1,)
+    (a, x), (b, w) = draw(random, "a", spec["a"], 170, k), draw(random, "b", spec["b"], *groups, 400, k)
+    if groups:
+        a["offsets"] = place(np.int32([0, 170]))
+    for row in 3, 380:
+        b["b_scale"][..., row, 5] -= 30
+        w[..., row, 160:192] *= 2.0**-30
+    want = x @ w.reshape(400, k).T
+    want = activate({}, want) if "epilogue" in keys else want
+    strided = b | {"b_scale": place(np.array(b["b_scale"].T, order="C")).T}
+    for weights in b, strided:
+        out = run(device.compile(spec), a, weights, *want.shape, sm_limit=2)
+        assert (np.linalg.norm(out - want, axis=0) < PRODUCT_ERROR * np.linalg.norm(want, axis=0)).all()
+
+
+def test_every_pair_of_scale_bytes_in_one_sum(device):
+    """The consumers work an extreme stage's bytes out from its tables, which wrap around."""
+    spec = product("mxfp4_fp8", 256, 128, out="f32", schedule=SHARED_SCALES | {"tile_n": 72})
+    scales = np.uint8(np.c_[:256, 255:-1:-1, np.arange(256) * 37 % 256, np.zeros(256)]).clip(max=254)
+    b = {"b": place(pack_nibbles(np.full((256, 128), 2))), "b_scale": place(scales)}
+    a = {"a": place(np.eye(128)[::32], "e4m3"), "a_scale": place(np.ones((4, 1), np.float32))}
+    np.testing.assert_array_equal(run(device.compile(spec), a, b, 4, 256), np.exp2(scales.T - 127.0))

@@ -21,6 +21,8 @@ struct WorkItem {
   Value together;
   /// Its place in the queue.
   Value cursor;
+  /// Its buffer there, if it has one.
+  Value record;
   /// How many tiles the block has taken before. Null in a plan without an issuer.
   Value number;
   /// In a producer, its buffers of `Rings::statistics`.
@@ -47,7 +49,9 @@ using tile::kScalesInWord;
 Value tmaStride(ProgramBuilder& host, const fuse::Port& port, int64_t axis);
 
 struct Context {
-  [[nodiscard]] Context with(const Plan& other) const { return {host, problem, other, b, workspace, rings, consumer}; }
+  [[nodiscard]] Context with(const Plan& other) const {
+    return {host, problem, other, b, workspace, rings, consumer, factorShare};
+  }
   /// Runs `body` with the plan that takes an item: that of the last wave if the cluster shares it.
   Values withPlanOf(const WorkItem& item, function_ref<Values(const Context&)> body) const;
   Value i64(Value index) const { return b.zeroExtend(index, b.getI64Type()); }
@@ -91,6 +95,8 @@ struct Context {
   Rings rings;
   /// In a consumer, which of them it is.
   Value consumer;
+  /// In a producer of factors, which of `Plan::factorShares` it has, if they take no turns.
+  std::optional<int64_t> factorShare;
 };
 
 }  // namespace warpsmith::matmul

@@ -13,6 +13,7 @@ using tile::kMostRegisters;
 
 /// What a consumer needs besides its sums and scales.
 constexpr int64_t kSpareRegisters = 32;
+constexpr int64_t kLeanRegisters = 32;
 /// The driver's share of each block's shared memory.
 constexpr int64_t kReservedBytes = 1024;
 /// The blocks of the next stage that share a multiprocessor with a product in slabs.
@@ -120,6 +121,8 @@ class Planner {
     if (p.factorProducers < 0 || (p.producers > 0 && p.commonProducers() < 1) ||
         (p.factorProducers > 0 && llvm::none_of(p.loaders, std::mem_fn(&Loader::stagesFactors))))
       return refuse("scale_loaders is for the scales of decoded weights, and must leave a loader for the tokens");
+    if (p.factorProducers > 1 && canShareExponents(p)) p.factorShares = p.factorProducers;
+    p.sparesRegisters = p.factorShares > 1;
     p.prefetch = choice("prefetch", 0);
     if (p.prefetch != 0 && (p.prefetch < 0 || p.prefetch > tile::kLanes || !problem_->grouping ||
                             !llvm::is_contained(p.loaders, &tmaWeights())))
@@ -233,6 +236,7 @@ class Planner {
 
   llvm::Error checkLoaders() {
     plan_.joinsBands = canJoinBands(*problem_, plan_);
+    if (canLoadTokenScalesOnce(*problem_, plan_)) plan_.tokenScales = ScaleSpan::Tile;
     for (const Loader* loader : plan_.loaders)
       if (llvm::Error error = loader->check(*problem_, plan_)) return error;
     return llvm::Error::success();
@@ -245,7 +249,8 @@ class Planner {
   [[nodiscard]] int64_t producerRegisters() const {
     int64_t most = 0;
     for (const Loader* loader : plan_.loaders) most = std::max(most, loader->registers(*problem_, plan_));
-    return most;
+    // Three consumers have 160 registers only if the others have no more than 32. Shared scales and TMA get by on that.
+    return plan_.sparesRegisters && most <= Loader::kUsualRegisters ? kLeanRegisters : most;
   }
 
   /// The most that a consumer can have, when the other warps keep only what they need.
@@ -358,7 +363,7 @@ class Planner {
   [[nodiscard]] int64_t leastStages() const {
     const Plan& p = plan_;
     if (p.factorProducers == 0 && p.slicesK == 1) return p.producers;
-    return std::max(std::lcm(p.factorProducers, p.slicesK), std::lcm(p.commonProducers(), p.slicesK));
+    return std::max(std::lcm(p.factorProducers / p.factorShares, p.slicesK), std::lcm(p.commonProducers(), p.slicesK));
   }
 
   /// Each stage takes a few bytes from every row of scales, and with few tokens the stages follow each other closely.
@@ -420,10 +425,25 @@ class Planner {
   Plan plan_;
 };
 
+/// The widest tile that decodes in registers, since only large calls come here.
+llvm::Expected<Plan> fallbackOf(const Problem& problem) {
+  for (const Choices& tile : {Choices{{"tile_n", 256}, {"pass_n", 64}, {"in_flight", 2}}, Choices{{"tile_n", 128}}})
+    if (std::optional<Plan> plan =
+            llvm::expectedToStdOptional(Planner(problem, tile.over({{"scale_loaders", 2}})).run()))
+      return *plan;
+  return Planner(problem, {}).run();
+}
+
 }  // namespace
 
 llvm::Expected<Plan> Plan::make(const Problem& problem, const Choices& choices) {
-  return Planner(problem, choices).run();
+  if (!choices.isOn("widen") || !problem.requantisedWeights) return Planner(problem, choices).run();
+  const Problem requantised = problem.requantised();
+  llvm::Expected<Plan> plan = Planner(requantised, choices).run();
+  if (!plan) return plan;
+  plan->sparesRegisters = true;
+  if (llvm::Error error = fallbackOf(problem).moveInto(plan->fallback.emplace_back())) return error;
+  return plan;
 }
 
 int64_t Plan::evenRegisters() const {
@@ -435,6 +455,7 @@ int64_t Plan::evenRegisters() const {
 std::string Plan::name() const {
   std::string text = llvm::formatv("{0}x{1}x{2}_stages{3}", tileM, tileN, tileK, stages);
   if (swapped) text += "_" + mainloop->swappedName().str();
+  if (!fallback.empty()) text += "_requantised";
   if (permutesK) text += "_permuted";
   if (splitK > 1) text += "_split" + std::to_string(splitK);
   if (slicesK > 1) text += "_sliced" + std::to_string(slicesK);

@@ -110,10 +110,12 @@ struct Plan {
   bool hasWeightProducer = false;
   /// The consumers read whole words of 4-bit weights, and the producers permute the tokens' k to match.
   bool permutesK = false;
+  /// Registers are so short that the roles work out again what they would otherwise hold through their loops.
+  bool sparesRegisters = false;
   /// A stage has one buffer for the weights of both bands, so that one MMA can take them.
   bool joinsBands = false;
   Multicast multicast = Multicast::None;
-  ScaleSpan weightScales = ScaleSpan::Stage;
+  ScaleSpan weightScales = ScaleSpan::Stage, tokenScales = ScaleSpan::Stage;
   int64_t tileM = 0, tileN = 0, tileK = 0, bands = 1;
   /// A consumer covers its tile in passes of `passM()` by `passN`, and starts `inFlight` MMAs at a time.
   int64_t warpgroups = 0, passN = 0, inFlight = 0;
@@ -127,6 +129,9 @@ struct Plan {
   int64_t accumulatorStages = 0, decodedStages = 0;
   /// So many of the producers stage the weights' factors and nothing else, since each stage's take a trip to memory.
   int64_t factorProducers = 0;
+  /// If not 1, they take no turns, but each has its share of every stage's rows. The four warps of a wgmma run in step,
+  /// so what one scheduler has to issue besides holds up all of them.
+  int64_t factorShares = 1;
   /// So many tiles of tokens go through the weights together.
   int64_t raster = 1;
   /// If not 0, all groups go through so many tiles of weights before any takes the next, and the block leaves room on
@@ -142,6 +147,8 @@ struct Plan {
   std::vector<Plan> narrower;
   /// With stream-K, the one plan by which a cluster shares the k of each tile that is left after the full waves.
   std::vector<Plan> lastWave;
+  /// With requantised weights, the one plan that takes them as they are stored.
+  std::vector<Plan> fallback;
 };
 
 }  // namespace warpsmith::matmul

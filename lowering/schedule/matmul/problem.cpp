@@ -8,6 +8,7 @@
 #include "lowering/prepare/canonicalize.h"
 #include "lowering/prepare/stage_info.h"
 #include "lowering/schedule/matmul/dequantiser.h"
+#include "lowering/schedule/matmul/loaders/e4m3_weights.h"
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
 #include "lowering/tiling/stage_progress.h"
 
@@ -341,6 +342,7 @@ FailureOr<Problem> Problem::find(ProgramBuilder& program, fuse::ProductOp op) {
   findSources(problem);
   if (failed(analyseEpilogue(program, problem))) return failure();
   findStack(program, problem);
+  problem.requantisedWeights = findRequantisedWeights(program, problem);
   return problem;
 }
 
@@ -365,6 +367,12 @@ bool Problem::canRebiasWeights() const {
   return isScaled() && weights.decodedType && weights.scales && weights.scalesByPowersOfTwo() &&
          weights.blockRows == 1 && weights.blockK == 32 && tokens.scaleType().isF32() &&
          tokens.blockK % kLongestSum == 0 && !batchInvariant;
+}
+
+Problem Problem::requantised() const {
+  Problem other = *this;
+  other.weights = requantisedWeights.value_or(weights);
+  return other;
 }
 
 bool Problem::scalesWeightsLast() const { return isScaled() && weights.blockK == 0 && !hasExtremeScales(); }

@@ -96,11 +96,15 @@ struct Problem {
   [[nodiscard]] int64_t weightRowStep() const { return interleavesBands ? bands : 1; }
   /// MXFP4 under FP8, where the weights' scales can go into the exponents of their e4m3 codes.
   [[nodiscard]] bool canRebiasWeights() const;
+  /// The same product, of `requantisedWeights`.
+  [[nodiscard]] Problem requantised() const;
 
   fuse::ProductOp op;
   GroupLayout layout = GroupLayout::Dense;
   int64_t n = 0, k = 0, groups = 1;
   Operand tokens, weights;
+  /// What the requantised mainloop makes of the weights, if it can.
+  std::optional<Operand> requantisedWeights;
   /// Of weights that a fuse.matmul's consumers dequantise.
   SmallVector<WeightFactor, 0> factors;
   std::optional<Folding> folding;

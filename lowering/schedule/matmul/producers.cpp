@@ -24,7 +24,8 @@ class TileFill {
     SmallVector<Loader::Fill> fills = fills_;
     for (auto [fill, loader] : llvm::zip(fills, loaders_))
       if (!fill) fill = loader->startStage(*c_, item_, k);
-    Stage stage = nameBuffers(c_->problem, c_->plan, acquire(b, tile::Side::Fill, c_->rings.stages, cursor));
+    Stage stage = nameBuffers(c_->problem, c_->plan,
+                              acquire(b, tile::Side::Fill, c_->rings.stages, cursor, c_->factorShare.has_value()));
     const Value scaleBuffer = tokenScales ? std::exchange(stage.tokenScales, {}) : Value();
     for (const Loader::Fill& fill : fills) fill(k, stage);
     if (tokenScales) tile::WriteOp::create(b, tokenScales, scaleBuffer);
@@ -87,6 +88,13 @@ void produce(const Context& whole, const Handover& handover, ArrayRef<const Load
   if (!scales) return inTurns();
   emitIf(b, b.bitXor(scales->applies(), 1), inTurns,
          [&] { emitIf(b, b.equal(producer, 0), [&] { produceAlone(whole, loaders, *scales); }); });
+}
+
+void produceShares(Context c, const Handover& handover, ArrayRef<const Loader*> loaders, Value producer) {
+  for (const int64_t share : llvm::seq(c.plan.factorShares)) {
+    c.factorShare = share;
+    emitIf(c.b, c.b.equal(producer, share), [&] { produce(c, handover, loaders, c.b.i32(0), 1); });
+  }
 }
 
 }  // namespace warpsmith::matmul

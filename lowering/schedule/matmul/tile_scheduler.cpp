@@ -356,10 +356,7 @@ void walkWorkItems(const Context& c, ValueRange carried, WorkItemBody body) {
   llvm::append_range(start, carried);
   doWhile(b, start, [&](ValueRange state) {
     const ValueRange buffers = acquire(b, tile::Side::Drain, queue, state[0], /*shared=*/true);
-    WorkItem item{.cursor = state[0]};
-    for (auto [word, field] : llvm::enumerate(kItemFields))
-      item.*field =
-          tile::ReadOp::create(b, b.getI32Type(), buffers.front(), ArrayRef<int64_t>{0, static_cast<int64_t>(word)});
+    const WorkItem item = readFields(b, {.cursor = state[0], .record = buffers.front()});
     const Value isWork = b.lessEqual(0, item.group);
     const Values after = when(b, isWork, state.drop_front(), [&] { return body(item, state.drop_front()); });
     tile::ReleaseOp::create(b, tile::Side::Drain, queue, state[0]);
@@ -370,6 +367,13 @@ void walkWorkItems(const Context& c, ValueRange carried, WorkItemBody body) {
 }
 
 }  // namespace
+
+WorkItem readFields(fuse::Builder& b, WorkItem item) {
+  for (auto [word, field] : llvm::enumerate(kItemFields))
+    item.*field =
+        tile::ReadOp::create(b, b.getI32Type(), item.record, ArrayRef<int64_t>{0, static_cast<int64_t>(word)});
+  return item;
+}
 
 Value loadGrouping(const Context& c, Value index, fuse::Operand limit) {
   return TensorAccess(c.host, TensorAccess::Strides::Any)

@@ -38,4 +38,7 @@ RowRange rowsOfGroup(const Context& context, Value group);
 /// Elements of the grouping input, or 0 where `index` is not below `limit`.
 Value loadGrouping(const Context& context, Value index, fuse::Operand limit);
 
+/// The item with its group, rows and columns as its `record` has them.
+WorkItem readFields(fuse::Builder& b, WorkItem item);
+
 }  // namespace warpsmith::matmul

@@ -29,6 +29,10 @@ Values consumeTile(const Context& c, WorkItem item, ValueRange cursors) {
   if (isSplit) tile::InviteOp::create(c.b, c.rings.sums, cursors[1]);
   Values bands = multiplyTile(c, item, next[0]);
   Operation* mainloop = next[0].getDefiningOp();
+  if (c.plan.sparesRegisters) {
+    tile::PinThreadOp::create(c.b);
+    if (item.record) item = readFields(c.b, item);
+  }
   if (isSplit) {
     bands = sumOverSplit(c, cursors[1], bands, item);
     next[1] = advance(c.b, c.rings.sums, cursors[1], 1);
@@ -103,15 +107,23 @@ void writeBlock(Context c, const LaunchOptions& options) {
     plan.pingpong ? consumeInTurns(c, consumer) : consumeTogether(c, handover);
   });
   SmallVector<const Loader*, 4> others = plan.loaders;
-  const auto addProducers = [&](int64_t count, function_ref<bool(const Loader*)> takes) {
-    const SmallVector<const Loader*> own = llvm::filter_to_vector<6>(others, takes);
-    llvm::erase_if(others, takes);
+  const auto take = [&](function_ref<bool(const Loader*)> isWanted) {
+    const SmallVector<const Loader*> own = llvm::filter_to_vector<6>(others, isWanted);
+    llvm::erase_if(others, isWanted);
+    return own;
+  };
+  const auto addProducers = [&](int64_t count, ArrayRef<const Loader*> own) {
     return addRole(b, count, tile::kLanes, [&](Value producer) { produce(c, handover, own, producer, count); });
   };
   if (plan.hasWeightProducer)
-    addProducers(1, [](const Loader* loader) { return loader->readsWeightsAlone() && !loader->stagesFactors(); });
-  if (plan.factorProducers > 0) addProducers(plan.factorProducers, std::mem_fn(&Loader::stagesFactors));
-  const tile::RoleOp producers = addProducers(plan.commonProducers(), [](const Loader*) { return true; });
+    addProducers(1, take([](const Loader* loader) { return loader->readsWeightsAlone() && !loader->stagesFactors(); }));
+  const auto takeFactors = [&] { return take(std::mem_fn(&Loader::stagesFactors)); };
+  if (plan.factorShares > 1)
+    addRole(b, plan.factorShares, tile::kLanes,
+            [&](Value producer) { produceShares(c, handover, takeFactors(), producer); });
+  else if (plan.factorProducers > 0)
+    addProducers(plan.factorProducers, takeFactors());
+  const tile::RoleOp producers = addProducers(plan.commonProducers(), others);
   if (plan.hasIssuer()) addRole(b, 1, tile::kLanes, [&](Value /*number*/) { issueTiles(c); });
   const tile::RoleOp scheduler = addRole(b, 1, tile::kLanes, [&](Value /*number*/) {
     if (plan.prefetch != 0) prefetchLikelyTile(c);

@@ -246,3 +246,28 @@ tile.kernel @k(%map: !host.tensor_map, %zero: i32) attributes {threads = 384} {
     }
   }
 }
+
+// -----
+
+!ring = !tile.ring<2 of !tile.buffer<tensor<1x1xi32>>>
+tile.kernel @k(%zero: i32) attributes {threads = 96} {
+  // expected-error @below {{is filled both by one team and by all teams of a role}}
+  %ring = tile.ring : !ring
+  %at = tile.start %zero
+  tile.roles {
+    tile.role 1 of 32 {
+    ^bb0(%team: i32):
+      %word = tile.acquire drain %ring[%at] : !ring
+      tile.release drain %ring[%at] : !ring
+    }
+    tile.role 2 of 32 {
+    ^bb0(%team: i32):
+      %part = tile.acquire fill %ring[%at] shared : !ring
+      tile.write %zero, %part : i32, !tile.buffer<tensor<1x1xi32>>
+      tile.release fill %ring[%at] : !ring
+      %whole = tile.acquire fill %ring[%at] : !ring
+      tile.write %zero, %whole : i32, !tile.buffer<tensor<1x1xi32>>
+      tile.release fill %ring[%at] : !ring
+    }
+  }
+}

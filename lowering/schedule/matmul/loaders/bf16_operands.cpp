@@ -1,6 +1,7 @@
 #include "lowering/schedule/matmul/loaders/bf16_operands.h"
 
 #include "lowering/schedule/matmul/loaders/scales.h"
+#include "lowering/schedule/matmul/repair_flags.h"
 #include "lowering/schedule/matmul/tile_scheduler.h"
 
 namespace warpsmith::matmul {
@@ -25,23 +26,11 @@ constexpr int64_t kChunksAWarp = kLanes / 2;
 
 /// One warp dequantises each row.
 constexpr int64_t kPrepassRows = 8;
-constexpr int64_t kWorkspaceAlignment = 256;
-
-/// The parts of the workspace.
-constexpr size_t kFlags = 0, kTokens = 1;
-/// A byte for each block that dequantises tokens, all of which fit a GPU at once. Any that is not 0 calls for a repair.
-constexpr int64_t kFlagCount = 640;
 
 /// 2^(byte - 127 + shift) in bf16, where that is a normal number.
 Value asBf16(fuse::Builder& b, Value bytes, int64_t shift) {
   const Value bits = b.select(b.equal(bytes, kNanByte), 0x7FFF, b.shiftLeft(b.max(b.add(bytes, shift), 1), 7));
   return b.bitcast(b.convert(bits, b.getI16Type()), b.getBF16Type());
-}
-
-void storeFlag(const Context& c, Value value, Value mask) {
-  const Value address = c.b.add(c.workspace[kFlags], c.i64(c.b.remUnsigned(blockIndex(c.b), kFlagCount)));
-  const SmallVector<int64_t> strides(fuse::rankOf(value), 0);
-  tile::StoreOp::create(c.b, c.b.convert(value, c.b.getI8Type()), address, ValueRange(), strides, Value(), mask);
 }
 
 /// Dequantises tiles of a few rows. A lane makes half a chunk at a time, so that a warp stores whole lines.
@@ -134,7 +123,7 @@ class TokenDequantiser {
     const Value wide = tile::WidenOp::create(b, multipliers.getType(), c_->laidOut(codes, layout_), multipliers);
     const int64_t rowBytes = 2 * c_->problem.k;
     const Value first = b.add(b.mul(c_->i64(group), c_->i64(c_->rowCount())), c_->i64(row));
-    tile::StoreOp::create(b, wide, b.add(c_->workspace[kTokens], b.add(b.mul(first, rowBytes), c_->i64(b.mul(k, 2)))),
+    tile::StoreOp::create(b, wide, b.add(c_->workspace.back(), b.add(b.mul(first, rowBytes), c_->i64(b.mul(k, 2)))),
                           ValueRange(), ArrayRef<int64_t>{rowBytes, 2 * kChunk, kChunk, 2}, Value(), spread(live),
                           /*alignment=*/16);
 
@@ -177,7 +166,7 @@ class Bf16Operands : public Loader {
       const Value tokens = c.problem.tokens.codeValue;
       Values strides = {c.host.i64(2 * c.problem.k)};
       if (fuse::rankOf(tokens) == 3) strides.push_back(c.host.mul(strides.front(), c.host.size(tokens, 1)));
-      const Value map = c.tensorMap(c.workspace[kTokens], tokens, strides, c.problem.k,
+      const Value map = c.tensorMap(c.workspace.back(), tokens, strides, c.problem.k,
                                     cast<tile::BufferType>(stage.tokens.getType()), tokenBoxRows(c.plan));
       loadTokens(c, item, map, k, stage.tokens);
 
@@ -195,24 +184,15 @@ class Bf16Operands : public Loader {
 
 const Loader& bf16Operands() { return instanceOf<Bf16Operands>(); }
 
-Value needsRepair(const Context& c) {
-  constexpr int64_t kWords = kFlagCount / 4;
-  const tile::Layout layout = tile::Layout({{Axis::Register, 4, 0}, {Axis::Lane, kLanes, 0}}).resized(0, kWords);
-  const Type type = tile::withLayout(RankedTensorType::get({kWords}, c.b.getI32Type()), layout);
-  const Value words = tile::LoadOp::create(c.b, type, c.workspace[kFlags], ValueRange(), ArrayRef<int64_t>{4}, Value(),
-                                           Value(), /*alignment=*/16);
-  return c.b.notEqual(extremeOf(c.b, Combiner::Max, words), 0);
-}
-
 Value bf16WorkspaceBytes(ProgramBuilder& host, const Problem& problem) {
   const Value tokens = problem.tokens.codeValue;
   Value bytes = host.i64(2);
   for (int64_t dim = 0; dim < fuse::rankOf(tokens); ++dim) bytes = host.mul(bytes, host.size(tokens, dim));
-  return host.add(bytes, kFlagCount + kWorkspaceAlignment);
+  return workspaceWithFlags(host, bytes);
 }
 
 Values bf16Workspace(ProgramBuilder& host) {
-  const Value flags = host.mul(host.ceilDiv(host.workspace(), kWorkspaceAlignment), kWorkspaceAlignment);
+  const Value flags = flagsInWorkspace(host);
   return {flags, host.add(flags, kFlagCount)};
 }
 

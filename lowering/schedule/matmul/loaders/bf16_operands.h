@@ -7,14 +7,11 @@ namespace warpsmith::matmul {
 
 const Loader& bf16Operands();
 
-/// The bytes of the workspace, and its parts for `Context::workspace`.
+/// The bytes of the workspace, and its parts for `Context::workspace`: the repair flags, and the tokens.
 Value bf16WorkspaceBytes(ProgramBuilder& host, const Problem& problem);
 Values bf16Workspace(ProgramBuilder& host);
 
 /// Adds the launch that dequantises the tokens and writes every flag.
 LogicalResult addDequantisingLaunch(ProgramBuilder& host, const Problem& problem, const Plan& plan);
-
-/// Whether that launch or the product has met a scale that bf16 cannot hold.
-Value needsRepair(const Context& context);
 
 }  // namespace warpsmith::matmul

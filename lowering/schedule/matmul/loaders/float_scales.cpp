@@ -168,14 +168,25 @@ class FloatScales : public Loader {
 class TokenFloatScales : public Loader {
  public:
   void addBuffers(const Problem& problem, const Plan& plan, StageTypes& stage) const override {
-    stage.tokenScales = ScaleGrid::ofTokens(problem, plan).buffer(Float32Type::get(plan.atom.getContext()));
+    if (plan.tokenScales == ScaleSpan::Stage) stage.tokenScales = buffer(problem, plan);
   }
 
   [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
     return registersForScales(ScaleGrid::ofTokens(problem, plan).count());
   }
 
+  [[nodiscard]] std::optional<RingDeclaration> tileRing(const Problem& problem, const Plan& plan) const override {
+    if (plan.tokenScales == ScaleSpan::Stage) return std::nullopt;
+    return RingDeclaration{&Rings::tileScales,
+                           tile::RingType::get(plan.atom.getContext(), plan.queueStages, buffer(problem, plan))};
+  }
+
+  void fillTileRing(const Context& c, const WorkItem& item, ValueRange buffers) const override {
+    ScaleCopy::ofTokens(c, item).start(c.b.i32(0), buffers.front());
+  }
+
   [[nodiscard]] Fill startTile(const Context& c, const WorkItem& item) const override {
+    if (c.plan.tokenScales == ScaleSpan::Tile) return [](Value /*k*/, const Stage& /*stage*/) {};
     // A token's only scale stays in the buffers once the tile has been round the ring.
     const bool lasts = c.problem.tokens.blockK == 0 && c.plan.steps > c.plan.stages;
     const Value lapEnd = lasts ? c.b.mul(c.b.add(c.firstStep(), c.plan.stages), c.plan.tileK) : Value();
@@ -183,11 +194,23 @@ class TokenFloatScales : public Loader {
       emitIf(c.b, lapEnd ? c.b.less(k, lapEnd) : Value(), [&] { fill(k, {.tokenScales = stage.tokenScales}); });
     };
   }
+
+ private:
+  static tile::BufferType buffer(const Problem& problem, const Plan& plan) {
+    return ScaleGrid::ofTokens(problem, plan).buffer(Float32Type::get(plan.atom.getContext()));
+  }
 };
 
 }  // namespace
 
 const Loader& floatScales() { return instanceOf<FloatScales>(); }
 const Loader& tokenFloatScales() { return instanceOf<TokenFloatScales>(); }
+
+/// The tile scheduler copies them, so it must have passed the PDL wait.
+bool canLoadTokenScalesOnce(const Problem& problem, const Plan& plan) {
+  return llvm::is_contained(plan.loaders, &tokenFloatScales()) && problem.tokens.blockK == 0 &&
+         ScaleCopy::serves(problem.tokens, ScaleGrid::ofTokens(problem, plan)) && plan.factorShares > 1 &&
+         !plan.hasWeightProducer && !plan.awaits && !plan.pingpong;
+}
 
 }  // namespace warpsmith::matmul

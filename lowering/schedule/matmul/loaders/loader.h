@@ -12,6 +12,8 @@ class Loader {
   /// Writes the code that fills its buffers of the stage that starts at `k`.
   using Fill = std::function<void(Value k, const Stage& stage)>;
 
+  static constexpr int64_t kUsualRegisters = 40;
+
   virtual ~Loader() = default;
 
   /// Says why it cannot serve a plan whose tile and cluster are decided.
@@ -23,7 +25,9 @@ class Loader {
   /// A stage starts with the codes as the atom stages them.
   virtual void addBuffers(const Problem& /*problem*/, const Plan& /*plan*/, StageTypes& /*stage*/) const {}
   /// What a producer's thread needs, as a multiple of 8.
-  [[nodiscard]] virtual int64_t registers(const Problem& /*problem*/, const Plan& /*plan*/) const { return 40; }
+  [[nodiscard]] virtual int64_t registers(const Problem& /*problem*/, const Plan& /*plan*/) const {
+    return kUsualRegisters;
+  }
   /// A bound on the shared memory through which its ops pass values between lanes.
   [[nodiscard]] virtual int64_t scratchBytes(const Plan& /*plan*/) const { return 0; }
   /// What it adds to the time of fetching 128 k, if a group has so many tokens.
@@ -99,6 +103,10 @@ const Loader& weightFactors();
 /// Only the tokens' scales as f32, and the weights' as exponent fields for their e4m3 codes.
 const Loader& tokenFloatScales();
 const Loader& weightExponents();
+/// Whether `Plan::tokenScales` can span a tile, in a plan whose tile and handover are decided.
+bool canLoadTokenScalesOnce(const Problem& problem, const Plan& plan);
+/// Whether `Plan::factorShares` serves a plan whose tile and producers are decided.
+bool canShareExponents(const Plan& plan);
 /// Both operands' scale bytes, four to a word, for an atom that applies them.
 const Loader& scaleWords();
 

@@ -161,11 +161,13 @@ Scales loadWeightScales(const Context& c, const ScaleGrid& grid, const WorkItem&
   return evaluateScales(c, weights, tiler, grid, place);
 }
 
-FactorTable::FactorTable(const Context& context, const Operand& table)
+FactorTable::FactorTable(const Context& context, const Operand& table, std::optional<int64_t> rows)
     : c_(&context),
       table_(&table),
       grid_(ScaleGrid::ofWeights(context.problem, context.plan, table)),
-      width_(vectorWidth(table, grid_)) {}
+      width_(vectorWidth(table, grid_)) {
+  if (rows) grid_.shape[0] = *rows / grid_.rows;
+}
 
 int64_t FactorTable::registers(const Problem& problem, const Plan& plan, const Operand& table) {
   const ScaleGrid grid = ScaleGrid::ofWeights(problem, plan, table);
@@ -244,7 +246,7 @@ FactorTable::Load FactorTable::startWords(const WorkItem& item, int64_t band, Va
     if (!filled) return join(bytes);
     return join(filled(bytes, b.split(scaleWindow(*c_, *table_, grid_, place, 1).mask, kScalesInWord)));
   };
-  if (!hasShortLoads()) return [words = withMasks()] { return words; };
+  if (!isOfWords(*table_, grid_) || width_ > kScalesInWord) return [words = withMasks()] { return words; };
   ProgramBuilder& host = c_->host;
   const fuse::Port& port = *table_->scales;
   const int64_t last = fuse::rankOf(port.value) - 1;
@@ -254,7 +256,10 @@ FactorTable::Load FactorTable::startWords(const WorkItem& item, int64_t band, Va
       b.both(b.lessEqual(grid_.shape[0], place.rows), b.lessEqual(k, c_->problem.k - c_->plan.tileK));
   const tile::Layout layout = withParts(wordLayout(), kScalesInWord / width_);
   const auto inner = [&] { return Values{c_->laidOut(loadInnerParts(item, band, k), layout)}; };
-  const auto atEdge = [&] { return Values{c_->laidOut(partsOf(withMasks()), layout)}; };
+  const auto atEdge = [&] {
+    if (c_->plan.sparesRegisters) tile::PinThreadOp::create(b);
+    return Values{c_->laidOut(partsOf(withMasks()), layout)};
+  };
   const Value parts = branch(b, b.both(b.both(place.isWanted, b.equal(gaps, 0)), isInside), inner, atEdge).front();
   return [*this, parts] { return join(hideLayout(c_->b, parts)); };
 }
@@ -266,7 +271,7 @@ Value FactorTable::unpack(Value words, Type element) const {
 }
 
 void FactorTable::stageSlowly(const WorkItem& item, int64_t band, Value k, function_ref<Value(Value)> staged,
-                              Value buffer) const {
+                              Value buffer, int64_t firstRow) const {
   fuse::Builder& b = c_->b;
   ScaleGrid piece = grid_;
   piece.shape[0] = std::gcd(grid_.shape[0], std::max<int64_t>(kSlowScales / grid_.shape[1], 1));
@@ -276,7 +281,8 @@ void FactorTable::stageSlowly(const WorkItem& item, int64_t band, Value k, funct
     ScalePlace place = whole;
     place.first = b.add(whole.first, b.mul(down, grid_.rows * whole.rowStep));
     place.rows = b.sub(whole.rows, b.mul(down, grid_.rows));
-    tile::WriteOp::create(b, staged(loadRuns(*c_, *table_, piece, place, 1, 1)), buffer, down, ArrayRef<int64_t>{0, 0});
+    tile::WriteOp::create(b, staged(loadRuns(*c_, *table_, piece, place, 1, 1)), buffer, b.add(down, firstRow),
+                          ArrayRef<int64_t>{0, 0});
     return Values();
   });
 }

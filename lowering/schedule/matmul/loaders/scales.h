@@ -35,15 +35,20 @@ struct Scales {
 
 /// One band's buffers of MXFP4 scales under FP8.
 struct RebiasedScales {
-  static constexpr size_t kBuffers = 3;
+  static constexpr size_t kBuffers = 2;
 
   RebiasedScales(const Stage& stage, int64_t band)
-      : bytes(stage.weightScales[band * kBuffers]),
-        tables(stage.weightScales[band * kBuffers + 1]),
-        rest(stage.weightScales[band * kBuffers + 2]) {}
+      : tables(stage.weightScales[band * kBuffers]), rest(stage.weightScales[band * kBuffers + 1]) {}
 
-  /// The scales as they are; each as a table of tile.rebias; and the f32 that is left of all those in 128 k.
-  Value bytes, tables, rest;
+  /// For the exponent fields `bytes + offset`.
+  static Value tablesOf(fuse::Builder& b, Value bytes, Value offset);
+  /// Where the i32 scale byte `top` has the largest field.
+  static Value restOf(fuse::Builder& b, Value top);
+  /// The i8 scale that a table and a rest were made of, even if it is extreme and they serve for nothing else.
+  static Value byteOf(fuse::Builder& b, Value table, Value rest);
+
+  /// Each scale as a table of tile.rebias, and the f32 that is left of all those in 128 k.
+  Value tables, rest;
 };
 
 /// For all stages of a tile. Null if the token scales are an input, or are evaluated with the codes.
@@ -55,7 +60,8 @@ Scales loadWeightScales(const Context& context, const ScaleGrid& grid, const Wor
 /// An input with scales or zero points of decoded weights. A stage has many, so they come in vectors where they can.
 class FactorTable {
  public:
-  FactorTable(const Context& context, const Operand& table);
+  /// With `rows`, it takes just so many of a band's, from an item's column on.
+  FactorTable(const Context& context, const Operand& table, std::optional<int64_t> rows = {});
 
   /// What a producer's thread needs for a stage's entries of all bands.
   static int64_t registers(const Problem& problem, const Plan& plan, const Operand& table);
@@ -73,7 +79,8 @@ class FactorTable {
   /// The entries that such words hold.
   [[nodiscard]] Value unpack(Value words, Type element) const;
   /// For any strides: fills `buffer` with what `staged` makes of the entries, a few rows at a time.
-  void stageSlowly(const WorkItem& item, int64_t band, Value k, function_ref<Value(Value)> staged, Value buffer) const;
+  void stageSlowly(const WorkItem& item, int64_t band, Value k, function_ref<Value(Value)> staged, Value buffer,
+                   int64_t firstRow = 0) const;
 
  private:
   /// Whether the entries are bytes whose rows are too odd for loads of a word, as those of k = 2880 are.

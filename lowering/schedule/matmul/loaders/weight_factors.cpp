@@ -98,6 +98,8 @@ llvm::Error FactorLoader::check(const Problem& problem, const Plan& plan) const 
 }
 
 int64_t FactorLoader::registers(const Problem& problem, const Plan& plan) const {
+  if (plan.factorShares > 1)
+    return llvm::divideCeilSigned(entryRegisters(problem, plan) / plan.factorShares + 24, 8) * 8;
   // A producer that also gathers tokens holds their indices meanwhile.
   const bool holdsRows = plan.factorProducers == 0 && problem.tokens.gatheredRows;
   return llvm::divideCeilSigned(entryRegisters(problem, plan) + (holdsRows ? 56 : 40), 8) * 8;

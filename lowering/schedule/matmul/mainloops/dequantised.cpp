@@ -6,14 +6,13 @@
 #include "lowering/schedule/matmul/loaders/bf16_operands.h"
 #include "lowering/schedule/matmul/loaders/scales.h"
 #include "lowering/schedule/matmul/mainloops/mainloop.h"
+#include "lowering/schedule/matmul/repair_flags.h"
 #include "lowering/schedule/matmul/warp_specialisation.h"
 
 namespace warpsmith::matmul {
 namespace {
 
 using tile::Axis;
-
-constexpr double kExtraLaunchClocks = 8000;
 
 void addStage(const Context& c, const Stage& stage, MutableArrayRef<Value> totals) {
   fuse::Builder& b = c.b;
@@ -82,7 +81,8 @@ class Dequantised : public Mainloop {
   llvm::Error complete(const Problem& problem, Choices& choices) const override {
     if (!canDequantise(problem))
       return refuse(
-          "widen is for e4m3 with ue8m0 scales on both sides, all inputs, and neither batch_invariant nor in place");
+          "widen is for e4m3 with ue8m0 scales on both sides, or for a dense product of MXFP4 weights and FP8 with f32 "
+          "scales; all inputs, and neither batch_invariant nor in place");
     choices.try_emplace("swap_ab", 1);
     if (!choices.isOn("swap_ab")) return refuse("widen keeps the weights in registers, so it needs swap_ab");
     if (choices.get("tile_n", 0) > 64) choices.try_emplace("tile_k", 64);
@@ -106,9 +106,7 @@ class Dequantised : public Mainloop {
   }
 
   [[nodiscard]] double otherClocks(const Problem& problem, int64_t tokens) const override {
-    const Card& card = problem.target.card;
-    return kExtraLaunchClocks +
-           static_cast<double>(3 * tokens * problem.k) / static_cast<double>(card.sms) / card.rates->dramBytes;
+    return wideningClocks(problem, 3 * tokens * problem.k);
   }
 
   [[nodiscard]] bool isOneLaunch() const override { return false; }

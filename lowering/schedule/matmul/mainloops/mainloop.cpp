@@ -25,6 +25,12 @@ double fp8Clocks(const Problem& problem, const Plan& plan) {
   return real(plan.tileM * plan.tileN * kLongestSum) / problem.target.card.rates->fp8Multiplies;
 }
 
+double wideningClocks(const Problem& problem, int64_t bytes) {
+  constexpr double kExtraLaunchClocks = 8000;
+  const Card& card = problem.target.card;
+  return kExtraLaunchClocks + real(bytes) / real(card.sms) / card.rates->dramBytes;
+}
+
 LogicalResult Mainloop::addLaunches(ProgramBuilder& host, const Problem& problem, const Plan& plan) const {
   return addProductLaunch(host, problem, plan);
 }

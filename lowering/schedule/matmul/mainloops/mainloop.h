@@ -19,6 +19,9 @@ struct StepClocks {
 /// Of the tensor cores alone, in FP8.
 double fp8Clocks(const Problem& problem, const Plan& plan);
 
+/// Of a launch ahead of the product that moves so many bytes, and of the repair launch after it.
+double wideningClocks(const Problem& problem, int64_t bytes);
+
 /// One way to apply the scales. It has no state: a plan points to it, and its tuning follows from the plan.
 class Mainloop {
  public:
@@ -68,6 +71,8 @@ const Mainloop& unscaledMainloop();
 const Mainloop& promotedMainloop();
 /// MXFP4 under FP8: the weights become e4m3 with most of their scales folded in, and 128 k are promoted together.
 const Mainloop& rebiasedMainloop();
+/// The same weights become e4m3 in the workspace, in a launch of their own, and the product is promoted.
+const Mainloop& requantisedMainloop();
 /// Both operands become bf16 with their scales folded in, and the tensor cores keep the total.
 const Mainloop& dequantisedMainloop();
 bool canDequantise(const Problem& problem);

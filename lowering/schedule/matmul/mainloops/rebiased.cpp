@@ -12,6 +12,7 @@ using Way = WeightDecoder::Way;
 
 /// So few leave registers for the codes of the next sum.
 constexpr int64_t kFewAccumulators = 64;
+constexpr int64_t kWidestExtremePass = 64;
 
 bool scalesTokensLast(const Problem& problem) { return problem.tokens.blockK == 0; }
 
@@ -23,17 +24,17 @@ Value tokenScales(const Context& c, const Stage& stage, const Pass& pass, int64_
 
 Value scalesOfWeights(const Context& c, const Stage& stage, const Pass& pass, int64_t k, Way way) {
   fuse::Builder& b = c.b;
-  const bool isFolded = way == Way::Folded;
-  const auto bufferOf = [&](int64_t band) {
-    const RebiasedScales buffers(stage, band);
-    return isFolded ? buffers.rest : buffers.bytes;
+  const auto read = [&](Value RebiasedScales::* buffer, Type element, int64_t depth) {
+    const Type column = tile::withLayout(RankedTensorType::get({c.plan.passM()}, element),
+                                         c.plan.atom.getAccumulatorLayout(c.plan.warpgroups, c.plan.passN).keep(0));
+    return readWeightRows(c, column, pass, k, [&](int64_t band) { return RebiasedScales(stage, band).*buffer; },
+                          {1, depth});
   };
-  const Type column =
-      tile::withLayout(RankedTensorType::get({c.plan.passM()}, isFolded ? Type(b.getF32Type()) : b.getI8Type()),
-                       c.plan.atom.getAccumulatorLayout(c.plan.warpgroups, c.plan.passN).keep(0));
-  const Value read =
-      readWeightRows(c, column, pass, k, bufferOf, {1, isFolded ? kLongestSum : c.problem.weights.blockK});
-  const Value scales = isFolded ? read : scalesAsF32(b, b.bitcast(read, c.problem.weights.scaleType()));
+  Value scales = read(&RebiasedScales::rest, b.getF32Type(), kLongestSum);
+  if (way == Way::Plain) {
+    const Value tables = read(&RebiasedScales::tables, b.getI32Type(), c.problem.weights.blockK);
+    scales = scalesAsF32(b, b.bitcast(RebiasedScales::byteOf(b, tables, scales), c.problem.weights.scaleType()));
+  }
   return fuse::BroadcastOp::create(b, passType(c), scales, ArrayRef<int64_t>{0});
 }
 
@@ -81,6 +82,27 @@ Values addStage(const Context& c, const Stage& stage, Values totals, Way way, in
   return totals;
 }
 
+/// This way holds the tokens' scales too. In wide passes it would run out of registers, and ptxas would then work out
+/// addresses anew in every stage, whichever way that goes.
+Values addExtremeStage(const Context& c, const Stage& stage, const Values& totals) {
+  fuse::Builder& b = c.b;
+  Plan narrow = c.plan;
+  while (narrow.passN > kWidestExtremePass && narrow.passN % 16 == 0) narrow.passN /= 2;
+  const int64_t parts = c.plan.passN / narrow.passN;
+  if (parts == 1) return addStage(c, stage, totals, Way::Plain, c.plan.tileK);
+  const Context inParts = c.with(narrow);
+  Values pieces;
+  for (const Value total : totals)
+    for (const int64_t part : llvm::seq(parts))
+      pieces.push_back(c.laidOut(b.slice(hideLayout(b, total), part * narrow.passN, narrow.passN),
+                                 c.plan.atom.getAccumulatorLayout(c.plan.warpgroups, narrow.passN)));
+  pieces = addStage(inParts, stage, pieces, Way::Plain, c.plan.tileK);
+  return llvm::map_to_vector<6>(llvm::seq(c.plan.passes()), [&](int64_t pass) -> Value {
+    return tile::ReinterpretOp::create(b, passType(c), ArrayRef(pieces).slice(pass * parts, parts),
+                                       ArrayRef<int64_t>{0});
+  });
+}
+
 Values withTokenScalesIf(const Context& c, Value condition, const Stage& stage, const Values& totals) {
   if (!scalesTokensLast(c.problem)) return totals;
   return when(c.b, condition, totals, [&] {
@@ -96,16 +118,21 @@ void addStep(const Context& c, Value step, const Stage& stage, MutableArrayRef<V
   fuse::Builder& b = c.b;
   const Values totals(state.drop_back());
   const Value wasExtreme = state.back();
-  state.back() = b.bitOr(wasExtreme, b.less(0, tile::ReadOp::create(b, b.getI32Type(), stage.extreme)));
+  Value excess = b.i32(0);
+  for (const int64_t share : llvm::seq(c.plan.factorShares))
+    excess = b.bitOr(excess, tile::ReadOp::create(b, b.getI32Type(), stage.extreme, ArrayRef<int64_t>{0, share}));
+  state.back() = b.bitOr(wasExtreme, b.less(0, excess));
   const auto folded = [&] {
     const Value isLast = b.equal(step, c.plan.steps - 1);
     const auto whole = [&] { return addStage(c, stage, totals, Way::Folded, c.plan.tileK); };
     const int64_t end = depthOfLastStage(c.problem, c.plan);
     const auto last = [&] { return addStage(c, stage, totals, Way::Folded, end); };
-    return withTokenScalesIf(c, isLast, stage, end == c.plan.tileK ? whole() : branch(b, isLast, last, whole));
+    const Values sums = end == c.plan.tileK ? whole() : branch(b, isLast, last, whole);
+    return c.plan.tokenScales == ScaleSpan::Tile ? sums : withTokenScalesIf(c, isLast, stage, sums);
   };
   const auto plainly = [&] {
-    return addStage(c, stage, withTokenScalesIf(c, b.bitXor(wasExtreme, 1), stage, totals), Way::Plain, c.plan.tileK);
+    tile::PinThreadOp::create(b);
+    return addExtremeStage(c, stage, withTokenScalesIf(c, b.bitXor(wasExtreme, 1), stage, totals));
   };
   llvm::copy(branch(b, b.bitXor(state.back(), 1), folded, plainly), state.begin());
 }
@@ -125,7 +152,8 @@ class Rebiased : public Mainloop {
   [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
     const bool holdsTwo =
         plan.tileM / plan.passM() * plan.tileK > kLongestSum && (decodesAhead(plan) || sumsInFlight(plan) > 1);
-    const int64_t fragments = holdsTwo ? 32 : 16;
+    // A lone set of fragments is decoded while the sum's registers are free, and so fits those that a plan spares.
+    const int64_t fragments = holdsTwo ? 32 : plan.sparesRegisters && scalesTokensLast(problem) ? 0 : 16;
     const int64_t ahead = readsAhead(plan) ? 16 : 0;
     // A sum that is promoted frees its registers as it goes, for what the plan would otherwise spare.
     const int64_t sums = sumsInFlight(plan) == 2 ? 3 * plan.passN / 4 : plan.passN / 2;
@@ -143,15 +171,24 @@ class Rebiased : public Mainloop {
     return decodingClocks(plan, (plan.permutesK ? 13 : 19) + promotion);
   }
 
-  [[nodiscard]] Values multiply(const Context& c, const WorkItem& /*item*/, Value cursor) const override {
-    Values state =
-        drainStages(c, cursor, {.tiles = c.plan.passes(), .carriesFlag = true, .isRolled = true},
-                    [&](Value step, const Stage& stage, MutableArrayRef<Value> now, function_ref<void()> release) {
-                      addStep(c, step, stage, now);
-                      release();
-                    });
-    state.erase(state.end() - 2);
-    return state;
+  [[nodiscard]] Values multiply(const Context& c, const WorkItem& item, Value cursor) const override {
+    const Value ofTile = c.plan.tokenScales == ScaleSpan::Tile
+                             ? acquire(c.b, tile::Side::Drain, c.rings.tileScales, item.cursor).front()
+                             : Value();
+    Values totals = drainStages(c, cursor, {.tiles = c.plan.passes(), .carriesFlag = true, .isRolled = true},
+                                [&](Value step, Stage stage, MutableArrayRef<Value> now, function_ref<void()> release) {
+                                  if (ofTile) stage.tokenScales = ofTile;
+                                  addStep(c, step, stage, now);
+                                  release();
+                                });
+    cursor = totals.pop_back_val();
+    const Value wasExtreme = totals.pop_back_val();
+    if (ofTile) {
+      totals = withTokenScalesIf(c, c.b.bitXor(wasExtreme, 1), {.tokenScales = ofTile}, totals);
+      tile::ReleaseOp::create(c.b, tile::Side::Drain, c.rings.tileScales, item.cursor);
+    }
+    totals.push_back(cursor);
+    return totals;
   }
 };
 

@@ -17,10 +17,13 @@ class DecodingCandidates : public CandidateList {
         // A group's tile narrows to its tokens anyway, so one width beyond 128 serves: the most that registers hold.
         const bool isWidest = tokens == 160 && weights >= 192;
         if (problem.grouping && !llvm::isPowerOf2_64(tokens) && !isWidest) continue;
+        // A larger tile leaves registers only for passes that are too narrow to gain by it.
+        if (problem.isScaled() && tokens * weights > 256 * 128) continue;
         Choices tile = swapped(weights, tokens);
         if (warpgroups != 0) tile["warpgroups"] = warpgroups;
         // Two sums in flight take no more registers than one of twice the width.
-        if (problem.isScaled() && tokens == 256) tile = tile.over({{"pass_n", 64}, {"in_flight", 2}});
+        if (problem.isScaled() && tokens >= 192)
+          tile = tile.over({{"pass_n", tokens == 256 ? 64 : 96}, {"in_flight", 2}});
         addTile(tile, tokens, weights);
       }
     if (problem.layout == GroupLayout::Offsets) fitToGroups();
@@ -84,10 +87,12 @@ class DecodingCandidates : public CandidateList {
   /// The fastest first.
   [[nodiscard]] SmallVector<Choices> waysToLoad(const Choices& tile, int64_t tokens) const {
     SmallVector<Choices> ways;
+    // Two warpgroups that promote leave the tensor cores idle, unless each decodes one sum during the one before.
+    const int64_t mostDeepTokens = problem().canRebiasWeights() && tile.at("tile_m") == 128 ? 128 : 64;
     const auto addDepths = [&](const Choices& way) {
       for (const int64_t tileK : {256, 128, 64})
         if (tileK < 2 * problem().k && (tileK > 64 || way.empty()) &&
-            (tileK < 256 || tokens <= (problem().grouping ? kMostPermutedTokens : 64)))
+            (tileK < 256 || tokens <= (problem().grouping ? kMostPermutedTokens : mostDeepTokens)))
           ways.push_back(way.over({{"tile_k", tileK}}));
     };
     // Groups come and go, so their scales and tokens take longer to find, and a layer's weights can start early.

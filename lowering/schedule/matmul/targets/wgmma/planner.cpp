@@ -1,9 +1,33 @@
 // Hopper's wgmma: its formats and mainloops. It applies no scales.
+#include "lowering/schedule/matmul/loaders/e4m3_weights.h"
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
 #include "lowering/schedule/matmul/targets/wgmma/candidates.h"
 
 namespace warpsmith::matmul {
 namespace {
+
+/// From here on, requantising takes less time than it saves, on an H200, and less memory than the tokens and the
+/// output.
+int64_t leastRequantisedRows(const Problem& problem) {
+  constexpr int64_t kRowsThatPayForBytes = 1000, kProductsThatPayForLaunches = 13'000'000'000;
+  const int64_t weights = problem.n * problem.k;
+  return std::max(kRowsThatPayForBytes + kProductsThatPayForLaunches / weights,
+                  requantisedBytes(problem) / (problem.k + problem.outputRowBytes));
+}
+
+/// One size parts the two kinds, so that a workspace for the largest call serves all.
+SmallVector<Candidate, 0> withRequantising(const Problem& problem) {
+  const int64_t least = leastRequantisedRows(problem);
+  SmallVector<Candidate, 0> all = decodingCandidates(problem);
+  for (Candidate& each : all) each.mostRows = std::min(each.mostRows, least - 1);
+  for (const Candidate& each : fp8Candidates(problem.requantised()))
+    // Each has three launches to compile, so a few tiles have to do.
+    if (each.mostRows > least && each.choices.at("tile_m") == 128 && each.choices.at("tile_n") >= 128 &&
+        each.choices.at("tile_n") % 64 == 0)
+      all.push_back(
+          {each.choices.over({{"widen", 1}}), std::max(each.leastRows, least), each.mostRows, each.needsTiming});
+  return all;
+}
 
 class WgmmaPlanner : public InstructionPlanner {
  public:
@@ -31,7 +55,7 @@ class WgmmaPlanner : public InstructionPlanner {
 
   [[nodiscard]] llvm::Expected<const Mainloop*> mainloop(const Problem& problem,
                                                          const Choices& choices) const override {
-    if (choices.isOn("widen")) return &dequantisedMainloop();
+    if (choices.isOn("widen")) return problem.requantisedWeights ? &requantisedMainloop() : &dequantisedMainloop();
     if (problem.canRebiasWeights()) return &rebiasedMainloop();
     return problem.isScaled() ? &promotedMainloop() : &unscaledMainloop();
   }
@@ -42,6 +66,8 @@ class WgmmaPlanner : public InstructionPlanner {
 
   [[nodiscard]] SmallVector<Candidate, 0> candidates(const Problem& problem, const Choices& pins) const override {
     if (pins.contains("swap_ab") || pins.contains("tile_m") || pins.contains("tile_n")) return {};
+    if (problem.requantisedWeights && !pins.contains("widen")) return withRequantising(problem);
+    if (problem.requantisedWeights && pins.isOn("widen")) return fp8Candidates(problem.requantised());
     if (problem.weights.decodedType) return decodingCandidates(problem);
     return problem.isScaled() ? fp8Candidates(problem) : sixteenBitCandidates(problem);
   }
