@@ -122,19 +122,23 @@ void addStep(const Context& c, Value step, const Stage& stage, MutableArrayRef<V
   for (const int64_t share : llvm::seq(c.plan.factorShares))
     excess = b.bitOr(excess, tile::ReadOp::create(b, b.getI32Type(), stage.extreme, ArrayRef<int64_t>{0, share}));
   state.back() = b.bitOr(wasExtreme, b.less(0, excess));
-  const auto folded = [&] {
-    const Value isLast = b.equal(step, c.plan.steps - 1);
-    const auto whole = [&] { return addStage(c, stage, totals, Way::Folded, c.plan.tileK); };
-    const int64_t end = depthOfLastStage(c.problem, c.plan);
-    const auto last = [&] { return addStage(c, stage, totals, Way::Folded, end); };
-    const Values sums = end == c.plan.tileK ? whole() : branch(b, isLast, last, whole);
-    return c.plan.tokenScales == ScaleSpan::Tile ? sums : withTokenScalesIf(c, isLast, stage, sums);
+  const Value isLast = b.equal(step, c.plan.steps - 1);
+  const auto folded = [&](int64_t end) { return addStage(c, stage, totals, Way::Folded, end); };
+  const auto finishedIf = [&](Value condition, const Values& sums) {
+    return c.plan.tokenScales == ScaleSpan::Tile ? sums : withTokenScalesIf(c, condition, stage, sums);
   };
   const auto plainly = [&] {
     tile::PinThreadOp::create(b);
     return addExtremeStage(c, stage, withTokenScalesIf(c, b.bitXor(wasExtreme, 1), stage, totals));
   };
-  llvm::copy(branch(b, b.bitXor(state.back(), 1), folded, plainly), state.begin());
+  // An ordinary stage meets one branch, which takes a warp as long as decoding a word does.
+  const int64_t end = depthOfLastStage(c.problem, c.plan);
+  const bool endsShort = end != c.plan.tileK;
+  const auto ordinary = [&] { return endsShort ? folded(c.plan.tileK) : finishedIf(isLast, folded(end)); };
+  const auto last = [&] { return finishedIf(b.truth(true), folded(end)); };
+  const auto other = [&] { return endsShort ? branch(b, state.back(), plainly, last) : plainly(); };
+  const Value isOther = endsShort ? b.bitOr(state.back(), isLast) : state.back();
+  llvm::copy(branch(b, b.bitXor(isOther, 1), ordinary, other), state.begin());
 }
 
 class Rebiased : public Mainloop {
