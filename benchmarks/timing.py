@@ -17,7 +17,7 @@ from benchmarks.suite import Arguments, Call
 # A longer burst, or one with no pause before it, lowers the card's clock.
 BURST_US = 30_000
 PAUSE_S = 0.02
-# Long calls can reach the power limit, which takes longer to forget.
+# Long calls can reach the power limit, which takes longer to forget, and would slow a short call that is timed next.
 LONG_CALL_US = 80
 LONG_PAUSE_S = 0.2
 # Enough work in a graph to make the cost of starting it negligible.
@@ -77,8 +77,12 @@ def _median(call: Call, copies: Sequence[Arguments], ranks: Sequence[torch.cuda.
         rounds = int(graph_us / round_us) + 1
         graphs = _on_each(lanes, _capture, list(copies) * rounds)
         round_us = _replay(graphs, 1) / rounds
-    time.sleep(LONG_PAUSE_S if round_us / len(copies) > LONG_CALL_US else PAUSE_S)
-    return _replay(graphs, max(3, min(15, int(BURST_US / (round_us * rounds))))) / (rounds * len(copies))
+    is_long = round_us / len(copies) > LONG_CALL_US
+    time.sleep(LONG_PAUSE_S if is_long else PAUSE_S)
+    us = _replay(graphs, max(3, min(15, int(BURST_US / (round_us * rounds))))) / (rounds * len(copies))
+    if is_long:
+        time.sleep(LONG_PAUSE_S)
+    return us
 
 
 def _on_each(items: ByStream, work: Callable[..., Any], *arguments: Any) -> ByStream:
