@@ -73,6 +73,7 @@ std::vector<Key> matmulScheduleKeys() {
       Key::boolean("await_groups", "Start on each group that the stage before has reported, and not after all."),
       Key::boolean("permute_k",
                    "Read whole words of 4-bit weights, and permute the tokens' k in shared memory to match."),
+      Key::integer("burst", 1, 32, "The weight_loader asks for so many stages together."),
       Key::integer("scale_loaders", 0, 14, "So many of the loaders take the scales of decoded weights alone."),
       Key::integer("slice_k", 1, 4, "Consumers in each block of a split that take its stages in turn.")};
 }

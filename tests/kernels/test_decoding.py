@@ -182,3 +182,11 @@ def test_every_pair_of_scale_bytes_in_one_sum(device):
     b = {"b": place(pack_nibbles(np.full((256, 128), 2))), "b_scale": place(scales)}
     a = {"a": place(np.eye(128)[::32], "e4m3"), "a_scale": place(np.ones((4, 1), np.float32))}
     np.testing.assert_array_equal(run(device.compile(spec), a, b, 4, 256), np.exp2(scales.T - 127.0))
+
+
+@pytest.mark.parametrize(("burst", "stages"), [(2, 5), (3, 3)])
+def test_weights_in_bursts_that_do_not_divide_a_tile(device, burst, stages):
+    schedule = SMALL_TILE | OWN_PRODUCERS | {"tile_k": 128, "stages": stages, "burst": burst}
+    spec, random = product("mxfp4_fp8", 200, 864, out="f32", schedule=schedule), np.random.default_rng(10)
+    (a, x), (b, w) = draw(random, "a", spec["a"], 21, 864), draw(random, "b", spec["b"], 200, 864)
+    assert relative_error(run(device.compile(spec), a, b, 21, 200, sm_limit=2), x @ w.T) < PRODUCT_ERROR

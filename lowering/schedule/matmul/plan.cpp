@@ -235,6 +235,12 @@ class Planner {
   }
 
   llvm::Error checkLoaders() {
+    plan_.burst = choice("burst", 1);
+    if (plan_.burst != 1 && (plan_.burst < 1 || plan_.burst > choice("stages", 0) || !plan_.hasWeightProducer ||
+                             !llvm::is_contained(plan_.loaders, &tmaWeights()) || plan_.isPaired() ||
+                             !problem_->tokens.prologue.statistics.empty()))
+      return refuse(
+          "burst needs `stages` of at least as many, and a weight_loader that uses TMA and waits for nothing else");
     plan_.joinsBands = canJoinBands(*problem_, plan_);
     if (canLoadTokenScalesOnce(*problem_, plan_)) plan_.tokenScales = ScaleSpan::Tile;
     for (const Loader* loader : plan_.loaders)

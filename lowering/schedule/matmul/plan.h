@@ -139,6 +139,8 @@ struct Plan {
   int64_t slabTiles = 0;
   /// The stages of weights that a block prefetches into L2 before it can know its groups.
   int64_t prefetch = 0;
+  /// The producer of the weights asks for so many stages together, since memory serves longer runs of a row faster.
+  int64_t burst = 1;
   /// 0 if the output is stored straight from registers.
   int64_t storeSlots = 0;
   /// For setmaxnreg: of a consumer's thread and of any other. 0 if all have the same.

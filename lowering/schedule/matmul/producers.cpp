@@ -32,6 +32,21 @@ class TileFill {
     tile::ReleaseOp::create(b, tile::Side::Fill, c_->rings.stages, cursor);
   }
 
+  /// Waits until so many stages are free, and then starts all their loads. Returns the next cursor.
+  [[nodiscard]] Value fillTogether(Value cursor, Value step, int64_t count) const {
+    fuse::Builder& b = c_->b;
+    const Value ring = c_->rings.stages;
+    SmallVector<std::pair<Value, Stage>> held;
+    for (; std::ssize(held) < count; cursor = advance(b, ring, cursor, 1))
+      held.emplace_back(cursor, nameBuffers(c_->problem, c_->plan, acquire(b, tile::Side::Fill, ring, cursor)));
+    for (const auto& [at, stage] : held) {
+      for (const Loader::Fill& fill : fills_) fill(b.mul(b.add(firstStep_, step), c_->plan.tileK), stage);
+      tile::ReleaseOp::create(b, tile::Side::Fill, ring, at);
+      step = b.add(step, 1);
+    }
+    return cursor;
+  }
+
  private:
   const Context* c_;
   ArrayRef<const Loader*> loaders_;
@@ -40,10 +55,22 @@ class TileFill {
   SmallVector<Loader::Fill> fills_;
 };
 
+/// For the producer of the weights alone. Returns the next cursor.
+Value produceInBursts(const Context& c, const TileFill& tile, Value cursor) {
+  fuse::Builder& b = c.b;
+  const int64_t burst = c.plan.burst, whole = c.plan.steps / burst;
+  const Values end = rolledLoop(b, whole, cursor, [&](Value index, ValueRange now) {
+    return Values{tile.fillTogether(now[0], b.mul(index, burst), burst)};
+  });
+  return tile.fillTogether(end[0], b.i32(whole * burst), c.plan.steps % burst);
+}
+
 /// `turn` is the cursor of a producer's next stage, and that stage's number in the tile. It runs on into the next tile.
 Values produceTile(const Context& c, ArrayRef<const Loader*> loaders, WorkItem item, ValueRange turn,
                    int64_t producers) {
   fuse::Builder& b = c.b;
+  if (c.plan.burst > 1 && llvm::hasSingleElement(loaders) && loaders.front() == &tmaWeights())
+    return {produceInBursts(c, TileFill(c, loaders, item), turn[0]), turn[1]};
   const Value statistics = c.rings.statistics;
   if (statistics) item.statistics = acquire(b, tile::Side::Drain, statistics, item.cursor, /*shared=*/true);
   const TileFill tile(c, loaders, item);

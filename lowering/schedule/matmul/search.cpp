@@ -196,7 +196,8 @@ ArrayRef<ScheduleKey> scheduleKeys() {
                                                             {"emulate_sm120", true},
                                                             {"permute_k", true},
                                                             {"scale_loaders"},
-                                                            {"slice_k"}});
+                                                            {"slice_k"},
+                                                            {"burst"}});
   return kKeys;
 }
 

@@ -218,6 +218,7 @@ TEST(MatmulPlanner, ARefusalSaysWhy) {
   expect("sm_90a", {{"split_k", 3}}, "split_k must be from 1 to 8 and divide");
   expect("sm_90a", {{"widen", 1}, {"swap_ab", 0}}, "needs swap_ab");
   expect("sm_90a", {{"tile_k", 64}, {"widen", 0}}, "tile_k must be a power of two from 128");
+  expect("sm_90a", {{"burst", 2}}, "burst needs `stages` of at least as many");
   expect("sm_90a", {{"stream_k", 3}}, "stream_k must be 1, 2, 4 or 8");
   expect("sm_90a", {{"stream_k", 2}, {"split_k", 2}}, "stream_k cannot go with split_k");
   expect("sm_90a", {{"slab", 256}}, "needs a next stage that gathers rows");

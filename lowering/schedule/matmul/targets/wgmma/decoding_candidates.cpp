@@ -97,9 +97,14 @@ class DecodingCandidates : public CandidateList {
     };
     // Groups come and go, so their scales and tokens take longer to find, and a layer's weights can start early.
     if (tokens <= kMostPermutedTokens && problem().grouping && !tile.contains("split_k") &&
-        !tile.contains("blocks_per_sm"))
-      addDepths(
-          {{"permute_k", 1}, {"loaders", 7}, {"scale_loaders", problem().isScaled() ? 4 : 3}, {"weight_loader", 1}});
+        !tile.contains("blocks_per_sm")) {
+      const Choices own = {
+          {"permute_k", 1}, {"loaders", 7}, {"scale_loaders", problem().isScaled() ? 4 : 3}, {"weight_loader", 1}};
+      // FP8 tokens leave room for a fifth stage beside the L1 cache, which keeps enough loads under way for bursts.
+      if (problem().isScaled() && tokens == 16 && tile.at("tile_m") <= 192 && problem().k > 1024)
+        ways.push_back(own.over({{"tile_k", 256}, {"stages", 5}, {"burst", 2}}));
+      addDepths(own);
+    }
     if (tokens <= kMostPermutedTokens) addDepths({{"permute_k", 1}, {"weight_loader", 0}});
     // Two consumers need an even number of stages for each producer's turn.
     if (tile.get("slice_k", 1) > 1 && tokens > kMostPermutedTokens) addDepths({{"loaders", 2}, {"weight_loader", 0}});
