@@ -71,17 +71,21 @@ LogicalResult verifyBufferUse(AcquireOp acquire, ReleaseOp release, OpOperand& u
                                               : "is still in flight when its buffer is released");
 }
 
+/// `fill` may not be verified yet, and have too few results.
+bool writes(AcquireOp fill, size_t index) {
+  return index < fill->getNumResults() && !fill->getResult(index).use_empty();
+}
+
 /// Whether a role other than that of `fill` writes buffer `index` of the ring.
 bool isWrittenElsewhere(AcquireOp fill, size_t index) {
   return llvm::any_of(acquiresOf(fill.getRing(), Side::Fill), [&](AcquireOp other) {
-    return other->getParentOfType<RoleOp>() != fill->getParentOfType<RoleOp>() && index < other->getNumResults() &&
-           !other->getResult(index).use_empty();
+    return other->getParentOfType<RoleOp>() != fill->getParentOfType<RoleOp>() && writes(other, index);
   });
 }
 
 bool isWrittenByAnotherTeam(AcquireOp fill, size_t buffer) {
-  return fill.getShared() && llvm::any_of(acquiresOf(fill.getRing(), Side::Fill),
-                                          [&](AcquireOp other) { return !other.getBuffers()[buffer].use_empty(); });
+  return fill.getShared() &&
+         llvm::any_of(acquiresOf(fill.getRing(), Side::Fill), [&](AcquireOp other) { return writes(other, buffer); });
 }
 
 }  // namespace
