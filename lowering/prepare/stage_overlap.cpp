@@ -38,7 +38,7 @@ bool mayWrite(fuse::KernelOp writer, fuse::KernelOp reader, const Port& input) {
 }
 
 /// A launch lets the next one start only after its own PDL wait. So a stage may read early whatever the stage before it
-/// does not write.
+/// does not write. `overlapProducts` makes the one exception, where that stays safe.
 void markConstantInputs(fuse::KernelOp before, fuse::KernelOp stage) {
   SmallVector<Port> ports = fuse::portsOf(stage);
   for (Port& port : ports) {
