@@ -13,6 +13,7 @@ using tile::kMostRegisters;
 
 /// What a consumer needs besides its sums and scales.
 constexpr int64_t kSpareRegisters = 32;
+/// Of the other warps, if three consumers are to have 160. Shared scales and TMA get by on that.
 constexpr int64_t kLeanRegisters = 32;
 /// The driver's share of each block's shared memory.
 constexpr int64_t kReservedBytes = 1024;
@@ -255,7 +256,6 @@ class Planner {
   [[nodiscard]] int64_t producerRegisters() const {
     int64_t most = 0;
     for (const Loader* loader : plan_.loaders) most = std::max(most, loader->registers(*problem_, plan_));
-    // Three consumers have 160 registers only if the others have no more than 32. Shared scales and TMA get by on that.
     return plan_.sparesRegisters && most <= Loader::kUsualRegisters ? kLeanRegisters : most;
   }
 

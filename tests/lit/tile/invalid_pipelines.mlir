@@ -271,3 +271,27 @@ tile.kernel @k(%zero: i32) attributes {threads = 96} {
     }
   }
 }
+
+// -----
+
+// The first acquire looks for a writer of its buffer in the second, which has not been verified yet.
+!ring = !tile.ring<2 of !tile.buffer<tensor<1x1xi32>>>
+tile.kernel @k(%zero: i32) attributes {threads = 96} {
+  %ring = tile.ring : !ring
+  %at = tile.start %zero
+  tile.roles {
+    tile.role 1 of 32 {
+    ^bb0(%team: i32):
+      %word = tile.acquire drain %ring[%at] : !ring
+      tile.release drain %ring[%at] : !ring
+    }
+    tile.role 2 of 32 {
+    ^bb0(%team: i32):
+      // expected-error @below {{leaves '!tile.buffer<tensor<1x1xi32>>' unwritten}}
+      %part = tile.acquire fill %ring[%at] shared : !ring
+      tile.release fill %ring[%at] : !ring
+      "tile.acquire"(%ring, %at) <{side = 0 : i32, shared}> : (!ring, !tile.cursor) -> ()
+      tile.release fill %ring[%at] : !ring
+    }
+  }
+}

@@ -190,7 +190,10 @@ tile::Layout withParts(const tile::Layout& words, int64_t count) {
 
 FactorTable::Load FactorTable::startEntries(const WorkItem& item, int64_t band, Value k) const {
   if (hasShortLoads())
-    return [*this, words = startWords(item, band, k)] { return unpack(words(), table_->scaleType()); };
+    return [*this, words = startWords(item, band, k)]() -> Value {
+      const Type entries = tile::withLayout(RankedTensorType::get(grid_.shape, table_->scaleType()), entryLayout());
+      return tile::UnpackOp::create(c_->b, entries, words());
+    };
   const ScalePlace place = factorPlace(*c_, item, band, k, takesVectors());
   return [entries = loadRuns(*c_, *table_, grid_, place, width_, width_)] { return entries; };
 }
@@ -264,11 +267,7 @@ FactorTable::Load FactorTable::startWords(const WorkItem& item, int64_t band, Va
   return [*this, parts] { return join(hideLayout(c_->b, parts)); };
 }
 
-Value FactorTable::unpack(Value words, Type element) const {
-  const Type type =
-      tile::withLayout(RankedTensorType::get(grid_.shape, element), layoutOf(grid_, std::max(width_, kScalesInWord)));
-  return tile::UnpackOp::create(c_->b, type, words);
-}
+tile::Layout FactorTable::entryLayout() const { return layoutOf(grid_, std::max(width_, kScalesInWord)); }
 
 void FactorTable::stageSlowly(const WorkItem& item, int64_t band, Value k, function_ref<Value(Value)> staged,
                               Value buffer, int64_t firstRow) const {

@@ -76,8 +76,8 @@ class FactorTable {
   /// The same load of bytes, as an i32 for each four. `filled` may replace the zeros of those that are not present.
   [[nodiscard]] Load startWords(const WorkItem& item, int64_t band, Value k,
                                 function_ref<Value(Value bytes, Value present)> filled = {}) const;
-  /// The entries that such words hold.
-  [[nodiscard]] Value unpack(Value words, Type element) const;
+  /// Of the entries that such words hold.
+  [[nodiscard]] tile::Layout entryLayout() const;
   /// For any strides: fills `buffer` with what `staged` makes of the entries, a few rows at a time.
   void stageSlowly(const WorkItem& item, int64_t band, Value k, function_ref<Value(Value)> staged, Value buffer,
                    int64_t firstRow = 0) const;

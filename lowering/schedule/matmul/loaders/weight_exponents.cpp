@@ -60,7 +60,7 @@ Value writeRows(const Context& c, const Rows& rows, Value words, const Stage& st
   const Value largest = b.reduce(Combiner::Max, bytes);
   const Value smallest = b.reduce(Combiner::Min, bytes);
   const Value tables = b.flatten(RebiasedScales::tablesOf(b, bytes, b.sub(RebiasOp::kLargestField, largest)));
-  write(c.laidOut(tables, tile::layoutOf(rows.table(c).unpack(words, b.getI8Type()))), buffers.tables);
+  write(c.laidOut(tables, rows.table(c).entryLayout()), buffers.tables);
   const auto likeWords = [&](Value x) { return c.laidOut(x, tile::layoutOf(words)); };
   write(likeWords(RebiasedScales::restOf(b, largest)), buffers.rest);
 

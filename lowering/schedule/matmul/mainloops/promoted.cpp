@@ -1,5 +1,7 @@
 // The promoted mainloop: the tensor cores make the sum over one block of k, and the scales multiply it into an f32
 // total. While one warpgroup promotes, another keeps the tensor cores busy.
+#include "lowering/schedule/matmul/mainloops/promoted.h"
+
 #include "llvm/ADT/SetVector.h"
 #include "lowering/schedule/matmul/issuer.h"
 #include "lowering/schedule/matmul/loaders/scales.h"
@@ -174,75 +176,69 @@ Values sumStages(const Context& c, const WorkItem& item, Value cursor, ValueRang
   return state;
 }
 
-class Promoted : public Mainloop {
- public:
-  [[nodiscard]] SmallVector<const Loader*, 4> loaders(const Problem& problem) const override {
-    SmallVector<const Loader*, 4> all = codeLoaders(problem);
-    all.push_back(&floatScales());
-    return all;
-  }
-
-  [[nodiscard]] bool promotes() const override { return true; }
-
-  /// A shallower stage cuts the sums short, and batch_invariant needs all plans to promote the same ones.
-  [[nodiscard]] int64_t leastTileK(const Problem& problem, tile::MmaAtom atom) const override {
-    return atom.isAsync() || problem.batchInvariant ? kLongestSum : 64;
-  }
-
-  [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
-    if (!plan.atom.isAsync()) return 16 + plan.accumulators() / 2;
-    const int64_t sum = plan.passN / 2 + 2 + (plan.packedWeights ? problem.sumDepth() / 4 : 0);
-    if (!scalesEachColumn(problem, plan))
-      return plan.inFlight * (sum + 2 * plan.passN / columnsOfAScale(problem, plan));
-    const int64_t scales = plan.passN / 4;
-    return problem.hasExtremeScales() ? plan.inFlight * (sum + 2 * scales) + 16 : plan.inFlight * (sum + scales);
-  }
-
-  [[nodiscard]] SmallVector<int64_t, 2> wantedStages(const Problem& problem, const Plan& plan) const override {
-    // A long tile stores seldom, and with one wide pass it uses a stage up quickly.
-    const bool isOnePass = plan.passes() == 1;
-    const bool isLong = plan.steps >= (isOnePass && plan.multicast != Multicast::None ? 24 : 32);
-    if (Tuning(problem, plan).defers && plan.warpgroups > 1 && isLong) return {isOnePass ? 5 : 4, 3};
-    if (plan.hasIssuer()) return {6, 4};
-    return {plan.atom.isAsync() ? 3 : 4};
-  }
-
-  [[nodiscard]] StepClocks clocks(const Problem& problem, const Plan& plan) const override {
-    const Rates& rates = *problem.target.card.rates;
-    const double passes = real(plan.passes() * plan.warpgroups);
-    const double reads = passes * real(tile::kWarpgroupRows + plan.passN) * rates.sharedRead;
-    const double sums = real(kLongestSum / problem.sumDepth());
-    // In clocks of one scheduler, which has a warp of each warpgroup.
-    const double promotion = real(plan.tileM * plan.tileN) * sums / kLanesAClock;
-    const double scales = real(plan.passN) / real(std::max<int64_t>(columnsOfAScale(problem, plan), 4));
-    const double scaling = passes * sums * scales * (plan.swapped ? rates.swappedScale : 3);
-    const double multiply = fp8Clocks(problem, plan);
-    // A third warpgroup finds the tensor cores idle less often.
-    const double unhidden = plan.warpgroups > 2 ? kThirdWarpgroup : 1;
-    return {
-        .busy = std::max(multiply, reads + real(plan.tileM + plan.tileN) * rates.sharedFill) +
-                (promotion * (sums > 1 ? rates.shortPromotion : rates.promotion) + scaling * rates.scaling) * unhidden,
-        .chain = (std::max(multiply, reads) + (promotion + scaling) * rates.arithmetic) / real(plan.warpgroups) +
-                 real(plan.passes()) * sums / real(plan.inFlight) * rates.sumLatency};
-  }
-
-  [[nodiscard]] Values multiply(const Context& c, const WorkItem& item, Value cursor) const override {
-    if (c.plan.weightScales == ScaleSpan::Stage) return sumStages(c, item, cursor);
-    const auto tileScales = [&] { return acquire(c.b, tile::Side::Drain, c.rings.tileScales, item.cursor); };
-    const bool scalesLast = c.problem.scalesWeightsLast();
-    Values totals = sumStages(c, item, cursor, scalesLast ? ValueRange() : tileScales());
-    if (scalesLast) {
-      const ValueRange bands = tileScales();
-      const ScaleGrid grid = ScaleGrid::ofWeights(c.problem, c.plan);
-      for (auto [total, pass] : llvm::zip(totals, passesOf(c.plan)))
-        total = c.b.mul(total, readScales(c, bands[pass.band], grid, c.plan.weightSide(), pass, 0));
-    }
-    tile::ReleaseOp::create(c.b, tile::Side::Drain, c.rings.tileScales, item.cursor);
-    return totals;
-  }
-};
-
 }  // namespace
+
+SmallVector<const Loader*, 4> Promoted::loaders(const Problem& problem) const {
+  SmallVector<const Loader*, 4> all = codeLoaders(problem);
+  all.push_back(&floatScales());
+  return all;
+}
+
+/// A shallower stage cuts the sums short, and batch_invariant needs all plans to promote the same ones.
+int64_t Promoted::leastTileK(const Problem& problem, tile::MmaAtom atom) const {
+  return atom.isAsync() || problem.batchInvariant ? kLongestSum : 64;
+}
+
+int64_t Promoted::registers(const Problem& problem, const Plan& plan) const {
+  if (!plan.atom.isAsync()) return 16 + plan.accumulators() / 2;
+  const int64_t sum = plan.passN / 2 + 2 + (plan.packedWeights ? problem.sumDepth() / 4 : 0);
+  if (!scalesEachColumn(problem, plan)) return plan.inFlight * (sum + 2 * plan.passN / columnsOfAScale(problem, plan));
+  const int64_t scales = plan.passN / 4;
+  return problem.hasExtremeScales() ? plan.inFlight * (sum + 2 * scales) + 16 : plan.inFlight * (sum + scales);
+}
+
+SmallVector<int64_t, 2> Promoted::wantedStages(const Problem& problem, const Plan& plan) const {
+  // A long tile stores seldom, and with one wide pass it uses a stage up quickly.
+  const bool isOnePass = plan.passes() == 1;
+  const bool isLong = plan.steps >= (isOnePass && plan.multicast != Multicast::None ? 24 : 32);
+  if (Tuning(problem, plan).defers && plan.warpgroups > 1 && isLong) return {isOnePass ? 5 : 4, 3};
+  if (plan.hasIssuer()) return {6, 4};
+  return {plan.atom.isAsync() ? 3 : 4};
+}
+
+StepClocks Promoted::clocks(const Problem& problem, const Plan& plan) const {
+  const Rates& rates = *problem.target.card.rates;
+  const double passes = real(plan.passes() * plan.warpgroups);
+  const double reads = passes * real(tile::kWarpgroupRows + plan.passN) * rates.sharedRead;
+  const double sums = real(kLongestSum / problem.sumDepth());
+  // In clocks of one scheduler, which has a warp of each warpgroup.
+  const double promotion = real(plan.tileM * plan.tileN) * sums / kLanesAClock;
+  const double scales = real(plan.passN) / real(std::max<int64_t>(columnsOfAScale(problem, plan), 4));
+  const double scaling = passes * sums * scales * (plan.swapped ? rates.swappedScale : 3);
+  const double multiply = fp8Clocks(problem, plan);
+  // A third warpgroup finds the tensor cores idle less often.
+  const double unhidden = plan.warpgroups > 2 ? kThirdWarpgroup : 1;
+  return {
+      .busy = std::max(multiply, reads + real(plan.tileM + plan.tileN) * rates.sharedFill) +
+              (promotion * (sums > 1 ? rates.shortPromotion : rates.promotion) + scaling * rates.scaling) * unhidden,
+      .chain = (std::max(multiply, reads) + (promotion + scaling) * rates.arithmetic) / real(plan.warpgroups) +
+               real(plan.passes()) * sums / real(plan.inFlight) * rates.sumLatency};
+}
+
+Values Promoted::multiply(const Context& c, const WorkItem& item, Value cursor) const {
+  if (c.plan.weightScales == ScaleSpan::Stage) return sumStages(c, item, cursor);
+  const auto tileScales = [&] { return acquire(c.b, tile::Side::Drain, c.rings.tileScales, item.cursor); };
+  const bool scalesLast = c.problem.scalesWeightsLast();
+  Values totals = sumStages(c, item, cursor, scalesLast ? ValueRange() : tileScales());
+  if (scalesLast) {
+    const ValueRange bands = tileScales();
+    const ScaleGrid grid = ScaleGrid::ofWeights(c.problem, c.plan);
+    for (auto [total, pass] : llvm::zip(totals, passesOf(c.plan)))
+      total = c.b.mul(total, readScales(c, bands[pass.band], grid, c.plan.weightSide(), pass, 0));
+  }
+  tile::ReleaseOp::create(c.b, tile::Side::Drain, c.rings.tileScales, item.cursor);
+  return totals;
+}
 
 const Mainloop& promotedMainloop() { return instanceOf<Promoted>(); }
 

@@ -5,7 +5,7 @@
 // That is exact unless a row's scales are more than 2^11 apart. The plan's fallback then decodes in registers, as it
 // does for a caller that brings no workspace.
 #include "lowering/schedule/matmul/loaders/e4m3_weights.h"
-#include "lowering/schedule/matmul/mainloops/mainloop.h"
+#include "lowering/schedule/matmul/mainloops/promoted.h"
 #include "lowering/schedule/matmul/repair_flags.h"
 #include "lowering/schedule/matmul/warp_specialisation.h"
 
@@ -24,26 +24,10 @@ Value isLeftUndone(const Context& c) {
 Value hasWorkspace(ProgramBuilder& host) { return host.lessEqual(1, host.workspace()); }
 
 /// The promoted mainloop, on `Problem::requantised`.
-class Requantised : public Mainloop {
+class Requantised : public Promoted {
  public:
-  [[nodiscard]] SmallVector<const Loader*, 4> loaders(const Problem& problem) const override {
-    return promotedMainloop().loaders(problem);
-  }
-  [[nodiscard]] int64_t leastTileK(const Problem& problem, tile::MmaAtom atom) const override {
-    return promotedMainloop().leastTileK(problem, atom);
-  }
-  [[nodiscard]] int64_t registers(const Problem& problem, const Plan& plan) const override {
-    return promotedMainloop().registers(problem, plan);
-  }
-  [[nodiscard]] SmallVector<int64_t, 2> wantedStages(const Problem& problem, const Plan& plan) const override {
-    return promotedMainloop().wantedStages(problem, plan);
-  }
-  [[nodiscard]] bool promotes() const override { return true; }
   [[nodiscard]] StepClocks clocks(const Problem& problem, const Plan& plan) const override {
-    return promotedMainloop().clocks(problem.requantised(), plan);
-  }
-  [[nodiscard]] Values multiply(const Context& c, const WorkItem& item, Value cursor) const override {
-    return promotedMainloop().multiply(c, item, cursor);
+    return Promoted::clocks(problem.requantised(), plan);
   }
 
   [[nodiscard]] double otherClocks(const Problem& problem, int64_t /*tokens*/) const override {
