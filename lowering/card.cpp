@@ -39,6 +39,15 @@ ArrayRef<Rates::Field> Rates::fields() {
       {"stream_overlap", &Rates::streamOverlap},
       {"idle_relief", &Rates::idleRelief},
       {"dequantise", &Rates::dequantise},
+      {"decode_instruction", &Rates::decodeInstruction},
+      {"decode_word", &Rates::decodeWord},
+      {"decode_sixteen_bit", &Rates::decodeSixteenBit},
+      {"decode_fp8", &Rates::decodeFp8},
+      {"decode_third_warpgroup", &Rates::decodeThirdWarpgroup},
+      {"decode_in_parts", &Rates::decodeInParts},
+      {"decode_stage", &Rates::decodeStage},
+      {"decode_stage_wait", &Rates::decodeStageWait},
+      {"dsmem_by_thread", &Rates::dsmemByThread},
   });
   return kFields;
 }
@@ -97,6 +106,15 @@ const Card& h200() {
       .streamOverlap = 3,
       .idleRelief = 0.175,
       .dequantise = 4.22,
+      .decodeInstruction = 0.613,
+      .decodeWord = 16.6,
+      .decodeSixteenBit = 0.775,
+      .decodeFp8 = 0.661,
+      .decodeThirdWarpgroup = 0.894,
+      .decodeInParts = 1.34,
+      .decodeStage = 124,
+      .decodeStageWait = 278,
+      .dsmemByThread = 0.33,
   };
   static constexpr Card kCard = {132, 120, kRates, kFewerSms};
   return kCard;

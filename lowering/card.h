@@ -55,6 +55,15 @@ struct Rates {
   double idleRelief;
   /// To dequantise 128 weights in registers.
   double dequantise;
+  /// Of a warp that decodes 8 weights a thread, in a dense product: for each instruction, and besides.
+  double decodeInstruction, decodeWord;
+  /// What each clock of their wgmma adds to that: in 16 bits, and in FP8. Then the factors on it if a
+  /// third warpgroup hides latency, and if registers hold only some of a tile's sums at a time.
+  double decodeSixteenBit, decodeFp8, decodeThirdWarpgroup, decodeInParts;
+  /// What each stage of decoded weights costs the multiprocessor, and one warpgroup on its own.
+  double decodeStage, decodeStageWait;
+  /// For each sum that a block sends in a DSMEM reduction by thread.
+  double dsmemByThread;
 };
 
 struct Card {

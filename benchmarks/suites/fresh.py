@@ -14,15 +14,15 @@ from benchmarks.suites.formats import product_case
 from benchmarks.suites.moe import MODELS
 from benchmarks.suites.route import SOFTMAX
 
-# Change it after every refit of the cost model.
-SEED = 2027
+# Change a seed after every refit of the cost model for its cases.
+SEED, FORMAT_SEED = 2027, 2028
 
 MATRICES = 6
 WIDTHS = range(1024, 12288 + 1, BLOCK)
 DEPTHS = range(1024, 8192 + 1, BLOCK)
 ROW_BANDS = ((1, 32), (33, 192), (193, 1023), (1024, 3071), (3072, 8192))
 
-FORMATS = ("bf16", "int4g128", "mxfp4", "nvfp4")
+FORMATS = ("bf16", "int4g128", "mxfp4", "nvfp4", "mxfp4_fp8")
 MATRICES_OF_FORMAT = 2
 FORMAT_ROW_BANDS = ((1, 16), (17, 128), (129, 1023), (1024, 8192))
 
@@ -66,21 +66,23 @@ def format_cases(random: Random) -> Iterator[Case]:
             yield from (product_case(f"{form}/fresh/m{m}_n{n}_k{k}") for m in draw_sizes(random, FORMAT_ROW_BANDS))
 
 
-def draw_cases(seed: int) -> list[Case]:
+def draw_cases(seed: int, format_seed: int = FORMAT_SEED) -> list[Case]:
     random = Random(seed)
-    return [*dense_cases(random), *layer_cases(random), *format_cases(random)]
+    return [*dense_cases(random), *layer_cases(random), *format_cases(Random(format_seed))]
 
 
 SUITE = Suite(
     "Fresh sizes",
-    f"Dense GEMMs and FP8 layers whose sizes were drawn from the seed {SEED}, so the cost model was not fitted to "
-    "them. A layer takes the top K of E experts of H by I, by softmax. Only peers timed in the same run count here.",
+    f"Dense GEMMs and FP8 layers whose sizes were drawn from the seeds {SEED} and {FORMAT_SEED}, so the cost model was "
+    "not fitted to them. A layer takes the top K of E experts of H by I, by softmax. Only peers timed in the same run "
+    "count here.",
     draw_cases(SEED),
     [
         Comparison("Fresh dense FP8", r"fp8/fresh/.*"),
         Comparison("Fresh FP8 layers", r"moe/fresh/.*"),
         Comparison("Fresh dense bf16", r"bf16/fresh/.*"),
         Comparison("Fresh dense 4-bit", r"(int4g128|mxfp4|nvfp4)/fresh/.*"),
+        Comparison("Fresh dense MXFP4 under FP8", r"mxfp4_fp8/fresh/.*"),
     ],
     folded=True,
 )

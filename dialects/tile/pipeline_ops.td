@@ -163,10 +163,15 @@ def Tile_ClusterSumOp : Tile_CheckedOp<"cluster_sum"> {
   let description = [{
     The ring has one stage, with a buffer for each tile. The buffers may have spare columns. Each team of the role counts
     as a block of its own, and the buffers then have the tile's rows for each team.
+
+    With `by_thread`, a sum has the layout of its tile, whose shares differ only in their registers. Each thread then sends
+    whole vectors to its counterpart in the other blocks. There is one team, and a buffer has just the shares that arrive.
   }];
-  let arguments = (ins Tile_RingType:$ring, Tile_CursorType:$cursor, Variadic<Tile_LaidOut>:$parts);
+  let arguments = (ins Tile_RingType:$ring, Tile_CursorType:$cursor, Variadic<Tile_LaidOut>:$parts, UnitAttr:$by_thread);
   let results = (outs Variadic<Tile_LaidOut>:$sums);
-  let assemblyFormat = "$parts `through` $ring `[` $cursor `]` attr-dict `:` type($ring) `,` type($parts) `->` type($sums)";
+  let assemblyFormat = [{
+    $parts `through` $ring `[` $cursor `]` (`by_thread` $by_thread^)? attr-dict `:` type($ring) `,` type($parts) `->` type($sums)
+  }];
 }
 
 //===--- Buffers ---===//

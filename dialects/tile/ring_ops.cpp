@@ -88,6 +88,16 @@ bool isWrittenByAnotherTeam(AcquireOp fill, size_t buffer) {
          llvm::any_of(acquiresOf(fill.getRing(), Side::Fill), [&](AcquireOp other) { return writes(other, buffer); });
 }
 
+/// Whether each share of the rows of `part` lies in the threads as `share` does, with no padding and no copies.
+bool isSharedByRegisters(Value part, Value share) {
+  const Layout whole = layoutOf(part), own = layoutOf(share);
+  const auto isExact = [](const Layout& layout, Value tile) {
+    return layout.count(Axis::Register) * layout.count(Axis::Lane) * layout.count(Axis::Warp) ==
+           ShapedType::getNumElements(fuse::shapeOf(tile));
+  };
+  return isExact(whole, part) && isExact(own, share) && own == whole.resized(0, fuse::shapeOf(share).front());
+}
+
 }  // namespace
 
 RingTraffic::RingTraffic(Value ring) {
@@ -226,11 +236,14 @@ LogicalResult ClusterSumOp::verify() {
     const ArrayRef<int64_t> shape = fuse::shapeOf(part);
     const bool allF32 = getElementTypeOrSelf(part).isF32() && getElementTypeOrSelf(sum).isF32() &&
                         buffer.getContents().getElementType().isF32();
-    if (!allF32 || shape.size() != 2 || shape[0] * teams != buffer.rows() || shape[1] > buffer.columns() ||
+    const auto rowsOfBuffer = [&] { return getByThread() ? shape[0] - shape[0] / blocks : shape[0] * teams; };
+    if (!allF32 || shape.size() != 2 || rowsOfBuffer() != buffer.rows() || shape[1] > buffer.columns() ||
         buffer.getSwizzle() != 0)
       return emitOpError() << "cannot pass " << part.getType() << " through " << buffer;
     if (shape[0] % blocks != 0 || !llvm::equal(fuse::shapeOf(sum), std::array{shape[0] / blocks, shape[1]}))
       return emitOpError() << "does not share " << part.getType() << " evenly among " << blocks << " blocks";
+    if (getByThread() && (teams != 1 || !isSharedByRegisters(part, sum)))
+      return emitOpError() << "by thread needs one team, and each thread to hold the same elements of every share";
   }
   return success();
 }

@@ -14,6 +14,8 @@ namespace warpsmith {
 inline constexpr int64_t kRoleBarrier = 7;
 inline constexpr int64_t kFirstWarpgroupBarrier = 8;
 
+inline int64_t clusterOf(ThreadEmitter& emitter) { return emitter.kernel().getClusterAttr().getInt(); }
+
 /// Emits `body` for one lane of each warp, always the same. ptxas can then keep operands in uniform registers.
 void emitElected(PtxBuilder& builder, function_ref<void()> body);
 

@@ -5,6 +5,7 @@
 //
 // A ring's registers are the address of each buffer's first stage, and then that of the barriers.
 #include "llvm/Support/FormatVariadic.h"
+#include "lowering/threads/cluster_sum.h"
 #include "lowering/threads/tensor_memory.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -12,8 +13,6 @@ namespace warpsmith {
 namespace {
 
 using tile::kMbarrierBytes;
-
-int64_t clusterOf(ThreadEmitter& emitter) { return emitter.kernel().getClusterAttr().getInt(); }
 
 /// One stage of a ring.
 struct Stage {
@@ -41,10 +40,6 @@ void arrive(PtxBuilder& builder, Value condition, Value barrier, Value bytesToCo
                 Effects::Memory);
   else
     builder.ptx("@$0 mbarrier.arrive.shared::cta.b64 _, [$1];", {}, {condition, barrier}, Effects::Memory);
-}
-
-Value inBlock(PtxBuilder& builder, Value pointer, Value rank) {
-  return builder.compute("mapa.shared::cluster.u32", pointer.getType(), {pointer, rank});
 }
 
 /// Lane r arrives in block r, of the cluster's first `blocks`.
@@ -272,60 +267,14 @@ LogicalResult emitInvite(ThreadEmitter& e, tile::InviteOp op) {
   return success();
 }
 
-/// Each row goes to the block that adds it up, into the sender's share of that block's buffer. st.async is as slow
-/// within a block as between two, so a block's own rows take st.shared.
-void sendRows(ThreadEmitter& e, Value part, tile::BufferType type, Value buffer, Value full) {
-  const tile::Layout layout = tile::layoutOf(part);
-  const int64_t rows = fuse::shapeOf(part).front();
-  const int64_t share = rows / clusterOf(e);
-  const int64_t run = layout.run(1) % 2 == 0 ? 2 : 1;
-  const Value rank = e.remUnsigned(e.blockIndex(0), clusterOf(e));
-  const Value ownRows = e.mul(e.add(e.mul(rank, type.rows() / rows), e.team().number), share);
-  const Registers values = e.registersOf(part);
-  DenseMap<int64_t, Registers> destinations;
-  for (auto [value, offset] : llvm::zip(values, layout.registerOffsets(2))) {
-    if (offset[1] % run != 0) continue;
-    Registers& destination = destinations[offset[0]];
-    if (destination.empty()) {
-      const Value row = e.add(e.threadOffset(layout, 0), offset[0]);
-      const Value owner = e.divUnsigned(row, share);
-      const Value element =
-          e.add(e.mul(e.add(ownRows, e.remUnsigned(row, share)), type.columns()), e.threadOffset(layout, 1));
-      const Value local = e.advance(buffer, e.mul(element, 4));
-      destination = {e.equal(owner, rank), local, inBlock(e, local, owner), inBlock(e, full, owner)};
-    }
-    Registers operands = destination;
-    operands.push_back(value);
-    if (run == 2) operands.push_back(values[*layout.registerAt({offset[0], offset[1] + 1})]);
-    e.ptx(llvm::formatv("@$0 st.shared{0}.f32 [$1+{1}], {2}; "
-                        "@!$0 st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{0}.f32 [$2+{1}], {2}, [$3];",
-                        run == 2 ? ".v2" : "", offset[1] * 4, run == 2 ? "{$4, $5}" : "$4"),
-          {}, operands, Effects::Memory);
-  }
-}
-
 LogicalResult emitClusterSum(ThreadEmitter& e, tile::ClusterSumOp op) {
   const Stage stage(e, op.getRing(), op.getCursor());
-  const ArrayRef<tile::BufferType> types = op.getRing().getType().getBuffers();
-  const Registers buffers = e.registersOf(op.getRing());
   wait(e, stage.free, stage.parity);
-  for (auto [part, type, buffer] : llvm::zip(op.getParts(), types, buffers))
-    sendRows(e, part, type, buffer, stage.full);
+  sendParts(e, op, stage.full);
   e.warpBarrier();
   arrive(e, e.equal(e.lane(), 0), stage.full);
   wait(e, stage.full, stage.parity);
-
-  for (auto [result, type, buffer] : llvm::zip(op.getSums(), types, buffers)) {
-    BufferAccess access(e, type, buffer, tile::layoutOf(result));
-    const int64_t teams = op->getParentOfType<tile::RoleOp>().getTeamsAttr().getInt();
-    const int64_t rows = fuse::shapeOf(result).front();
-    if (teams > 1) access.moveDown(e.mul(e.team().number, rows));
-    Registers sums = access.read(matrixOffsets(result, {0, 0}));
-    for (int64_t sender = 1; sender < clusterOf(e) * teams; ++sender)
-      for (auto [sum, term] : llvm::zip(sums, access.read(matrixOffsets(result, {sender * teams * rows, 0}))))
-        sum = e.add(sum, term);
-    e.bind(result, sums);
-  }
+  addParts(e, op);
   return success();
 }
 

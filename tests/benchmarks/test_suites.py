@@ -29,10 +29,11 @@ def test_every_case_is_in_one_band(suite):
         assert sum(bool(re.fullmatch(band.pattern, name)) for band in SUITES[suite].comparisons) == 1, name
 
 
-def test_the_seed_alone_chooses_the_fresh_cases():
+def test_the_seeds_alone_choose_the_fresh_cases():
     assert names(fresh.draw_cases(1)) == names(fresh.draw_cases(1)) != names(fresh.draw_cases(2))
+    assert names(fresh.draw_cases(1, 1)) != names(fresh.draw_cases(1, 2))
     ops = Counter(spec["op"] for spec in {str(case.spec): case.spec for case in fresh.draw_cases(1)}.values())
-    assert ops == {"scaled_gemm": 6, "gemm": 8, "moe_layer": 3}
+    assert ops == {"scaled_gemm": 6, "gemm": 10, "moe_layer": 3}
 
 
 @pytest.mark.parametrize("model", moe.MODELS)

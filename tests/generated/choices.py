@@ -40,7 +40,8 @@ def gemm_schedule(random, arch, entry):
     tile = {"swap_ab": True, "tile_m": random.choice((64, 128)), "tile_n": random.choice((8, 16, 32, 64))}
     if arch != "sm_90a" or entry["batch_invariant"] or "scale" in entry["a"]:
         return tile
-    sharing = random.choice(({}, {}, {"split_k": 2, "slice_k": 2, "tile_m": 64, "loaders": 2}))
+    sliced = {"split_k": 2, "slice_k": 2, "tile_m": 64, "loaders": 2}
+    sharing = random.choice(({}, {}, sliced, {"split_k": 2}, {"split_k": 3, "tile_n": 48}))
     return tile | sharing | {"permute_k": entry["b"]["type"] in ("e2m1", "u4") and random.random() < 0.5}
 
 
@@ -49,7 +50,7 @@ def decoding_schedule(random, formats):
     if formats.get("layout", "dense") == "dense" and random.random() < 0.4:
         return {"widen": True, "tile_m": 128, "tile_n": random.choice((64, 128, 256))}
     tile = {"swap_ab": True, "tile_m": 128, "tile_n": random.choice((16, 64, 80, 128))}
-    return tile | _some(random, 0.6, scale_loaders=(2,), tile_k=(128, 256))
+    return tile | _some(random, 0.6, scale_loaders=(2,), tile_k=(128, 256), split_k=(2, 4))
 
 
 def matmul_schedule(random, arch, formats):

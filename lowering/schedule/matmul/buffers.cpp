@@ -32,7 +32,8 @@ RingType stageRing(const Problem& problem, const Plan& plan) {
 int64_t epilogueScratch(const Problem& problem, const Plan& plan) {
   int64_t bytes = 0;
   // Columns that lie in different warps meet there.
-  if (problem.reduces && plan.swapped && plan.splitK == 1) bytes += 2 * plan.tokens() * plan.weights() / kWarpRows * 4;
+  if (problem.reduces && plan.swapped && !plan.sumsByRows())
+    bytes += 2 * plan.ownTokens() * plan.weights() / kWarpRows * 4;
   // So do packed elements that share a byte but not a thread. Each takes a byte there, and padding one more.
   for (const Type output : problem.op->getParentOfType<fuse::KernelOp>().getSignature().getResults())
     if (const int64_t bits = fuse::elementBits(output); bits == 6 || (bits == 4 && plan.swapped))
@@ -97,8 +98,9 @@ SmallVector<RingDeclaration> ringsOf(const Problem& problem, const Plan& plan) {
       {&Rings::queue, types.getType<RingType>(plan.queueStages, plainBuffer(1, kWorkItemWords, types.getI32Type()))}};
   if (plan.splitK > 1 || !plan.lastWave.empty()) {
     // The spare columns spread a warp's writes over all banks.
-    const BufferType band =
-        plainBuffer(plan.tokens() * plan.slicesK, plan.weights() + (plan.swapped ? 4 : 8), types.getF32Type());
+    const int64_t spare = plan.sumsByThread() ? 0 : plan.swapped ? 4 : 8;
+    const int64_t rows = plan.sumsByThread() ? plan.tokens() - plan.ownTokens() : plan.tokens() * plan.slicesK;
+    const BufferType band = plainBuffer(rows, plan.weights() + spare, types.getF32Type());
     rings.push_back({&Rings::sums, types.getType<RingType>(1, SmallVector<BufferType>(plan.bands, band))});
   }
   for (const Loader* loader : plan.loaders)
@@ -108,9 +110,10 @@ SmallVector<RingDeclaration> ringsOf(const Problem& problem, const Plan& plan) {
 }
 
 BufferType outputPiece(const Problem& problem, const Plan& plan) {
-  if (!problem.mainOutput || plan.splitK > 1 || (!problem.split && plan.weights() != problem.bandWidth())) return {};
+  if (!problem.mainOutput || plan.sumsByRows() || (!problem.split && plan.weights() != problem.bandWidth())) return {};
   const Type element = getElementTypeOrSelf(problem.mainOutput->type);
-  if (plan.swapped) return swizzledBuffer(plan.tokens(), tile::kWarpgroupRows / (plan.pairsBands() ? 2 : 1), element);
+  if (plan.swapped)
+    return swizzledBuffer(plan.ownTokens(), tile::kWarpgroupRows / (plan.pairsBands() ? 2 : 1), element);
   const int64_t bytes = fuse::elementBits(element) / 8;
   const int64_t width = std::gcd(plan.weights() * bytes, kWidestSwizzle);
   if (width >= 64) return swizzledBuffer(kWarpRows, width / bytes, element);

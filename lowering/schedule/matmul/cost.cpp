@@ -30,9 +30,10 @@ bool epilogueSpills(const Problem& problem, const Plan& plan) {
 }
 
 double finishClocks(const Rates& rates, const Plan& plan) {
-  const double outputs = real(plan.tileM * plan.tileN);
-  if (plan.splitK > 1) return rates.tile + rates.reduction + outputs * rates.dsmem;
-  return rates.tile + outputs * (plan.storeSlots > 0 ? rates.store : rates.registerStore);
+  const double outputs = real(plan.tileM * plan.tileN), own = outputs / real(plan.splitK);
+  if (plan.sumsByRows()) return rates.tile + rates.reduction + outputs * rates.dsmem;
+  const double exchange = plan.splitK == 1 ? 0 : rates.reduction + (outputs - own) * rates.dsmemByThread;
+  return rates.tile + exchange + own * (plan.storeSlots > 0 ? rates.store : rates.registerStore);
 }
 
 /// The share of the groups that have any rows. Their sizes are taken to be a negative binomial.

@@ -92,7 +92,7 @@ void storeMainOutput(const Context& c, RowTiler& body, const WorkItem& item, con
     tile::TmaStoreOp::create(b, c.laidOut(value, layout), map, corner, piece, c.plan.storeSlots);
   };
   if (problem.grouping && !isRagged)
-    emitIf(b, b.equal(item.rows, c.plan.tokens()), byTma, fromRegisters);
+    emitIf(b, b.equal(item.rows, c.plan.ownTokens()), byTma, fromRegisters);
   else
     emitIf(b, b.less(0, item.rows), byTma);
 }
@@ -101,14 +101,19 @@ void storeMainOutput(const Context& c, RowTiler& body, const WorkItem& item, con
 
 Values sumOverSplit(const Context& c, Value cursor, ValueRange bands, WorkItem& item) {
   fuse::Builder& b = c.b;
-  const int64_t rows = c.plan.tokens() / c.plan.sumParts();
-  const Type share = tile::withLayout(RankedTensorType::get({rows, c.plan.weights()}, b.getF32Type()),
-                                      shareLayout(rows, c.plan.weights(), c.plan.warpgroups * tile::kWarpgroupWarps));
+  const int64_t rows = c.plan.ownTokens();
+  const Type share = tile::withLayout(
+      RankedTensorType::get({rows, c.plan.weights()}, b.getF32Type()),
+      c.plan.sumsByThread() ? tile::layoutOf(bands.front()).resized(0, rows)
+                            : shareLayout(rows, c.plan.weights(), c.plan.warpgroups * tile::kWarpgroupWarps));
   const Value skipped =
       b.mul(c.plan.slicesK == 1 ? c.rank() : b.add(b.mul(c.rank(), c.plan.slicesK), c.consumer), rows);
   item.row = b.add(item.row, skipped);
   item.rows = b.sub(item.rows, skipped);
-  return tile::ClusterSumOp::create(b, SmallVector<Type>(bands.size(), share), c.rings.sums, cursor, bands).getSums();
+  if (c.plan.sumsByThread()) item.rows = b.min(item.rows, rows);
+  return tile::ClusterSumOp::create(b, SmallVector<Type>(bands.size(), share), c.rings.sums, cursor, bands,
+                                    c.plan.sumsByThread())
+      .getSums();
 }
 
 void finishTile(const Context& c, const WorkItem& item, ValueRange bands) {

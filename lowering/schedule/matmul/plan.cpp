@@ -452,6 +452,12 @@ llvm::Expected<Plan> Plan::make(const Problem& problem, const Choices& choices) 
   return plan;
 }
 
+/// A thread has two of every 8 tokens.
+bool Plan::sumsByThread() const {
+  return splitK > 1 && slicesK == 1 && !isLastWave && packedWeights && isa<tile::WgmmaAttr>(atom) &&
+         tokens() % (8 * splitK) == 0;
+}
+
 int64_t Plan::evenRegisters() const {
   const int64_t own = slabTiles == 0 ? tile::kSmRegisters : tile::kSmRegisters * 3 / 4;
   return own / blocksPerSm / llvm::divideCeilSigned(threads(), tile::kWarpgroupThreads) / tile::kWarpgroupThreads / 8 *

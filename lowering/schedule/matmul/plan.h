@@ -74,6 +74,12 @@ struct Plan {
   [[nodiscard]] int64_t consumers() const { return pingpong ? 2 : slicesK; }
   /// The sums that are added to make a tile's.
   [[nodiscard]] int64_t sumParts() const { return splitK * slicesK; }
+  /// Of a tile, those that one consumer finishes.
+  [[nodiscard]] int64_t ownTokens() const { return tokens() / sumParts(); }
+  /// The blocks of a split exchange their sums as the accumulators lie, and the epilogue is that of an unsplit tile.
+  [[nodiscard]] bool sumsByThread() const;
+  /// Otherwise they regroup them by rows.
+  [[nodiscard]] bool sumsByRows() const { return splitK > 1 && !sumsByThread(); }
   [[nodiscard]] int64_t consumerThreads() const { return warpgroups * tile::kWarpgroupThreads; }
   /// The consumers, the producers, the issuer and the tile scheduler.
   [[nodiscard]] int64_t threads() const {

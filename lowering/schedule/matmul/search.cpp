@@ -3,6 +3,7 @@
 #include "lowering/schedule/matmul/search.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
 
@@ -10,6 +11,8 @@ namespace warpsmith::matmul {
 namespace {
 
 constexpr size_t kMostDensePlans = 28;
+/// Each takes longer to compile.
+constexpr size_t kMostDecodingPlans = 20;
 constexpr size_t kMostGroupedPlans = 8;
 /// One more plan must save this share of the time at some size.
 constexpr double kLeastGain = 0.025;
@@ -17,6 +20,8 @@ constexpr double kLeastGain = 0.025;
 constexpr double kTie = 1.005;
 /// How much a size counts on fewer multiprocessors, when plans are picked.
 constexpr double kFewerSmsWeight = 0.2;
+/// A busy server runs at its limit on a batch, which is usually a power of two. Each counts as a doubling does.
+constexpr double kFullBatchWeight = std::numbers::ln2;
 /// Of real routers, as `Load::routed` takes it.
 constexpr double kUsualSkew = 0.4;
 /// A tuner times the plans whose estimate is within this factor of the best.
@@ -42,6 +47,9 @@ SmallVector<Entrant, 0> entrantsOf(const Problem& problem, const Choices& pins, 
   }
   return entrants;
 }
+
+/// Decoding costs the same for every tile of tokens, so more widths pay than a kernel has variants.
+bool hasManyWidths(const Problem& problem) { return problem.weights.decodedType && !problem.grouping; }
 
 int64_t rowsOfGroupAt(const Problem& problem, int64_t tokens) { return llvm::divideCeilSigned(tokens, problem.groups); }
 
@@ -90,7 +98,8 @@ SmallVector<Call, 0> estimateCalls(const Problem& problem, ArrayRef<Entrant> ent
   for (const int64_t sms : counts)
     for (int64_t before = 1; const int64_t tokens : searchedSizes(problem)) {
       // Every doubling of the size counts alike.
-      const double weight = std::log(real(tokens + 1) / real(std::exchange(before, tokens + 1)));
+      double weight = std::log(real(tokens + 1) / real(std::exchange(before, tokens + 1)));
+      if (hasManyWidths(problem) && llvm::isPowerOf2_64(tokens)) weight += kFullBatchWeight;
       Call call{sms, tokens, weight * (sms == card.sms ? 1 : kFewerSmsWeight),
                 regretsAt(problem, entrants, costs, tokens, sms)};
       if (!call.regrets.empty()) calls.push_back(std::move(call));
@@ -98,36 +107,54 @@ SmallVector<Call, 0> estimateCalls(const Problem& problem, ArrayRef<Entrant> ent
   return calls;
 }
 
-/// Greedily, by what each saves over all calls. Later picks can make an earlier one needless, which then goes.
-SmallVector<size_t> pickEntrants(ArrayRef<Call> calls, size_t entrants, size_t most) {
-  SmallVector<size_t> picked;
-  const auto gainOf = [&](size_t entrant, double& largest) {
-    double total = largest = 0;
-    for (const Call& call : calls) {
-      double without = kNever;
-      for (const size_t other : picked)
-        if (other != entrant) without = std::min(without, call.regrets[other]);
-      const double gain = std::max(without / call.regrets[entrant] - 1, 0.0);
+/// Each call's least regret among the `picked` entrants, other than `left`.
+std::vector<double> regretsOf(ArrayRef<Call> calls, ArrayRef<size_t> picked, std::optional<size_t> left = {}) {
+  std::vector<double> least(calls.size(), kNever);
+  for (const size_t entrant : picked)
+    for (size_t i = 0; entrant != left && i < calls.size(); ++i)
+      least[i] = std::min(least[i], calls[i].regrets[entrant]);
+  return least;
+}
+
+/// What one more entrant saves: over all calls, and at most in one on the whole card.
+struct Gain {
+  Gain(ArrayRef<Call> calls, const std::vector<double>& without, size_t entrant) {
+    for (size_t i = 0; const Call& call : calls) {
+      const double gain = without[i++] / call.regrets[entrant] - 1;
+      if (gain <= 0) continue;
       // The square favours the plan that removes a cliff over one that is a little better everywhere.
       total += call.weight * gain * gain;
       if (call.sms == calls.front().sms) largest = std::max(largest, gain);
     }
-    return total;
-  };
+  }
+
+  double total = 0, largest = 0;
+};
+
+/// Greedily, by what each saves over all calls. Later picks can make an earlier one needless, which then goes.
+SmallVector<size_t> pickEntrants(ArrayRef<Call> calls, size_t entrants, size_t most) {
+  SmallVector<size_t> picked;
   for (size_t round = 0; round < 2 * most && picked.size() < most; ++round) {
+    const std::vector<double> soFar = regretsOf(calls, picked);
     std::optional<size_t> best;
-    double bestGain = 0, largest = 0;
+    double bestGain = 0;
     for (const size_t entrant : llvm::seq(entrants))
-      if (const double gain = llvm::is_contained(picked, entrant) ? 0 : gainOf(entrant, largest);
-          gain > bestGain && (largest >= kLeastGain || picked.empty()))
-        std::tie(best, bestGain) = std::pair(entrant, gain);
+      if (const Gain gain(calls, soFar, entrant);
+          gain.total > bestGain && (gain.largest >= kLeastGain || picked.empty()))
+        std::tie(best, bestGain) = std::pair(entrant, gain.total);
     if (!best) break;
     picked.push_back(*best);
-    const auto* needless =
-        llvm::find_if(picked, [&](size_t each) { return gainOf(each, largest), largest < kLeastGain / 2; });
+    const auto* needless = llvm::find_if(picked, [&](size_t each) {
+      return Gain(calls, regretsOf(calls, picked, each), each).largest < kLeastGain / 2;
+    });
     if (needless != picked.end()) picked.erase(needless);
   }
   return picked;
+}
+
+size_t mostPlans(const Problem& problem) {
+  if (problem.grouping) return kMostGroupedPlans;
+  return problem.weights.decodedType ? kMostDecodingPlans : kMostDensePlans;
 }
 
 void addRange(DispatchTable& table, int64_t sms, int64_t mostTokens, const Plan& plan) {
@@ -141,8 +168,7 @@ void addRange(DispatchTable& table, int64_t sms, int64_t mostTokens, const Plan&
 
 DispatchTable byEstimates(const Problem& problem, ArrayRef<Entrant> entrants) {
   const SmallVector<Call, 0> calls = estimateCalls(problem, entrants);
-  const SmallVector<size_t> picked =
-      pickEntrants(calls, entrants.size(), problem.grouping ? kMostGroupedPlans : kMostDensePlans);
+  const SmallVector<size_t> picked = pickEntrants(calls, entrants.size(), mostPlans(problem));
   DispatchTable table;
   std::optional<size_t> chosen;
   for (const Call& call : calls) {
@@ -220,13 +246,9 @@ const Plan& DispatchTable::planFor(int64_t tokens) const {
 SmallVector<int64_t> searchedSizes(const Problem& problem) {
   SmallVector<int64_t> sizes;
   if (!problem.grouping) {
-    // Each size at which a tile that is worth having there can end.
-    const int64_t fine = problem.weights.decodedType ? 80 : 64;
-    for (int64_t rows = 8; rows <= 8192; rows += rows < fine   ? 8
-                                                 : rows < 256  ? 16
-                                                 : rows < 512  ? 32
-                                                 : rows < 4096 ? 64
-                                                               : 128)
+    // Each size at which a tile that is worth having there can end: in steps of 8, which double at each of these.
+    const std::array ends = hasManyWidths(problem) ? std::array{80, 768, 1536, 4096} : std::array{64, 256, 512, 4096};
+    for (int64_t rows = 8; rows <= 8192; rows += 8 << (llvm::upper_bound(ends, rows) - ends.begin()))
       sizes.push_back(rows);
     sizes.append({16384, 32768});
     return sizes;

@@ -13,27 +13,32 @@ using testing::HasSubstr;
 struct Format {
   StringRef code, scale;
   int64_t blockK, weightRows;
+  /// Null if the tokens are like the weights.
+  const Format* tokens = nullptr;
 };
 
 constexpr Format kFp8 = {"f8E4M3FN", "f32", 128, 128};
 constexpr Format kMxfp8 = {"f8E4M3FN", "f8E8M0FNU", 32, 1};
 constexpr Format kNvfp4 = {"f4E2M1FN", "f8E4M3FN", 16, 1};
+constexpr Format kFp8Rows = {"f8E4M3FN", "f32", 65536, 1};
+constexpr Format kMxfp4UnderFp8 = {"f4E2M1FN", "f8E8M0FNU", 32, 1, &kFp8Rows};
 
 /// Calls `check` with a dense product of n by k weights.
 void withProduct(StringRef arch, const Format& format, int64_t n, int64_t k, function_ref<void(const Problem&)> check) {
   const int64_t blocks = llvm::divideCeilSigned(k, format.blockK);
+  const Format& tokens = format.tokens != nullptr ? *format.tokens : format;
   const std::string text = llvm::formatv(
-      R"(!a = tensor<?x{1}x{2}>
-         !sa = tensor<?x{4}x{3}>
+      R"(!a = tensor<?x{1}x{8}>
+         !sa = tensor<?x{10}x{9}>
          !b = tensor<{0}x{1}x{2}>
          !sb = tensor<{5}x{4}x{3}>
          fuse.kernel @k(%a: !a, %sa: !sa, %b: !b, %sb: !sb) -> (out: tensor<?x{0}xf32>) {{
-           %x, %groups = fuse.scaled_matmul dense %a * %sa block {6}, %b * %sb block [{7}, {6}]
+           %x, %groups = fuse.scaled_matmul dense %a * %sa block {11}, %b * %sb block [{7}, {6}]
                : !a, !sa, !b, !sb -> tensor<?x{0}xf32>
            fuse.return %x : tensor<?x{0}xf32>
          })",
       n, k, format.code, format.scale, blocks, llvm::divideCeilSigned(n, format.weightRows), format.blockK,
-      format.weightRows);
+      format.weightRows, tokens.code, tokens.scale, llvm::divideCeilSigned(k, tokens.blockK), tokens.blockK);
   MLIRContext context(MLIRContext::Threading::DISABLED);
   context.loadDialect<fuse::FuseDialect>();
   const auto module = parseSourceString<ModuleOp>(text, &context);
@@ -98,6 +103,19 @@ TEST(MatmulPlanner, MiddleSizesFillTheirWaves) {
       const DispatchTable table = llvm::cantFail(searchPlans(problem, {}));
       for (int64_t rows = 200; rows <= 4000; rows += 37)
         EXPECT_LT(idleShare(problem, table.planFor(rows), rows, 132), 0.36) << rows << " x " << problem.n;
+    });
+}
+
+TEST(MatmulPlanner, DecodingTilesFitTheTokensAndTheWaves) {
+  for (const auto& [n, k] : {std::pair(2816, 3328), {4352, 6144}, {9984, 5632}})
+    withProduct("sm_90a", kMxfp4UnderFp8, n, k, [](const Problem& problem) {
+      const DispatchTable table = llvm::cantFail(searchPlans(problem, {}));
+      double used = 0, sizes = 0;
+      for (int64_t rows = 65; rows <= 1000; rows += 17, ++sizes) {
+        const Plan& plan = table.planFor(rows);
+        used += (1 - idleShare(problem, plan, rows, 132)) * real(rows) / real(llvm::alignTo(rows, plan.tokens()));
+      }
+      EXPECT_GT(used / sizes, 0.7) << problem.n;
     });
 }
 

@@ -2,6 +2,7 @@
 // 128 k make one sum. If a token has one scale, that waits for the end, and promoting is one FFMA an element.
 //
 // From the first stage on whose scales are too far apart for that, or too far from 1, a tile promotes every 32 k.
+#include "lowering/schedule/matmul/mainloops/decoding_cost.h"
 #include "lowering/schedule/matmul/mainloops/paired_bands.h"
 #include "lowering/schedule/matmul/mainloops/stage_mma.h"
 
@@ -172,7 +173,7 @@ class Rebiased : public Mainloop {
     // A thread has 64 weights and half a token's sum for each of a pass's tokens. An FFMA that shares the register
     // file with a wgmma counts for one and a half.
     const double promotion = real(plan.tokens()) / 16 * (scalesTokensLast(problem) ? 1.5 : 3);
-    return decodingClocks(plan, (plan.permutesK ? 13 : 19) + promotion);
+    return decodingClocks(problem, plan, (plan.permutesK ? 13 : 19) + promotion);
   }
 
   [[nodiscard]] Values multiply(const Context& c, const WorkItem& item, Value cursor) const override {

@@ -2,6 +2,7 @@
 // dequantised in registers, one pass while the MMAs of the pass or the warpgroup before run.
 #include <numeric>
 
+#include "lowering/schedule/matmul/mainloops/decoding_cost.h"
 #include "lowering/schedule/matmul/mainloops/stage_mma.h"
 
 namespace warpsmith::matmul {
@@ -14,7 +15,8 @@ constexpr int64_t kWidePass = 128;
 double decodingInstructions(const Problem& problem, const Plan& plan) {
   if (!problem.folding) return 32;
   const double natural = plan.packedWeights.isInteger() ? (problem.folding->zeroPoint ? 23 : 19) : 27;
-  return natural - (!plan.permutesK ? 0 : plan.packedWeights.isInteger() ? 5 : 8);
+  const double shortBlocks = problem.factors[problem.folding->scale].table.blockK == 16 ? 4 : 0;
+  return natural + shortBlocks - (!plan.permutesK ? 0 : plan.packedWeights.isInteger() ? 5 : 8);
 }
 
 /// The k of the weights that are decoded while the MMAs of the piece before run.
@@ -127,7 +129,7 @@ class Unscaled : public Mainloop {
   }
 
   [[nodiscard]] StepClocks clocks(const Problem& problem, const Plan& plan) const override {
-    if (plan.packedWeights) return decodingClocks(plan, decodingInstructions(problem, plan));
+    if (plan.packedWeights) return decodingClocks(problem, plan, decodingInstructions(problem, plan));
     const Rates& rates = *problem.target.card.rates;
     const double passes = real(plan.passes() * plan.warpgroups);
     const double reads = 2 * passes * real(tile::kWarpgroupRows + plan.passN);

@@ -13,24 +13,6 @@ using tile::MmaSide;
 
 constexpr int64_t kNibblesInWord = 8;
 
-StepClocks decodingClocks(const Plan& plan, double instructions) {
-  // From timing such loops alone on an H200. A wgmma with A in registers keeps its scheduler from issuing for much of
-  // its time, and the producers need their share of the rest.
-  constexpr double kIssueClocks = 1.2, kProducerInstructions = 2.5, kBlockedShare = 0.7, kLeastBlocked = 4;
-  constexpr double kExposedShare = 0.6, kWordWait = 14, kStageWait = 250, kTwoPassSlowdown = 1.12;
-  const double multiply = real(plan.tokens() * plan.tokenBytes()) / 4;
-  const double issuing = kIssueClocks * (instructions + kProducerInstructions);
-  const double word =
-      std::max(issuing + std::max(kBlockedShare * multiply, kLeastBlocked), multiply + kExposedShare * issuing);
-  // With few tokens, two passes of two warpgroups hide less latency than three warpgroups, and their tile streams
-  // slower.
-  const double slowdown =
-      plan.tileM > plan.passM() && plan.warpgroups == 2 && plan.tokens() <= 32 ? kTwoPassSlowdown : 1;
-  const double words = slowdown * real(plan.tileM / plan.passM() * kLongestSum) / (2 * kNibblesInWord);
-  return {.busy = real(plan.warpgroups) * words * word,
-          .chain = words * (word + kWordWait) + kStageWait * kLongestSum / real(plan.tileK)};
-}
-
 int64_t depthOfLastStage(const Problem& problem, const Plan& plan) {
   constexpr int64_t kLeastShare = 48;
   const int64_t unused = plan.steps * plan.tileK - problem.k;

@@ -4,9 +4,6 @@
 
 namespace warpsmith::matmul {
 
-/// Of consumers that take so many `instructions` for each 8 weights of a thread.
-StepClocks decodingClocks(const Plan& plan, double instructions);
-
 /// Zeros take as long to decode as weights, so a last stage with many of them gets code of its own, for so many k.
 int64_t depthOfLastStage(const Problem& problem, const Plan& plan);
 

@@ -12,7 +12,8 @@ constexpr int64_t kLeastPairedRows = 2048;
 class DecodingCandidates : public CandidateList {
  public:
   explicit DecodingCandidates(const Problem& problem) : CandidateList(problem) {
-    for (const int64_t tokens : {8, 16, 24, 32, 48, 64, 72, 80, 96, 128, 160, 192, 256})
+    for (const int64_t tokens :
+         {8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256})
       for (const auto [weights, warpgroups] : shapes()) {
         // A group's tile narrows to its tokens anyway, so one width beyond 128 serves: the most that registers hold.
         const bool isWidest = tokens == 160 && weights >= 192;
@@ -22,8 +23,8 @@ class DecodingCandidates : public CandidateList {
         Choices tile = swapped(weights, tokens);
         if (warpgroups != 0) tile["warpgroups"] = warpgroups;
         // Two sums in flight take no more registers than one of twice the width.
-        if (problem.isScaled() && tokens >= 192)
-          tile = tile.over({{"pass_n", tokens == 256 ? 64 : 96}, {"in_flight", 2}});
+        if (problem.isScaled() && weights <= 128 && tokens > 128 && (tokens <= 192 || tokens == 256))
+          tile = tile.over({{"pass_n", tokens == 256 ? 64 : tokens / 2}, {"in_flight", 2}});
         addTile(tile, tokens, weights);
       }
     if (problem.layout == GroupLayout::Offsets) fitToGroups();
@@ -63,7 +64,7 @@ class DecodingCandidates : public CandidateList {
     const int64_t mostRows = tokens < 64 ? 4 * tokens : kAnyRows;
     const auto addFastestFor = [&](const Choices& choices, int64_t least, int64_t most) {
       for (const Choices& way : waysToLoad(choices, tokens))
-        if (!llvm::errorToBool(Plan::make(problem(), choices.over(way)).takeError())) {
+        if (isWorthHaving(choices.over(way))) {
           add(choices.over(way), least, most);
           return true;
         }
@@ -84,11 +85,23 @@ class DecodingCandidates : public CandidateList {
     }
   }
 
+  /// With more than a few tokens, the deepest stages pay only if two are loading while the consumers hold theirs.
+  [[nodiscard]] bool isWorthHaving(const Choices& choices) const {
+    const std::optional<Plan> plan = llvm::expectedToStdOptional(Plan::make(problem(), choices));
+    return plan && (plan->tileK < 256 || plan->permutesK || plan->stages >= plan->slicesK + 2);
+  }
+
+  /// FP8 tokens save too little by it, and 64 weights are decoded before the producers have permuted more.
+  [[nodiscard]] int64_t mostPermutedTokens(const Choices& tile) const {
+    const bool gainsLittle = problem().isScaled() || tile.at("tile_m") == tile::kWarpgroupRows;
+    return gainsLittle && !problem().grouping ? kMostPermutedTokens / 2 : kMostPermutedTokens;
+  }
+
   /// The fastest first.
   [[nodiscard]] SmallVector<Choices> waysToLoad(const Choices& tile, int64_t tokens) const {
     SmallVector<Choices> ways;
-    // Two warpgroups that promote leave the tensor cores idle, unless each decodes one sum during the one before.
-    const int64_t mostDeepTokens = problem().canRebiasWeights() && tile.at("tile_m") == 128 ? 128 : 64;
+    // Fewer than three warpgroups leave the tensor cores idle at the start of each stage.
+    const int64_t mostDeepTokens = tile.at("tile_m") > 128 ? 64 : problem().canRebiasWeights() ? 144 : 96;
     const auto addDepths = [&](const Choices& way) {
       for (const int64_t tileK : {256, 128, 64})
         if (tileK < 2 * problem().k && (tileK > 64 || way.empty()) &&
@@ -105,9 +118,10 @@ class DecodingCandidates : public CandidateList {
         ways.push_back(own.over({{"tile_k", 256}, {"stages", 5}, {"burst", 2}}));
       addDepths(own);
     }
-    if (tokens <= kMostPermutedTokens) addDepths({{"permute_k", 1}, {"weight_loader", 0}});
+    const bool permutes = tokens <= mostPermutedTokens(tile);
+    if (permutes) addDepths({{"permute_k", 1}, {"weight_loader", 0}});
     // Two consumers need an even number of stages for each producer's turn.
-    if (tile.get("slice_k", 1) > 1 && tokens > kMostPermutedTokens) addDepths({{"loaders", 2}, {"weight_loader", 0}});
+    if (tile.get("slice_k", 1) > 1 && !permutes) addDepths({{"loaders", 2}, {"weight_loader", 0}});
     if ((problem().isScaled() || tile.get("warpgroups", 0) == 3) && tokens > 64) addDepths({{"scale_loaders", 2}});
     addDepths({});
     return ways;
