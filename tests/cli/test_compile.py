@@ -12,7 +12,7 @@ import jsonschema
 import pytest
 
 from tests.cli.tool import COMPILER, EXAMPLES, ROUTER, compile_to, warpsmith, write_spec
-from tests.kernels.format_oracle import BF16, NVFP4
+from tests.kernels.format_oracle import BF16, FP8_ROWS, MXFP4, NVFP4
 from tests.kernels.gemm_oracle import MX
 
 needs_ptxas = pytest.mark.skipif(
@@ -180,6 +180,14 @@ def test_a_bias_beside_the_widest_tiles_spills_nothing(tmp_path):
     entry = {"name": "k", "op": "gemm", "n": 2880, "k": 4096, "epilogue": {"bias": True}} | operands
     bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, entry), "--strict")
     assert "128x256x64" in warpsmith("inspect", bundle).stdout
+
+
+@needs_ptxas
+@pytest.mark.parametrize(("a", "b"), [(BF16, NVFP4), (FP8_ROWS, MXFP4)], ids=["three_warpgroups", "fallback"])
+def test_accumulating_onto_4_bit_products_spills_nothing(tmp_path, a, b):
+    entry = {"name": "k", "op": "gemm", "n": 4096, "k": 4096, "a": a, "b": b, "epilogue": {"accumulate": True}}
+    bundle = compile_to(tmp_path / "k.wsb", write_spec(tmp_path, entry), "--strict")
+    assert "192x" in warpsmith("inspect", bundle).stdout
 
 
 @needs_ptxas

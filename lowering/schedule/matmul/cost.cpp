@@ -21,14 +21,6 @@ double overlapped(std::initializer_list<double> times, double exponent) {
   return longest * std::pow(sum, 1 / exponent);
 }
 
-/// The epilogue holds the product and all that it loads at once.
-bool epilogueSpills(const Problem& problem, const Plan& plan) {
-  constexpr int64_t kMostHeld = 200;
-  const int64_t band = plan.tokens() * plan.weights() / plan.consumerThreads() / plan.sumParts();
-  const int64_t columns = plan.swapped ? plan.weights() / 32 : plan.weights() / 4;
-  return band * (plan.bands + problem.elementInputs) + columns * problem.columnInputs > kMostHeld / plan.blocksPerSm;
-}
-
 double finishClocks(const Rates& rates, const Plan& plan) {
   const double outputs = real(plan.tileM * plan.tileN), own = outputs / real(plan.splitK);
   if (plan.sumsByRows()) return rates.tile + rates.reduction + outputs * rates.dsmem;
@@ -55,6 +47,14 @@ double tilesOfGroup(const Load& load, int64_t tokens) {
 }
 
 }  // namespace
+
+/// The epilogue holds the product and all that it loads at once. Three warpgroups have fewer registers.
+bool epilogueSpills(const Problem& problem, const Plan& plan) {
+  const int64_t mostHeld = plan.warpgroups > 2 ? 128 : 200;
+  const int64_t band = plan.tokens() * plan.weights() / plan.consumerThreads() / plan.sumParts();
+  const int64_t columns = plan.swapped ? plan.weights() / 32 : plan.weights() / 4;
+  return band * (plan.bands + problem.elementInputs) + columns * problem.columnInputs > mostHeld / plan.blocksPerSm;
+}
 
 Load Load::even(const Problem& problem, int64_t tokens) {
   const int64_t groups = std::min(problem.groups, tokens);

@@ -5,6 +5,8 @@
 
 namespace warpsmith::matmul {
 
+bool epilogueSpills(const Problem& problem, const Plan& plan);
+
 /// A call, as far as the host can know it.
 struct Load {
   /// So many tokens, in groups of equal size where there are enough to go round.

@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "lowering/schedule/matmul/cost.h"
 #include "lowering/schedule/matmul/issuer.h"
 #include "lowering/schedule/matmul/targets/instruction_planner.h"
 
@@ -435,7 +436,8 @@ class Planner {
 llvm::Expected<Plan> fallbackOf(const Problem& problem) {
   for (const Choices& tile : {Choices{{"tile_n", 256}, {"pass_n", 64}, {"in_flight", 2}}, Choices{{"tile_n", 128}}})
     if (std::optional<Plan> plan =
-            llvm::expectedToStdOptional(Planner(problem, tile.over({{"scale_loaders", 2}})).run()))
+            llvm::expectedToStdOptional(Planner(problem, tile.over({{"scale_loaders", 2}})).run());
+        plan && !epilogueSpills(problem, *plan))
       return *plan;
   return Planner(problem, {}).run();
 }
