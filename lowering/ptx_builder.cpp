@@ -120,6 +120,11 @@ std::string PtxBuilder::operandList(size_t first, size_t count) {
                     ", ");
 }
 
+std::string PtxBuilder::dataOperands(size_t first, size_t count) {
+  const std::string list = operandList(first, count);
+  return count > 1 ? "{" + list + "}" : list;
+}
+
 Value PtxBuilder::threadIndex() { return NVVM::ThreadIdXOp::create(*this, getI32Type()); }
 
 Value PtxBuilder::blockIndex(int64_t axis) {

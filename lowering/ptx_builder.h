@@ -29,6 +29,9 @@ class PtxBuilder : public fuse::Builder {
   Value compute(const Twine& opcode, Type result, ValueRange operands);
   /// "$first, $first+1, ..." for `count` operands.
   static std::string operandList(size_t first, size_t count);
+  /// The same as one operand, in braces if it is a vector; and the ".v2" or ".v4" of a load or a store of so many.
+  static std::string dataOperands(size_t first, size_t count);
+  static std::string vectorSuffix(size_t count) { return count > 1 ? ".v" + std::to_string(count) : ""; }
 
   Value threadIndex();
   Value blockIndex(int64_t axis);

@@ -7,7 +7,7 @@
 namespace warpsmith {
 namespace {
 
-Value rankOf(ThreadEmitter& e) { return e.remUnsigned(e.blockIndex(0), clusterOf(e)); }
+Value rankInCluster(ThreadEmitter& e) { return e.remUnsigned(e.blockIndex(0), clusterOf(e)); }
 
 Value inBlock(PtxBuilder& builder, Value pointer, Value rank) {
   return builder.compute("mapa.shared::cluster.u32", pointer.getType(), {pointer, rank});
@@ -20,7 +20,7 @@ void sendRows(ThreadEmitter& e, Value part, tile::BufferType type, Value buffer,
   const int64_t rows = fuse::shapeOf(part).front();
   const int64_t share = rows / clusterOf(e);
   const int64_t run = layout.run(1) % 2 == 0 ? 2 : 1;
-  const Value rank = rankOf(e);
+  const Value rank = rankInCluster(e);
   const Value ownRows = e.mul(e.add(e.mul(rank, type.rows() / rows), e.team().number), share);
   const Registers values = e.registersOf(part);
   DenseMap<int64_t, Registers> destinations;
@@ -40,7 +40,7 @@ void sendRows(ThreadEmitter& e, Value part, tile::BufferType type, Value buffer,
     if (run == 2) operands.push_back(values[*layout.registerAt({offset[0], offset[1] + 1})]);
     e.ptx(llvm::formatv("@$0 st.shared{0}.f32 [$1+{1}], {2}; "
                         "@!$0 st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{0}.f32 [$2+{1}], {2}, [$3];",
-                        run == 2 ? ".v2" : "", offset[1] * 4, run == 2 ? "{$4, $5}" : "$4"),
+                        PtxBuilder::vectorSuffix(run), offset[1] * 4, PtxBuilder::dataOperands(4, run)),
           {}, operands, Effects::Memory);
   }
 }
@@ -65,7 +65,7 @@ class ThreadShares {
       : emitter_(&emitter),
         part_(part),
         sum_(sum),
-        rank_(rankOf(emitter)),
+        rank_(rankInCluster(emitter)),
         width_(std::gcd<int64_t>(tile::layoutOf(sum).count(tile::Axis::Register), 4)),
         own_(emitter.advance(buffer, emitter.mul(emitter.team().thread, width_ * sizeof(float)))) {}
 
@@ -78,8 +78,8 @@ class ThreadShares {
         for (int64_t first = 0; first < std::ssize(values); first += width_) {
           Registers operands = to;
           llvm::append_range(operands, ArrayRef(values).slice(first, width_));
-          e.ptx(llvm::formatv("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{0} [$0+{1}], {2}, [$1];",
-                              suffix(), offsetOf(first), vector(2)),
+          e.ptx(llvm::formatv("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes{0}.f32 [$0+{1}], {2}, [$1];",
+                              PtxBuilder::vectorSuffix(width_), offsetOf(first), PtxBuilder::dataOperands(2, width_)),
                 {}, operands, Effects::Memory);
         }
       });
@@ -97,9 +97,10 @@ class ThreadShares {
       for (int64_t first = 0; first < std::ssize(values); first += width_) {
         Registers operands(ArrayRef(values).slice(first, width_));
         operands.append(from);
-        terms.append(e.ptx(llvm::formatv("@${0} ld.shared{1} {2}, [${3}+{4}];", width_ + 1, suffix(), vector(0), width_,
-                                         offsetOf(first)),
-                           types, operands, Effects::Memory, width_));
+        terms.append(
+            e.ptx(llvm::formatv("@${0} ld.shared{1}.f32 {2}, [${3}+{4}];", width_ + 1, PtxBuilder::vectorSuffix(width_),
+                                PtxBuilder::dataOperands(0, width_), width_, offsetOf(first)),
+                  types, operands, Effects::Memory, width_));
       }
       for (auto [term, earlier] : llvm::zip(terms, sums)) term = e.add(earlier, term);
       sums = terms;
@@ -126,11 +127,6 @@ class ThreadShares {
   /// Of the vector that starts with a register.
   [[nodiscard]] int64_t offsetOf(int64_t first) const {
     return first * emitter_->team().warps * tile::kLanes * static_cast<int64_t>(sizeof(float));
-  }
-  [[nodiscard]] std::string suffix() const { return (width_ > 1 ? ".v" + std::to_string(width_) : "") + ".f32"; }
-  [[nodiscard]] std::string vector(size_t first) const {
-    const std::string list = PtxBuilder::operandList(first, width_);
-    return width_ > 1 ? "{" + list + "}" : list;
   }
 
   ThreadEmitter* emitter_;

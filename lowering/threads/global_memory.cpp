@@ -85,7 +85,7 @@ class AccessPlan {
   /// PTX has no 8-bit registers.
   [[nodiscard]] Type wordRegister() const { return emitter_->getIntegerType(std::max<int64_t>(wordBits(), 16)); }
   [[nodiscard]] std::string suffix() const {
-    return (words() > 1 ? ".v" + std::to_string(words()) : "") + ".b" + std::to_string(wordBits());
+    return PtxBuilder::vectorSuffix(words()) + ".b" + std::to_string(wordBits());
   }
 
   SmallVector<Group> groups() {
@@ -159,11 +159,6 @@ class AccessPlan {
   int64_t bytes_ = 1;
 };
 
-std::string dataOperands(size_t first, size_t count) {
-  const std::string list = PtxBuilder::operandList(first, count);
-  return count > 1 ? "{" + list + "}" : list;
-}
-
 std::string loadOpcode(const AccessPlan& plan, tile::Access access) {
   if (access == tile::Access::Relaxed) return "ld.relaxed.gpu.global" + plan.suffix();
   if (access == tile::Access::Piecewise) return "ld.global.L2::128B" + plan.suffix();
@@ -192,7 +187,7 @@ Registers loadWords(ThreadEmitter& emitter, const AccessPlan& plan, StringRef op
                     int64_t skipped = 0) {
   const size_t count = plan.words();
   const std::string text =
-      llvm::formatv("{0} {1}, [${2}+{3}];", opcode, dataOperands(0, count), count, place.displacement);
+      llvm::formatv("{0} {1}, [${2}+{3}];", opcode, PtxBuilder::dataOperands(0, count), count, place.displacement);
   const SmallVector<Type> types(count, plan.wordRegister());
   Registers words;
   if (predicate) {
@@ -215,7 +210,7 @@ void storeWords(ThreadEmitter& emitter, const AccessPlan& plan, Place place, Val
   const std::string guard = predicate ? "@$" + std::to_string(operands.size()) + " " : "";
   if (predicate) operands.push_back(predicate);
   emitter.ptx(llvm::formatv("{0}{1} [$0+{2}], {3};", guard, storeOpcode(plan, access), place.displacement,
-                            dataOperands(1, words.size())),
+                            PtxBuilder::dataOperands(1, words.size())),
               {}, operands, Effects::Memory);
 }
 

@@ -83,7 +83,7 @@ LogicalResult emitLoad(ThreadEmitter& e, tile::TmaLoadOp op) {
   if (!e.target().has(CopyEngine::Tma)) return op.emitOpError() << "needs TMA, which " << e.target().name << " lacks";
   emitElected(e, [&] {
     if (op.getParts()) return loadCountedRows(e, op);
-    const int64_t blocks = op.getMulticast() ? e.kernel().getClusterAttr().getInt() : op.getPitch() != 0 ? 2 : 1;
+    const int64_t blocks = op.getMulticast() ? clusterOf(e) : op.getPitch() != 0 ? 2 : 1;
     const int64_t share = op.getBuffer().getType().rows() / blocks;
     const auto loadAlone = [&] {
       for (int64_t rank = 0; rank < blocks; ++rank) loadRows(e, op, op.getMap(), e.i32(rank * share), 1);

@@ -14,10 +14,9 @@ MatrixDescriptors descriptorsOf(ThreadEmitter& e, Value buffer, Value firstRow) 
 
 /// `a` is one descriptor or four words. Without `sums`, the result starts from zero.
 Registers multiply(ThreadEmitter& e, StringRef opcode, size_t count, ValueRange sums, ValueRange a, Value b) {
-  const std::string left = PtxBuilder::operandList(count, a.size());
   const std::string text =
       llvm::formatv("{0} {{{1}}, {2}, ${3}, {4}, 1, 1{5};", opcode, PtxBuilder::operandList(0, count),
-                    a.size() > 1 ? "{" + left + "}" : left, count + a.size(), sums.empty() ? 0 : 1,
+                    PtxBuilder::dataOperands(count, a.size()), count + a.size(), sums.empty() ? 0 : 1,
                     !opcode.ends_with("f16") ? ""
                     : a.size() > 1           ? ", 0"
                                              : ", 0, 0");

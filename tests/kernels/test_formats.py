@@ -153,6 +153,16 @@ def activate(keys, both):
     return gate / (1 + np.exp(-keys.get("alpha", 1) * gate)) * (up + keys.get("up_offset", 0))
 
 
+def assert_gates_and_accumulates_in_place(device, formats, shape, schedule, seed, **options):
+    (m, n, k), epilogue = shape, {"bias": True, "gate": {}, "accumulate": True}
+    spec, random = product(formats, n, k, out="f32", epilogue=epilogue, schedule=schedule), np.random.default_rng(seed)
+    (a, x), (b, w) = draw(random, "a", spec["a"], m, k), draw(random, "b", spec["b"], n, k)
+    bias, out = place(random.normal(size=n), "f32"), place(random.normal(size=(m, n // 2)) * 1000, "f32")
+    want = activate({}, x @ w.T + bias) + out
+    device.compile(spec)(**a, **b, bias=bias, c=out, out=out, **options)
+    assert relative_error(out, want) < PRODUCT_ERROR
+
+
 GPT_OSS = {"expert_bias": True, "interleaved": True, "limit": 7, "alpha": 1.702, "up_offset": 1}
 SOFTMAX = {"experts": 4, "top_k": 2, "dtype": "bf16"}
 LAYERS = {

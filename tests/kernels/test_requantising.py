@@ -6,7 +6,7 @@ import pytest
 from tests.kernels.arrays import place
 from tests.kernels.format_oracle import E2M1, draw, pack_nibbles, relative_error
 from tests.kernels.test_decoding import run
-from tests.kernels.test_formats import PRODUCT_ERROR, activate, product
+from tests.kernels.test_formats import PRODUCT_ERROR, assert_gates_and_accumulates_in_place, product
 
 REQUANTISED = {"widen": True, "tile_m": 128, "tile_n": 64}
 PER_128 = {"type": "e4m3", "block": [1, 128], "scale": "f32"}
@@ -84,14 +84,7 @@ def test_a_nan_scale_spoils_only_its_column(device):
 @pytest.mark.parametrize("options", [{}, {"stream": 0}], ids=["workspace", "none"])
 def test_an_epilogue_that_accumulates_runs_once(device, options):
     """A call that names its stream gets no workspace from the binding, as in C."""
-    epilogue = {"bias": True, "gate": {}, "accumulate": True}
-    spec = product("mxfp4_fp8", 144, 160, out="f32", epilogue=epilogue, schedule=REQUANTISED)
-    random = np.random.default_rng(3)
-    (a, x), (b, w) = draw(random, "a", spec["a"], 19, 160), draw(random, "b", spec["b"], 144, 160)
-    bias, out = place(random.normal(size=144), "f32"), place(random.normal(size=(19, 72)) * 1000, "f32")
-    want = activate({}, x @ w.T + bias) + out
-    device.compile(spec)(**a, **b, bias=bias, c=out, out=out, **options)
-    assert relative_error(out, want) < PRODUCT_ERROR
+    assert_gates_and_accumulates_in_place(device, "mxfp4_fp8", (19, 144, 160), REQUANTISED, seed=3, **options)
 
 
 def test_only_large_calls_take_a_workspace_and_it_is_smaller_than_their_activations(device):

@@ -8,7 +8,7 @@ from tests.kernels.format_oracle import draw, relative_error
 from tests.kernels.gemm_oracle import operand
 from tests.kernels.harness import case_id
 from tests.kernels.quantized import assert_quantized, blank_quantized
-from tests.kernels.test_formats import PRODUCT_ERROR, activate, product
+from tests.kernels.test_formats import PRODUCT_ERROR, assert_gates_and_accumulates_in_place, product
 
 
 def tile(weights, tokens, blocks, **keys):
@@ -49,14 +49,7 @@ def test_a_row_has_the_same_bits_whichever_block_finishes_it(device):
 
 @pytest.mark.parametrize("schedule", [tile(128, 48, 2, warpgroups=2), tile(256, 48, 3)], ids=case_id)
 def test_gating_and_accumulating_in_place(device, schedule):
-    epilogue = {"bias": True, "gate": {}, "accumulate": True}
-    spec = product("mxfp4", 272, 512, out="f32", epilogue=epilogue, schedule=schedule)
-    random = np.random.default_rng(2)
-    (a, x), (b, w) = draw(random, "a", spec["a"], 61, 512), draw(random, "b", spec["b"], 272, 512)
-    bias, out = place(random.normal(size=272), "f32"), place(random.normal(size=(61, 136)) * 1000, "f32")
-    want = activate({}, x @ w.T + bias) + out
-    device.compile(spec)(**a, **b, bias=bias, c=out, out=out)
-    assert relative_error(out, want) < PRODUCT_ERROR
+    assert_gates_and_accumulates_in_place(device, "mxfp4", (61, 272, 512), schedule, seed=2)
 
 
 def test_quantising_across_warps(device):
